@@ -1,0 +1,9 @@
+//! One Azure token endpoint on loopback. The interface is the `azbroker` binary; see the README.
+
+mod cli;
+mod os;
+mod source;
+mod state;
+mod token;
+
+pub use cli::run;

@@ -1,0 +1,1 @@
+//! Client certificates: reading them, and signing assertions with them.

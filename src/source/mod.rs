@@ -1,0 +1,3 @@
+//! Where tokens come from.
+
+mod certificate;

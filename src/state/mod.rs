@@ -1,0 +1,1 @@
+//! Pulumi and Terraform files. Uses no network.

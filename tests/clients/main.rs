@@ -1,0 +1,1 @@
+//! Real clients against the real binary, on loopback mocks.
