@@ -1,3 +1,11 @@
 //! What differs between systems: files, processes, signals and socket owners.
 
+pub mod files;
+pub mod process;
+pub mod signals;
+pub mod socket_owner;
+pub mod supervised;
+pub mod systemd;
 pub mod text;
+#[cfg(windows)]
+mod win32;

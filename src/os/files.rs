@@ -1,0 +1,175 @@
+//! Permissions, links, and the files in which a system describes itself.
+
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::io;
+#[cfg(unix)]
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::path::Path;
+
+/// The chassis asset tag of every Azure virtual machine.
+const AZURE_ASSET_TAG: &[u8] = b"7783-7084-3265-9085-8269-3286-77";
+
+const CA_BUNDLES: [&str; 5] = [
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/ca-bundle.pem",
+    "/etc/ssl/cert.pem",
+];
+
+/// Whether the file's group, or everyone, may write it.
+#[cfg(unix)]
+pub fn others_can_write(path: &Path) -> io::Result<bool> {
+    Ok(path.metadata()?.permissions().mode() & 0o022 != 0)
+}
+
+/// Access lists are not read, so no file that exists is reported.
+#[cfg(windows)]
+pub fn others_can_write(path: &Path) -> io::Result<bool> {
+    path.metadata().map(|_| false)
+}
+
+/// Makes this binary runnable as `name` in `folder`, replacing what is there in one step.
+#[cfg(unix)]
+pub fn link_own_program(folder: &Path, name: &str) -> io::Result<()> {
+    let program = std::env::current_exe()?;
+    // Linux adds this mark once an upgrade has replaced the file.
+    let program = match program.to_str().and_then(|p| p.strip_suffix(" (deleted)")) {
+        Some(replaced) => fs::canonicalize(replaced)?,
+        None => fs::canonicalize(program)?,
+    };
+    replace(folder, name, |new| {
+        std::os::unix::fs::symlink(&program, new)
+    })
+}
+
+/// Makes this binary runnable as `name` in `folder`. Some callers ask for `name.cmd` outright.
+#[cfg(windows)]
+pub fn link_own_program(folder: &Path, name: &str) -> io::Result<()> {
+    let program = std::env::current_exe()?;
+    let exe = format!("{name}.exe");
+    let linked = replace(folder, &exe, |new| {
+        fs::hard_link(&program, new).or_else(|_| fs::copy(&program, new).map(drop))
+    });
+    // A running program cannot be replaced, and need not be if it is this one.
+    if linked.is_err() && fs::read(folder.join(&exe)).ok() != Some(fs::read(&program)?) {
+        return linked;
+    }
+    replace(folder, &format!("{name}.cmd"), |new| {
+        fs::write(new, format!("@\"%~dp0{exe}\" %*\r\n"))
+    })
+}
+
+fn replace(folder: &Path, name: &str, make: impl Fn(&Path) -> io::Result<()>) -> io::Result<()> {
+    let new = folder.join(format!(".{name}.{}", std::process::id()));
+    let _ = fs::remove_file(&new);
+    let replaced = make(&new).and_then(|()| fs::rename(&new, folder.join(name)));
+    let _ = fs::remove_file(&new);
+    replaced
+}
+
+/// Creates a folder and its missing parents, for this user alone.
+pub fn create_private_dir(path: &Path) -> io::Result<()> {
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    builder.mode(0o700);
+    builder.recursive(true).create(path)
+}
+
+/// Opens a file for appending. A new one is for this user alone.
+pub fn append_private(path: &Path) -> io::Result<File> {
+    let mut options = OpenOptions::new();
+    // Opening a named pipe that nobody reads must fail, not hang. Writes block as usual.
+    #[cfg(unix)]
+    options.mode(0o600).custom_flags(libc::O_NONBLOCK);
+    let file = options.create(true).append(true).open(path)?;
+    #[cfg(unix)]
+    rustix::fs::fcntl_setfl(&file, rustix::fs::OFlags::APPEND)?;
+    Ok(file)
+}
+
+/// Whether the firmware says that this is an Azure virtual machine. Uses no network.
+pub fn machine_is_azure() -> bool {
+    firmware_description().is_some_and(|dmi| memchr::memmem::find(&dmi, AZURE_ASSET_TAG).is_some())
+}
+
+#[cfg(unix)]
+fn firmware_description() -> Option<Vec<u8>> {
+    fs::read("/sys/class/dmi/id/chassis_asset_tag").ok()
+}
+
+#[cfg(windows)]
+fn firmware_description() -> Option<Vec<u8>> {
+    use windows_sys::Win32::System::SystemInformation::{GetSystemFirmwareTable, RSMB};
+
+    // SAFETY: with no buffer, the call only reports the size.
+    let size = unsafe { GetSystemFirmwareTable(RSMB, 0, std::ptr::null_mut(), 0) };
+    let mut table = vec![0_u8; size as usize];
+    // SAFETY: `table` has room for `size` bytes.
+    let written = unsafe { GetSystemFirmwareTable(RSMB, 0, table.as_mut_ptr().cast(), size) };
+    (written != 0).then_some(table)
+}
+
+/// The one file that holds all of the system's trusted roots, where there is such a file.
+pub fn system_ca_bundle() -> Option<&'static Path> {
+    if !cfg!(target_os = "linux") {
+        return None;
+    }
+    CA_BUNDLES.into_iter().map(Path::new).find(|p| p.is_file())
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    fn mode(path: &Path) -> u32 {
+        path.metadata().unwrap().permissions().mode() & 0o777
+    }
+
+    #[test]
+    fn group_and_world_both_count_as_others() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for (mode, open) in [(0o600, false), (0o644, false), (0o620, true), (0o602, true)] {
+            fs::set_permissions(&file, fs::Permissions::from_mode(mode)).unwrap();
+            assert_eq!(others_can_write(file.path()).unwrap(), open, "{mode:o}");
+        }
+    }
+
+    #[test]
+    fn a_link_replaces_an_old_one_and_leaves_nothing_else() {
+        let folder = tempfile::tempdir().unwrap();
+        let link = folder.path().join("az");
+        std::os::unix::fs::symlink("/no/such/program", &link).unwrap();
+        link_own_program(folder.path(), "az").unwrap();
+        let program = std::env::current_exe().unwrap().canonicalize().unwrap();
+        assert_eq!(link.read_link().unwrap(), program);
+        assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+    }
+
+    #[test]
+    fn new_folders_and_logs_are_private_and_logs_grow() {
+        let root = tempfile::tempdir().unwrap();
+        let log = root.path().join("a/b/log");
+        for line in ["one\n", "two\n"] {
+            create_private_dir(&root.path().join("a/b")).unwrap();
+            let mut file = append_private(&log).unwrap();
+            file.write_all(line.as_bytes()).unwrap();
+        }
+        assert_eq!(fs::read_to_string(&log).unwrap(), "one\ntwo\n");
+        assert_eq!(mode(&root.path().join("a")), 0o700);
+        assert_eq!(mode(&root.path().join("a/b")), 0o700);
+        assert_eq!(mode(&log), 0o600);
+    }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn a_pipe_that_nobody_reads_is_an_error() {
+        let folder = tempfile::tempdir().unwrap();
+        let pipe = folder.path().join("pipe");
+        rustix::fs::mkfifoat(rustix::fs::CWD, &pipe, 0o600.into()).unwrap();
+        let error = append_private(&pipe).unwrap_err();
+        assert_eq!(error.raw_os_error(), Some(libc::ENXIO));
+    }
+}

@@ -1,0 +1,102 @@
+use std::fs;
+use std::io::BufRead;
+use std::os::unix::fs::PermissionsExt;
+use std::time::Duration;
+
+use rustix::process::{Pid, Resource, Signal, getrlimit, getsid, kill_process};
+use tokio::time::timeout;
+
+use super::*;
+
+const PATIENCE: Duration = Duration::from_secs(30);
+
+#[test]
+fn programs_are_executable_files_in_absolute_folders_in_order() {
+    let root = tempfile::tempdir().unwrap();
+    let folder = |name: &str, mode: u32| {
+        let folder = root.path().join(name);
+        fs::create_dir(&folder).unwrap();
+        fs::write(folder.join("az"), "").unwrap();
+        fs::set_permissions(folder.join("az"), fs::Permissions::from_mode(mode)).unwrap();
+        folder
+    };
+    let (first, plain, second) = (folder("b", 0o755), folder("c", 0o644), folder("a", 0o700));
+    let to_root = "../".repeat(std::env::current_dir().unwrap().components().count());
+    let relative = PathBuf::from(to_root).join(first.strip_prefix("/").unwrap());
+    assert!(relative.join("az").exists());
+    fs::create_dir(root.path().join("az")).unwrap();
+
+    let path = std::env::join_paths([&relative, &first, root.path(), &plain, &second]).unwrap();
+    let found = programs_on_path("az", &path);
+    assert_eq!(found, [first.join("az"), second.join("az")]);
+}
+
+#[test]
+fn a_detached_program_is_not_our_child_nor_in_our_session() {
+    let mut command = Command::new("/bin/sh");
+    command.args(["-c", "echo $$; exec sleep 60"]);
+    let mut line = String::new();
+    let mut output = io::BufReader::new(spawn_detached(command).unwrap());
+    output.read_line(&mut line).unwrap();
+    let pid = Pid::from_raw(line.trim().parse().unwrap());
+
+    let session = getsid(pid).unwrap();
+    let waited = rustix::process::waitpid(pid, rustix::process::WaitOptions::NOHANG);
+    kill_process(pid.unwrap(), Signal::KILL).unwrap();
+    assert_ne!(Some(session), pid, "a session leader can gain a terminal");
+    assert_eq!(waited.unwrap_err(), rustix::io::Errno::CHILD);
+    // SAFETY: the call takes no pointer. Ours may be 0 in a container, which `Pid` cannot hold.
+    assert_ne!(session.as_raw_pid(), unsafe { libc::getsid(0) });
+}
+
+#[test]
+fn a_detached_program_that_is_missing_is_reported() {
+    let error = spawn_detached(Command::new("/no/such/program")).unwrap_err();
+    assert_eq!(error.kind(), io::ErrorKind::NotFound);
+}
+
+async fn fires_at_the_exit_and_not_before(watch: fn(u32) -> ExitWatch) {
+    let mut child = Command::new("sleep").arg("60").spawn().unwrap();
+    let mut exited = std::pin::pin!(watch(child.id()).exited());
+    let early = timeout(Duration::from_millis(100), &mut exited).await;
+    child.kill().unwrap();
+    assert!(early.is_err());
+    timeout(PATIENCE, exited).await.expect("a new zombie");
+    let late = watch(child.id()).exited();
+    timeout(PATIENCE, late).await.expect("an old zombie");
+    child.wait().unwrap();
+    let late = watch(child.id()).exited();
+    timeout(PATIENCE, late).await.expect("a collected process");
+}
+
+#[tokio::test]
+async fn an_exit_is_noticed() {
+    fires_at_the_exit_and_not_before(|pid| ExitWatch::new(pid).unwrap()).await;
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn an_exit_is_noticed_without_pidfd() {
+    fires_at_the_exit_and_not_before(|pid| ExitWatch::new(pid).unwrap().by_polling()).await;
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_process_name_cannot_pose_as_its_state() {
+    let line = "7 (a) Z 1 (b) S 1 42 42 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 9000 0";
+    let stat = stat::Stat::parse(line).unwrap();
+    assert_eq!(
+        (stat.name.as_str(), stat.group, stat.started),
+        ("a) Z 1 (b", 42, 9000)
+    );
+    assert!(!stat.has_exited() && !stat.is_still());
+}
+
+#[test]
+fn the_descriptor_limit_is_never_lowered() {
+    let before = getrlimit(Resource::Nofile);
+    let limit = raise_descriptor_limit();
+    assert_eq!(Some(limit), getrlimit(Resource::Nofile).current);
+    assert!(Some(limit) >= before.current);
+    assert!(limit >= before.maximum.unwrap_or(u64::MAX).min(4096));
+}

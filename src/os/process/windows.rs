@@ -1,0 +1,82 @@
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::os::windows::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{ChildStdout, Command};
+
+use windows_sys::Win32::System::Console::{CTRL_BREAK_EVENT, CTRL_C_EVENT, SetConsoleCtrlHandler};
+use windows_sys::Win32::System::Threading::CREATE_NEW_PROCESS_GROUP;
+use windows_sys::core::BOOL;
+
+use crate::os::win32;
+
+pub const PROGRAM_SUFFIXES: [&str; 3] = [".exe", ".cmd", ".bat"];
+
+pub fn is_executable(path: &Path) -> bool {
+    path.is_file()
+}
+
+pub fn spawn_apart(mut command: Command) -> io::Result<Option<ChildStdout>> {
+    let child = command.creation_flags(CREATE_NEW_PROCESS_GROUP).spawn()?;
+    Ok(child.stdout)
+}
+
+/// Runs `program`, found on `env`'s `PATH`, and exits as it does. Returns only on failure.
+pub fn become_command(
+    program: &OsStr,
+    args: &[OsString],
+    env: &BTreeMap<OsString, OsString>,
+) -> io::Error {
+    let run = || {
+        let program = resolve(Path::new(program), env).ok_or(io::ErrorKind::NotFound)?;
+        // A handler, because the command would inherit plain ignoring.
+        // SAFETY: the handler is a function that touches nothing.
+        win32::check(unsafe { SetConsoleCtrlHandler(Some(leave_to_command), 1) })?;
+        let mut command = Command::new(std::path::absolute(program)?);
+        command.args(args).env_clear().envs(env).status()
+    };
+    match run() {
+        Ok(status) => std::process::exit(status.code().unwrap_or(1)),
+        Err(error) => error,
+    }
+}
+
+/// The console has sent the same event to the command.
+extern "system" fn leave_to_command(event: u32) -> BOOL {
+    matches!(event, CTRL_C_EVENT | CTRL_BREAK_EVENT).into()
+}
+
+/// Finds a program as PowerShell does: by `PATHEXT`, and in the working directory only if told to.
+fn resolve(program: &Path, env: &BTreeMap<OsString, OsString>) -> Option<PathBuf> {
+    let variable = |wanted: &str| {
+        env.iter()
+            .find(|(name, _)| name.eq_ignore_ascii_case(wanted))
+            .map(|(_, value)| value)
+    };
+    let extensions = variable("PATHEXT")
+        .and_then(|list| list.to_str())
+        .unwrap_or(".COM;.EXE;.BAT;.CMD");
+    // A file with no extension is a script for a Unix shell, such as the `az` beside `az.cmd`.
+    let suffixes: Vec<&str> = (program.extension().map(|_| "").into_iter())
+        .chain(extensions.split(';').filter(|suffix| !suffix.is_empty()))
+        .collect();
+    let with_suffix = |stem: &Path| {
+        suffixes.iter().find_map(|suffix| {
+            let mut path = stem.to_path_buf();
+            path.as_mut_os_string().push(suffix);
+            path.is_file().then_some(path)
+        })
+    };
+    if program.components().count() > 1 {
+        return with_suffix(program);
+    }
+    std::env::split_paths(variable("PATH")?)
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .find_map(|folder| with_suffix(&folder.join(program)))
+}
+
+/// Windows has no such limit.
+pub fn raise_descriptor_limit() -> u64 {
+    u32::MAX.into()
+}

@@ -1,0 +1,79 @@
+//! The signals that ask a process to stop.
+
+use std::io;
+
+#[cfg(unix)]
+use tokio::signal::unix::{Signal, SignalKind, signal};
+#[cfg(windows)]
+use tokio::signal::windows;
+
+/// Once one is made, the process survives those signals. It uses handlers, because children
+/// would inherit an ignored signal.
+#[cfg(unix)]
+pub struct StopSignals {
+    terminate: Signal,
+    interrupt: Signal,
+    hangup: Option<Signal>,
+}
+
+#[cfg(unix)]
+impl StopSignals {
+    /// Needs a runtime.
+    pub fn listen() -> io::Result<Self> {
+        let under_nohup = is_ignored(libc::SIGHUP);
+        Ok(Self {
+            terminate: signal(SignalKind::terminate())?,
+            interrupt: signal(SignalKind::interrupt())?,
+            hangup: (!under_nohup)
+                .then(|| signal(SignalKind::hangup()))
+                .transpose()?,
+        })
+    }
+
+    pub async fn next(&mut self) {
+        let hangup = async { self.hangup.as_mut()?.recv().await };
+        tokio::select! {
+            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+            Some(()) = hangup => {}
+        }
+    }
+}
+
+#[cfg(unix)]
+fn is_ignored(signal: libc::c_int) -> bool {
+    // SAFETY: zeroes are a valid `sigaction`, and with no new action the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// While one is held, the process survives Ctrl-C and Ctrl-Break.
+#[cfg(windows)]
+pub struct StopSignals {
+    interrupt: windows::CtrlC,
+    interrupt_hard: windows::CtrlBreak,
+    close: windows::CtrlClose,
+}
+
+#[cfg(windows)]
+impl StopSignals {
+    /// Needs a runtime.
+    pub fn listen() -> io::Result<Self> {
+        Ok(Self {
+            interrupt: windows::ctrl_c()?,
+            interrupt_hard: windows::ctrl_break()?,
+            close: windows::ctrl_close()?,
+        })
+    }
+
+    pub async fn next(&mut self) {
+        tokio::select! {
+            _ = self.interrupt.recv() => {}
+            _ = self.interrupt_hard.recv() => {}
+            _ = self.close.recv() => {}
+        }
+    }
+}

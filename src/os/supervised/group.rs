@@ -1,0 +1,189 @@
+//! A program and all that it starts, and how to end them without tearing a file.
+
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use rustix::process::{
+    Pid, Signal, WaitOptions, kill_process_group, setsid, test_kill_process_group, waitpgid,
+};
+
+use super::{BUSY_LIMIT, EXIT_LIMIT, Ending};
+
+const PAUSE: Duration = Duration::from_millis(2);
+/// Where nothing tells whether a stop has taken hold, this is ample time for it.
+const BLIND_PAUSE: Duration = Duration::from_millis(20);
+
+pub struct Group {
+    leader: Pid,
+    ending: Option<Ending>,
+}
+
+impl Group {
+    pub fn start(command: &mut Command) -> io::Result<Self> {
+        // SAFETY: the closure makes only system calls that are allowed between fork and exec.
+        unsafe {
+            command.pre_exec(|| {
+                // A session has no terminal, so a prompt fails where in a mere group it would hang.
+                setsid()?;
+                // The last resort, for when the broker and the guard are killed together.
+                #[cfg(target_os = "linux")]
+                let _ = rustix::process::set_parent_process_death_signal(Some(Signal::KILL));
+                Ok(())
+            });
+        }
+        let leader = Pid::from_child(&command.stdin(Stdio::null()).spawn()?);
+        Ok(Self {
+            leader,
+            ending: None,
+        })
+    }
+
+    pub fn id(&self) -> i32 {
+        self.leader.as_raw_pid()
+    }
+
+    pub fn leader_has_ended(&mut self) -> bool {
+        self.collect_zombies();
+        self.ending.is_some()
+    }
+
+    /// Kills every member, at a moment when `busy_file` is absent if one comes soon, and waits
+    /// for them to go.
+    pub(super) fn end(mut self, busy_file: Option<&Path>) -> Ending {
+        self.collect_zombies();
+        // A launcher script that exited has seen its work out. One that was killed has not.
+        if let (Some(busy_file), None | Some(Ending::Killed)) = (busy_file, self.ending) {
+            self.stop_while_idle(busy_file);
+        }
+        let deadline = Instant::now() + EXIT_LIMIT;
+        while self.signal(Signal::KILL) {
+            self.collect_zombies();
+            if test_kill_process_group(self.leader).is_err() || Instant::now() > deadline {
+                break;
+            }
+            sleep(PAUSE);
+        }
+        self.ending.unwrap_or(Ending::Killed)
+    }
+
+    /// Only a stopped group cannot become busy between our look and our kill.
+    fn stop_while_idle(&self, busy_file: &Path) {
+        let deadline = Instant::now() + BUSY_LIMIT;
+        while self.signal(Signal::STOP) && Instant::now() < deadline {
+            if self.has_stopped() {
+                if !busy_file.exists() {
+                    return;
+                }
+                self.signal(Signal::CONT);
+            }
+            sleep(PAUSE);
+        }
+    }
+
+    /// A signal takes hold some time after it is sent, and for each thread separately.
+    fn has_stopped(&self) -> bool {
+        #[cfg(target_os = "linux")]
+        {
+            use crate::os::process::stat::{Stat, numbered};
+
+            if let Ok(processes) = numbered(Path::new("/proc")) {
+                return processes
+                    .filter(|(_, folder)| Stat::read(folder).is_some_and(|s| s.group == self.id()))
+                    .filter_map(|(_, folder)| numbered(&folder.join("task")).ok())
+                    .flatten()
+                    .all(|(_, thread)| Stat::read(&thread).is_none_or(|stat| stat.is_still()));
+            }
+        }
+        sleep(BLIND_PAUSE);
+        true
+    }
+
+    /// False when no member is left.
+    fn signal(&self, signal: Signal) -> bool {
+        kill_process_group(self.leader, signal).is_ok()
+    }
+
+    fn collect_zombies(&mut self) {
+        while let Ok(Some((pid, status))) = waitpgid(self.leader, WaitOptions::NOHANG) {
+            if pid == self.leader {
+                self.ending = Some(match status.exit_status() {
+                    Some(0) => Ending::Succeeded,
+                    Some(_) => Ending::Failed,
+                    None => Ending::Killed,
+                });
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Runs `script` in `folder`, and returns once it has made the file `ready`.
+    fn start(folder: &Path, script: &str) -> Group {
+        let mut command = Command::new("/bin/sh");
+        let group = Group::start(command.args(["-c", script]).current_dir(folder)).unwrap();
+        wait_until(|| folder.join("ready").exists());
+        group
+    }
+
+    fn wait_until(mut condition: impl FnMut() -> bool) {
+        let deadline = Instant::now() + Duration::from_secs(30);
+        while !condition() {
+            assert!(Instant::now() < deadline, "it never happened");
+            sleep(PAUSE);
+        }
+    }
+
+    #[test]
+    fn the_leaders_own_ending_is_reported() {
+        for (script, ending) in [
+            ("exit 0", Ending::Succeeded),
+            ("exit 3", Ending::Failed),
+            ("kill -9 $$", Ending::Killed),
+        ] {
+            let folder = tempfile::tempdir().unwrap();
+            let mut group = start(folder.path(), &format!(": >ready; {script}"));
+            wait_until(|| group.leader_has_ended());
+            assert_eq!(group.end(None), ending, "{script}");
+        }
+    }
+
+    #[tokio::test]
+    async fn children_are_ended_too_and_a_stale_busy_file_does_not_save_them() {
+        let folder = tempfile::tempdir().unwrap();
+        let script = "trap '' TERM; sleep 600 & echo $! >busy; : >ready; wait";
+        let group = start(folder.path(), script);
+        let busy_file = folder.path().join("busy");
+        let child = std::fs::read_to_string(&busy_file).unwrap();
+        let watch = crate::os::process::ExitWatch::new(child.trim().parse().unwrap()).unwrap();
+        assert_eq!(group.end(Some(&busy_file)), Ending::Killed);
+        let gone = tokio::time::timeout(Duration::from_secs(30), watch.exited());
+        gone.await.unwrap();
+    }
+
+    #[test]
+    fn a_busy_group_is_given_its_time() {
+        let folder = tempfile::tempdir().unwrap();
+        let group = start(folder.path(), ": >ready; exec sleep 600");
+        let began = Instant::now();
+        group.end(Some(&folder.path().join("ready")));
+        assert!(began.elapsed() >= BUSY_LIMIT);
+    }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn a_stop_is_seen_only_once_it_has_taken_hold() {
+        let folder = tempfile::tempdir().unwrap();
+        let group = start(folder.path(), "sleep 600 & : >ready; wait");
+        assert!(!group.has_stopped());
+        group.signal(Signal::STOP);
+        wait_until(|| group.has_stopped());
+        group.end(None);
+    }
+}

@@ -1,0 +1,146 @@
+//! Runs a program such as `az` so that nothing it starts outlives its time limit, or us.
+
+#[cfg(unix)]
+mod group;
+#[cfg(unix)]
+mod guard;
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod system;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io;
+use std::path::PathBuf;
+use std::pin::pin;
+use std::process::Stdio;
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::process::Command;
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
+
+#[cfg(unix)]
+pub use guard::guard_main;
+use system::Running;
+#[cfg(windows)]
+pub use system::guard_main;
+
+/// The first argument that makes this binary a guard.
+pub const GUARD_COMMAND: &str = "__guard";
+
+const STDERR_LIMIT: usize = 16 * 1024;
+/// How long a busy file can put off the end. It may be stale, or another process's.
+const BUSY_LIMIT: Duration = Duration::from_millis(400);
+/// How long killed processes get to disappear.
+const EXIT_LIMIT: Duration = Duration::from_millis(300);
+/// The pipes close with the group, unless a process that left the group holds them.
+const PIPE_LIMIT: Duration = Duration::from_millis(100);
+
+pub struct Job {
+    pub program: PathBuf,
+    pub args: Vec<String>,
+    /// The whole environment. The program runs in a system folder, so paths must be absolute.
+    pub env: BTreeMap<OsString, OsString>,
+    /// Exists while the program is rewriting something that a kill would tear.
+    pub busy_file: Option<PathBuf>,
+    pub time_limit: Duration,
+    pub stdout_limit: usize,
+}
+
+/// Not `Debug`, because `stdout` holds a token.
+pub struct Output {
+    pub success: bool,
+    /// The program died by a signal.
+    pub killed: bool,
+    pub stdout: Vec<u8>,
+    pub stderr: String,
+}
+
+#[derive(Debug)]
+pub enum RunError {
+    Spawn(io::Error),
+    TimedOut,
+    TooMuchOutput,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Ending {
+    Succeeded,
+    Failed,
+    #[cfg(unix)]
+    Killed,
+}
+
+/// Returns once the program and all that it started are gone. Dropping the future ends them too.
+pub async fn run(job: Job) -> Result<Output, RunError> {
+    let mut running = Running::start(&job).map_err(RunError::Spawn)?;
+    let pipes = (running.child.stdout.take(), running.child.stderr.take());
+    let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+    let overflow = Notify::new();
+
+    let ending = {
+        let mut supervising = pin!(async {
+            let in_bounds = tokio::select! {
+                biased;
+                _ = running.child.wait() => Ok(()),
+                () = overflow.notified() => Err(RunError::TooMuchOutput),
+                () = sleep(job.time_limit) => Err(RunError::TimedOut),
+            };
+            let ending = running.end().await.map_err(RunError::Spawn)?;
+            in_bounds.map(|()| ending)
+        });
+        // Reading goes on to the very end: a program stuck on a full pipe cannot stop being busy.
+        let mut reading = pin!(async {
+            let too_much = || overflow.notify_one();
+            tokio::join!(
+                drain(pipes.0, &mut stdout, job.stdout_limit + 1, too_much),
+                drain(pipes.1, &mut stderr, STDERR_LIMIT, || ()),
+            )
+        });
+        tokio::select! {
+            biased;
+            ending = &mut supervising => {
+                let _ = timeout(PIPE_LIMIT, reading).await;
+                ending
+            }
+            _ = &mut reading => supervising.await,
+        }
+    }?;
+
+    if stdout.len() > job.stdout_limit {
+        return Err(RunError::TooMuchOutput);
+    }
+    Ok(Output {
+        success: ending == Ending::Succeeded,
+        killed: !matches!(ending, Ending::Succeeded | Ending::Failed),
+        stdout,
+        stderr: String::from_utf8_lossy(&stderr).into_owned(),
+    })
+}
+
+/// Reads a pipe to its end and keeps the first `limit` bytes.
+async fn drain(
+    pipe: Option<impl AsyncRead + Unpin>,
+    kept: &mut Vec<u8>,
+    limit: usize,
+    on_limit: impl FnOnce(),
+) {
+    let Some(mut pipe) = pipe else { return };
+    let _ = (&mut pipe).take(limit as u64).read_to_end(kept).await;
+    if kept.len() == limit {
+        on_limit();
+        let _ = tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await;
+    }
+}
+
+/// Gives `command` the job's arguments and environment, and pipes for its output.
+fn for_job<'a>(command: &'a mut Command, job: &Job) -> &'a mut Command {
+    command
+        .args(&job.args)
+        .env_clear()
+        .envs(&job.env)
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+}
