@@ -5,6 +5,9 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::time::Duration;
 
+#[cfg(unix)]
+use tokio::io::{Interest, unix::AsyncFd};
+
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 pub struct ExitWatch {
@@ -19,8 +22,8 @@ impl ExitWatch {
     pub async fn exited(self) {
         #[cfg(unix)]
         if let Some(notice) = self.notice
-            && let Ok(notice) =
-                tokio::io::unix::AsyncFd::with_interest(notice, tokio::io::Interest::READABLE)
+            // SAFETY: an `OwnedFd` stays open, and the same, for as long as it lives.
+            && let Ok(notice) = unsafe { AsyncFd::register_with_interest(notice, Interest::READABLE) }
             && notice.readable().await.is_ok()
         {
             return;
