@@ -1,1 +1,108 @@
-//! Pulumi and Terraform files. Uses no network.
+//! Finds and removes auth settings in Pulumi and Terraform files. Uses no network.
+//!
+//! [`check_bytes`] and [`scrub_bytes`] work on bytes alone. [`check_file`], [`search`],
+//! [`replace`] and [`survey`] add the file system.
+
+mod advice;
+mod backend_cache;
+mod document;
+mod error;
+mod files;
+mod finding;
+mod hcl;
+mod json;
+mod kubeconfig;
+mod limits;
+mod lock;
+mod packing;
+mod permissions;
+mod pulumi;
+mod replace;
+mod rules;
+mod search;
+mod shell;
+mod stack_config;
+mod survey;
+mod yaml;
+
+use std::path::Path;
+
+pub use error::Unreadable;
+pub use files::{Input, check_file};
+pub use finding::{Finding, Format, Rank, Removal};
+pub use lock::find as find_lock;
+pub use packing::is_compressed;
+pub use pulumi::OwnCredentials;
+pub use replace::{Refusal, Replaced, replace};
+pub use search::{Syntax, search};
+pub use shell::printable;
+#[allow(unused_imports, reason = "for doctor")]
+pub use survey::{Survey, survey};
+
+use finding::Findings;
+use packing::Unpacked;
+
+/// What one file holds.
+pub struct Checked {
+    pub format: Format,
+    pub findings: Vec<Finding>,
+    /// Kubeconfigs named by path, each with the finding that holds if that file has a credential.
+    kubeconfig_files: Vec<(String, Finding)>,
+}
+
+/// A state without its auth settings.
+pub struct Scrubbed {
+    /// In the input's compression and encoding. `None` when there was nothing to remove.
+    pub bytes: Option<Vec<u8>>,
+    pub format: Format,
+    pub removed: Vec<Finding>,
+    pub left: Vec<Finding>,
+    /// A provider was scrubbed although its client or tenant id could not be compared.
+    pub encrypted_ids: bool,
+}
+
+/// Checks the content of a file. `name` decides the syntax and labels the findings.
+pub fn check_bytes(name: &Path, bytes: &[u8]) -> Result<Checked, Unreadable> {
+    let syntax = Syntax::of(name);
+    let Unpacked { text, .. } = packing::unpack(bytes, syntax.size_limit())?;
+    let findings = match syntax {
+        Syntax::State => document::read(name, &text)?,
+        Syntax::Yaml => stack_config::read(name, &text)?,
+        Syntax::Hcl => hcl::read(name, &text)?,
+    };
+    Ok(Checked {
+        format: findings.format,
+        findings: findings.list,
+        kubeconfig_files: findings.kubeconfig_files,
+    })
+}
+
+/// Scrubs a Pulumi state or a backend cache. `name` labels the findings.
+pub fn scrub_bytes(name: &Path, bytes: &[u8], all_providers: bool) -> Result<Scrubbed, Unreadable> {
+    let Unpacked { text, packing } = packing::unpack(bytes, limits::STATE_BYTES)?;
+    let Findings {
+        format,
+        list,
+        repairs,
+        ..
+    } = document::read(name, &text)?;
+    let wanted = |removal| match removal {
+        Removal::Default => true,
+        Removal::AllProviders => all_providers,
+        Removal::Never => false,
+    };
+    let repairs: Vec<_> = repairs.into_iter().filter(|r| wanted(r.removal)).collect();
+    let encrypted_ids = repairs.iter().any(|repair| repair.encrypted_ids);
+    let edits: Vec<_> = repairs.into_iter().flat_map(|r| r.edits).collect();
+    let bytes = (!edits.is_empty())
+        .then(|| packing.pack(&json::apply(&text, edits)))
+        .transpose()?;
+    let (removed, left) = list.into_iter().partition(|finding| wanted(finding.scrub));
+    Ok(Scrubbed {
+        bytes,
+        format,
+        removed,
+        left,
+        encrypted_ids,
+    })
+}

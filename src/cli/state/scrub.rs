@@ -1,0 +1,217 @@
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+
+use super::{Exit, inputs, print};
+use crate::state::{
+    self, Finding, Format, Input, OwnCredentials, Rank, Refusal, Replaced, Scrubbed, Syntax,
+    Unreadable,
+};
+
+/// Remove auth settings from a Pulumi state or Terraform's backend cache, keeping every other byte
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  pulumi stack export | azbroker state scrub - | pulumi stack import
+  azbroker state scrub --write .terraform/terraform.tfstate
+
+The state goes to stdout and the summary to stderr. YAML and .tf files are only reported.")]
+pub struct Args {
+    /// A state file, - for stdin, or with --write a folder to search
+    path: PathBuf,
+    /// Replace the file, and keep a backup beside it
+    #[arg(long)]
+    write: bool,
+    /// Also scrub providers that have auxiliary tenants, or whose client or tenant ids differ
+    #[arg(long)]
+    all_providers: bool,
+}
+
+pub fn run(args: &Args) -> Exit {
+    let is_stdin = args.path.as_os_str() == "-";
+    if is_stdin && args.write {
+        print::error(
+            "--write needs a file, and `-` is stdin",
+            "leave out --write to get the result on stdout",
+        );
+        return Exit::BadInput;
+    }
+    if !is_stdin && !args.write && args.path.is_dir() {
+        print::error(
+            &format!("{} is a folder", print::path(&args.path)),
+            "name one file, or add --write to scrub every state in the folder",
+        );
+        return Exit::BadInput;
+    }
+    let unreadable = |path: &Path, why| {
+        print::unreadable(path, &why);
+        Exit::BadInput
+    };
+    let exits = inputs(&args.path).into_iter().filter_map(|input| {
+        Some(match input {
+            Ok(input) => match scrub(&input, args) {
+                Ok(exit) => exit,
+                Err(why) if input.excuses(&why) => return None,
+                Err(why) => unreadable(input.path(), why),
+            },
+            Err((path, why)) => unreadable(&path, why),
+        })
+    });
+    (exits.max()).unwrap_or_else(|| unreadable(&args.path, Unreadable::NothingFound))
+}
+
+fn scrub(input: &Input, args: &Args) -> Result<Exit, Unreadable> {
+    let (path, old) = (input.path(), input.read(io::stdin())?);
+    if Syntax::of(path) != Syntax::State {
+        return Ok(report_source(
+            path,
+            &state::check_bytes(path, &old)?.findings,
+        ));
+    }
+    let scrubbed = state::scrub_bytes(path, &old, args.all_providers)?;
+    let replaced = match (&scrubbed.bytes, args.write) {
+        (None, true) => None,
+        (Some(new), true) => match state::replace(path, &old, new) {
+            Ok(replaced) => Some(replaced),
+            Err(refusal) => return Ok(refuse(path, &refusal)),
+        },
+        (new, false) => {
+            if state::is_compressed(&old) && io::stdout().is_terminal() {
+                print::error(
+                    "the result is compressed, and stdout is a terminal",
+                    "redirect it to a file, or add --write",
+                );
+                return Ok(Exit::BadInput);
+            }
+            if let Err(error) = print::stdout(new.as_deref().unwrap_or(&old)) {
+                print::error(
+                    &format!("cannot write the scrubbed state to stdout: {error}"),
+                    "do not use the output, which is incomplete; the input is unchanged",
+                );
+                return Ok(Exit::Failure);
+            }
+            None
+        }
+    };
+    print::stderr(&summary(path, &scrubbed, replaced.as_ref()).join("\n"));
+    Ok(Exit::Success)
+}
+
+fn report_source(path: &Path, findings: &[Finding]) -> Exit {
+    for finding in findings {
+        print::stderr(&(print::finding(finding) + "\n"));
+    }
+    print::stderr(&format!(
+        "{} in {}; a source file is only reported, never rewritten",
+        print::count(findings.len(), "finding"),
+        print::path(path),
+    ));
+    match findings {
+        [] => Exit::Success,
+        _ => Exit::Failure,
+    }
+}
+
+fn refuse(path: &Path, refusal: &Refusal) -> Exit {
+    let hint = match refusal {
+        Refusal::Locked(lock) => {
+            print::stderr(&(print::finding(lock) + "\n"));
+            "scrub again once the lock is gone; azbroker never removes one"
+        }
+        Refusal::Changed => "wait for whatever is writing it, then scrub again",
+        Refusal::Unreadable(why) => why.fix(),
+        Refusal::Io(_) => "its folder must be writable, with room for two more copies of the file",
+    };
+    let message = format!("{} was not replaced: {refusal}", print::path(path));
+    print::error(&message, hint);
+    Exit::Failure
+}
+
+fn summary(path: &Path, scrubbed: &Scrubbed, replaced: Option<&Replaced>) -> Vec<String> {
+    let Scrubbed { removed, left, .. } = scrubbed;
+    let is_cache = scrubbed.format == Format::TerraformBackendCache;
+    let verb = if is_cache { "nulled" } else { "removed" };
+    let file = print::path(path);
+    let mut lines = vec![match removed.len() {
+        0 => format!("nothing to remove from {file}"),
+        number => format!("{verb} {} in {file}", print::count(number, "setting")),
+    }];
+    lines.extend(by_provider(removed).map(|(_, keys)| format!("  {verb} {keys}")));
+    lines.extend(by_provider(left).map(|(first, keys)| {
+        let why = match first.own_credentials {
+            Some(OwnCredentials::AuxiliaryTenants) => "it has auxiliary tenants",
+            Some(OwnCredentials::ClientIdsDiffer) => "the providers' client ids differ",
+            Some(OwnCredentials::TenantIdsDiffer) => "the providers' tenant ids differ",
+            None => "never rewritten; `azbroker state check` gives the fix",
+        };
+        format!("  left {keys}: {why}")
+    }));
+    if let Some(replaced) = replaced {
+        lines.push(format!("backup: {}", print::path(&replaced.backup)));
+    }
+
+    let any_removed = |test: fn(&Finding) -> bool| removed.iter().any(test);
+    let notes = [
+        (
+            left.iter().any(|finding| finding.own_credentials.is_some()),
+            "providers that may need their own credentials were left; --all-providers scrubs them too",
+        ),
+        (
+            scrubbed.encrypted_ids,
+            "encrypted ids cannot be compared, so those providers were scrubbed, encrypted client \
+             ids included; if they were different identities, do not use this result",
+        ),
+        (
+            any_removed(|finding| finding.rank == Rank::ClearCredential),
+            "a credential was in clear text: rotate it",
+        ),
+        (
+            any_removed(|finding| matches!(&*finding.key, "access_key" | "sas_token")),
+            "without its key the backend needs use_azuread_auth, or the right to list the account's keys",
+        ),
+        (
+            !removed.is_empty(),
+            match (is_cache, replaced.is_some()) {
+                (false, true) => {
+                    "the backup and Pulumi's history still hold the secrets and settings"
+                }
+                (false, false) => {
+                    "the input and Pulumi's history still hold the secrets and settings"
+                }
+                (true, true) => {
+                    "the backup and any saved plans still hold the secrets and settings"
+                }
+                (true, false) => {
+                    "the input and any saved plans still hold the secrets and settings"
+                }
+            },
+        ),
+        (
+            replaced.is_some_and(|replaced| replaced.hard_linked),
+            "another hard link to this file still has the old content",
+        ),
+        (
+            !removed.is_empty(),
+            match is_cache {
+                true => {
+                    "the next `init` puts back whatever the backend block or -backend-config sets"
+                }
+                false => {
+                    "the next `pulumi up` puts back whatever the program or the stack config sets"
+                }
+            },
+        ),
+    ];
+    let notes = notes.into_iter().filter(|(applies, _)| *applies);
+    lines.extend(notes.map(|(_, note)| format!("note: {note}")));
+    lines
+}
+
+/// Each run of findings that share a provider and a fate, as "a, b in NAME".
+fn by_provider(findings: &[Finding]) -> impl Iterator<Item = (&Finding, String)> {
+    findings
+        .chunk_by(|a, b| a.provider == b.provider && a.own_credentials == b.own_credentials)
+        .map(|run| {
+            let keys: Vec<_> = run.iter().map(|finding| finding.key.as_str()).collect();
+            let provider = state::printable(&run[0].provider);
+            (&run[0], format!("{} in {provider}", keys.join(", ")))
+        })
+}

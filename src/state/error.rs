@@ -1,0 +1,82 @@
+//! Why input could not be read. No variant can hold text from the input, so none can leak it.
+
+use std::io;
+
+use super::limits::{EXPANSION_RATIO, HCL_TIME, MIB, SOURCE_BYTES};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Unreadable {
+    #[error("{0}")]
+    Io(#[from] io::Error),
+    #[error("it is empty")]
+    Empty,
+    #[error("it is not UTF-8 or UTF-16 text")]
+    NotText,
+    #[error("it is truncated: the JSON ends early, at line {line}")]
+    Truncated { line: usize },
+    #[error("it is not valid {language} at line {line}, column {column}")]
+    Syntax {
+        language: &'static str,
+        line: usize,
+        column: usize,
+    },
+    #[error("its {0} data is truncated or damaged")]
+    Damaged(&'static str),
+    #[error("it is not a Pulumi state, a Pulumi stack config or a Terraform backend cache")]
+    Unknown,
+    #[error("it has a missing, repeated or mistyped field at or before line {line}")]
+    Malformed { line: usize },
+    #[error("it is Terraform's resource state, which stores no provider or backend settings")]
+    ResourceState,
+    #[error("its format version {0} is newer than this azbroker knows")]
+    NewerVersion(u32),
+    #[error("its format version {0} is older than version 3")]
+    OlderVersion(u32),
+    #[error("it is over the size limit of {} MiB", .0 / MIB)]
+    TooLarge(u64),
+    #[error("it expands past the limit of {EXPANSION_RATIO} times its size")]
+    ExpandsTooFar,
+    #[error("its YAML aliases expand past the limit of {} MiB", SOURCE_BYTES / MIB)]
+    TooManyAliases,
+    #[error("its nesting is past the limit of {0} levels")]
+    TooDeep(usize),
+    #[error("parsing it took longer than the limit of {} s", HCL_TIME.as_secs())]
+    TooSlow,
+    #[error("this folder holds no Pulumi or Terraform file")]
+    NothingFound,
+    #[error("its locks cannot be listed: {0}")]
+    Locks(io::Error),
+    #[error("compressing it with zstd again did not give the same text back")]
+    Recompression,
+}
+
+impl Unreadable {
+    /// What to do about it.
+    pub fn fix(&self) -> &'static str {
+        match self {
+            Self::Io(_) | Self::Locks(_) => {
+                "check the path and its permissions; for a pipe, pass `-` and use stdin"
+            }
+            Self::Empty => "if a command was to write it, check that the command succeeded",
+            Self::NotText => "save it as UTF-8",
+            Self::Truncated { .. } | Self::Damaged(_) => "export it again, or restore a backup",
+            Self::Syntax { .. } | Self::Malformed { .. } => {
+                "correct that place, or export the state again"
+            }
+            Self::Unknown | Self::NothingFound => {
+                "pass the output of `pulumi stack export`, a checkpoint, Pulumi.<stack>.yaml, \
+                 .terraform/terraform.tfstate or a .tf file"
+            }
+            Self::ResourceState => "pass .terraform/terraform.tfstate, or the module's folder",
+            Self::NewerVersion(_) => "upgrade azbroker",
+            Self::OlderVersion(_) => "write it again with a current Pulumi or Terraform",
+            Self::ExpandsTooFar | Self::Recompression => {
+                "if you trust the file, decompress it and pass the result"
+            }
+            Self::TooLarge(_) => "check that it is the right file; if so, split it",
+            Self::TooManyAliases | Self::TooDeep(_) | Self::TooSlow => {
+                "check that it is the right file; if so, simplify its deepest value"
+            }
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! JSON by position, so that a scrub can cut members out and copy every other byte.
+
+use std::cell::Cell;
+use std::fmt;
+use std::ops::Range;
+
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::error::Unreadable;
+use super::limits::JSON_DEPTH;
+use super::rules::{Setting, Value};
+
+/// The key that marks Pulumi's wrappers, and the value that makes one a secret.
+const SIGNATURE: &str = "4dabf18193072939515e22adb298388d";
+const SECRET: &str = "1b47061264138c4ac30d75fd1eb44270";
+
+pub struct Edit {
+    span: Range<usize>,
+    replacement: &'static str,
+}
+
+/// A whole JSON text. The raw values given to its methods must borrow from it.
+pub struct Source<'a> {
+    text: &'a str,
+    /// The last offset asked for and its line, so that counting lines stays linear.
+    cursor: Cell<(usize, usize)>,
+}
+
+/// An object's members as settings, and where each one lies.
+#[derive(Default)]
+pub struct Object {
+    pub settings: Vec<Setting>,
+    places: Vec<Place>,
+    start: usize,
+}
+
+struct Place {
+    key_start: usize,
+    value: Range<usize>,
+}
+
+impl<'a> Source<'a> {
+    pub fn new(text: &'a str) -> Self {
+        let cursor = Cell::new((0, 1));
+        Self { text, cursor }
+    }
+
+    /// Reads an object of settings. One that is absent or null has none.
+    pub fn object(&self, raw: Option<&RawValue>) -> Result<Object, Unreadable> {
+        let Some(raw) = raw else {
+            return Ok(Object::default());
+        };
+        let start = self.span(raw).start;
+        let Members(members) =
+            serde_json::from_str(raw.get()).map_err(|_| Unreadable::Malformed {
+                line: self.line(start),
+            })?;
+        let (settings, places) = members
+            .into_iter()
+            .map(|(key, value)| {
+                let key_start = self.span(key).start;
+                let setting = Setting {
+                    key: string(key).unwrap_or_default(),
+                    value: value_of(value),
+                    line: self.line(key_start),
+                };
+                let value = self.span(value);
+                (setting, Place { key_start, value })
+            })
+            .unzip();
+        Ok(Object {
+            settings,
+            places,
+            start,
+        })
+    }
+
+    fn span(&self, raw: &RawValue) -> Range<usize> {
+        let start = raw.get().as_ptr().addr() - self.text.as_ptr().addr();
+        start..start + raw.get().len()
+    }
+
+    fn line(&self, offset: usize) -> usize {
+        let (from, line) = self.cursor.get();
+        let between = &self.text.as_bytes()[from.min(offset)..from.max(offset)];
+        let breaks = memchr::memchr_iter(b'\n', between).count();
+        let line = if offset < from {
+            line - breaks
+        } else {
+            line + breaks
+        };
+        self.cursor.set((offset, line));
+        line
+    }
+}
+
+impl Object {
+    /// Cuts the members at `indexes`, which ascend, each with one comma and the space beside it.
+    pub fn remove(&self, indexes: &[usize]) -> Vec<Edit> {
+        let places = &self.places;
+        let at_the_end = (indexes.iter().rev().zip((0..places.len()).rev()))
+            .take_while(|(index, last)| *index == last)
+            .count();
+        let inner = indexes[..indexes.len() - at_the_end].iter();
+        let inner = inner.map(|&index| places[index].key_start..places[index + 1].key_start);
+        // Members at the end have no comma after them, so they take the one before.
+        let last = places.last().filter(|_| at_the_end > 0).map(|last| {
+            let kept = places[..places.len() - at_the_end].last();
+            kept.map_or(self.start + 1, |kept| kept.value.end)..last.value.end
+        });
+        let cut = |span| Edit {
+            span,
+            replacement: "",
+        };
+        inner.chain(last).map(cut).collect()
+    }
+
+    pub fn set_null(&self, index: usize) -> Edit {
+        Edit {
+            span: self.places[index].value.clone(),
+            replacement: "null",
+        }
+    }
+}
+
+/// The pieces that make up `text` after `edits`, which do not overlap.
+pub fn apply(text: &str, mut edits: Vec<Edit>) -> Vec<&str> {
+    edits.sort_by_key(|edit| edit.span.start);
+    let mut pieces = Vec::with_capacity(edits.len() * 2 + 1);
+    let mut copied = 0;
+    for Edit { span, replacement } in edits {
+        pieces.extend([&text[copied..span.start], replacement]);
+        copied = span.end;
+    }
+    pieces.push(&text[copied..]);
+    pieces
+}
+
+/// serde_json skips values without recursion and so to any depth. The limit is kept here.
+pub fn check_depth(text: &str) -> Result<(), Unreadable> {
+    let bytes = text.as_bytes();
+    let (mut at, mut depth) = (0, 0usize);
+    while let Some(byte) = bytes.get(at) {
+        at += 1;
+        match byte {
+            b'"' => at = string_end(bytes, at),
+            b'{' | b'[' if depth == JSON_DEPTH => return Err(Unreadable::TooDeep(JSON_DEPTH)),
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn string_end(bytes: &[u8], mut at: usize) -> usize {
+    while let Some(found) = (bytes.get(at..)).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
+        if bytes[at + found] == b'"' {
+            return at + found + 1;
+        }
+        at += found + 2;
+    }
+    bytes.len()
+}
+
+pub fn string(raw: &RawValue) -> Option<String> {
+    serde_json::from_str(raw.get()).ok()
+}
+
+/// Looks inside a Pulumi secret, whose `plaintext` is JSON in a string.
+fn value_of(raw: &RawValue) -> Value {
+    let members = match raw.get().starts_with('{') {
+        true => serde_json::from_str(raw.get()).map_or(Vec::new(), |Members(members)| members),
+        false => Vec::new(),
+    };
+    let text_of = |name: &str| {
+        let is_named = |key| string(key).is_some_and(|key| key == name);
+        let (_, value) = members.iter().find(|(key, _)| is_named(key))?;
+        string(value)
+    };
+    if members.len() == 1 && text_of("secure").is_some() {
+        return Value::Encrypted;
+    }
+    if text_of(SIGNATURE).is_none_or(|kind| kind != SECRET) {
+        return clear(raw.get());
+    }
+    text_of("plaintext").map_or(Value::Encrypted, |json| clear(&json))
+}
+
+fn clear(json: &str) -> Value {
+    match serde_json::from_str::<Option<String>>(json) {
+        Ok(Some(text)) => Value::Clear(text),
+        Ok(None) => Value::Unset,
+        Err(_) => Value::Clear(json.to_owned()),
+    }
+}
+
+/// Keys and values as written, in order, with any repeats.
+struct Members<'a>(Vec<(&'a RawValue, &'a RawValue)>);
+
+impl<'de> Deserialize<'de> for Members<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Members(Vec::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for Members<'de> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(member) = map.next_entry()? {
+            self.0.push(member);
+        }
+        Ok(self)
+    }
+}

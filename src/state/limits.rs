@@ -1,0 +1,21 @@
+//! The stated limits on input. `docs/state.md` lists them.
+
+use std::time::Duration;
+
+pub const MIB: u64 = 1024 * 1024;
+
+/// A state file, both as stored and once expanded.
+pub const STATE_BYTES: u64 = 512 * MIB;
+/// A YAML or HCL file, or a kubeconfig. These are parsed into trees many times their size.
+pub const SOURCE_BYTES: u64 = 4 * MIB;
+
+/// Compressed input may grow this many times, or to [`EXPANSION_FLOOR`] if that is more.
+pub const EXPANSION_RATIO: u64 = 500;
+pub const EXPANSION_FLOOR: u64 = 32 * MIB;
+
+pub const JSON_DEPTH: usize = 512;
+/// For YAML. The HCL parser has the same limit of its own.
+pub const SOURCE_DEPTH: usize = 64;
+
+/// The HCL parser backtracks, and some malformed input would keep it busy for years.
+pub const HCL_TIME: Duration = Duration::from_secs(10);

@@ -1,0 +1,232 @@
+//! Which settings are faults, and how bad. The same rules serve every kind of file.
+
+use super::error::Unreadable;
+use super::finding::Rank;
+use super::kubeconfig::{self, Kubeconfig};
+
+const STANDARD_TOKEN_URL: &str = "http://127.0.0.1:16925/metadata/identity/oauth2/token";
+
+/// Azure's auth keys as Terraform spells them. Pulumi has the same in camel case.
+const AZURE_KEYS: &[(&str, Fault)] = &[
+    ("client_secret", Fault::Secret),
+    ("client_certificate", Fault::Secret),
+    ("client_certificate_password", Fault::Secret),
+    ("oidc_token", Fault::ShortLivedToken),
+    ("oidc_request_token", Fault::ShortLivedToken),
+    ("msi_endpoint", Fault::TokenEndpoint),
+    ("oidc_request_url", Fault::OidcEndpoint),
+    ("client_certificate_path", Fault::CredentialFile),
+    ("client_secret_file_path", Fault::CredentialFile),
+    ("oidc_token_file_path", Fault::CredentialFile),
+    ("client_id", Fault::Identity),
+    ("client_id_file_path", Fault::Identity),
+    ("ado_pipeline_service_connection_id", Fault::Identity),
+    ("ado_service_connection_id", Fault::Identity),
+    ("oidc_azure_service_connection_id", Fault::Identity),
+    ("use_msi", Fault::Mode),
+    ("use_oidc", Fault::Mode),
+    ("use_cli", Fault::Mode),
+    ("use_aks_workload_identity", Fault::Mode),
+    ("use_default_azure_credential", Fault::Mode),
+    ("msi_api_version", Fault::Mode),
+    ("oidc_audience", Fault::Mode),
+    ("auxiliary_tenant_ids", Fault::AuxiliaryTenants),
+];
+const BACKEND_KEYS: &[&str] = &["access_key", "sas_token"];
+const KAFKA_KEYS: &[&str] = &[
+    "saslPassword",
+    "clientKey",
+    "clientKeyPassphrase",
+    "saslAwsSecretKey",
+    "saslAwsToken",
+];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Provider {
+    PulumiAzure,
+    /// Its SDK copies `ARM_MSI_ENDPOINT` and `ARM_USE_MSI` into every explicit provider.
+    PulumiAzuread,
+    PulumiKubernetes,
+    PulumiKafka,
+    TerraformAzure,
+    TerraformBackend,
+}
+
+impl Provider {
+    pub fn of_pulumi_package(package: &str) -> Option<Self> {
+        match package {
+            "azure-native" | "azure" | "azapi" => Some(Self::PulumiAzure),
+            "azuread" => Some(Self::PulumiAzuread),
+            "kubernetes" => Some(Self::PulumiKubernetes),
+            "kafka" => Some(Self::PulumiKafka),
+            _ => None,
+        }
+    }
+
+    pub fn is_pulumi_azure(self) -> bool {
+        matches!(self, Self::PulumiAzure | Self::PulumiAzuread)
+    }
+
+    fn fault_of(self, key: &str) -> Option<Fault> {
+        let azure = |same: fn(&str, &str) -> bool| {
+            let found = AZURE_KEYS.iter().find(|(name, _)| same(name, key));
+            found.map(|&(_, fault)| fault)
+        };
+        match self {
+            Self::PulumiAzure | Self::PulumiAzuread => azure(is_camel_case_of),
+            Self::PulumiKubernetes => (key == "kubeconfig").then_some(Fault::Kubeconfig),
+            Self::PulumiKafka => KAFKA_KEYS.contains(&key).then_some(Fault::Kafka),
+            Self::TerraformBackend if BACKEND_KEYS.contains(&key) => Some(Fault::StorageKey),
+            Self::TerraformBackend | Self::TerraformAzure => azure(|name, key| name == key),
+        }
+    }
+}
+
+fn is_camel_case_of(snake: &str, key: &str) -> bool {
+    let camel = snake.split('_').enumerate().flat_map(|(index, word)| {
+        word.bytes().enumerate().map(move |(at, byte)| match at {
+            0 if index > 0 => byte.to_ascii_uppercase(),
+            _ => byte,
+        })
+    });
+    camel.eq(key.bytes())
+}
+
+/// A setting's value. It has no `Debug`, since it may be a secret.
+pub enum Value {
+    Unset,
+    /// A string's content, or any other value as JSON.
+    Clear(String),
+    Encrypted,
+    /// An HCL expression that only Terraform can work out.
+    Computed,
+}
+
+pub struct Setting {
+    pub key: String,
+    pub value: Value,
+    pub line: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Fault {
+    Secret,
+    ShortLivedToken,
+    StorageKey,
+    ComputedCredential,
+    TokenEndpoint,
+    OidcEndpoint,
+    CredentialFile,
+    Identity,
+    Mode,
+    Blank,
+    AuxiliaryTenants,
+    Kubeconfig,
+    KubeconfigFile,
+    BrokenKubeconfig,
+    Kafka,
+}
+
+impl Fault {
+    /// The rest are only reported: the broker cannot stand in for them.
+    pub fn is_removable(self) -> bool {
+        !matches!(
+            self,
+            Self::AuxiliaryTenants
+                | Self::Kubeconfig
+                | Self::KubeconfigFile
+                | Self::BrokenKubeconfig
+                | Self::Kafka
+        )
+    }
+}
+
+pub struct Verdict {
+    /// The setting's place in the list that was judged.
+    pub index: usize,
+    /// Always one of the keys above, so it is safe to print.
+    pub key: String,
+    pub line: usize,
+    pub fault: Fault,
+    pub rank: Rank,
+    pub kubeconfig_file: Option<String>,
+}
+
+/// Judges the settings of one provider or block.
+pub fn judge(provider: Provider, settings: &[Setting]) -> Result<Vec<Verdict>, Unreadable> {
+    let recorded_under_broker = provider == Provider::PulumiAzuread
+        && settings.iter().any(|setting| {
+            setting.key == "msiEndpoint"
+                && matches!(&setting.value, Value::Clear(url) if is_standard(url))
+        });
+    let mut verdicts = Vec::new();
+    for (index, Setting { key, value, line }) in settings.iter().enumerate() {
+        let Some(fault) = provider.fault_of(key) else {
+            continue;
+        };
+        if recorded_under_broker && key == "useMsi" {
+            continue;
+        }
+        let mut kubeconfig_file = None;
+        let ranked = match (fault, value) {
+            (Fault::Kubeconfig, Value::Clear(text)) => match kubeconfig::inspect(text)? {
+                Kubeconfig::Static(rank) => Some((fault, rank)),
+                Kubeconfig::Path => {
+                    kubeconfig_file = Some(text.trim().to_owned());
+                    Some((Fault::KubeconfigFile, Rank::Notice))
+                }
+                Kubeconfig::Broken => Some((Fault::BrokenKubeconfig, Rank::Notice)),
+                Kubeconfig::Clean => None,
+            },
+            _ => rank(fault, value),
+        };
+        verdicts.extend(ranked.map(|(fault, rank)| Verdict {
+            index,
+            key: key.clone(),
+            line: *line,
+            fault,
+            rank,
+            kubeconfig_file,
+        }));
+    }
+    Ok(verdicts)
+}
+
+fn rank(fault: Fault, value: &Value) -> Option<(Fault, Rank)> {
+    use Fault::{OidcEndpoint, Secret, ShortLivedToken, StorageKey, TokenEndpoint};
+    let rank = match (fault, value) {
+        (_, Value::Unset) | (Fault::Kubeconfig, _) => return None,
+        (Fault::AuxiliaryTenants, Value::Clear(list)) if is_empty_list(list) => return None,
+        (Fault::AuxiliaryTenants, _) => Rank::Notice,
+        (Fault::Kafka, Value::Clear(text)) if !text.is_empty() => Rank::ClearCredential,
+        (Fault::Kafka, _) => return None,
+        (_, Value::Clear(text)) if text.is_empty() => {
+            return Some((Fault::Blank, Rank::PinnedIdentity));
+        }
+        (Secret | ShortLivedToken | StorageKey, Value::Clear(_)) => Rank::ClearCredential,
+        (Secret | ShortLivedToken | StorageKey, Value::Encrypted) => Rank::EncryptedCredential,
+        (Secret | ShortLivedToken | StorageKey, Value::Computed) => {
+            return Some((Fault::ComputedCredential, Rank::PinnedIdentity));
+        }
+        (TokenEndpoint, Value::Clear(url)) if is_standard(url) => return None,
+        (TokenEndpoint | OidcEndpoint, Value::Clear(url)) if has_password(url) => {
+            Rank::ClearCredential
+        }
+        (TokenEndpoint | OidcEndpoint, _) => Rank::PinnedEndpoint,
+        _ => Rank::PinnedIdentity,
+    };
+    Some((fault, rank))
+}
+
+fn is_standard(url: &str) -> bool {
+    url.strip_suffix('/').unwrap_or(url) == STANDARD_TOKEN_URL
+}
+
+/// A broker across a network is given its key as `http://azbroker:KEY@host/`.
+fn has_password(url: &str) -> bool {
+    url::Url::parse(url).is_ok_and(|url| url.password().is_some())
+}
+
+fn is_empty_list(text: &str) -> bool {
+    text == "null" || text.chars().all(|c| "[]".contains(c) || c.is_whitespace())
+}
