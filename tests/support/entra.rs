@@ -11,7 +11,8 @@ use super::{
     Server, TENANT, UNKNOWN_RESOURCE, Value, base64url, json, jwt, jwt_part, now,
 };
 
-const DEVICE_CODE: &str = "mock-device-code";
+/// A device code is this and the scope, which the poll for its token does not repeat.
+const DEVICE_CODE: &str = "mock-device-code:";
 const REFRESH_TOKEN: &str = "PLANTED-refresh-token";
 const ASSERTION_TYPE: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
 
@@ -142,7 +143,7 @@ fn route(request: &Request, script: &Script, apps: &[Application]) -> Result<Rep
             "device_authorization_endpoint": format!("{base}/oauth2/v2.0/devicecode"),
         }),
         ("POST", "oauth2/v2.0/devicecode") => json!({
-            "device_code": DEVICE_CODE,
+            "device_code": format!("{DEVICE_CODE}{}", field(request, "scope")?),
             "user_code": "MOCKCODE",
             "verification_uri": format!("{base}/device"),
             "expires_in": 900,
@@ -163,18 +164,18 @@ fn grant(
 ) -> Result<Value, Reply> {
     let client_id = field(request, "client_id")?;
     let grant_type = field(request, "grant_type")?;
+    let device_code = request.form("device_code");
+    let device_scope = device_code.and_then(|code| code.strip_prefix(DEVICE_CODE));
     let identity = match grant_type {
         "client_credentials" => authenticate(request, client_id, tenant, apps)?,
         "refresh_token" if field(request, "refresh_token")? == REFRESH_TOKEN => Identity::person(),
-        "urn:ietf:params:oauth:grant-type:device_code"
-            if field(request, "device_code")? == DEVICE_CODE =>
-        {
+        "urn:ietf:params:oauth:grant-type:device_code" if device_scope.is_some() => {
             Identity::person()
         }
         _ => return Err(bad_request("invalid_grant", 70000, "The grant is invalid.")),
     };
     let identity = identity.in_tenant(tenant);
-    let scope = field(request, "scope")?;
+    let scope = device_scope.map_or_else(|| field(request, "scope"), Ok)?;
     let mut scopes = scope.split(' ');
     let Some(resource) = scopes.find_map(|scope| scope.strip_suffix("/.default")) else {
         let text = format!("The provided value for scope {scope} is not valid.");

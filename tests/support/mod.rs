@@ -67,7 +67,7 @@ pub use puppet::{Invocation, Puppet, Stage};
 pub use sandbox::{Attach, Exec, Sandbox, Serve, azbroker};
 pub use script::{Fault, Issued, Script};
 pub use serde_json::{Value, json};
-pub use server::{ClosedPort, Listen, Server};
+pub use server::{ClosedPort, Listen, Server, is_timeout};
 pub use tls::{MOCK_HOST, ca_pem};
 pub use tool::{Answer, Tool};
 
