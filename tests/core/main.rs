@@ -3,4 +3,23 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod admission;
+mod azure_cli;
+mod cache;
+mod choice;
+mod client_secret;
+mod commands;
+mod deadlines;
+mod dialects;
+mod environment;
+mod exec;
+mod identity;
+mod imds;
+mod limits;
+mod machines;
 mod mocks;
+mod settings;
+#[cfg(unix)]
+mod signals;
+#[cfg(unix)]
+mod terminal;

@@ -1,0 +1,172 @@
+//! `exec`: its start, its end, its port and nesting.
+
+use std::net::TcpListener;
+
+use crate::machines::*;
+use crate::support::*;
+
+#[test]
+fn one_line_says_who_and_the_streams_are_cmds_own() {
+    let (sandbox, _az) = laptop();
+    let stage = Stage::open();
+    let args = ["--help", "two words", "", "--", "$HOME;*"];
+    let mut command = sandbox.exec_command([], &stage);
+    let exec = Exec::meet(
+        Process::spawn_with_input(command.args(args), "yes\n"),
+        stage,
+    );
+    assert_eq!(exec.cmd.args, args);
+    assert_eq!(exec.cmd.read_line(), "yes\n");
+    exec.cmd.print("result").unwrap();
+    exec.cmd.eprint("remark\n").unwrap();
+    let output = exec.finish(0).success();
+    assert_eq!(output.stdout, "result");
+    let lines: Vec<_> = output.stderr.lines().collect();
+    assert_mentions(lines[0], &[Identity::person().name(), "azure-cli"]);
+    assert_eq!(lines[1..], ["remark"]);
+}
+
+#[test]
+fn exec_ends_as_cmd_does_and_leaves_nothing_behind() {
+    let sandbox = emulated();
+    for code in [0, 2, 7, 255] {
+        let exec = sandbox.exec([]);
+        let mut connection = exec.call(VAULT).start();
+        connection.reply().unwrap().token();
+        exec.finish(code).exits(code);
+        let error = connection.reply().unwrap_err();
+        assert!(!is_timeout(&error), "the broker is still there");
+    }
+    let files = || std::fs::read_dir(sandbox.path("tmp")).unwrap().count();
+    wait_until("an empty temporary folder", || files() == 0);
+}
+
+#[test]
+fn its_own_failures_are_125_126_and_127() {
+    let sandbox = emulated();
+    sandbox.run(["exec"]).exits(125);
+    failed_exec(&sandbox, ["--lazzy"]).says(&["--lazy"]);
+    let missing = sandbox.run(["exec", "--", "no-such-program"]);
+    missing.exits(127).says(&["no-such-program"]);
+    let data = sandbox.write("data.txt", "not a program");
+    let output = sandbox.run(["exec", "--", data.to_str().unwrap()]);
+    output.exits(126).says(&["data.txt"]);
+}
+
+#[test]
+fn arm_is_fetched_before_cmd_starts_and_graph_meanwhile() {
+    let (mut sandbox, az) = laptop();
+    // The first run of az has its own, longer limit.
+    sandbox.set("AZBROKER_REQUEST_TIMEOUT", "100ms");
+    az.fail_for(&sandbox.arm_resource(), Fault::Slow(millis(400)));
+    az.fail_for(&sandbox.graph_resource(), Fault::Silent);
+    let exec = sandbox.exec([]);
+    exec.ask(&sandbox.arm_resource()).token();
+    assert_eq!(az.count_for(&sandbox.arm_resource()), 1);
+    wait_until("Graph's token", || {
+        az.count_for(&sandbox.graph_resource()) == 1
+    });
+    exec.finish(0).success();
+}
+
+#[test]
+fn lazy_starts_cmd_with_no_sign_in_and_runs_no_az_until_asked() {
+    let mut sandbox = Sandbox::new();
+    let az = sandbox.az();
+    let exec = sandbox.exec(["--lazy"]);
+    exec.ask(VAULT).refusal("no_credential");
+    az.log_in(Identity::person());
+    wait_to_be(&exec, &Identity::person());
+    exec.finish(0).success().says(&[Identity::person().name()]);
+
+    let runs = az.count();
+    sandbox.exec(["--lazy"]).finish(0).success();
+    assert_eq!(az.count(), runs);
+}
+
+#[test]
+fn a_cmd_that_asks_as_its_first_act_always_gets_a_token() {
+    let sandbox = emulated();
+    for _ in 0..20 {
+        // With a source that fails, the inner command can only succeed through the outer broker.
+        let inner = [azbroker(), "token", "--source", "azure-cli"];
+        let output = sandbox.run([&["exec", "--lazy", "--"][..], &inner].concat());
+        assert!(!output.claims().expired());
+    }
+}
+
+#[test]
+fn two_runs_keep_their_own_identities() {
+    let (first, _az) = laptop();
+    let (second, _entra) = runner();
+    let (first, second) = (first.exec([]), second.exec([]));
+    first.ask(VAULT).claims().assert_is(&Identity::person());
+    second.ask(VAULT).claims().assert_is(&Identity::app());
+    first.finish(0).success();
+    second.ask(STORAGE).claims().assert_is(&Identity::app());
+}
+
+#[test]
+fn an_inner_exec_uses_the_outer_broker() {
+    let (sandbox, entra) = runner();
+    let outer = sandbox.exec([]);
+    let token = outer.ask(VAULT).token();
+    let stage = Stage::open();
+    let mut command = sandbox.exec_command([], &stage);
+    command.env_clear().envs(&outer.cmd.env);
+    let inner = Exec::meet(Process::spawn(&mut command), stage);
+    assert_eq!(inner.url, outer.url);
+    let key = inner.cmd.var("IDENTITY_HEADER").unwrap();
+    assert_eq!(
+        inner
+            .call(VAULT)
+            .header("X-IDENTITY-HEADER", key)
+            .send()
+            .token(),
+        token
+    );
+    inner.finish(3).exits(3);
+    assert_eq!(outer.ask(VAULT).token(), token);
+    assert_eq!(entra.count_for(VAULT), 1);
+}
+
+#[test]
+fn an_inner_exec_that_asks_for_another_identity_does_not_silently_get_the_outers() {
+    let (sandbox, _entra) = runner();
+    let outer = sandbox.exec([]);
+    let other = Identity::other_app();
+    let mut command = sandbox.command(["exec", "--expect-principal", &other.object_id]);
+    command
+        .args(["--", azbroker(), "--version"])
+        .env_clear()
+        .envs(&outer.cmd.env);
+    assert_eq!(Process::spawn(&mut command).wait().exits(125).stdout, "");
+}
+
+/// One test, because there is one such port.
+#[test]
+fn the_default_port_is_taken_when_free_and_never_borrowed() {
+    let address = "127.0.0.1:16925";
+    if TcpListener::bind(address).is_err() {
+        return eprintln!("not run: something else on this machine holds {address}");
+    }
+    let (mut sandbox, _az) = laptop();
+    sandbox.unset("AZBROKER_LISTEN");
+    let standard = format!("http://{address}{TOKEN_PATH}");
+    for _ in 0..5 {
+        let exec = sandbox.exec(["--lazy"]);
+        assert_eq!(exec.cmd.var("ARM_MSI_ENDPOINT").unwrap(), standard);
+        exec.finish(0).success();
+    }
+
+    let holder = sandbox.exec([]);
+    let (mut other, _entra) = runner();
+    other
+        .unset("AZBROKER_LISTEN")
+        .write("Pulumi.yaml", "name: project");
+    let second = other.exec([]);
+    assert_ne!(second.url, holder.url);
+    second.ask(VAULT).claims().assert_is(&Identity::app());
+    second.finish(0).success().says(&["16925", "azuread"]);
+    other.run(["serve"]).exits(1).says(&["16925"]);
+}
