@@ -1,0 +1,121 @@
+//! Stack config and `.tf` files.
+
+use crate::support::*;
+
+fn in_provider(argument: &str) -> Vec<String> {
+    let text = format!("provider \"azuread\" {{\n  {argument}\n}}\n");
+    Folder::with("a.tf", text).findings("a.tf")
+}
+
+fn in_yaml(text: &str) -> Vec<String> {
+    Folder::with("Pulumi.dev.yaml", text).findings("Pulumi.dev.yaml")
+}
+
+#[test]
+fn tf_findings_come_from_azures_blocks_alone() {
+    let run = Folder::with("main.tf", MAIN_TF).run(&["check", "--json", "main.tf"]);
+    assert_eq!(
+        run.fields(&["line", "provider", "key", "rank", "scrub"]),
+        [
+            "4 backend azurerm access_key clear-credential never",
+            "14 provider azurerm.hub msi_endpoint pinned-endpoint never",
+            "13 provider azurerm.hub client_secret pinned-identity never",
+            "18 provider azapi use_msi pinned-identity never",
+        ]
+    );
+}
+
+#[test]
+fn a_literal_is_clear_text_however_it_is_written() {
+    for literal in [
+        r#""CANARY""#,
+        r#"("CANARY")"#,
+        r#""${"CANARY"}""#,
+        r#""$${CANARY}""#,
+        r#"sensitive("CANARY")"#,
+        "<<-EOT\n    CANARY\n  EOT",
+    ] {
+        let found = in_provider(&format!("client_secret = {literal}"));
+        assert_eq!(found, ["client_secret clear-credential"], "{literal}");
+    }
+    for computed in ["var.CANARY", r#""${var.s}""#, r#"file("CANARY")"#] {
+        let found = in_provider(&format!("client_secret = {computed}"));
+        assert_eq!(found, ["client_secret pinned-identity"], "{computed}");
+    }
+}
+
+#[test]
+fn unset_and_standard_arguments_are_no_findings() {
+    for argument in [
+        "client_secret = null",
+        "auxiliary_tenant_ids = []",
+        "/* use_msi = true */",
+        "access_key = \"only a backend has one\"",
+        &format!("msi_endpoint = \"{STANDARD_URL}\""),
+    ] {
+        assert!(in_provider(argument).is_empty(), "{argument}");
+    }
+    let found = in_provider("auxiliary_tenant_ids = [\"CANARY\"]");
+    assert_eq!(found, ["auxiliary_tenant_ids notice"]);
+}
+
+#[test]
+fn an_object_may_repeat_a_key_as_terraform_allows() {
+    let text = "locals {\n  tags = { a = 1, a = 2, \"b\" = 3, \"b\" = 4, a = 5 }\n}\n\
+                provider azapi {\n  use_cli = true\n}";
+    let run = Folder::with("a.tofu", text).run(&["check", "--json", "a.tofu"]);
+    assert_eq!(run.ends(1, &[]).fields(&["line", "key"]), ["5 use_cli"]);
+}
+
+#[test]
+fn stack_config_findings_come_from_provider_namespaces_alone() {
+    let run = Folder::with("Pulumi.prod.yaml", STACK_CONFIG).run(&["check", "--json", "."]);
+    assert_eq!(
+        run.fields(&["line", "provider", "key", "rank"]),
+        [
+            "8 config azuread oidcToken clear-credential",
+            "9 config kafka saslPassword clear-credential",
+            "4 config azure-native clientSecret encrypted-credential",
+            "7 config azure-native useMsi pinned-identity",
+        ]
+    );
+}
+
+#[test]
+fn yaml_is_read_as_yaml() {
+    for text in [
+        "config: {\"azure:clientSecret\": CANARY}",
+        "---\nconfig:\n  azure:config:clientSecret: >\n    CANARY\n...\n",
+        "x: &s CANARY\nconfig:\n  azure:clientSecret: *s\n",
+        "x: &base\n  azure:clientSecret: CANARY\nconfig:\n  <<: *base\n",
+        "config: {}\n---\nconfig:\n  azure:clientSecret: CANARY\n",
+        "name: p\nruntime: go\nconfig:\n  azure:clientSecret:\n    value: CANARY\n",
+    ] {
+        assert_eq!(in_yaml(text), ["clientSecret clear-credential"], "{text}");
+    }
+    for text in [
+        "{}",
+        "config:\n",
+        "config:\n  azure:clientSecret: ~\n  # azure:useMsi: true\n",
+        "config:\n  app:notes: |\n    azure:clientSecret: x\n",
+        "x: &base {azure:useMsi: true}\nconfig: {<<: *base, azure:useMsi: null}",
+    ] {
+        assert!(in_yaml(text).is_empty(), "{text}");
+    }
+}
+
+#[test]
+fn scrub_only_reports_source_files() {
+    for (name, text, key) in [
+        ("main.tf", MAIN_TF, "access_key"),
+        ("Pulumi.prod.yaml", STACK_CONFIG, "oidcToken"),
+    ] {
+        let folder = Folder::with(name, text);
+        for args in [&["scrub", name][..], &["scrub", "--write", name]] {
+            let run = folder.run(args);
+            assert_eq!(run.ends(1, &[key, "only reported"]).text(), "");
+        }
+        assert_eq!(folder.get(name), text.as_bytes());
+        assert_eq!(folder.list("", ""), [name]);
+    }
+}
