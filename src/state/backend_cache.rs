@@ -5,18 +5,21 @@ use serde_json::value::RawValue;
 
 use super::error::Unreadable;
 use super::finding::{Findings, Home, Removal, Repair};
-use super::json::Source;
+use super::json::{self, Source};
 use super::rules::{self, Provider};
 
 #[derive(Deserialize)]
 pub struct Backend<'a> {
-    r#type: String,
     #[serde(borrow)]
+    r#type: &'a RawValue,
     config: Option<&'a RawValue>,
 }
 
 pub fn read(backend: &Backend, source: &Source, findings: &mut Findings) -> Result<(), Unreadable> {
-    if backend.r#type != "azurerm" {
+    // A type that Terraform could not have written may be azurerm mistyped, so it is not clean.
+    let is_name = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_';
+    let kind = json::string(backend.r#type).filter(|kind| kind.chars().all(is_name));
+    if kind.ok_or_else(|| source.malformed(backend.r#type))? != "azurerm" {
         return Ok(());
     }
     let config = source.object(backend.config)?;

@@ -31,8 +31,10 @@ struct Root<'a, D, C, B> {
 }
 
 pub fn read(name: &Path, text: &str) -> Result<Findings, Unreadable> {
-    if !text.trim_start().starts_with('{') {
-        return Err(Unreadable::Unknown);
+    match text.trim_start().as_bytes() {
+        [b'{', ..] => {}
+        [b'[', ..] => return Err(Unreadable::Unknown),
+        _ => return Err(Unreadable::NotJson),
     }
     json::check_depth(text)?;
     let root: Root<Deployment, Checkpoint, Backend> =
@@ -51,8 +53,6 @@ pub fn read(name: &Path, text: &str) -> Result<Findings, Unreadable> {
 
 impl<D, C, B> Root<'_, D, C, B> {
     fn format(&self) -> Result<Format, Unreadable> {
-        let version = self.version.and_then(|raw| raw.get().parse().ok());
-        let version: u32 = version.ok_or(Unreadable::Unknown)?;
         let by_terraform = self.terraform_version.is_some() || self.lineage.is_some();
         let (format, newest) = match (&self.deployment, &self.checkpoint, &self.backend) {
             (Some(_), None, None) => (Format::PulumiExport, NEWEST_PULUMI_VERSION),
@@ -65,6 +65,8 @@ impl<D, C, B> Root<'_, D, C, B> {
             (None, None, _) => (Format::TerraformBackendCache, NEWEST_CACHE_VERSION),
             _ => return Err(Unreadable::Unknown),
         };
+        let version = self.version.and_then(|raw| raw.get().parse().ok());
+        let version: u32 = version.ok_or(Unreadable::NoVersion)?;
         match version {
             ..OLDEST_VERSION => Err(Unreadable::OlderVersion(version)),
             _ if version > newest => Err(Unreadable::NewerVersion(version)),

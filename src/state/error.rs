@@ -24,6 +24,12 @@ pub enum Unreadable {
     Damaged(&'static str),
     #[error("it is not a Pulumi state, a Pulumi stack config or a Terraform backend cache")]
     Unknown,
+    #[error(
+        "it does not start with `{{`, so it is not a Pulumi state or a Terraform backend cache"
+    )]
+    NotJson,
+    #[error("its format version is missing, or is not a whole number")]
+    NoVersion,
     #[error("it has a missing, repeated or mistyped field at or before line {line}")]
     Malformed { line: usize },
     #[error("it is Terraform's resource state, which stores no provider or backend settings")]
@@ -60,7 +66,10 @@ impl Unreadable {
             Self::Empty => "if a command was to write it, check that the command succeeded",
             Self::NotText => "save it as UTF-8",
             Self::Truncated { .. } | Self::Damaged(_) => "export it again, or restore a backup",
-            Self::Syntax { .. } | Self::Malformed { .. } => {
+            Self::NotJson => {
+                "remove any text before the JSON; a source file must be named *.tf or *.yaml"
+            }
+            Self::Syntax { .. } | Self::Malformed { .. } | Self::NoVersion => {
                 "correct that place, or export the state again"
             }
             Self::Unknown | Self::NothingFound => {

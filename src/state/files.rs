@@ -46,7 +46,7 @@ impl Input {
     /// An empty `outputs.tf` is common and valid.
     pub fn excuses(&self, error: &Unreadable) -> bool {
         match (self, error) {
-            (Self::Found { certain, .. }, Unreadable::Unknown) => !certain,
+            (Self::Found { certain, .. }, Unreadable::Unknown | Unreadable::NoVersion) => !certain,
             (Self::Found { path, .. }, Unreadable::Empty) => Syntax::of(path) != Syntax::State,
             _ => false,
         }

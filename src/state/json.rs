@@ -52,10 +52,7 @@ impl<'a> Source<'a> {
             return Ok(Object::default());
         };
         let start = self.span(raw).start;
-        let Members(members) =
-            serde_json::from_str(raw.get()).map_err(|_| Unreadable::Malformed {
-                line: self.line(start),
-            })?;
+        let Members(members) = serde_json::from_str(raw.get()).map_err(|_| self.malformed(raw))?;
         let (settings, places) = members
             .into_iter()
             .map(|(key, value)| {
@@ -74,6 +71,11 @@ impl<'a> Source<'a> {
             places,
             start,
         })
+    }
+
+    pub fn malformed(&self, raw: &RawValue) -> Unreadable {
+        let line = self.line(self.span(raw).start);
+        Unreadable::Malformed { line }
     }
 
     fn span(&self, raw: &RawValue) -> Range<usize> {

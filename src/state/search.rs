@@ -27,7 +27,8 @@ pub enum Syntax {
 
 impl Syntax {
     pub fn of(path: &Path) -> Self {
-        match path.extension().and_then(|ending| ending.to_str()) {
+        let ending = path.extension().unwrap_or_default().to_ascii_lowercase();
+        match ending.to_str() {
             Some("tf" | "tofu") => Self::Hcl,
             Some("yaml" | "yml") => Self::Yaml,
             _ => Self::State,
@@ -91,6 +92,9 @@ fn is_skipped(folder: &Path) -> bool {
 
 fn recognise(path: &Path, real: &Path) -> Option<Input> {
     let name = path.file_name()?.to_string_lossy();
+    // With the capital only: `pulumi.yml` is a common name for a CI workflow.
+    let is_pulumis = name.starts_with("Pulumi.");
+    let name = name.to_ascii_lowercase();
     let is_json = [".json", ".json.gz", ".json.zst"]
         .iter()
         .any(|ending| name.ends_with(ending));
@@ -98,7 +102,7 @@ fn recognise(path: &Path, real: &Path) -> Option<Input> {
     let certain = match Syntax::of(path) {
         // Terraform passes over hidden files, such as an editor's locks.
         Syntax::Hcl => !name.starts_with('.'),
-        Syntax::Yaml => name.starts_with("Pulumi.") && !name.ends_with(".deploy.yaml"),
+        Syntax::Yaml => is_pulumis && !name.ends_with(".deploy.yaml"),
         Syntax::State => real.ends_with(".terraform/terraform.tfstate") || (is_json && in_backend),
     };
     (certain || (is_json && may_be_pulumi_state(path))).then(|| Input::Found {

@@ -81,8 +81,6 @@ fn unknown_files() {
         "{}",
         r#"["CANARY"]"#,
         r#"{"version":3}"#,
-        r#"{"deployment":{}}"#,
-        r#"{"version":"CANARY","deployment":{}}"#,
         r#"{"version":3,"deployment":{},"checkpoint":{}}"#,
     ] {
         assert_refused("s.json", text, "not a Pulumi state");
@@ -90,6 +88,12 @@ fn unknown_files() {
     for text in ["CANARY", "- CANARY", "services: CANARY"] {
         assert_refused("Pulumi.a.yaml", text, "not a Pulumi state");
     }
+    assert_refused(
+        "s.json",
+        format!("warning: CANARY\n{EXPORT}"),
+        "text before",
+    );
+    assert_refused("s.json", CACHE.replace("azurerm", "AzureRM "), "line 5");
     assert_refused("s.json", b"{\"CANARY\xE9\"}", "not UTF-8");
     let resources = r#"{"version":4,"terraform_version":"1.12.0","resources":[]}"#;
     assert_refused(
@@ -112,6 +116,8 @@ fn other_format_versions() {
             "version 4 is newer",
         ),
         (r#"{"version":2,"deployment":{}}"#, "version 2 is older"),
+        (r#"{"deployment":{}}"#, "version is missing"),
+        (r#"{"version":"CANARY","deployment":{}}"#, "whole number"),
     ] {
         assert_refused("s.json", text, cause);
     }
@@ -203,7 +209,9 @@ fn hcl_nesting_of_every_kind() {
 #[test]
 fn hcl_that_sends_the_parser_back_and_forth_is_given_up_on() {
     let folder = Folder::with("a.tf", format!("a = {}\"", "1+1+\"${".repeat(50)));
-    folder.run(&["check", "a.tf"]).ends(2, &["a.tf"]);
+    folder
+        .run(&["check", "a.tf"])
+        .ends(2, &["a.tf", "limit of 10 s"]);
 }
 
 #[test]

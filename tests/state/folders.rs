@@ -34,6 +34,7 @@ fn a_search_takes_every_kind_of_file_and_no_other() {
         ("app/Pulumi.new.yaml", "# nothing yet\n"),
         ("app/Pulumi.prod.deploy.yaml", "settings: {}"),
         ("app/compose.yaml", "{{ template }}"),
+        (".github/workflows/pulumi.yml", "on: push"),
         ("app/node_modules/x/export.json", EXPORT),
         ("app/package.json", r#"{"version":"1.0.0","deployment":{}}"#),
         ("app/site.json", r#"{"deployment":{"manifest":{}}}"#),

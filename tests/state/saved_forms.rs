@@ -78,3 +78,14 @@ fn compressed_files_of_several_frames_are_read_whole() {
         assert_eq!(Folder::with("s", parts.concat()).findings("s").len(), 7);
     }
 }
+
+#[test]
+fn an_ending_may_be_in_capitals() {
+    for (name, text) in [
+        ("E.JSON", EXPORT),
+        ("Pulumi.a.YAML", STACK_CONFIG),
+        ("MAIN.TF", MAIN_TF),
+    ] {
+        assert!(!Folder::with(name, text).findings(".").is_empty());
+    }
+}
