@@ -68,6 +68,22 @@ fn an_object_may_repeat_a_key_as_terraform_allows() {
 }
 
 #[test]
+fn an_expression_may_break_lines_wherever_terraform_allows() {
+    for expression in [
+        "{\n for k in x :\n k =>\n a && # why (é\n b\n}",
+        "{ # first\n for k in x : k => a // or \"\n ? { b = 1\n c = 2 }\n : \"#\\\"(\"\n}",
+        "[for k in x\n ? a : b : \"$${${{ for v in k : v =>\n !\n v }}\"]",
+        "f(<<-EOT\n  # \" (\n  ${a\n}\n  EOT\n, /* ) */ !\n b)",
+        "[{\n format = 1\n b = 2\n}]",
+    ] {
+        let text = format!("provider azapi {{\n for = {expression}\n use_cli = true\n}}\n");
+        let run = Folder::with("a.tf", &text).run(&["check", "--json", "a.tf"]);
+        let expected = format!("{} use_cli", text.lines().count() - 1);
+        assert_eq!(run.ends(1, &[]).fields(&["line", "key"]), [expected]);
+    }
+}
+
+#[test]
 fn stack_config_findings_come_from_provider_namespaces_alone() {
     let run = Folder::with("Pulumi.prod.yaml", STACK_CONFIG).run(&["check", "--json", "."]);
     assert_eq!(

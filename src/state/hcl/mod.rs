@@ -1,24 +1,24 @@
 //! Azure's provider and backend blocks in `.tf` files.
 
+mod parse;
+
 use std::path::Path;
 use std::sync::mpsc;
 use std::thread;
 
 use hcl_edit::Span;
 use hcl_edit::expr::Expression;
-use hcl_edit::structure::{Block, Body};
+use hcl_edit::structure::Block;
 use hcl_edit::template::Element;
 
 use super::error::Unreadable;
 use super::finding::{Findings, Format, Home};
-use super::limits::{HCL_TIME, MIB, SOURCE_DEPTH};
+use super::limits::{HCL_TIME, MIB};
 use super::rules::{self, Provider, Setting, Value};
 
 const PROVIDERS: &[&str] = &["azurerm", "azuread", "azapi"];
 /// The parser stops at 64 levels, but a main thread's stack may not hold that many of its frames.
 const PARSER_STACK: usize = 64 * MIB as usize;
-const LONGEST_OPERATOR_CHAIN: usize = 128;
-const MOST_REPEATED_KEYS: usize = 100;
 
 pub fn read(name: &Path, text: &str) -> Result<Findings, Unreadable> {
     // The parser does not take CRLF everywhere that Terraform does.
@@ -32,7 +32,7 @@ pub fn read(name: &Path, text: &str) -> Result<Findings, Unreadable> {
 }
 
 fn read_blocks(mut text: String, mut findings: Findings) -> Result<Findings, Unreadable> {
-    let body = parse(&mut text)?;
+    let body = parse::parse(&mut text)?;
     let line_ends: Vec<_> = memchr::memchr_iter(b'\n', text.as_bytes()).collect();
     let mut judge = |name: &str, provider, block: &Block| {
         let settings: Vec<_> = (block.body.attributes())
@@ -68,46 +68,6 @@ fn read_blocks(mut text: String, mut findings: Findings) -> Result<Findings, Unr
         }
     }
     Ok(findings)
-}
-
-/// The parser's error quotes the line, so only its kind and place are used.
-fn parse(text: &mut String) -> Result<Body, Unreadable> {
-    let mut renamed = 0;
-    loop {
-        let error = match hcl_edit::parser::parse_body(text) {
-            Ok(body) => return Ok(body),
-            Err(error) => error,
-        };
-        let (message, place) = (error.message(), error.location());
-        // Terraform lets an object repeat a key and this parser does not. No rule reads an
-        // object, so the repeat can go by another name.
-        let key_start = text.get(place.offset()..).and_then(|rest| {
-            let is_name = |c: char| c.is_alphabetic() || c == '_';
-            let quoted = rest.starts_with('"');
-            (quoted || rest.starts_with(is_name)).then(|| place.offset() + usize::from(quoted))
-        });
-        match key_start {
-            Some(at)
-                if message.contains("redefined object key") && renamed < MOST_REPEATED_KEYS =>
-            {
-                renamed += 1;
-                text.insert_str(at, &format!("_{renamed}"));
-            }
-            _ if message.contains("nesting depth") => {
-                return Err(Unreadable::TooDeep(SOURCE_DEPTH));
-            }
-            _ if message.contains("chained binary operators") => {
-                return Err(Unreadable::TooDeep(LONGEST_OPERATOR_CHAIN));
-            }
-            _ => {
-                return Err(Unreadable::Syntax {
-                    language: "HCL",
-                    line: place.line(),
-                    column: place.column(),
-                });
-            }
-        }
-    }
 }
 
 fn label(block: &Block) -> Option<&str> {
