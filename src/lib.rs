@@ -1,6 +1,7 @@
 //! One Azure token endpoint on loopback. The interface is the `azbroker` binary; see the README.
 
 mod cli;
+mod config;
 mod os;
 mod source;
 mod state;

@@ -4,6 +4,8 @@ pub mod files;
 pub mod process;
 pub mod signals;
 pub mod socket_owner;
+pub mod spool;
+pub mod stamp;
 pub mod supervised;
 pub mod systemd;
 pub mod text;

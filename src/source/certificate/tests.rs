@@ -64,7 +64,7 @@ fn assert_signs(bytes: impl Into<Vec<u8>>, password: Option<&str>) {
 
 #[track_caller]
 fn assert_refused<T: fmt::Debug>(outcome: Result<T, Failure>, problem: Problem) {
-    assert_eq!(outcome.unwrap_err().cause, problem.to_string());
+    assert_eq!(outcome.unwrap_err().cause(), problem.to_string());
 }
 
 #[test]
@@ -180,7 +180,7 @@ fn validity_is_checked_on_reading_and_at_each_use() {
     let just_early = read_at(START_OF_2020 - 60).unwrap();
     let later = just_early.assertion("app", TOKEN_URL, false, at(NOW));
     assert_eq!(
-        later.unwrap_err().cause,
+        later.unwrap_err().cause(),
         "the certificate expired at 2021-01-01T00:00:00Z"
     );
 }

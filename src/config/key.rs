@@ -1,0 +1,41 @@
+//! The file behind `key_file`.
+
+use std::path::Path;
+
+use crate::os::{files, text};
+use crate::token::{Code, Failure, Secret};
+
+const SHORTEST: usize = 32;
+const LONGEST: usize = 1024;
+
+pub fn read_key(path: &Path) -> Result<Secret, Failure> {
+    const MAKE_ONE: &str = "make one with `openssl rand -hex 32`";
+    let unusable = |why: &str, fix: &str| {
+        Failure::new(
+            Code::NotAdmitted,
+            format!("the key file {} {why}", path.display()),
+            fix,
+        )
+    };
+    let content = text::read(path, 4 * LONGEST as u64)
+        .map_err(|error| unusable(&format!("cannot be read: {error}"), "check key_file"))?;
+    if files::others_can_write(path).unwrap_or(true) {
+        return Err(unusable(
+            "can be written by others",
+            "run `chmod go-w` on it",
+        ));
+    }
+    match content.trim() {
+        key if key.len() < SHORTEST => Err(unusable(
+            &format!("holds too short a key: under {SHORTEST} characters"),
+            MAKE_ONE,
+        )),
+        key if key.len() > LONGEST || !key.bytes().all(|byte| byte.is_ascii_graphic()) => {
+            Err(unusable(
+                &format!("must hold one word of up to {LONGEST} ASCII characters"),
+                MAKE_ONE,
+            ))
+        }
+        key => Ok(Secret::new(key)),
+    }
+}

@@ -1,0 +1,129 @@
+//! One parser for each kind of value. Errors never repeat the value, which may be a misplaced secret.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use url::Url;
+
+use super::layers::nearest;
+use crate::token::{Id, Resource, SourceName};
+
+const LONGEST_WAIT: Duration = Duration::from_secs(3600);
+
+pub fn address(text: &str) -> Result<SocketAddr, String> {
+    text.replacen("localhost:", "127.0.0.1:", 1)
+        .parse()
+        .map_err(|_| {
+            "not an address: write an IP address and a port, such as 127.0.0.1:16925".into()
+        })
+}
+
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let signed = if text == "0" {
+        Some(jiff::SignedDuration::ZERO)
+    } else {
+        text.parse().ok()
+    };
+    signed
+        .and_then(|signed| Duration::try_from(signed).ok())
+        .filter(|duration| *duration <= LONGEST_WAIT)
+        .ok_or_else(|| {
+            "not a duration of up to an hour: write a number and a unit, such as 15s or 500ms"
+                .into()
+        })
+}
+
+pub fn timeout(text: &str) -> Result<Duration, String> {
+    Some(duration(text)?)
+        .filter(|duration| !duration.is_zero())
+        .ok_or_else(|| {
+            "nothing can finish in no time: write a duration such as 15s or 500ms".into()
+        })
+}
+
+pub fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
+    if let Some((_, value)) = choices
+        .iter()
+        .find(|(name, _)| name.eq_ignore_ascii_case(text))
+    {
+        return Ok(*value);
+    }
+    let names: Vec<&str> = choices.iter().map(|(name, _)| *name).collect();
+    let guess = nearest(text, names.iter().copied()).map(|name| format!(" (did you mean {name}?)"));
+    Err(format!(
+        "unknown value{}: use one of {}",
+        guess.unwrap_or_default(),
+        names.join(", ")
+    ))
+}
+
+/// `None` is `auto`.
+pub fn sources(items: &[String]) -> Result<Option<Vec<SourceName>>, String> {
+    let mut choices = vec![("auto", None)];
+    choices.extend(SourceName::ALL.map(|source| (source.as_str(), Some(source))));
+    let named = items
+        .iter()
+        .map(|item| choice(item, &choices))
+        .collect::<Result<Vec<_>, _>>()?;
+    match named[..] {
+        [None] => Ok(None),
+        _ if named.contains(&None) => {
+            Err("auto cannot be part of a list: use it alone, or name each source".into())
+        }
+        _ => Ok(named.into_iter().collect()),
+    }
+}
+
+pub fn id(text: &str) -> Result<Id, String> {
+    Id::parse(text).ok_or_else(|| format!("not an id: write {}", Id::FORM))
+}
+
+pub fn resource(text: &str) -> Result<Resource, String> {
+    Resource::parse(text).map_err(|_| {
+        "not a resource: write a URL or an application id, such as https://vault.azure.net".into()
+    })
+}
+
+pub fn https_resource(text: &str) -> Result<Resource, String> {
+    https_origin(text)?;
+    resource(&with_scheme(text))
+}
+
+pub fn host(text: &str) -> Result<String, String> {
+    url::Host::parse(text)
+        .ok()
+        .filter(|_| !text.contains('*'))
+        .map(|host| host.to_string())
+        .ok_or_else(|| {
+            "not a host: write an exact name or address, with no scheme, port or wildcard".into()
+        })
+}
+
+pub fn origin(text: &str) -> Result<Url, String> {
+    let bare = |url: &Url| {
+        matches!(url.scheme(), "http" | "https")
+            && url.as_str() == format!("{}/", url.origin().ascii_serialization())
+    };
+    Url::parse(text).ok().filter(bare).ok_or_else(|| {
+        "not a bare URL: write a scheme, a host and perhaps a port, with no path".into()
+    })
+}
+
+pub fn https_origin(text: &str) -> Result<Url, String> {
+    Some(origin(&with_scheme(text))?)
+        .filter(|url| url.scheme() == "https")
+        .ok_or_else(|| "credentials are sent there, so it must start with https://".into())
+}
+
+/// `AZURE_AUTHORITY_HOST` is often a bare host name.
+fn with_scheme(text: &str) -> String {
+    if text.contains("://") {
+        text.to_owned()
+    } else {
+        format!("https://{text}")
+    }
+}
+
+pub fn known_url(text: &str) -> Url {
+    Url::parse(text).expect("a constant URL")
+}
