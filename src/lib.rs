@@ -1,5 +1,6 @@
 //! One Azure token endpoint on loopback. The interface is the `azbroker` binary; see the README.
 
+mod broker;
 mod cli;
 mod config;
 mod os;

@@ -1,0 +1,124 @@
+//! A cached token, and how much of its life is left.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, SystemTime};
+
+use tokio::time::Instant;
+
+use super::renewal;
+use crate::token::{Failure, Principal, Secret, Token};
+
+/// Some clients read `expires_in` 0 as "for ever".
+const SHORTEST_LIFE: Duration = Duration::from_secs(1);
+
+/// The wall clock runs on while a laptop sleeps. The steady one never jumps back.
+#[derive(Clone, Copy)]
+pub struct Moment {
+    pub wall: SystemTime,
+    pub steady: Instant,
+}
+
+pub struct Entry {
+    token: Token,
+    principal: Principal,
+    steady_end: Instant,
+    renew_below_ms: AtomicU64,
+    in_use: AtomicBool,
+}
+
+/// A token that was valid when it was handed out.
+#[derive(Clone)]
+pub struct Grant {
+    entry: Arc<Entry>,
+    pub remaining: Duration,
+    pub expires_on: SystemTime,
+}
+
+impl Entry {
+    pub fn new(token: Token, principal: Principal, now: Moment) -> Result<Self, Failure> {
+        let life = token
+            .expires_on
+            .duration_since(now.wall)
+            .ok()
+            .filter(|life| *life >= SHORTEST_LIFE)
+            .ok_or_else(expired)?;
+        let entry = Self {
+            token,
+            principal,
+            steady_end: now.steady + life,
+            renew_below_ms: 0.into(),
+            in_use: false.into(),
+        };
+        entry.renew_below(renewal::when_new(life));
+        Ok(entry)
+    }
+
+    /// `None` once it has expired by either clock.
+    pub fn remaining(&self, now: Moment) -> Option<Duration> {
+        let by_wall = self.token.expires_on.duration_since(now.wall).ok()?;
+        Some(by_wall.min(self.steady_end.duration_since(now.steady)))
+            .filter(|left| *left >= SHORTEST_LIFE)
+    }
+
+    pub fn grant(self: Arc<Self>, now: Moment) -> Option<Grant> {
+        let remaining = self.remaining(now)?;
+        self.in_use.store(true, Relaxed);
+        // The source's own figure stands, unless the wall clock has been set back since.
+        let by_steady = now.wall + remaining;
+        let set_back = by_steady + SHORTEST_LIFE < self.token.expires_on;
+        let expires_on = if set_back {
+            by_steady
+        } else {
+            self.token.expires_on
+        };
+        Some(Grant {
+            entry: self,
+            remaining,
+            expires_on,
+        })
+    }
+
+    pub fn is_due(&self, remaining: Duration) -> bool {
+        self.in_use.load(Relaxed)
+            && remaining < Duration::from_millis(self.renew_below_ms.load(Relaxed))
+    }
+
+    pub fn renew_below(&self, remaining: Duration) {
+        self.renew_below_ms
+            .store(remaining.as_millis() as u64, Relaxed);
+    }
+
+    pub fn is_same_token(&self, other: &Self) -> bool {
+        self.token
+            .secret()
+            .matches(other.token.secret().expose().as_bytes())
+    }
+}
+
+impl Grant {
+    pub fn secret(&self) -> &Secret {
+        self.entry.token.secret()
+    }
+
+    pub fn token(&self) -> Token {
+        let mut token = self.entry.token.clone();
+        token.expires_on = self.expires_on;
+        token
+    }
+
+    pub fn principal(&self) -> &Principal {
+        &self.entry.principal
+    }
+
+    pub(super) fn entry(&self) -> &Entry {
+        &self.entry
+    }
+}
+
+pub fn expired() -> Failure {
+    Failure::source(
+        "the source gave a token that has expired by this machine's clock",
+        "check the clock, then try again",
+    )
+}

@@ -1,0 +1,39 @@
+//! Keeps calls to a source within its limits.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
+use tokio::time::{Instant, sleep_until};
+
+use crate::source::Limits;
+
+pub struct Gate {
+    turns: Semaphore,
+    per_second: Option<usize>,
+    recent_starts: Mutex<VecDeque<Instant>>,
+}
+
+impl Gate {
+    pub fn new(limits: Limits) -> Self {
+        Self {
+            turns: Semaphore::new(limits.at_once),
+            per_second: limits.per_second,
+            recent_starts: Mutex::default(),
+        }
+    }
+
+    /// The call may go on for as long as the result is held.
+    pub async fn enter(&self) -> Option<SemaphorePermit<'_>> {
+        let turn = self.turns.acquire().await.ok();
+        if let Some(limit) = self.per_second {
+            let mut starts = self.recent_starts.lock().await;
+            if starts.len() >= limit {
+                sleep_until(starts[0] + Duration::from_secs(1)).await;
+                starts.pop_front();
+            }
+            starts.push_back(Instant::now());
+        }
+        turn
+    }
+}

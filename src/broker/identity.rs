@@ -1,0 +1,311 @@
+//! The identity rules: which token a request means, which tokens a source may give, and who may
+//! have one that is not the identity they named.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::entry::Grant;
+use super::session::{CACHE_LIMIT, Session};
+use crate::config::Settings;
+use crate::token::{
+    Account, Ask, Claims, Code, Failure, Id, Kind, Principal, Selector, SourceName, Token,
+};
+
+pub struct Rules {
+    settings: Arc<Settings>,
+    /// The foreign ids that the user has been told about.
+    noticed: Mutex<HashSet<Selector>>,
+}
+
+impl Rules {
+    pub fn new(settings: Arc<Settings>) -> Self {
+        Self {
+            settings,
+            noticed: Mutex::default(),
+        }
+    }
+
+    /// What to ask the source for. Naming our own tenant or identity is the same as naming none.
+    pub fn cache_key<'a>(&self, session: &Session, ask: &'a Ask) -> Result<Cow<'a, Ask>, Failure> {
+        if ask.tenant.is_none() && ask.selector.is_none() {
+            return Ok(Cow::Borrowed(ask));
+        }
+        let (account, ours) = (session.source.account(), session.principal());
+        let tenant = ask
+            .tenant
+            .as_ref()
+            .filter(|tenant| !self.is_home(ours, tenant));
+        if tenant.is_some() {
+            self.settings.allowed.tenant(tenant)?;
+        }
+        let foreign = ask
+            .selector
+            .as_ref()
+            .filter(|selector| !self.means(selector, ours));
+        if let (Kind::ServicePrincipal, Some(selector @ Selector::Client(_))) =
+            (account.kind, foreign)
+        {
+            return Err(not_this_application(selector, ours));
+        }
+        Ok(Cow::Owned(Ask {
+            resource: ask.resource.clone(),
+            tenant: tenant.filter(|_| spans_tenants(account)).cloned(),
+            selector: foreign
+                .filter(|_| account.kind == Kind::ManagedIdentity)
+                .cloned(),
+        }))
+    }
+
+    /// The checks that need to know whose token it is.
+    pub fn release(&self, session: &Session, ask: &Ask, grant: Grant) -> Result<Grant, Failure> {
+        let (account, holder) = (session.source.account(), grant.principal());
+        if let Some(tenant) = ask
+            .tenant
+            .as_ref()
+            .filter(|tenant| !spans_tenants(account) && !self.is_home(holder, tenant))
+        {
+            return Err(Failure::new(
+                Code::WrongIdentity,
+                format!(
+                    "the tenant {tenant} was asked for, but a managed identity has only its own, and this is {holder}"
+                ),
+                "use a multi-tenant application or az for other tenants",
+            ));
+        }
+        match (
+            account.kind,
+            ask.selector
+                .as_ref()
+                .filter(|selector| !self.means(selector, holder)),
+        ) {
+            (Kind::ServicePrincipal, Some(selector)) => {
+                return Err(not_this_application(selector, holder));
+            }
+            (Kind::Person, Some(selector)) => self.notice(selector, holder),
+            _ => {}
+        }
+        Ok(grant)
+    }
+
+    /// Whose token this is, if it is one that we may serve for `key`.
+    pub fn accept(
+        &self,
+        session: &Session,
+        key: &Ask,
+        token: &Token,
+    ) -> Result<Principal, Failure> {
+        let account = session.source.account();
+        let claims = Claims::read(token.secret());
+        let reported = reported_principal(account, key);
+        self.check_tenant(key, &claims.principal, &reported)?;
+        check_identity(account, key, &claims, &reported)?;
+        self.check_expected(account, &claims.principal)?;
+        let principal = Principal {
+            name: reported.name.clone(),
+            ..Principal::default()
+        }
+        .or(&claims.principal)
+        .or(&reported);
+        if key.tenant.is_none() {
+            self.settings.allowed.tenant(principal.tenant_id.as_ref())?;
+        }
+        if key.selector.is_none() {
+            pin(session, key, &principal)?;
+        }
+        Ok(principal)
+    }
+
+    fn check_tenant(
+        &self,
+        key: &Ask,
+        claimed: &Principal,
+        reported: &Principal,
+    ) -> Result<(), Failure> {
+        let configured = self
+            .settings
+            .tenant_id
+            .as_ref()
+            .filter(|_| key.tenant.is_none());
+        let mut wanted = [configured, reported.tenant_id.as_ref()]
+            .into_iter()
+            .flatten();
+        match wanted
+            .find(|wanted| !wanted.is_domain() && differs(Some(wanted), claimed.tenant_id.as_ref()))
+        {
+            Some(wanted) => Err(Failure::new(
+                Code::WrongIdentity,
+                format!("the token is for {claimed}, but the tenant should be {wanted}"),
+                "correct tenant_id (ARM_TENANT_ID), or pick a source in that tenant with `source`",
+            )),
+            None => Ok(()),
+        }
+    }
+
+    fn check_expected(&self, account: &Account, claimed: &Principal) -> Result<(), Failure> {
+        let expected = &self.settings.expect_principal;
+        if expected.is_empty() || claimed.is_among(expected, account.kind) {
+            return Ok(());
+        }
+        let cause = match &claimed.object_id {
+            Some(id) => format!(
+                "the token is for {claimed} (object id {id}), which is not in expect_principal"
+            ),
+            None => "the token's claims do not say whose it is, and expect_principal is set".into(),
+        };
+        Err(Failure::new(
+            Code::WrongIdentity,
+            cause,
+            "sign in as the expected principal, or change expect_principal",
+        ))
+    }
+
+    fn is_home(&self, ours: &Principal, tenant: &Id) -> bool {
+        [&ours.tenant_id, &self.settings.tenant_id]
+            .into_iter()
+            .flatten()
+            .any(|home| home == tenant)
+    }
+
+    /// Whether `selector` names `principal`, or is to be answered as if it did.
+    fn means(&self, selector: &Selector, principal: &Principal) -> bool {
+        match selector {
+            Selector::Client(id) => {
+                principal.client_id.as_ref() == Some(id)
+                    || self.settings.client_id_aliases.contains(id)
+            }
+            Selector::Object(id) => principal.object_id.as_ref() == Some(id),
+            Selector::ArmPath(_) => false,
+        }
+    }
+
+    fn notice(&self, selector: &Selector, person: &Principal) {
+        let mut noticed = self.noticed.lock();
+        if noticed.contains(selector) {
+            return;
+        }
+        if noticed.len() as u64 >= CACHE_LIMIT {
+            noticed.clear();
+        }
+        noticed.insert(selector.clone());
+        tracing::warn!(
+            "a tool asked for the {selector}, which is not available here; it gets the token of {person}"
+        );
+    }
+}
+
+/// Cloud Shell's person is reached through a managed identity endpoint, which takes no tenant.
+fn spans_tenants(account: &Account) -> bool {
+    account.source != SourceName::ManagedIdentity
+}
+
+/// Who the source says that a token for `key` belongs to.
+fn reported_principal(account: &Account, key: &Ask) -> Principal {
+    let own = account.principal.clone();
+    let at_home = Principal {
+        tenant_id: own.tenant_id.clone(),
+        ..Principal::default()
+    };
+    match (&key.selector, &key.tenant) {
+        (Some(Selector::Client(id)), _) => Principal {
+            client_id: Some(id.clone()),
+            ..at_home
+        },
+        (Some(Selector::Object(id)), _) => Principal {
+            object_id: Some(id.clone()),
+            ..at_home
+        },
+        (Some(Selector::ArmPath(_)), _) => at_home,
+        (None, Some(tenant)) => Principal {
+            tenant_id: Some(tenant.clone()),
+            object_id: None,
+            ..own
+        },
+        (None, None) => own,
+    }
+}
+
+fn check_identity(
+    account: &Account,
+    key: &Ask,
+    claims: &Claims,
+    reported: &Principal,
+) -> Result<(), Failure> {
+    let claimed = &claims.principal;
+    let other_path = match (&key.selector, &claims.arm_path) {
+        (Some(Selector::ArmPath(asked)), Some(path)) => !asked.eq_ignore_ascii_case(path),
+        _ => false,
+    };
+    let other_application = account.kind != Kind::Person
+        && differs(reported.client_id.as_ref(), claimed.client_id.as_ref());
+    if !(other_path
+        || other_application
+        || differs(reported.object_id.as_ref(), claimed.object_id.as_ref()))
+    {
+        return Ok(());
+    }
+    let wanted = key.selector.as_ref().map_or_else(
+        || reported.to_string(),
+        |selector| format!("the {selector}"),
+    );
+    Err(Failure::new(
+        Code::WrongIdentity,
+        format!("a token for {wanted} was asked for, but the source gave one for {claimed}"),
+        "check client_id, and which identities this host has",
+    ))
+}
+
+/// The first token in each tenant fixes the principal there for the session.
+fn pin(session: &Session, key: &Ask, principal: &Principal) -> Result<(), Failure> {
+    let mut object_ids = session.known.object_ids.lock();
+    let home_tenant = session
+        .known
+        .at_home
+        .get()
+        .filter(|_| key.tenant.is_none())
+        .and_then(|home| home.tenant_id.as_ref());
+    let moved = home_tenant
+        .is_some_and(|home| !home.is_domain() && differs(Some(home), principal.tenant_id.as_ref()));
+    if moved || differs(object_ids.get(&key.tenant), principal.object_id.as_ref()) {
+        return Err(Failure::new(
+            Code::WrongIdentity,
+            format!(
+                "the principal has changed from {} to {principal}",
+                session.principal()
+            ),
+            "sign in as before, or start again as the new one (for a daemon, `azbroker flush`)",
+        ));
+    }
+    if let Some(id) = principal
+        .object_id
+        .clone()
+        .filter(|_| (object_ids.len() as u64) < CACHE_LIMIT)
+    {
+        object_ids.insert(key.tenant.clone(), id);
+    }
+    if key.tenant.is_none() {
+        session.known.at_home.get_or_init(|| principal.clone());
+    }
+    Ok(())
+}
+
+/// What is unknown differs from nothing.
+fn differs(one: Option<&Id>, other: Option<&Id>) -> bool {
+    one.zip(other).is_some_and(|(one, other)| one != other)
+}
+
+fn not_this_application(selector: &Selector, ours: &Principal) -> Failure {
+    let ours = Principal {
+        name: None,
+        ..ours.clone()
+    };
+    Failure::new(
+        Code::WrongIdentity,
+        format!(
+            "the {selector} was asked for, but the broker is the service principal with {ours}"
+        ),
+        "remove that id from the program, or add it to client_id_aliases to be answered as the broker's own",
+    )
+}

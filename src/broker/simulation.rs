@@ -1,0 +1,1 @@
+//! A seeded simulation of the broker on a paused clock.

@@ -1,0 +1,100 @@
+//! The subscriptions that the identity can reach, and their tenants.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::time::{Instant, timeout_at};
+
+use super::session::Session;
+use super::{Broker, timed_out};
+use crate::token::{Ask, Failure, Id, SourceName, Subscription};
+
+/// Leaves the stand-in `az` time for a token within its 9 s.
+const LISTING_LIMIT: Duration = Duration::from_secs(5);
+const KEEP_WHOLE_LIST: Duration = Duration::from_secs(300);
+const KEEP_PARTIAL_LIST: Duration = Duration::from_secs(30);
+
+impl Broker {
+    /// Only those in allowed tenants. A tenant that cannot be listed is left out, with a warning.
+    pub async fn subscriptions(
+        self: &Arc<Self>,
+        deadline: Instant,
+    ) -> Result<Vec<Subscription>, Failure> {
+        let listing = async {
+            let session = self.session().await?;
+            let mut found = match session.source.subscriptions() {
+                Some(known) => known,
+                None => self.listed_by_arm(&session).await,
+            };
+            found.retain(|subscription| {
+                self.settings
+                    .allowed
+                    .tenant(Some(&subscription.tenant_id))
+                    .is_ok()
+            });
+            Ok(found)
+        };
+        self.by(deadline, listing).await
+    }
+
+    async fn listed_by_arm(self: &Arc<Self>, session: &Session) -> Vec<Subscription> {
+        let mut kept = session.subscriptions.lock().await;
+        if let Some((list, _)) = kept.as_ref().filter(|(_, until)| Instant::now() < *until) {
+            return list.clone();
+        }
+        let account = session.account();
+        let is_other = |tenant: &&Id| {
+            account.source != SourceName::ManagedIdentity
+                && account.principal.tenant_id.as_ref() != Some(tenant)
+        };
+        let others = self
+            .settings
+            .allowed
+            .tenants
+            .iter()
+            .filter(is_other)
+            .cloned()
+            .map(Some);
+        let (mut list, mut keep) = (Vec::new(), KEEP_WHOLE_LIST);
+        for listed in join_all(
+            [None]
+                .into_iter()
+                .chain(others)
+                .map(|tenant| self.list_tenant(tenant)),
+        )
+        .await
+        {
+            match listed {
+                Ok(subscriptions) => list.extend(subscriptions),
+                Err(failure) => {
+                    tracing::warn!(
+                        "cannot list subscriptions, so the stand-in az lacks some: {failure}"
+                    );
+                    keep = KEEP_PARTIAL_LIST;
+                }
+            }
+        }
+        *kept = Some((list.clone(), Instant::now() + keep));
+        list
+    }
+
+    async fn list_tenant(
+        self: &Arc<Self>,
+        tenant: Option<Id>,
+    ) -> Result<Vec<Subscription>, Failure> {
+        let limit = LISTING_LIMIT.min(self.settings.request_timeout / 2);
+        let deadline = Instant::now() + limit;
+        let grant = self
+            .token(
+                &Ask {
+                    tenant,
+                    ..self.settings.arm.clone().into()
+                },
+                deadline,
+            )
+            .await?;
+        let listing = timeout_at(deadline, self.sources.subscriptions(grant.secret())).await;
+        listing.unwrap_or_else(|_| Err(timed_out("ARM", limit)))
+    }
+}

@@ -1,0 +1,81 @@
+//! What the broker does when nobody is asking.
+
+use std::convert::Infallible;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use super::{Broker, FAILURE_MEMORY};
+use crate::token::Account;
+
+const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+/// Goes by each token's remaining life, not by a timer for each, so a laptop's sleep upsets nothing.
+pub async fn renew_tokens_in_use(broker: Weak<Broker>) {
+    loop {
+        sleep(SWEEP_INTERVAL).await;
+        let Some(broker) = broker.upgrade() else {
+            return;
+        };
+        let Some(session) = broker.current() else {
+            continue;
+        };
+        let now = broker.now();
+        for (key, entry) in session.entries() {
+            match entry.remaining(now) {
+                Some(remaining) if entry.is_due(remaining) => broker.renew(&session, &key),
+                Some(_) => {}
+                None => session.forget(&key),
+            }
+        }
+    }
+}
+
+impl Broker {
+    /// Holds one token at all times, so that readiness is known without asking, and logs who we are
+    /// whenever that changes.
+    pub async fn keep_ready(self: Arc<Self>) -> Infallible {
+        let mut told: Option<Result<Account, String>> = None;
+        let mut pause = FAILURE_MEMORY;
+        loop {
+            let state = self.whoami(self.deadline()).await;
+            let state = state.map_err(|failure| format!("{failure}. Fix: {}", failure.fix()));
+            if told.as_ref() != Some(&state) {
+                match &state {
+                    Ok(account) => tracing::info!("serving as {account}"),
+                    Err(why) => tracing::warn!("not ready: {why}"),
+                }
+            }
+            pause = if self.time_to_expiry().is_some() {
+                FAILURE_MEMORY
+            } else {
+                (pause * 2).min(LONGEST_PAUSE)
+            };
+            told = Some(state);
+            self.pause_unless_signed_in(pause).await;
+        }
+    }
+
+    /// For a run that began before any source was found: the identity is never left unsaid.
+    pub async fn announce_when_found(self: Arc<Self>) {
+        loop {
+            sleep(Duration::from_millis(100)).await;
+            if let Some(session) = self.current() {
+                return tracing::info!("running as {}", session.account());
+            }
+        }
+    }
+
+    /// Ends early when the sign-in changes, or when a caller's request has found a source.
+    async fn pause_unless_signed_in(&self, pause: Duration) {
+        let before = self.current();
+        for _ in 0..pause.as_secs() {
+            sleep(Duration::from_secs(1)).await;
+            if self.current().as_ref().map(Arc::as_ptr) != before.as_ref().map(Arc::as_ptr) {
+                return;
+            }
+        }
+    }
+}

@@ -1,0 +1,229 @@
+//! The request that each kind of host takes for its managed identity, and what its refusals mean.
+
+use std::time::{Duration, SystemTime};
+
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
+use reqwest::{Method, Request};
+use url::Url;
+
+use super::arc;
+use crate::config::{Env, Settings};
+use crate::source::http::{Http, Reply, secret_header};
+use crate::source::{entra, material, reply};
+use crate::token::{Code, Failure, Resource, Retry, Secret, Selector, Token};
+
+pub struct Host {
+    pub platform: Platform,
+    url: Url,
+}
+
+pub enum Platform {
+    Imds,
+    /// Functions and Container Apps too.
+    AppService(Secret),
+    /// App Service's first protocol, which Azure Machine Learning still speaks.
+    Version2017(Secret),
+    Arc,
+    CloudShell,
+}
+
+impl Host {
+    pub fn imds(settings: &Settings) -> Self {
+        let mut url = settings.imds();
+        url.set_path(crate::config::TOKEN_PATH);
+        Self {
+            platform: Platform::Imds,
+            url,
+        }
+    }
+
+    /// The host that the variables announce, if any, in the order of Azure's own SDKs.
+    pub fn announced(env: &Env, settings: &Settings) -> Result<Option<Self>, Failure> {
+        const ENDPOINTS: &[&str] = &["IDENTITY_ENDPOINT", "MSI_ENDPOINT"];
+        let Some(variable) = env.first(ENDPOINTS) else {
+            return material::refuse_if_removed(env, ENDPOINTS).map(|()| None);
+        };
+        let url = env.text(variable).and_then(|text| Url::parse(&text).ok());
+        let url = url
+            .filter(|url| matches!(url.scheme(), "http" | "https"))
+            .ok_or_else(|| {
+                Failure::source(
+                    format!("{variable} is not an http URL"),
+                    "correct it, or unset it",
+                )
+            })?;
+        // One set of variables shared by a job and its sidecar names us.
+        if settings.is_own_url(&url) {
+            return Ok(None);
+        }
+        let platform = match (
+            variable,
+            env.secret("IDENTITY_HEADER"),
+            env.secret("MSI_SECRET"),
+        ) {
+            ("MSI_ENDPOINT", _, Some(secret)) => Platform::Version2017(secret),
+            ("MSI_ENDPOINT", _, None) => Platform::CloudShell,
+            _ if env.text("IDENTITY_SERVER_THUMBPRINT").is_some() => {
+                return Err(Failure::source(
+                    "Service Fabric's identity endpoint is not supported",
+                    "use a service principal",
+                ));
+            }
+            (_, Some(header), _) => Platform::AppService(header),
+            _ if env.text("IMDS_ENDPOINT").is_some() => Platform::Arc,
+            _ => {
+                return Err(Failure::source(
+                    "IDENTITY_ENDPOINT is set, but neither IDENTITY_HEADER nor IMDS_ENDPOINT is",
+                    "pass on both of the host's variables, or unset IDENTITY_ENDPOINT",
+                ));
+            }
+        };
+        Ok(Some(Self { platform, url }))
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self.platform {
+            Platform::Imds => "IMDS",
+            Platform::AppService(_) | Platform::Version2017(_) => "the host's identity endpoint",
+            Platform::Arc => "the Arc agent",
+            Platform::CloudShell => "Cloud Shell",
+        }
+    }
+
+    pub async fn token(
+        &self,
+        http: &Http,
+        env: &Env,
+        resource: &Resource,
+        selector: Option<&Selector>,
+    ) -> Result<Token, Failure> {
+        let mut reply = http
+            .send_direct(self.name(), self.request(resource, selector)?)
+            .await?;
+        let mut key = match &self.platform {
+            Platform::AppService(secret) | Platform::Version2017(secret) => Some(secret.clone()),
+            _ => None,
+        };
+        if matches!(self.platform, Platform::Arc) && reply.status == 401 {
+            let answer = arc::answer_challenge(&reply.headers, &arc::key_folder(env))?;
+            let mut request = self.request(resource, selector)?;
+            request.headers_mut().insert(
+                AUTHORIZATION,
+                secret_header("Basic ", &answer, "Arc's key file")?,
+            );
+            reply = http.send_direct(self.name(), request).await?;
+            key = Some(answer);
+        }
+        if !reply.status.is_success() {
+            return Err(self.refusal(&reply, key.as_ref(), selector));
+        }
+        let json = reply.json();
+        let token = reply::token(self.name(), &json, SystemTime::now())?;
+        if let (Platform::Arc, Some(selector)) = (&self.platform, selector) {
+            arc::check_selector_was_honoured(&json, &token, selector)?;
+        }
+        Ok(token)
+    }
+
+    fn request(
+        &self,
+        resource: &Resource,
+        selector: Option<&Selector>,
+    ) -> Result<Request, Failure> {
+        let mut request = Request::new(Method::GET, self.url.clone());
+        let headers = request.headers_mut();
+        headers.insert("Metadata", HeaderValue::from_static("true"));
+        let (version, [client, object, arm_path]) = match &self.platform {
+            Platform::Imds => ("2018-02-01", ["client_id", "object_id", "msi_res_id"]),
+            Platform::Arc => ("2020-06-01", ["client_id", "object_id", "msi_res_id"]),
+            Platform::AppService(header) => {
+                headers.insert(
+                    "X-IDENTITY-HEADER",
+                    secret_header("", header, "IDENTITY_HEADER")?,
+                );
+                ("2019-08-01", ["client_id", "object_id", "mi_res_id"])
+            }
+            Platform::Version2017(secret) => {
+                headers.insert("secret", secret_header("", secret, "MSI_SECRET")?);
+                ("2017-09-01", ["clientid", "object_id", "mi_res_id"])
+            }
+            Platform::CloudShell => {
+                headers.insert(
+                    CONTENT_TYPE,
+                    HeaderValue::from_static("application/x-www-form-urlencoded"),
+                );
+                let form = form_urlencoded::Serializer::new(String::new())
+                    .append_pair("resource", resource.as_str())
+                    .finish();
+                *request.method_mut() = Method::POST;
+                *request.body_mut() = Some(form.into());
+                return Ok(request);
+            }
+        };
+        let selector = selector.map(|selector| match selector {
+            Selector::Client(_) => (client, selector.value()),
+            Selector::Object(_) => (object, selector.value()),
+            Selector::ArmPath(_) => (arm_path, selector.value()),
+        });
+        let pairs = [("api-version", version), ("resource", resource.as_str())];
+        request
+            .url_mut()
+            .query_pairs_mut()
+            .extend_pairs(pairs.into_iter().chain(selector));
+        Ok(request)
+    }
+
+    fn refusal(&self, reply: &Reply, key: Option<&Secret>, selector: Option<&Selector>) -> Failure {
+        let (host, status) = (self.name(), reply.status.as_u16());
+        let reason = reply.reason(key.as_slice());
+        let says = |words: &[&str]| {
+            status == 400
+                && words
+                    .iter()
+                    .any(|word| reason.to_lowercase().contains(word))
+        };
+        if selector.is_none() && says(&["multiple user assigned identities"]) {
+            let cause = format!("{host} has several identities, and none was named");
+            return Failure::source(cause, "set client_id (ARM_CLIENT_ID) to the one to use")
+                .retry(Retry::WithSelector);
+        }
+        if says(&[
+            "identity not found",
+            "identity_not_found",
+            "no managed identity",
+            "no msi found",
+            "unable to load the proper managed identity",
+            "no user assigned",
+        ]) {
+            return match selector {
+                Some(selector) => Failure::new(
+                    Code::WrongIdentity,
+                    format!("{host} has no identity with the {selector} ({reason})"),
+                    "assign that identity to this host, correct the id, or add it to client_id_aliases",
+                ),
+                None => Failure::new(
+                    Code::NoCredential,
+                    format!("{host} has no identity ({reason})"),
+                    "assign a managed identity to this host, or set client_id to a user-assigned one",
+                ),
+            };
+        }
+        if let Some(failure) = entra::explain(&reason, "az login") {
+            return failure;
+        }
+        let retry = match (&self.platform, status, reply.retry()) {
+            // IMDS says these while it is being updated.
+            (Platform::Imds, 404 | 410, _) => Retry::After(Duration::ZERO),
+            (Platform::Imds, 500.., Retry::After(pause)) => {
+                Retry::After(pause.max(Duration::from_secs(1)))
+            }
+            (_, _, retry) => retry,
+        };
+        let fix = if retry == Retry::No {
+            "check the resource and the host's managed identity"
+        } else {
+            "try again shortly"
+        };
+        Failure::source(format!("{host} answered {status}: {reason}"), fix).retry(retry)
+    }
+}
