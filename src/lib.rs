@@ -2,7 +2,10 @@
 
 mod broker;
 mod cli;
+mod client;
 mod config;
+mod endpoint;
+mod handoff;
 mod os;
 mod source;
 mod state;

@@ -1,13 +1,39 @@
 //! The command line: the only place that prints or reads the real environment.
 
+mod context;
+mod control;
+mod env;
+mod exec;
+mod flags;
+mod log;
+mod manual;
+mod output;
+mod serve;
+mod stand_in;
 mod state;
+mod token;
+mod whoami;
 
+use std::ffi::OsString;
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use output::Exit;
+
+use crate::config::Env;
+use crate::os::supervised;
+
+const EXAMPLE: &str = "Example:
+  azbroker exec -- terraform plan
+
+Exit codes: 0 on success, 1 for a failure or findings, 2 for wrong usage, settings or input.
+`exec` ends as its command does, and uses 125, 126 and 127 for its own failures.";
+
+/// One Azure token endpoint on loopback, for Terraform, Pulumi and every other Azure tool
 #[derive(Parser)]
-#[command(name = "azbroker", version, about)]
+#[command(name = "azbroker", version, after_help = EXAMPLE)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -15,12 +41,61 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Exec(exec::Args),
+    Serve(serve::Args),
+    Env(env::Args),
+    Whoami(whoami::Args),
+    Token(token::Args),
+    Wait(control::WaitArgs),
+    Stop(control::StopArgs),
+    Flush(control::FlushArgs),
     State(state::Args),
+    Completions(manual::CompletionsArgs),
+    Man(manual::ManArgs),
 }
 
 /// Runs the `azbroker` command with this process's arguments and environment.
 pub fn run() -> ExitCode {
-    match Cli::parse().command {
-        Command::State(args) => state::run(args),
+    let args: Vec<OsString> = std::env::args_os().collect();
+    let env: Env = std::env::vars_os().collect();
+    let called_as = args
+        .first()
+        .and_then(|name| Path::new(name).file_stem())
+        .unwrap_or_default();
+    let word = args.get(1).and_then(|word| word.to_str());
+    let outcome = match word {
+        // Before the name, since on Windows the stand-in is a copy that runs itself again.
+        Some(supervised::GUARD_COMMAND) => return supervised::guard_main(args[2..].to_vec()),
+        _ if called_as.eq_ignore_ascii_case("az") => stand_in::run(&args[1..], env),
+        _ => match Cli::try_parse_from(&args) {
+            Ok(cli) => dispatch(cli.command, env),
+            Err(usage) => {
+                drop(usage.print());
+                let wrong_usage = if word == Some("exec") {
+                    exec::OWN_FAILURE
+                } else {
+                    output::WRONG_INPUT
+                };
+                return ExitCode::from(if usage.use_stderr() { wrong_usage } else { 0 });
+            }
+        },
+    };
+    log::finish();
+    outcome.map_or_else(Exit::report, |()| ExitCode::SUCCESS)
+}
+
+fn dispatch(command: Command, env: Env) -> Result<(), Exit> {
+    match command {
+        Command::Exec(args) => exec::run(args, env),
+        Command::Serve(args) => serve::run(args, env),
+        Command::Env(args) => env::run(args, env),
+        Command::Whoami(args) => whoami::run(args, env),
+        Command::Token(args) => token::run(args, env),
+        Command::Wait(args) => control::wait(args, env),
+        Command::Stop(args) => control::stop(args, env),
+        Command::Flush(args) => control::flush(args, env),
+        Command::Completions(args) => manual::completions(&args),
+        Command::Man(args) => manual::man(&args),
+        Command::State(args) => Err(Exit::quietly(state::run(args))),
     }
 }

@@ -1,0 +1,89 @@
+//! `wait`, `stop` and `flush`: one call each to a running daemon.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::context::{Context, block_on};
+use super::log::Prefix;
+use super::output::{Exit, showing_wait, tell};
+use crate::config::{Env, Flags, parse_timeout};
+use crate::token::{Code, Failure};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// Block until the daemon can give a token
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  azbroker serve & azbroker wait --timeout 30s")]
+pub struct WaitArgs {
+    /// How long to wait for the daemon to start and to find a source
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = parse_timeout)]
+    timeout: Duration,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+/// Make the daemon finish its requests and exit
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  azbroker stop")]
+pub struct StopArgs {
+    #[command(flatten)]
+    flags: Flags,
+}
+
+/// Make the broker forget its cached tokens
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  azbroker flush")]
+pub struct FlushArgs {
+    #[command(flatten)]
+    flags: Flags,
+}
+
+pub fn wait(args: WaitArgs, env: Env) -> Result<(), Exit> {
+    let context = Context::new(args.flags, env, Prefix::OurName)?;
+    block_on(async {
+        let deadline = Instant::now() + args.timeout;
+        let client = context.daemon(args.timeout)?;
+        let polling = async {
+            loop {
+                let failure = match client.whoami().await {
+                    Ok(_) => return Ok(()),
+                    Err(error) => Failure::from(error),
+                };
+                // No wait mends a refusal of the caller.
+                if failure.code == Code::NotAdmitted {
+                    return Err(failure);
+                }
+                // A last try with no time left would hide this reason behind a bare timeout.
+                if Instant::now() + POLL_INTERVAL * 3 >= deadline {
+                    return Err(failure.within(format_args!("no token after {:?}", args.timeout)));
+                }
+                sleep(POLL_INTERVAL).await;
+            }
+        };
+        Ok(showing_wait(
+            || format!("a token from the broker at {}", client.url()),
+            polling,
+        )
+        .await?)
+    })
+}
+
+pub fn stop(args: StopArgs, env: Env) -> Result<(), Exit> {
+    let context = Context::new(args.flags, env, Prefix::OurName)?;
+    let delay = block_on(async {
+        let client = context.daemon(context.patience())?;
+        Ok(showing_wait(|| "the requests in flight".into(), client.stop()).await?)
+    })?;
+    if !delay.is_zero() {
+        tell(format_args!(
+            "the daemon stops in {delay:?} (shutdown_delay)"
+        ));
+    }
+    Ok(())
+}
+
+pub fn flush(args: FlushArgs, env: Env) -> Result<(), Exit> {
+    let context = Context::new(args.flags, env, Prefix::OurName)?;
+    block_on(async { Ok(context.daemon(context.patience())?.flush().await?) })
+}

@@ -1,0 +1,66 @@
+//! One flag for each setting.
+
+use std::path::PathBuf;
+
+use clap::{Arg, ArgMatches, Command, value_parser};
+
+use crate::config::{Flags, SETTINGS, Setting};
+
+const HEADING: &str =
+    "Settings (each is also a variable, AZBROKER_NAME, and a key in the settings file)";
+
+impl clap::Args for Flags {
+    fn augment_args(command: Command) -> Command {
+        let config = Arg::new("config")
+            .long("config")
+            .value_name("FILE")
+            .value_parser(value_parser!(PathBuf))
+            .help("The settings file [default: azbroker/config.toml in your config folder, if it exists]");
+        command.args(
+            [config]
+                .into_iter()
+                .chain(SETTINGS.iter().map(flag))
+                .map(|arg| arg.help_heading(HEADING)),
+        )
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl clap::FromArgMatches for Flags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let given = |setting: &Setting| {
+            Some((
+                setting.name,
+                matches.get_one::<String>(setting.name)?.clone(),
+            ))
+        };
+        Ok(Self {
+            config: matches.get_one("config").cloned(),
+            values: SETTINGS.iter().filter_map(given).collect(),
+        })
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        *self = Self::from_arg_matches(matches)?;
+        Ok(())
+    }
+}
+
+/// Values stay text here, so that `Settings::load` can list every mistake at once.
+fn flag(setting: &Setting) -> Arg {
+    let fallbacks: String = setting
+        .fallbacks
+        .iter()
+        .map(|name| format!("{name}, else "))
+        .collect();
+    Arg::new(setting.name)
+        .long(setting.flag())
+        .value_name(setting.value_name)
+        .help(format!(
+            "{} [default: {fallbacks}{}]",
+            setting.help, setting.default
+        ))
+}

@@ -1,0 +1,103 @@
+//! The log, on stderr.
+
+use std::fmt;
+use std::io::{self, Write};
+use std::sync::{Arc, LazyLock};
+
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::fmt::format::Writer;
+use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::registry::LookupSpan;
+
+use crate::config::{Env, LogFormat};
+use crate::os::spool::Spool;
+
+const TARGET: &str = env!("CARGO_CRATE_NAME");
+
+static STDERR: LazyLock<Arc<Spool>> =
+    LazyLock::new(|| Spool::new(|lines| drop(io::stderr().write_all(lines))));
+
+/// How a line of text begins.
+#[derive(Clone, Copy)]
+pub enum Prefix {
+    /// For lines among another tool's output.
+    OurName,
+    TimeAndLevel,
+}
+
+/// Only our own events are logged: a dependency's may hold a URL, a header or a body.
+pub fn start(format: LogFormat, prefix: Prefix, env: &Env) {
+    let ours = Targets::new().with_target(TARGET, level(env.text("RUST_LOG").as_deref()));
+    let (base, layer) = (
+        tracing_subscriber::registry().with(ours),
+        tracing_subscriber::fmt::layer().with_writer(|| Spooled),
+    );
+    drop(match format {
+        LogFormat::Text => {
+            tracing::subscriber::set_global_default(base.with(layer.event_format(prefix)))
+        }
+        LogFormat::Json => tracing::subscriber::set_global_default(
+            base.with(layer.json().flatten_event(true).with_target(false)),
+        ),
+    });
+}
+
+pub fn finish() {
+    STDERR.drain();
+}
+
+/// A `RUST_LOG` that is about another program leaves our notices on.
+fn level(directives: Option<&str>) -> LevelFilter {
+    let Some(targets) = directives.and_then(|text| text.parse::<Targets>().ok()) else {
+        return LevelFilter::INFO;
+    };
+    let for_us = targets
+        .iter()
+        .filter(|(target, _)| target.starts_with(TARGET))
+        .map(|(_, level)| level)
+        .max();
+    for_us
+        .or(targets.default_level())
+        .unwrap_or(LevelFilter::INFO)
+}
+
+struct Spooled;
+
+impl Write for Spooled {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        STDERR.push(line);
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl<S, N> FormatEvent<S, N> for Prefix
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+    N: for<'a> FormatFields<'a> + 'static,
+{
+    fn format_event(
+        &self,
+        context: &FmtContext<'_, S, N>,
+        mut line: Writer<'_>,
+        event: &Event<'_>,
+    ) -> fmt::Result {
+        match (self, *event.metadata().level()) {
+            (Self::TimeAndLevel, level) => {
+                write!(line, "{:.3} {level:5} ", jiff::Timestamp::now())?
+            }
+            (Self::OurName, Level::INFO) => write!(line, "azbroker: ")?,
+            (Self::OurName, Level::WARN) => write!(line, "azbroker: notice: ")?,
+            (Self::OurName, level) => {
+                write!(line, "azbroker: {}: ", level.as_str().to_lowercase())?
+            }
+        }
+        context.format_fields(line.by_ref(), event)?;
+        writeln!(line)
+    }
+}

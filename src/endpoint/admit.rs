@@ -1,0 +1,255 @@
+//! Who may ask. Every check here comes before any work.
+
+use std::borrow::Cow;
+use std::path::PathBuf;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use hyper::HeaderMap;
+use hyper::header::HeaderValue;
+use parking_lot::Mutex;
+
+use super::connections::Connection;
+use crate::config::{Callers, Settings, is_loopback, is_loopback_host, read_key};
+use crate::os::socket_owner::Owners;
+use crate::os::stamp::Stamp;
+use crate::token::{Code, Failure, Secret};
+
+const HEADERS_LIMIT: usize = 16 * 1024;
+
+pub struct Admission {
+    callers: Callers,
+    hosts: Vec<String>,
+    owners: Owners,
+    run_key: Option<Secret>,
+    key_file: Option<KeyFile>,
+}
+
+/// Read again whenever it changes. While it is unusable, no key matches.
+struct KeyFile {
+    path: PathBuf,
+    loaded: Mutex<(Stamp, Option<Secret>)>,
+}
+
+/// What admission needs of a request's headers, gathered in one pass.
+#[derive(Default)]
+pub struct Presented<'a> {
+    size: usize,
+    host: Option<&'a HeaderValue>,
+    several_hosts: bool,
+    relayed: bool,
+    metadata: bool,
+    identity_header: Option<&'a [u8]>,
+    pub bearer: Option<&'a [u8]>,
+    basic: Option<&'a [u8]>,
+}
+
+impl<'a> Presented<'a> {
+    pub fn of(headers: &'a HeaderMap) -> Self {
+        let mut presented = Self::default();
+        for (name, value) in headers {
+            let (name, bytes) = (name.as_str(), value.as_bytes());
+            presented.size += name.len() + bytes.len() + 4;
+            match name {
+                "host" => presented.several_hosts |= presented.host.replace(value).is_some(),
+                "metadata" => presented.metadata = bytes.eq_ignore_ascii_case(b"true"),
+                "x-identity-header" => presented.identity_header = Some(bytes),
+                "authorization" => {
+                    presented.bearer = after_scheme(bytes, b"bearer ");
+                    presented.basic = after_scheme(bytes, b"basic ");
+                }
+                "origin" | "forwarded" | "via" | "x-real-ip" => presented.relayed = true,
+                other => presented.relayed |= other.starts_with("x-forwarded-"),
+            }
+        }
+        presented
+    }
+
+    fn keys(&self) -> impl Iterator<Item = Cow<'a, [u8]>> {
+        // What is not well-formed Basic counts as a wrong key, not as none.
+        let password = self.basic.map(|encoded| {
+            let pair = STANDARD.decode(encoded).unwrap_or_default();
+            Cow::Owned(
+                pair.splitn(2, |byte| *byte == b':')
+                    .nth(1)
+                    .unwrap_or_default()
+                    .to_vec(),
+            )
+        });
+        [
+            self.identity_header.map(Cow::Borrowed),
+            self.bearer.map(Cow::Borrowed),
+            password,
+        ]
+        .into_iter()
+        .flatten()
+    }
+}
+
+impl Admission {
+    pub fn new(settings: &Settings, run_key: Option<Secret>) -> Result<Self, Failure> {
+        let key_file = settings.key_file.clone().map(KeyFile::open).transpose()?;
+        Ok(Self {
+            callers: settings.callers,
+            hosts: settings.allow_hosts.clone(),
+            owners: Owners::new(),
+            run_key,
+            key_file,
+        })
+    }
+
+    /// Returns the rule that let the caller in.
+    pub fn admit(
+        &self,
+        connection: &Connection,
+        presented: &Presented<'_>,
+    ) -> Result<Callers, Failure> {
+        self.check_headers(presented)?;
+        if self.has_right_key(presented)? {
+            return Ok(Callers::Key);
+        }
+        connection
+            .admitted
+            .get_or_init(|| self.check_caller(connection))
+            .clone()?;
+        Ok(self.callers)
+    }
+
+    /// These keep out web pages and anything that can be talked into fetching a URL.
+    pub(super) fn check_headers(&self, presented: &Presented<'_>) -> Result<(), Failure> {
+        if presented.size > HEADERS_LIMIT {
+            let cause = format!("the headers are over the limit of {HEADERS_LIMIT} bytes");
+            return Err(Failure::new(
+                Code::InvalidRequest,
+                cause,
+                "send fewer or shorter headers",
+            ));
+        }
+        if !presented.metadata && presented.identity_header.is_none() && presented.bearer.is_none()
+        {
+            return Err(refuse(
+                "the request has no guard header",
+                "send `Metadata: true` or X-IDENTITY-HEADER",
+            ));
+        }
+        if presented.relayed {
+            let cause = "the request has an Origin or forwarding header, so it came through a browser or a proxy";
+            return Err(refuse(
+                cause,
+                "call the broker directly, and add 127.0.0.1 to NO_PROXY",
+            ));
+        }
+        let host = presented
+            .host
+            .filter(|_| !presented.several_hosts)
+            .and_then(|host| host.to_str().ok())
+            .map(without_port);
+        let listed = |host: &str| {
+            self.hosts
+                .iter()
+                .any(|allowed| allowed.eq_ignore_ascii_case(host))
+        };
+        if !host.is_some_and(|host| is_loopback_host(host) || listed(host)) {
+            return Err(refuse(
+                "the Host header is not loopback or in allow_hosts",
+                "use 127.0.0.1, or add the name to allow_hosts",
+            ));
+        }
+        Ok(())
+    }
+
+    /// False when no key is set or none is presented.
+    fn has_right_key(&self, presented: &Presented<'_>) -> Result<bool, Failure> {
+        if self.run_key.is_none() && self.key_file.is_none() {
+            return Ok(false);
+        }
+        let mut any = false;
+        for offered in presented.keys() {
+            let is_run_key = self
+                .run_key
+                .as_ref()
+                .is_some_and(|key| key.matches(&offered));
+            if !is_run_key
+                && !self
+                    .key_file
+                    .as_ref()
+                    .and_then(KeyFile::key)
+                    .is_some_and(|key| key.matches(&offered))
+            {
+                let fix = "use this broker's key: run `azbroker env` again with its key_file, or start the tool under `azbroker exec`";
+                return Err(refuse("the key is wrong", fix));
+            }
+            any = true;
+        }
+        Ok(any)
+    }
+
+    fn check_caller(&self, connection: &Connection) -> Result<(), Failure> {
+        const OTHERWISE: &str =
+            "run as the broker's user, present the key, or set callers to loopback inside a pod";
+        match self.callers {
+            Callers::Key => Err(refuse(
+                "callers is `key`, and no key was presented",
+                "present the key from key_file",
+            )),
+            _ if !is_loopback(connection.peer.ip()) => Err(refuse(
+                "the caller is not on loopback, so callers does not cover it",
+                "present the key from key_file",
+            )),
+            Callers::Loopback => Ok(()),
+            Callers::SameUser => match self.owners.peer_is_me(connection.local, connection.peer) {
+                Ok(true) => Ok(()),
+                Ok(false) => Err(refuse(
+                    "the caller is another user, and callers is same-user",
+                    OTHERWISE,
+                )),
+                Err(error) => Err(refuse(
+                    &format!("cannot tell who the caller is ({error}), and callers is same-user"),
+                    OTHERWISE,
+                )),
+            },
+        }
+    }
+}
+
+impl KeyFile {
+    fn open(path: PathBuf) -> Result<Self, Failure> {
+        let loaded = Mutex::new((Stamp::of(&path), Some(read_key(&path)?)));
+        Ok(Self { path, loaded })
+    }
+
+    fn key(&self) -> Option<Secret> {
+        let stamp = Stamp::of(&self.path);
+        let mut loaded = self.loaded.lock();
+        let changed = loaded.0 != stamp;
+        // A chmod that mends the file changes no stamp.
+        if changed || loaded.1.is_none() {
+            let key = read_key(&self.path);
+            match &key {
+                Ok(_) => tracing::info!("the key file changed, and its new key is in force"),
+                Err(failure) if changed => tracing::warn!("no key is accepted: {failure}"),
+                Err(_) => {}
+            }
+            *loaded = (stamp, key.ok());
+        }
+        loaded.1.clone()
+    }
+}
+
+fn after_scheme<'a>(value: &'a [u8], scheme: &[u8]) -> Option<&'a [u8]> {
+    let (start, rest) = value.split_at_checked(scheme.len())?;
+    start
+        .eq_ignore_ascii_case(scheme)
+        .then(|| rest.trim_ascii())
+}
+
+fn without_port(host: &str) -> &str {
+    match host.rsplit_once(':') {
+        Some((name, port)) if port.bytes().all(|byte| byte.is_ascii_digit()) => name,
+        _ => host,
+    }
+}
+
+fn refuse(cause: &str, fix: &str) -> Failure {
+    Failure::new(Code::NotAdmitted, cause, fix)
+}

@@ -1,0 +1,32 @@
+//! The routes behind our own commands, and their JSON. All of them need admission.
+
+use serde::{Deserialize, Serialize};
+
+use crate::token::Account;
+
+/// `Status`, proved by a token.
+pub const WHOAMI: &str = "/azbroker/v1/whoami";
+/// `Status`, with no token fetched unless the tenant is unknown without one.
+pub const ACCOUNT: &str = "/azbroker/v1/account";
+/// The IMDS dialect, plus a `tenant` parameter.
+pub const TOKEN: &str = "/azbroker/v1/token";
+pub const SUBSCRIPTIONS: &str = "/azbroker/v1/subscriptions";
+pub const FLUSH: &str = "/azbroker/v1/flush";
+/// `Stopping`. The connection then stays open until the daemon has drained.
+pub const STOP: &str = "/azbroker/v1/stop";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Status {
+    #[serde(flatten)]
+    pub account: Account,
+    /// As `az` names it.
+    pub cloud: String,
+    pub arm_url: String,
+    /// True under `exec`, where the identity cannot change.
+    pub pinned: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Stopping {
+    pub delay_ms: u64,
+}

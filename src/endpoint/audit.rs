@@ -1,0 +1,121 @@
+//! `audit_log`: one JSON line for each token served or refused.
+
+use std::io::Write;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use serde::Serialize;
+
+use super::connections::Connection;
+use crate::broker::Grant;
+use crate::config::Callers;
+use crate::os::files::append_private;
+use crate::os::spool::Spool;
+use crate::token::{Ask, Failure, Id, Principal};
+
+pub struct Audit {
+    spool: Arc<Spool>,
+    file: Arc<LogFile>,
+}
+
+struct LogFile {
+    path: PathBuf,
+    lost: AtomicU64,
+    /// Set from the first loss to the next good write, so that an outage is reported once.
+    failing: AtomicBool,
+}
+
+/// A request, as far as it was understood.
+pub struct Event<'a> {
+    pub connection: &'a Connection,
+    pub admitted_by: Option<Callers>,
+    pub ask: Option<Ask>,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    time: String,
+    caller: SocketAddr,
+    admitted_by: Option<&'static str>,
+    principal: Option<&'a Principal>,
+    resource: Option<&'a str>,
+    asked_tenant: Option<&'a Id>,
+    asked_identity: Option<&'a str>,
+    outcome: &'static str,
+}
+
+impl Audit {
+    pub fn new(path: &Path) -> Self {
+        let file = Arc::new(LogFile {
+            path: path.to_owned(),
+            lost: 0.into(),
+            failing: false.into(),
+        });
+        let sink = Arc::clone(&file);
+        // Opening a pipe can block, so only the spool's thread does that.
+        if !path
+            .metadata()
+            .is_ok_and(|found| !found.is_file() && !found.is_dir())
+        {
+            file.append(b"");
+        }
+        Self {
+            spool: Spool::new(move |lines| sink.append(lines)),
+            file,
+        }
+    }
+
+    pub fn record(&self, event: &Event<'_>, outcome: Result<&Grant, &Failure>) {
+        let ask = event.ask.as_ref();
+        let line = Line {
+            time: format!("{:.3}", jiff::Timestamp::now()),
+            caller: event.connection.peer,
+            admitted_by: event.admitted_by.map(Callers::as_str),
+            principal: outcome.ok().map(Grant::principal),
+            resource: ask.map(|ask| ask.resource.as_str()),
+            asked_tenant: ask.and_then(|ask| ask.tenant.as_ref()),
+            asked_identity: ask.and_then(|ask| Some(ask.selector.as_ref()?.value())),
+            outcome: outcome.map_or_else(|failure| failure.code.as_str(), |_| "served"),
+        };
+        let mut line = serde_json::to_vec(&line).expect("an audit line has only text keys");
+        line.push(b'\n');
+        if !self.spool.push(&line) {
+            self.file.lose(1, "it is too slow");
+        }
+    }
+
+    pub fn lost(&self) -> u64 {
+        self.file.lost.load(Relaxed)
+    }
+
+    pub fn finish(&self) {
+        if !self.spool.drain() {
+            self.file.lose(0, "it does not take the last lines");
+        }
+    }
+}
+
+impl LogFile {
+    /// Opened each time, so that the file can be rotated by renaming it.
+    fn append(&self, lines: &[u8]) {
+        match append_private(&self.path).and_then(|mut file| file.write_all(lines)) {
+            Ok(()) => self.failing.store(false, Relaxed),
+            Err(error) => self.lose(
+                memchr::memchr_iter(b'\n', lines).count(),
+                &error.to_string(),
+            ),
+        }
+    }
+
+    fn lose(&self, lines: usize, why: &str) {
+        self.lost.fetch_add(lines as u64, Relaxed);
+        if !self.failing.swap(true, Relaxed) {
+            tracing::error!(
+                "cannot write the audit log {:?}: {why}. Tokens are still served",
+                self.path
+            );
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! The open connections and their limits. One sweep a second keeps time for all of them, so a
+//! request costs no timer.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::future::Future;
+use std::net::SocketAddr;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::task::AbortHandle;
+
+use crate::os::process::raise_descriptor_limit;
+use crate::token::Failure;
+
+const CONNECTION_LIMIT: u64 = 1024;
+/// Descriptors kept for sources, files and `az`.
+const RESERVE: u64 = 64;
+const FIRST_REQUEST_SECONDS: u64 = 10;
+const IDLE_SECONDS: u64 = 30;
+const NEVER: u64 = u64::MAX;
+
+type Table = Mutex<HashMap<u64, (Arc<Connection>, AbortHandle)>>;
+
+pub struct Connections {
+    open: Arc<Table>,
+    limit: usize,
+    /// Whole seconds since the start.
+    clock: AtomicU64,
+    /// Counts connections and requests, to order them by age.
+    sequence: AtomicU64,
+    waiting: AtomicUsize,
+    draining: AtomicBool,
+}
+
+pub struct Connection {
+    pub local: SocketAddr,
+    pub peer: SocketAddr,
+    /// The verdict of `callers`, asked for once.
+    pub admitted: OnceLock<Result<(), Failure>>,
+    /// `NEVER` during a request, which has a deadline of its own.
+    closes_at: AtomicU64,
+    last_used: AtomicU64,
+    is_waiting: AtomicBool,
+    is_held: AtomicBool,
+}
+
+/// A place among those who wait for the source.
+pub struct Seat<'a>(&'a Connections, &'a Connection);
+
+/// Takes a connection out of the table however its task ends.
+struct Listed(Arc<Table>, u64);
+
+impl Connections {
+    pub fn new() -> Self {
+        let descriptors = raise_descriptor_limit();
+        Self {
+            open: Arc::default(),
+            limit: descriptors
+                .saturating_sub(RESERVE)
+                .max(descriptors / 2)
+                .min(CONNECTION_LIMIT) as usize,
+            clock: 0.into(),
+            sequence: 0.into(),
+            waiting: 0.into(),
+            draining: false.into(),
+        }
+    }
+
+    pub fn spawn<F>(
+        &self,
+        local: SocketAddr,
+        peer: SocketAddr,
+        serve: impl FnOnce(Arc<Connection>) -> F,
+    ) where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let id = self.sequence.fetch_add(1, Relaxed);
+        let connection = Arc::new(Connection {
+            local,
+            peer,
+            admitted: OnceLock::new(),
+            closes_at: (self.clock.load(Relaxed) + FIRST_REQUEST_SECONDS).into(),
+            last_used: id.into(),
+            is_waiting: false.into(),
+            is_held: false.into(),
+        });
+        let listed = Listed(Arc::clone(&self.open), id);
+        let work = Box::pin(serve(Arc::clone(&connection)));
+        // The runtime has one thread, so the task cannot end before it is in the table.
+        let task = tokio::spawn(async move {
+            let _listed = listed;
+            work.await;
+        });
+        self.open
+            .lock()
+            .insert(id, (connection, task.abort_handle()));
+    }
+
+    pub fn count(&self) -> usize {
+        self.open.lock().len()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.count() >= self.limit
+    }
+
+    pub fn begin_request(&self, connection: &Connection) {
+        connection.closes_at.store(NEVER, Relaxed);
+    }
+
+    pub fn end_request(&self, connection: &Connection) {
+        connection
+            .closes_at
+            .store(self.clock.load(Relaxed) + IDLE_SECONDS, Relaxed);
+        connection
+            .last_used
+            .store(self.sequence.fetch_add(1, Relaxed), Relaxed);
+    }
+
+    /// Only half of the connections may wait, so there is always room for a cached reply.
+    pub fn take_seat<'a>(&'a self, connection: &'a Connection) -> Result<Seat<'a>, Failure> {
+        let seats = self.limit / 2;
+        if self.waiting.load(Relaxed) >= seats {
+            let cause =
+                format!("too many requests: the limit of {seats} are waiting for the source");
+            return Err(Failure::source(cause, "try again shortly"));
+        }
+        self.waiting.fetch_add(1, Relaxed);
+        connection.is_waiting.store(true, Relaxed);
+        Ok(Seat(self, connection))
+    }
+
+    pub fn close_longest_idle(&self) {
+        let mut open = self.open.lock();
+        let idle = open
+            .iter()
+            .filter(|(_, (connection, _))| !connection.is_waiting.load(Relaxed));
+        let oldest = idle
+            .min_by_key(|(_, (connection, _))| connection.last_used.load(Relaxed))
+            .map(|(id, _)| *id);
+        if let Some((_, task)) = oldest.and_then(|id| open.remove(&id)) {
+            task.abort();
+        }
+    }
+
+    pub async fn close_overdue(&self) -> Infallible {
+        loop {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            let now = self.clock.fetch_add(1, Relaxed) + 1;
+            self.close_where(|connection| connection.closes_at.load(Relaxed) < now);
+        }
+    }
+
+    pub fn start_draining(&self) {
+        self.draining.store(true, Relaxed);
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.draining.load(Relaxed)
+    }
+
+    /// Returns whether any request is still in flight.
+    pub fn close_idle(&self) -> bool {
+        let in_flight = |connection: &Connection| connection.closes_at.load(Relaxed) == NEVER;
+        self.close_where(|connection| !in_flight(connection) && !connection.is_held.load(Relaxed));
+        self.open
+            .lock()
+            .values()
+            .any(|(connection, _)| in_flight(connection))
+    }
+
+    /// Returns whether there was any to close.
+    pub fn close_all(&self) -> bool {
+        self.close_where(|_| true) > 0
+    }
+
+    fn close_where(&self, close: impl Fn(&Connection) -> bool) -> usize {
+        self.open
+            .lock()
+            .extract_if(|_, (connection, _)| close(connection))
+            .map(|(_, (_, task))| task.abort())
+            .count()
+    }
+}
+
+impl Connection {
+    /// Keeps the connection open to the end of a drain, so that its closing says "stopped".
+    pub fn hold(&self) {
+        self.is_held.store(true, Relaxed);
+    }
+}
+
+impl Drop for Seat<'_> {
+    fn drop(&mut self) {
+        self.0.waiting.fetch_sub(1, Relaxed);
+        self.1.is_waiting.store(false, Relaxed);
+    }
+}
+
+impl Drop for Listed {
+    fn drop(&mut self) {
+        self.0.lock().remove(&self.1);
+    }
+}

@@ -1,0 +1,264 @@
+//! Calls that go to the real `az`. One never runs silently as another identity or in another
+//! subscription: where it would, it is refused.
+
+use std::path::PathBuf;
+
+use super::Outcome;
+use super::answer::subscription_of_run;
+use super::call::{command_of, value_of};
+use super::private_profile::{Workspace, run_quietly};
+use crate::client::Client;
+use crate::config::Env;
+use crate::endpoint::api::Status;
+use crate::source::{AzProfile, az_config_folder, real_program, without_broker};
+use crate::token::{Code, Failure, Id, SourceName};
+
+/// Commands that act on this machine alone.
+const LOCAL: &[&str] = &[
+    "version",
+    "bicep",
+    "extension",
+    "config",
+    "configure",
+    "cloud",
+    "upgrade",
+    "find",
+];
+const IDENTITY_FLAGS: &[&str] = &[
+    "--client-id",
+    "--object-id",
+    "--resource-id",
+    "--username",
+    "-u",
+];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    Local,
+    /// `login`, `logout`, `account clear`.
+    ChangeSignIn,
+    LoginWithIdentity,
+    SetSubscription,
+    /// Needs an identity, but no particular subscription.
+    TenantWide,
+    InSubscription,
+}
+
+struct Call<'a> {
+    words: &'a [String],
+    purpose: Purpose,
+    program: PathBuf,
+    env: &'a Env,
+}
+
+pub async fn plan(
+    words: &[String],
+    env: &Env,
+    client: Result<Client, Failure>,
+) -> Result<Outcome, Failure> {
+    let program = real_program("az", env).ok_or_else(|| {
+        let cause = "this az is the broker's stand-in, which answers only the calls that providers and SDKs make, and no real az is on PATH";
+        Failure::new(Code::InvalidRequest, cause, "install the Azure CLI, or use `azbroker token` and `azbroker whoami`")
+    })?;
+    let call = Call {
+        words,
+        purpose: purpose(words),
+        program,
+        env,
+    };
+    if call.purpose == Purpose::Local {
+        return Ok(call.run(without_broker(env)));
+    }
+    let status = match async { Ok::<_, Failure>(client?.account().await?) }.await {
+        Ok(status) => status,
+        // Signing in is how a broker with no source is healed.
+        Err(_) if call.purpose == Purpose::ChangeSignIn => return Ok(call.run(without_broker(env))),
+        Err(failure) => return Err(failure),
+    };
+    if status.account.source == SourceName::AzureCli && call.purpose != Purpose::LoginWithIdentity {
+        call.with_own_profile(&status).await
+    } else {
+        call.with_private_profile(&status).await
+    }
+}
+
+fn purpose(words: &[String]) -> Purpose {
+    let has = |flags: &[&str]| words.iter().any(|word| flags.contains(&word.as_str()));
+    // az takes its global flags before the command too.
+    let is_bare = words.iter().all(|word| word.starts_with('-'));
+    let start = words
+        .iter()
+        .position(|word| !["--debug", "--verbose", "--only-show-errors"].contains(&word.as_str()));
+    match command_of(&words[start.unwrap_or(0)..])[..] {
+        _ if is_bare || has(&["-h", "--help"]) => Purpose::Local,
+        ["bicep", "publish" | "restore", ..] => Purpose::TenantWide,
+        [group, ..] if LOCAL.contains(&group) => Purpose::Local,
+        ["login"] if has(&["--identity", "-i"]) => Purpose::LoginWithIdentity,
+        ["login" | "logout"] | ["account", "clear"] => Purpose::ChangeSignIn,
+        ["account", "set"] => Purpose::SetSubscription,
+        ["ad", ..] | ["account", "list"] => Purpose::TenantWide,
+        _ => Purpose::InSubscription,
+    }
+}
+
+impl Call<'_> {
+    async fn with_own_profile(self, status: &Status) -> Result<Outcome, Failure> {
+        let env = without_broker(self.env);
+        // A daemon follows `az account set` by itself.
+        let workspace = Workspace::of(self.env, status).filter(|_| status.pinned);
+        match (self.purpose, &workspace) {
+            (Purpose::SetSubscription, Some(workspace)) => {
+                return self.set_subscription(&env, workspace).await;
+            }
+            (Purpose::SetSubscription | Purpose::ChangeSignIn, _) => return Ok(self.run(env)),
+            _ => {}
+        }
+        let (profile, ours) = (read_profile(&env)?, &status.account.principal);
+        let named = self.named_subscription();
+        let account = match named {
+            Some(name) => profile.accounts.iter().find(|entry| entry.is_called(name)),
+            None => profile.default_account(),
+        };
+        // With no such account, az says so itself and does nothing.
+        let Some(account) = account else {
+            return Ok(self.run(env));
+        };
+        let user = Some(account.user.name.as_str());
+        if user != ours.name.as_deref()
+            && account
+                .user
+                .service_principal()
+                .is_none_or(|id| Some(id) != ours.client_id)
+        {
+            let cause = format!(
+                "the real az would act as {}, but the broker is {ours}",
+                account.user.name
+            );
+            return Err(Failure::new(
+                Code::WrongIdentity,
+                cause,
+                "add --subscription with one of the broker's, or sign in as before",
+            ));
+        }
+        let chosen = workspace.and_then(|workspace| workspace.chosen_subscription());
+        let elsewhere = match chosen
+            .clone()
+            .or_else(|| subscription_of_run(self.env, status))
+        {
+            Some(current) if self.purpose == Purpose::InSubscription => {
+                (current != account.id).then(|| format!("subscription {current}"))
+            }
+            _ => ours
+                .tenant_id
+                .as_ref()
+                .filter(|home| chosen.is_none() && !account.is_in(home))
+                .map(|home| format!("tenant {home}")),
+        };
+        match elsewhere {
+            Some(ours) if named.is_none() && command_of(self.words) != ["account", "list"] => {
+                Err(Failure::new(
+                    Code::WrongIdentity,
+                    format!(
+                        "the real az would use its default subscription {}, but this run works in the {ours}",
+                        account.id
+                    ),
+                    "add --subscription, or run `az account set` first",
+                ))
+            }
+            _ => Ok(self.run(env)),
+        }
+    }
+
+    async fn with_private_profile(self, status: &Status) -> Result<Outcome, Failure> {
+        let ours = &status.account;
+        let selector = value_of(self.words, IDENTITY_FLAGS)
+            .filter(|_| self.purpose == Purpose::LoginWithIdentity);
+        let is_ours = |id: &str| {
+            [&ours.principal.client_id, &ours.principal.object_id].contains(&&Id::parse(id))
+                && Id::parse(id).is_some()
+        };
+        if self.purpose == Purpose::ChangeSignIn || selector.is_some_and(|id| !is_ours(id)) {
+            return Err(Failure::new(
+                Code::WrongIdentity,
+                format!("az is signed in here as {ours}, and that cannot be changed"),
+                format!(
+                    "leave this call out, or run {} directly for your own profile",
+                    self.program.display()
+                ),
+            ));
+        }
+        let workspace = Workspace::of(self.env, status).ok_or_else(|| {
+            Failure::source(
+                "the stand-in az has no folder of its own",
+                "start it through `azbroker exec` or `azbroker env --stand-in`",
+            )
+        })?;
+        let current = workspace
+            .chosen_subscription()
+            .or_else(|| subscription_of_run(self.env, status));
+        let env = workspace
+            .signed_in(&self.program, self.env, status, current.as_ref())
+            .await?;
+        match self.purpose {
+            Purpose::SetSubscription => self.set_subscription(&env, &workspace).await,
+            Purpose::InSubscription if self.named_subscription().is_none() => {
+                let profile = read_profile(&env)?;
+                let default = profile.default_account().map(|account| &account.id);
+                match current {
+                    Some(current) if default != Some(&current) => Err(Failure::new(
+                        Code::WrongIdentity,
+                        format!(
+                            "az cannot use this run's subscription {current}, and would use another"
+                        ),
+                        "give the identity a role in it, or add --subscription",
+                    )),
+                    None if profile.accounts.len() > 1 => Err(Failure::new(
+                        Code::InvalidRequest,
+                        "the identity has several subscriptions, and none was named",
+                        "set ARM_SUBSCRIPTION_ID, add --subscription, or run `az account set` first",
+                    )),
+                    _ => Ok(self.run(env)),
+                }
+            }
+            _ => Ok(self.run(env)),
+        }
+    }
+
+    /// Later calls, the stand-in's own answers too, go by the new subscription.
+    async fn set_subscription(self, env: &Env, workspace: &Workspace) -> Result<Outcome, Failure> {
+        run_quietly(&self.program, self.words, env).await?;
+        match read_profile(env)?.default_account() {
+            Some(account) => workspace
+                .choose_subscription(&account.id)
+                .map(|()| Outcome::Done),
+            None => Ok(Outcome::Done),
+        }
+    }
+
+    fn named_subscription(&self) -> Option<&str> {
+        // `-s` means this only in `az account`.
+        let short = command_of(self.words).first() == Some(&"account");
+        value_of(
+            self.words,
+            if short {
+                &["--subscription", "-s"]
+            } else {
+                &["--subscription"]
+            },
+        )
+    }
+
+    fn run(&self, env: Env) -> Outcome {
+        Outcome::Run {
+            program: self.program.clone(),
+            env,
+        }
+    }
+}
+
+fn read_profile(env: &Env) -> Result<AzProfile, Failure> {
+    match az_config_folder(env) {
+        Some(folder) => AzProfile::read(&folder, env.text("AZURE_CLOUD_NAME").as_deref()),
+        None => Ok(AzProfile::default()),
+    }
+}

@@ -1,0 +1,114 @@
+//! `Changes` in the formats of `azbroker env`. A value stays text in each of them.
+
+use std::collections::BTreeMap;
+
+use super::environment::Changes;
+use crate::token::{Code, Failure};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// For sh, bash and zsh: eval "$(azbroker env)"
+    Sh,
+    /// azbroker env --format fish | source
+    Fish,
+    /// azbroker env --format powershell | Out-String | Invoke-Expression
+    Powershell,
+    /// NAME=VALUE lines for an env file
+    Dotenv,
+    /// azbroker env --format github >> "$GITHUB_ENV"
+    Github,
+    /// {"set": {...}, "unset": [...]}
+    Json,
+}
+
+pub fn render(changes: &Changes, format: Format) -> Result<String, Failure> {
+    let mut set = BTreeMap::new();
+    for (name, value) in &changes.set {
+        let text = value.to_str().ok_or_else(|| {
+            cannot(
+                format!("{name} is not valid UTF-8"),
+                "correct it, or use `azbroker exec`",
+            )
+        })?;
+        set.insert(name.as_str(), text);
+    }
+    if format == Format::Json {
+        return Ok(format!(
+            "{:#}\n",
+            serde_json::json!({ "set": set, "unset": changes.unset })
+        ));
+    }
+    if matches!(format, Format::Dotenv | Format::Github) && !changes.unset.is_empty() {
+        let names = Vec::from_iter(changes.unset.iter().map(String::as_str)).join(", ");
+        let cause = format!(
+            "this format cannot remove a variable, and these would bypass the broker: {names}"
+        );
+        return Err(cannot(
+            cause,
+            "give them to the broker alone, or use `azbroker exec` or a shell's format",
+        ));
+    }
+    let removals = changes.unset.iter().map(|name| {
+        Ok(match format {
+            Format::Fish => format!("set -e {name};\n"),
+            Format::Powershell => format!("Remove-Item -ErrorAction SilentlyContinue Env:{name}\n"),
+            _ => format!("unset {name}\n"),
+        })
+    });
+    removals
+        .chain(
+            set.into_iter()
+                .map(|(name, value)| assignment(format, name, value)),
+        )
+        .collect()
+}
+
+fn assignment(format: Format, name: &str, value: &str) -> Result<String, Failure> {
+    let is_plain = value
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || b"-_.,:/@%+=*[]".contains(&byte));
+    let is_one_line = !value.contains(['\r', '\n']);
+    Ok(match format {
+        Format::Fish => format!(
+            "set -gx {name} '{}';\n",
+            value.replace('\\', r"\\").replace('\'', r"\'")
+        ),
+        Format::Powershell => {
+            // PowerShell ends a string at typographic quotes too.
+            let doubled = |c: char| {
+                std::iter::repeat_n(
+                    c,
+                    1 + usize::from(matches!(c, '\'' | '\u{2018}'..='\u{201B}')),
+                )
+            };
+            format!(
+                "$env:{name} = '{}'\n",
+                value.chars().flat_map(doubled).collect::<String>()
+            )
+        }
+        // `docker run --env-file` keeps quotes, so only what needs them gets them.
+        Format::Dotenv if is_plain => format!("{name}={value}\n"),
+        Format::Dotenv if is_one_line && !value.contains(['\'', '\\']) => {
+            format!("{name}='{value}'\n")
+        }
+        Format::Dotenv => {
+            let cause = format!(
+                "{name} holds a quote, a backslash or a line end, which readers of dotenv files disagree on"
+            );
+            return Err(cannot(cause, "use another format"));
+        }
+        Format::Github if is_one_line => format!("{name}={value}\n"),
+        Format::Github => {
+            let mut end = String::from("AZBROKER_END");
+            while value.contains(&end) {
+                end.push('_');
+            }
+            format!("{name}<<{end}\n{value}\n{end}\n")
+        }
+        Format::Sh | Format::Json => format!("export {name}='{}'\n", value.replace('\'', r"'\''")),
+    })
+}
+
+fn cannot(cause: String, fix: &str) -> Failure {
+    Failure::new(Code::InvalidRequest, cause, fix)
+}
