@@ -193,16 +193,15 @@ fn serve_follows_account_set_login_and_logout() {
     serve.ask(VAULT).claims().assert_is(&Identity::person());
 
     az.set_account(OTHER_TENANT_SUBSCRIPTION);
-    wait_to_be(&serve, &second);
+    serve.ask(VAULT).claims().assert_is(&second);
     serve.process.wait_for_line(second.name());
 
     az.log_out();
-    wait_until("the logout to show", || serve.ask(VAULT).status == 403);
     assert_mentions(&serve.ask(VAULT).refusal("no_credential"), &["az login"]);
     assert_eq!(serve.get("/readyz").status, 503);
 
     az.log_in(Identity::app());
-    wait_to_be(&serve, &Identity::app());
+    serve.ask(VAULT).claims().assert_is(&Identity::app());
 }
 
 #[test]
@@ -217,4 +216,44 @@ fn a_token_that_was_on_its_way_during_a_switch_is_not_kept() {
     az.log_in(Identity::other_person());
     early.reply().unwrap();
     wait_to_be(&serve, &Identity::other_person());
+}
+
+#[test]
+fn a_subscription_that_az_lacks_or_an_az_that_is_gone_leads_to_no_other_identity() {
+    let (mut sandbox, imds) = virtual_machine();
+    let _az = sandbox.signed_in_az();
+    let output = sandbox.run(["token", "--subscription-id", SECOND_SUBSCRIPTION]);
+    output.exits(1).says(&[SECOND_SUBSCRIPTION]);
+    let home = sandbox.home();
+    token(sandbox.set("PATH", home)).exits(1).says(&["PATH"]);
+    assert_eq!(imds.count(), 0);
+}
+
+#[test]
+fn an_az_in_the_working_directory_is_not_run() {
+    let (mut sandbox, az) = laptop();
+    az.put_in(sandbox.root());
+    token(sandbox.set("PATH", ".")).exits(1).says(&["PATH"]);
+    assert_eq!(az.count(), 0);
+}
+
+#[test]
+fn a_profile_caught_in_mid_write_neither_signs_the_daemon_out_nor_drops_its_cache() {
+    let (sandbox, az) = laptop();
+    let serve = sandbox.serve();
+    let token = serve.ask(VAULT).token();
+    std::fs::write(az.profile(), "").unwrap();
+    assert_eq!(serve.ask(VAULT).token(), token);
+    az.log_in(Identity::other_person());
+    wait_to_be(&serve, &Identity::other_person());
+}
+
+#[test]
+fn a_daemon_never_runs_an_az_that_has_since_signed_in_with_a_managed_identity() {
+    let (mut sandbox, _imds) = virtual_machine();
+    let az = sandbox.signed_in_az();
+    let serve = ready(&sandbox);
+    az.log_in(Identity::system());
+    serve.ask(VAULT);
+    assert_eq!(az.count_for(VAULT), 0);
 }

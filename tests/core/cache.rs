@@ -1,5 +1,7 @@
 //! What is cached, for how long, and what is served when the source fails.
 
+use std::time::Instant;
+
 use crate::machines::*;
 use crate::support::*;
 
@@ -41,17 +43,32 @@ fn a_source_that_can_do_no_better_is_left_alone_while_the_token_counts_down() {
 
 #[test]
 fn a_valid_token_is_served_through_an_outage_without_hammering_the_source() {
-    for fault in [Fault::status(500), Fault::status(401), Fault::Silent] {
-        let (sandbox, entra) = runner();
-        // Short enough to be due for renewal at once.
-        entra.set_lifetime(seconds(600));
-        let serve = sandbox.serve();
-        let token = serve.ask(VAULT).token();
-        entra.fail(fault);
-        for _ in 0..100 {
-            assert_eq!(serve.ask(VAULT).token(), token);
+    let (sandbox, entra) = runner();
+    let serve = ready(&sandbox);
+    // Renewal is due half-way through so short a life.
+    entra.set_lifetime(seconds(8));
+    let expiry = Instant::now() + seconds(8);
+    let outages = [
+        (VAULT, Fault::status(500)),
+        (STORAGE, Fault::status(401)),
+        (DATABASE, Fault::Silent),
+    ];
+    let tokens = outages.map(|(resource, fault)| {
+        let token = serve.ask(resource).token();
+        entra.fail_for(resource, fault);
+        (resource, token)
+    });
+    let surely_valid = || Instant::now() + seconds(2) < expiry;
+    while surely_valid() {
+        for (resource, token) in &tokens {
+            let reply = serve.ask(resource);
+            assert!(!surely_valid() || reply.token() == *token);
         }
-        assert!(entra.count_for(VAULT) < 15, "{}", entra.count_for(VAULT));
+        std::thread::sleep(millis(20));
+    }
+    for (resource, _) in tokens {
+        wait_until("a renewal", || entra.count_for(resource) > 1);
+        assert!(entra.count_for(resource) < 15, "{resource}");
     }
 }
 
@@ -59,15 +76,15 @@ fn a_valid_token_is_served_through_an_outage_without_hammering_the_source() {
 fn a_short_lived_token_is_replaced_and_never_served_expired() {
     let (sandbox, imds) = virtual_machine();
     let serve = ready(&sandbox);
-    imds.set_lifetime(seconds(3));
-    let first = serve.ask(VAULT).token();
+    imds.set_lifetime(seconds(4));
+    let first = serve.ask(VAULT);
     imds.set_lifetime(seconds(3600));
     wait_until("a new token", || {
         let asked_at = now();
         let reply = serve.ask(VAULT);
         assert!(reply.claims()["exp"].as_i64().unwrap() > asked_at);
         assert!(seconds_left(&reply) > 0);
-        reply.token() != first
+        reply.token() != first.token()
     });
 }
 

@@ -1,5 +1,7 @@
 //! `--help`, wrong usage, `token`, `whoami` and `serve`.
 
+use std::process::Stdio;
+
 use crate::machines::*;
 use crate::support::*;
 
@@ -149,4 +151,16 @@ fn no_command_leaks_a_secret_at_trace_level() {
             }
         }
     }
+}
+
+#[test]
+fn a_reader_that_has_gone_causes_no_panic() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let sandbox = emulated();
+    let mut command = sandbox.command(["token"]);
+    command.stdout(writer).stderr(Stdio::piped());
+    let output = Process::spawn_as_is(&mut command).wait();
+    assert!(!output.stderr.contains("panicked"), "{output:?}");
+    assert!(matches!(output.code, Some(0 | 1)), "{output:?}");
 }

@@ -1,5 +1,6 @@
 //! Nothing hangs, and nothing is left behind.
 
+use std::io::{BufRead, BufReader};
 use std::time::Instant;
 
 use crate::machines::*;
@@ -25,20 +26,20 @@ fn assert_deadline_holds(mut sandbox: Sandbox, source: &Script, name: &str) {
 #[test]
 fn a_hanging_az_gives_a_403_at_the_deadline() {
     let (sandbox, az) = laptop();
-    assert_deadline_holds(sandbox, &az, "azure-cli");
+    assert_deadline_holds(sandbox, &az, "az did not");
     assert_eq!(az.count_for(VAULT), 1, "az outlives its caller's deadline");
 }
 
 #[test]
 fn a_hanging_entra_gives_a_403_at_the_deadline() {
     let (sandbox, entra) = runner();
-    assert_deadline_holds(sandbox, &entra, "client-secret");
+    assert_deadline_holds(sandbox, &entra, "Entra");
 }
 
 #[test]
 fn a_hanging_imds_gives_a_403_at_the_deadline() {
     let (sandbox, imds) = virtual_machine();
-    assert_deadline_holds(sandbox, &imds, "managed-identity");
+    assert_deadline_holds(sandbox, &imds, "IMDS");
 }
 
 #[test]
@@ -46,8 +47,8 @@ fn commands_end_when_the_source_hangs_from_the_start() {
     let (mut sandbox, entra) = runner();
     entra.fail(Fault::Silent);
     sandbox.set("AZBROKER_REQUEST_TIMEOUT", "300ms");
-    token(&sandbox).exits(1).says(&["client-secret"]);
-    failed_exec(&sandbox, []).says(&["client-secret"]);
+    token(&sandbox).exits(1).says(&["did not answer"]);
+    failed_exec(&sandbox, []).says(&["did not answer"]);
 }
 
 #[test]
@@ -102,4 +103,27 @@ fn a_stale_cache_lock_does_not_keep_az_alive() {
         "az was ended while it wrote its token cache"
     );
     run.wait_until_gone();
+}
+
+#[test]
+fn a_log_that_nobody_reads_does_not_stop_the_daemon() {
+    let sandbox = emulated();
+    let (reader, writer) = std::io::pipe().unwrap();
+    let mut command = sandbox.command(["serve"]);
+    let _process = Process::spawn_as_is(command.stderr(writer));
+    drop(command);
+    let (sender, first_line) = std::sync::mpsc::channel();
+    let mut log = BufReader::new(reader.try_clone().unwrap()).lines();
+    std::thread::spawn(move || sender.send(log.next()).ok());
+    let line = first_line.recv_timeout(PATIENCE).unwrap().unwrap().unwrap();
+    let url = line[line.find("http://").unwrap()..].into();
+    let endpoint = Endpoint { url };
+    let mut connection = Connection::open(&endpoint.url);
+    // Each new client id is logged, and together they fill the pipe several times.
+    for number in 0..1000 {
+        let call = endpoint
+            .call(VAULT)
+            .query("client_id", &format!("{number:0100}"));
+        connection.send(call.text()).reply().unwrap().token();
+    }
 }

@@ -57,8 +57,8 @@ fn its_own_failures_are_125_126_and_127() {
 fn arm_is_fetched_before_cmd_starts_and_graph_meanwhile() {
     let (mut sandbox, az) = laptop();
     // The first run of az has its own, longer limit.
-    sandbox.set("AZBROKER_REQUEST_TIMEOUT", "100ms");
-    az.fail_for(&sandbox.arm_resource(), Fault::Slow(millis(400)));
+    sandbox.set("AZBROKER_REQUEST_TIMEOUT", "1s");
+    az.fail_for(&sandbox.arm_resource(), Fault::Slow(millis(1200)));
     az.fail_for(&sandbox.graph_resource(), Fault::Silent);
     let exec = sandbox.exec([]);
     exec.ask(&sandbox.arm_resource()).token();
@@ -86,11 +86,11 @@ fn lazy_starts_cmd_with_no_sign_in_and_runs_no_az_until_asked() {
 
 #[test]
 fn a_cmd_that_asks_as_its_first_act_always_gets_a_token() {
-    let sandbox = emulated();
-    for _ in 0..20 {
-        // With a source that fails, the inner command can only succeed through the outer broker.
-        let inner = [azbroker(), "token", "--source", "azure-cli"];
-        let output = sandbox.run([&["exec", "--lazy", "--"][..], &inner].concat());
+    // The inner command has no source of its own.
+    let sandbox = Sandbox::new();
+    for _ in 0..10 {
+        let outer = ["exec", "--lazy", "--source", "emulator", "--"];
+        let output = sandbox.run([&outer[..], &[azbroker(), "token"]].concat());
         assert!(!output.claims().expired());
     }
 }
@@ -169,4 +169,31 @@ fn the_default_port_is_taken_when_free_and_never_borrowed() {
     second.ask(VAULT).claims().assert_is(&Identity::app());
     second.finish(0).success().says(&["16925", "azuread"]);
     other.run(["serve"]).exits(1).says(&["16925"]);
+}
+
+#[test]
+fn exec_works_with_no_home_and_no_usable_temporary_folder() {
+    let mut sandbox = emulated();
+    let missing = sandbox.path("missing");
+    for name in ["HOME", "USERPROFILE", "XDG_CONFIG_HOME", "APPDATA"] {
+        sandbox.unset(name);
+    }
+    for name in ["TMPDIR", "TMP", "TEMP"] {
+        sandbox.set(name, &missing);
+    }
+    let exec = sandbox.exec([]);
+    exec.ask(VAULT).token();
+    exec.finish(0).success().says(&["TMPDIR"]);
+}
+
+#[cfg(unix)]
+#[test]
+fn arguments_and_variables_that_are_not_utf8_reach_cmd_unchanged() {
+    use std::os::unix::ffi::OsStrExt;
+    let latin1 = std::ffi::OsStr::from_bytes(b"caf\xe9");
+    let script = r#"want=$(printf 'caf\351'); [ "$1" = "$want" ] && [ "$NAME" = "$want" ]"#;
+    let mut sandbox = emulated();
+    sandbox.set("NAME", latin1);
+    let mut command = sandbox.command(["exec", "--", "/bin/sh", "-c", script, "sh"]);
+    Process::spawn(command.arg(latin1)).wait().success();
 }

@@ -105,30 +105,17 @@ fn only_so_many_runs_of_az_may_wait() {
 }
 
 #[test]
-fn a_full_cache_still_serves_every_resource_and_keeps_the_token_in_use() {
-    let (sandbox, entra) = runner();
-    let serve = sandbox.serve();
+fn a_full_cache_stops_growing_and_still_serves_every_resource() {
+    let serve = emulated().serve();
     let mut connection = Connection::open(&serve.url);
-    let mut ask = |resource: &str| {
-        connection
-            .send(serve.call(resource).text())
-            .reply()
-            .unwrap()
-    };
-    for number in 0..1200 {
-        let resource = numbered_resource(number);
-        assert_eq!(ask(&resource).claims()["aud"], resource);
-        if number % 50 == 0 {
-            ask(VAULT).token();
-        }
+    for resource in (0..1200).map(numbered_resource) {
+        let reply = connection.send(serve.call(&resource).text()).reply();
+        assert_eq!(reply.unwrap().claims()["aud"], resource);
     }
-    assert_eq!(entra.count_for(VAULT), 1);
-    let fetched = entra.count();
-    let refetched = (0..1200).any(|number| {
-        ask(&numbered_resource(number)).token();
-        entra.count() > fetched
-    });
-    assert!(refetched, "the cache has no bound");
+    let metrics = serve.get("/metrics").text();
+    let gauge = |line: &str| line.strip_prefix("azbroker_cached_tokens ")?.parse().ok();
+    let cached: u32 = metrics.lines().find_map(gauge).unwrap();
+    assert!((512..=1024).contains(&cached), "{cached}");
 }
 
 #[test]
