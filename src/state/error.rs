@@ -70,7 +70,7 @@ impl Unreadable {
                 "remove any text before the JSON; a source file must be named *.tf or *.yaml"
             }
             Self::Syntax { .. } | Self::Malformed { .. } | Self::NoVersion => {
-                "correct that place, or export the state again"
+                "correct the file, or have the tool that made it write it again"
             }
             Self::Unknown | Self::NothingFound => {
                 "pass the output of `pulumi stack export`, a checkpoint, Pulumi.<stack>.yaml, \
