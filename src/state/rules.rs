@@ -3,8 +3,7 @@
 use super::error::Unreadable;
 use super::finding::Rank;
 use super::kubeconfig::{self, Kubeconfig};
-
-const STANDARD_TOKEN_URL: &str = "http://127.0.0.1:16925/metadata/identity/oauth2/token";
+use crate::config::STANDARD_TOKEN_URL;
 
 /// Azure's auth keys as Terraform spells them. Pulumi has the same in camel case.
 const AZURE_KEYS: &[(&str, Fault)] = &[
