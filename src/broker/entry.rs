@@ -23,6 +23,7 @@ pub struct Entry {
     token: Token,
     principal: Principal,
     steady_end: Instant,
+    serial: u64,
     renew_below_ms: AtomicU64,
     in_use: AtomicBool,
 }
@@ -37,6 +38,7 @@ pub struct Grant {
 
 impl Entry {
     pub fn new(token: Token, principal: Principal, now: Moment) -> Result<Self, Failure> {
+        static MADE: AtomicU64 = AtomicU64::new(0);
         let life = token
             .expires_on
             .duration_since(now.wall)
@@ -47,6 +49,7 @@ impl Entry {
             token,
             principal,
             steady_end: now.steady + life,
+            serial: MADE.fetch_add(1, Relaxed),
             renew_below_ms: 0.into(),
             in_use: false.into(),
         };
@@ -77,6 +80,11 @@ impl Entry {
             remaining,
             expires_on,
         })
+    }
+
+    /// Lower for an older entry.
+    pub fn serial(&self) -> u64 {
+        self.serial
     }
 
     pub fn is_due(&self, remaining: Duration) -> bool {

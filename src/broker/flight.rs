@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{Instant, timeout_at};
+use tokio::time::timeout_at;
 
-use super::entry::Entry;
+use super::entry::{self, Entry, Moment};
 use super::gate::Gate;
 use super::session::Session;
 use super::{Broker, FAILURE_MEMORY, Mode, Pending, in_background, renewal, timed_out};
@@ -41,7 +41,11 @@ impl Broker {
         let (broker, owner, ask) = (Arc::clone(self), Arc::clone(session), key.clone());
         let pending = in_background(async move {
             let fetched = broker.fetch_with_retries(&owner, &ask).await;
-            let settled = broker.settle(&owner, &ask, fetched);
+            let settled = if broker.is_current(&owner) {
+                broker.settle(&owner, &ask, fetched)
+            } else {
+                Err(left_behind())
+            };
             owner.flights.lock().remove(&ask);
             settled
         });
@@ -49,22 +53,34 @@ impl Broker {
         Ok(pending)
     }
 
-    /// Starts a fetch that nobody waits for. Half of the flights are kept for those who do.
+    /// Starts a fetch that nobody waits for. Those who do wait queue behind few of these, and
+    /// have half of the flights to themselves.
     pub(super) fn renew(self: &Arc<Self>, session: &Arc<Session>, key: &Ask) {
-        if session.flights.lock().len() < FLIGHT_LIMIT / 2 {
+        let room = (session.source.limits().at_once * 4).min(FLIGHT_LIMIT / 2);
+        if session.flights.lock().len() < room {
             drop(self.flight(session, key));
         }
     }
 
-    async fn fetch_with_retries(&self, session: &Session, key: &Ask) -> Result<Token, Failure> {
+    async fn fetch_with_retries(
+        &self,
+        session: &Arc<Session>,
+        key: &Ask,
+    ) -> Result<Token, Failure> {
         let (source, deadline) = (&session.source, self.deadline());
         let limits = source.limits();
         let gate = self.gate.get_or_init(|| Gate::new(limits));
-        let too_late = |_| timed_out(session.upstream(), self.settings.request_timeout);
+        let too_late = |_| timed_out(session.upstream(), self.settings.request_timeout).passing();
         let mut backoff = Backoff::until(deadline);
         loop {
             let turn = timeout_at(deadline, gate.enter()).await.map_err(too_late)?;
-            let start = Instant::now();
+            if !self.is_current(session) {
+                return Err(left_behind());
+            }
+            let Moment {
+                wall: asked_at,
+                steady: start,
+            } = self.now();
             let end = if limits.overtime.is_zero() {
                 deadline
             } else {
@@ -77,6 +93,12 @@ impl Broker {
             drop(turn);
             self.stats
                 .count_upstream_call(attempt.is_ok(), start.elapsed());
+            // The laptop slept while the source was answering.
+            let ran_out = |token: &Token| (asked_at..self.now().wall).contains(&token.expires_on);
+            let attempt = match attempt {
+                Ok(token) if ran_out(&token) => Err(entry::expired().passing()),
+                attempt => attempt,
+            };
             match attempt {
                 Err(failure) if backoff.wait(&failure).await => {}
                 attempt => return attempt,
@@ -99,6 +121,10 @@ impl Broker {
             let principal = self.rules.accept(session, key, &token)?;
             Entry::new(token, principal, now)
         });
+        if *key == self.settings.first_resource().into() {
+            let retry = checked.as_ref().err().map(|failure| failure.retry);
+            session.set_needs_selector(retry == Some(Retry::WithSelector));
+        }
         match (checked, held) {
             (Ok(new), Some((left, held)))
                 if new.is_same_token(&held) || new.remaining(now) <= Some(left) =>
@@ -138,4 +164,9 @@ impl Broker {
             }
         }
     }
+}
+
+/// No caller sees this: each asks again in the new session.
+fn left_behind() -> Failure {
+    Failure::source("the sign-in changed or the cache was flushed", "try again")
 }

@@ -30,10 +30,28 @@ impl Rules {
 
     /// What to ask the source for. Naming our own tenant or identity is the same as naming none.
     pub fn cache_key<'a>(&self, session: &Session, ask: &'a Ask) -> Result<Cow<'a, Ask>, Failure> {
+        self.key_as(session.source.account(), session.principal(), ask)
+    }
+
+    /// Where the token is, if it was fetched before another showed that `ask` names our own ids.
+    pub fn key_before_first_token<'a>(
+        &self,
+        session: &Session,
+        ask: &'a Ask,
+    ) -> Option<Cow<'a, Ask>> {
+        let account = session.source.account();
+        self.key_as(account, &account.principal, ask).ok()
+    }
+
+    fn key_as<'a>(
+        &self,
+        account: &Account,
+        ours: &Principal,
+        ask: &'a Ask,
+    ) -> Result<Cow<'a, Ask>, Failure> {
         if ask.tenant.is_none() && ask.selector.is_none() {
             return Ok(Cow::Borrowed(ask));
         }
-        let (account, ours) = (session.source.account(), session.principal());
         let tenant = ask
             .tenant
             .as_ref()
@@ -108,12 +126,15 @@ impl Rules {
             ..Principal::default()
         }
         .or(&claims.principal)
-        .or(&reported);
+        .or(&reported)
+        .or(&shown_before(session, key));
         if key.tenant.is_none() {
             self.settings.allowed.tenant(principal.tenant_id.as_ref())?;
         }
-        if key.selector.is_none() {
-            pin(session, key, &principal)?;
+        check_unchanged(session, key, &principal)?;
+        // A token that cannot be read shows nothing, and must not keep a later one from showing it.
+        if key.selector.is_none() && claims.principal != Principal::default() {
+            pin(session, key, &principal);
         }
         Ok(principal)
     }
@@ -257,38 +278,53 @@ fn check_identity(
     ))
 }
 
-/// The first token in each tenant fixes the principal there for the session.
-fn pin(session: &Session, key: &Ask, principal: &Principal) -> Result<(), Failure> {
-    let mut object_ids = session.known.object_ids.lock();
-    let home_tenant = session
-        .known
-        .at_home
-        .get()
-        .filter(|_| key.tenant.is_none())
-        .and_then(|home| home.tenant_id.as_ref());
-    let moved = home_tenant
-        .is_some_and(|home| !home.is_domain() && differs(Some(home), principal.tenant_id.as_ref()));
-    if moved || differs(object_ids.get(&key.tenant), principal.object_id.as_ref()) {
-        return Err(Failure::new(
-            Code::WrongIdentity,
-            format!(
-                "the principal has changed from {} to {principal}",
-                session.principal()
-            ),
-            "sign in as before, or start again as the new one (for a daemon, `azbroker flush`)",
-        ));
+/// What earlier tokens have shown of the principal that `key` means.
+fn shown_before(session: &Session, key: &Ask) -> Principal {
+    let home = session.known.at_home.get().filter(|_| key.tenant.is_none());
+    let own = key.selector.is_none();
+    Principal {
+        tenant_id: home.and_then(|home| home.tenant_id.clone()),
+        object_id: session
+            .known
+            .object_ids
+            .lock()
+            .get(&key.tenant)
+            .filter(|_| own)
+            .cloned(),
+        client_id: home.filter(|_| own).and_then(|home| home.client_id.clone()),
+        name: None,
     }
-    if let Some(id) = principal
-        .object_id
-        .clone()
-        .filter(|_| (object_ids.len() as u64) < CACHE_LIMIT)
+}
+
+/// All of a host's managed identities are in one tenant, so that much holds with a selector too.
+fn check_unchanged(session: &Session, key: &Ask, principal: &Principal) -> Result<(), Failure> {
+    let before = shown_before(session, key);
+    let tenant = before.tenant_id.as_ref().filter(|id| !id.is_domain());
+    if !differs(tenant, principal.tenant_id.as_ref())
+        && !differs(before.object_id.as_ref(), principal.object_id.as_ref())
     {
+        return Ok(());
+    }
+    Err(Failure::new(
+        Code::WrongIdentity,
+        format!(
+            "the principal has changed from {} to {principal}",
+            session.principal()
+        ),
+        "sign in as before, or start again as the new one (for a daemon, `azbroker flush`)",
+    ))
+}
+
+/// The first token in each tenant fixes the principal there for the session.
+fn pin(session: &Session, key: &Ask, principal: &Principal) {
+    let mut object_ids = session.known.object_ids.lock();
+    let has_room = key.tenant.is_none() || (object_ids.len() as u64) < CACHE_LIMIT;
+    if let Some(id) = principal.object_id.clone().filter(|_| has_room) {
         object_ids.insert(key.tenant.clone(), id);
     }
     if key.tenant.is_none() {
         session.known.at_home.get_or_init(|| principal.clone());
     }
-    Ok(())
 }
 
 /// What is unknown differs from nothing.

@@ -10,6 +10,8 @@ mod session;
 mod simulation;
 mod stats;
 mod subscriptions;
+#[cfg(test)]
+mod tests;
 mod upkeep;
 
 use std::future::Future;
@@ -19,7 +21,7 @@ use std::time::{Duration, SystemTime};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use parking_lot::{Mutex, RwLock};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
 pub use entry::Grant;
 use entry::Moment;
@@ -34,6 +36,9 @@ use crate::token::{Account, Ask, Code, Failure, Retry};
 
 /// How long a failure is repeated before the source, or the machine, is asked again.
 const FAILURE_MEMORY: Duration = Duration::from_secs(1);
+/// The least time in which a second fetch is worth starting. A fetch gives up with less than this
+/// to spare after its failure is forgotten, so the caller who started it never starts another.
+const SECOND_FETCH: Duration = Duration::from_millis(1500);
 
 /// The wall clock, which tests replace. Timeouts go by tokio's.
 pub type Clock = Arc<dyn Fn() -> SystemTime + Send + Sync>;
@@ -100,7 +105,15 @@ impl Broker {
             Ok(key) => key,
             Err(refusal) => return Some(Err(refusal)),
         };
-        let grant = session.grant(&key, self.now())?;
+        let now = self.now();
+        let (key, grant) = match session.grant(&key, now) {
+            Some(grant) => (key, grant),
+            None => {
+                let key = self.rules.key_before_first_token(&session, ask)?;
+                let grant = session.grant(&key, now)?;
+                (key, grant)
+            }
+        };
         if grant.entry().is_due(grant.remaining) {
             self.renew(&session, &key);
         }
@@ -108,10 +121,29 @@ impl Broker {
     }
 
     pub async fn token(self: &Arc<Self>, ask: &Ask, deadline: Instant) -> Result<Grant, Failure> {
-        match self.cached(ask) {
-            Some(answer) => answer,
-            None => self.by(deadline, self.fetch(ask)).await,
+        if let Some(answer) = self.cached(ask) {
+            return answer;
         }
+        let patience = deadline.min(self.deadline());
+        let mut outcome = self.by(deadline, self.fetch(ask)).await;
+        // A fetch runs out of time when its first caller does. One who came later has time left.
+        while let Err(Failure {
+            retry: Retry::After(asked),
+            ..
+        }) = outcome
+        {
+            let pause = asked.max(FAILURE_MEMORY);
+            if Instant::now() + pause + SECOND_FETCH > patience {
+                break;
+            }
+            sleep(pause).await;
+            match timeout_at(deadline, self.fetch(ask)).await {
+                Ok(later) => outcome = later,
+                // The earlier cause says more than a bare timeout.
+                Err(_) => break,
+            }
+        }
+        outcome
     }
 
     /// Who we are, as shown by a token. With several managed identities and none named, that is
@@ -241,6 +273,12 @@ impl Broker {
         Some(next)
     }
 
+    /// False after a flush or a new sign-in.
+    fn is_current(&self, session: &Arc<Session>) -> bool {
+        self.current()
+            .is_some_and(|current| Arc::ptr_eq(&current, session))
+    }
+
     async fn session(self: &Arc<Self>) -> Result<Arc<Session>, Failure> {
         loop {
             match self.current() {
@@ -262,10 +300,11 @@ impl Broker {
         let broker = Arc::clone(self);
         let pending = in_background(async move {
             let start = Instant::now();
-            let chosen = broker
-                .sources
-                .choose()
+            // Past every probe that a choice can make, so that a stuck one is not waited on for ever.
+            let limit = (broker.settings.request_timeout + broker.settings.probe_timeout) * 6;
+            let chosen = timeout_at(start + limit, broker.sources.choose())
                 .await
+                .unwrap_or_else(|_| Err(timed_out("the search for a source", limit)))
                 .map(|choice| broker.adopt(choice, start.elapsed()));
             *broker.choosing.lock() = match &chosen {
                 Ok(()) => Choosing::Idle,

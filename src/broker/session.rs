@@ -117,23 +117,26 @@ impl Session {
     }
 
     pub fn remember_failure(&self, key: &Ask, failure: Failure, until: Instant) {
-        if key.selector.is_none() {
-            self.needs_selector
-                .store(failure.retry == Retry::WithSelector, Relaxed);
-        }
         self.failures.insert(key.clone(), (failure, until));
     }
 
+    /// A passing one says how long it will still be repeated.
     pub fn recent_failure(&self, key: &Ask) -> Option<Failure> {
-        self.failures
-            .get(key)
-            .filter(|(_, until)| Instant::now() < *until)
-            .map(|(failure, _)| failure)
+        let (failure, until) = self.failures.get(key)?;
+        let left = until.duration_since(Instant::now());
+        (!left.is_zero()).then(|| match failure.retry {
+            Retry::After(_) => failure.retry(Retry::After(left)),
+            _ => failure,
+        })
     }
 
     /// The host has identities, but serves only requests that pick one.
     pub fn needs_selector(&self) -> bool {
         self.needs_selector.load(Relaxed)
+    }
+
+    pub fn set_needs_selector(&self, needed: bool) {
+        self.needs_selector.store(needed, Relaxed);
     }
 }
 

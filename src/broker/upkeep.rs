@@ -23,12 +23,20 @@ pub async fn renew_tokens_in_use(broker: Weak<Broker>) {
             continue;
         };
         let now = broker.now();
+        let mut due = Vec::new();
         for (key, entry) in session.entries() {
             match entry.remaining(now) {
-                Some(remaining) if entry.is_due(remaining) => broker.renew(&session, &key),
+                Some(remaining) if entry.is_due(remaining) => {
+                    due.push((remaining, entry.serial(), key))
+                }
                 Some(_) => {}
                 None => session.forget(&key),
             }
+        }
+        // Only some may start now, so the nearest to expiry go first.
+        due.sort_unstable_by_key(|(remaining, serial, _)| (*remaining, *serial));
+        for (_, _, key) in due {
+            broker.renew(&session, &key);
         }
     }
 }

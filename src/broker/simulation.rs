@@ -1,1 +1,0 @@
-//! A seeded simulation of the broker on a paused clock.

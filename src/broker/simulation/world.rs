@@ -1,0 +1,451 @@
+//! An in-memory machine: a wall clock, a sign-in, and a source that does as its script says. It
+//! records every call and token, so that what the broker serves can be traced to where it came from.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use async_trait::async_trait;
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use parking_lot::{Mutex, MutexGuard};
+use tokio::time::{Instant, sleep};
+
+use crate::broker::{Broker, Grant, Mode};
+use crate::config::{Flags, Settings};
+use crate::source::{Choice, Limits, Source, Sources};
+use crate::token::{
+    Account, Ask, Code, Failure, Id, Kind, Principal, Resource, Secret, SourceName, Subscription,
+    Token, from_epoch_seconds,
+};
+
+pub const HOME: &str = "home";
+pub const ARM: &str = "https://management.azure.com";
+/// The host's identities besides its default one.
+pub const ASSIGNED: [&str; 2] = ["extra1", "extra2"];
+pub const HOUR: Duration = Duration::from_secs(3600);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Host {
+    AzPerson,
+    AzApplication,
+    ClientSecret,
+    /// Nothing is known of it until its first token.
+    SystemIdentity,
+    NamedIdentity,
+    CloudShell,
+}
+
+impl Host {
+    pub const ALL: [Self; 6] = [
+        Self::AzPerson,
+        Self::AzApplication,
+        Self::ClientSecret,
+        Self::SystemIdentity,
+        Self::NamedIdentity,
+        Self::CloudShell,
+    ];
+
+    pub fn kind(self) -> Kind {
+        match self {
+            Self::AzPerson | Self::CloudShell => Kind::Person,
+            Self::AzApplication | Self::ClientSecret => Kind::ServicePrincipal,
+            Self::SystemIdentity | Self::NamedIdentity => Kind::ManagedIdentity,
+        }
+    }
+
+    pub fn source(self) -> SourceName {
+        match self {
+            Self::AzPerson | Self::AzApplication => SourceName::AzureCli,
+            Self::ClientSecret => SourceName::ClientSecret,
+            _ => SourceName::ManagedIdentity,
+        }
+    }
+
+    fn reports_client_id(self) -> bool {
+        self.kind() == Kind::ServicePrincipal || self == Self::NamedIdentity
+    }
+
+    fn reports_tenant(self) -> bool {
+        !matches!(self, Self::SystemIdentity | Self::CloudShell)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Act {
+    /// A new token with this life.
+    Issue(Duration),
+    /// The same, with claims that cannot be read.
+    Opaque(Duration),
+    /// The last token for this request, however old, or else a new one with this life.
+    Repeat(Duration),
+    Expired,
+    WrongTenant,
+    WrongPrincipal,
+    Fail(Failure),
+}
+
+/// How long a call takes, and how it ends.
+pub type Script = Box<dyn FnMut(&Ask) -> (Duration, Act) + Send>;
+
+pub struct Call {
+    pub ask: Ask,
+    pub start: Instant,
+    /// `None` while it runs. A call that the broker drops has ended too.
+    pub end: Option<Instant>,
+    /// How many calls were running, this one included.
+    pub at_once: usize,
+    /// `State::era` at its start.
+    pub era: u32,
+    /// What it really did, if it got to the end.
+    pub act: Option<Act>,
+}
+
+pub struct Issued {
+    token: Token,
+    readable: bool,
+    pub resource: Resource,
+    pub tenant: String,
+    pub holder: String,
+    /// For each time that it was handed over: when it would run out by the steady clock.
+    pub steady_ends: Vec<Instant>,
+    /// The latest `Call::era` that gave it.
+    pub era: u32,
+}
+
+impl Issued {
+    pub fn expires_on(&self) -> SystemTime {
+        self.token.expires_on
+    }
+}
+
+pub struct State {
+    pub script: Script,
+    /// How long the search for a source takes, and why it finds none.
+    pub search: (Duration, Option<Failure>),
+    pub searches: usize,
+    pub calls: Vec<Call>,
+    pub issued: Vec<Issued>,
+    pub signed_in: String,
+    /// Whose tokens callers who name nobody should get.
+    pub rightful: String,
+    /// Counts the times that the broker must forget its tokens.
+    pub era: u32,
+    /// The tenants in which the broker has been seen to know the principal.
+    shown: HashSet<String>,
+    sign_ins: u32,
+    running: usize,
+    wall_at_start: SystemTime,
+}
+
+pub struct World {
+    pub host: Host,
+    pub mode: Mode,
+    pub start: Instant,
+    state: Mutex<State>,
+}
+
+impl World {
+    /// `user0` is signed in, and the source gives one-hour tokens at once.
+    pub fn start(host: Host, mode: Mode, variables: &[(&str, &str)]) -> (Arc<Self>, Arc<Broker>) {
+        let world = Arc::new(Self {
+            host,
+            mode,
+            start: Instant::now(),
+            state: Mutex::new(State {
+                script: Box::new(|_| (Duration::ZERO, Act::Issue(HOUR))),
+                search: (Duration::ZERO, None),
+                searches: 0,
+                calls: Vec::new(),
+                issued: Vec::new(),
+                signed_in: "user0".into(),
+                rightful: "user0".into(),
+                era: 0,
+                shown: HashSet::new(),
+                sign_ins: 0,
+                running: 0,
+                wall_at_start: from_epoch_seconds(1_800_000_000),
+            }),
+        });
+        let env = variables.iter().copied().collect();
+        let settings = Settings::load(&Flags::default(), &env).unwrap();
+        let clock = Arc::clone(&world);
+        let broker = Broker::new(
+            Arc::new(settings),
+            Arc::new(Arc::clone(&world)),
+            mode,
+            Arc::new(move || clock.wall()),
+        );
+        (world, broker)
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
+    }
+
+    pub fn wall(&self) -> SystemTime {
+        self.state().wall_at_start + self.start.elapsed()
+    }
+
+    /// A sleep looks the same: the wall clock moves and the steady one stands.
+    pub fn set_clock_forward(&self, by: Duration) {
+        self.state().wall_at_start += by;
+    }
+
+    pub fn set_clock_back(&self, by: Duration) {
+        self.state().wall_at_start -= by;
+    }
+
+    pub fn answer(&self, script: impl FnMut(&Ask) -> (Duration, Act) + Send + 'static) {
+        self.state().script = Box::new(script);
+    }
+
+    pub fn sign_in_as(&self, user: &str) {
+        let mut state = self.state();
+        state.signed_in = user.into();
+        state.sign_ins += 1;
+        if self.mode == Mode::Following && self.host.source() == SourceName::AzureCli {
+            state.start_afresh();
+        }
+    }
+
+    pub fn flush(&self, broker: &Broker) {
+        broker.flush();
+        let mut state = self.state();
+        match self.mode {
+            Mode::Pinned => state.era += 1,
+            Mode::Following if self.host.reports_client_id() => {
+                state.era += 1;
+                state.shown.clear();
+            }
+            Mode::Following => state.start_afresh(),
+        }
+    }
+
+    /// The index in `State::issued` of a token that was served for `ask`.
+    pub fn trace(&self, ask: &Ask, grant: &Grant) -> usize {
+        let text = grant.secret().expose();
+        let serial = text.rsplit_once('_').unwrap().1.parse::<usize>().unwrap();
+        let state = &mut *self.state();
+        let issued = &state.issued[serial];
+        assert_eq!(text, issued.token.secret().expose(), "a token was changed");
+        if issued.readable && (ask.selector.is_none() || self.host.kind() != Kind::ManagedIdentity)
+        {
+            state.shown.insert(issued.tenant.clone());
+        }
+        serial
+    }
+
+    fn source(self: &Arc<Self>) -> Arc<dyn Source> {
+        let (state, host) = (self.state(), self.host);
+        let user = &state.signed_in;
+        let principal = Principal {
+            tenant_id: host.reports_tenant().then(|| id(HOME)),
+            client_id: host.reports_client_id().then(|| client_id(user)),
+            name: (host == Host::AzPerson).then(|| user.clone()),
+            object_id: None,
+        };
+        Arc::new(Scripted {
+            world: Arc::clone(self),
+            sign_ins: state.sign_ins,
+            account: Account {
+                source: host.source(),
+                kind: host.kind(),
+                principal,
+                subscription_id: None,
+            },
+        })
+    }
+
+    /// Ends a call that began in `era`, when `user` was signed in. No broker can see through a lie
+    /// about a principal that it has never been shown, so the source fails instead of telling one.
+    fn perform(&self, ask: &Ask, user: &str, era: u32, act: &Act) -> Result<Token, Failure> {
+        let (wall, host) = (self.wall(), self.host);
+        let state = &mut *self.state();
+        let refuse = |why| Failure::new(Code::WrongIdentity, why, "none");
+        let tenant = ask.tenant.as_ref().map_or(HOME, Id::as_str);
+        let holder = match &ask.selector {
+            Some(selector) => (ASSIGNED.into_iter().chain([user]))
+                .find(|name| selector.value().contains(name))
+                .ok_or_else(|| refuse("the host has no such identity"))?,
+            None => user,
+        };
+        let (holder, tenant, expires_on) = match *act {
+            Act::Issue(life) | Act::Opaque(life) | Act::Repeat(life) => {
+                (holder, tenant, wall + life)
+            }
+            Act::Expired => (holder, tenant, wall - HOUR),
+            Act::WrongTenant => (holder, "elsewhere", wall + HOUR),
+            Act::WrongPrincipal => ("stranger", tenant, wall + HOUR),
+            Act::Fail(ref failure) => return Err(failure.clone()),
+        };
+        let repeated = state.issued.iter().rposition(|old| {
+            matches!(act, Act::Repeat(_))
+                && (&old.resource, &*old.holder, &*old.tenant) == (&ask.resource, holder, tenant)
+        });
+        let readable = repeated.map_or(!matches!(act, Act::Opaque(_)), |old| {
+            state.issued[old].readable
+        });
+        let shown = state
+            .shown
+            .contains(ask.tenant.as_ref().map_or(HOME, Id::as_str));
+        let passes_for_true = match act {
+            Act::WrongTenant => !(shown || host.reports_tenant()),
+            _ if ask.selector.is_some() || holder == state.rightful => false,
+            _ => !(readable && (shown || host.reports_client_id())),
+        };
+        if passes_for_true && (era == state.era || self.mode == Mode::Pinned) {
+            return Err(refuse("the source keeps this lie to itself"));
+        }
+        let serial = repeated.unwrap_or(state.issued.len());
+        if repeated.is_none() {
+            let text = if readable {
+                format!("e30.{}._{serial}", claims(host, holder, tenant))
+            } else {
+                format!("opaque_{serial}")
+            };
+            state.issued.push(Issued {
+                token: Token::new(Secret::new(text), expires_on).unwrap(),
+                readable,
+                resource: ask.resource.clone(),
+                tenant: tenant.into(),
+                holder: holder.into(),
+                steady_ends: Vec::new(),
+                era,
+            });
+        }
+        let issued = &mut state.issued[serial];
+        let life = issued.expires_on().duration_since(wall).unwrap_or_default();
+        issued.steady_ends.push(Instant::now() + life);
+        issued.era = issued.era.max(era);
+        Ok(issued.token.clone())
+    }
+}
+
+impl State {
+    fn start_afresh(&mut self) {
+        self.era += 1;
+        self.shown.clear();
+        self.rightful = self.signed_in.clone();
+    }
+}
+
+#[async_trait]
+impl Sources for Arc<World> {
+    async fn choose(&self) -> Result<Choice, Failure> {
+        self.state().searches += 1;
+        let (takes, failure) = self.state().search.clone();
+        sleep(takes).await;
+        failure.map_or(Ok(()), Err)?;
+        let (user, era) = {
+            let mut state = self.state();
+            state.rightful = state.signed_in.clone();
+            (state.signed_in.clone(), state.era)
+        };
+        // IMDS is found by asking it for a token.
+        let first_token = (self.host == Host::NamedIdentity)
+            .then(|| self.perform(&ask(ARM), &user, era, &Act::Issue(HOUR)))
+            .transpose()?;
+        Ok(Choice {
+            source: self.source(),
+            first_token,
+        })
+    }
+
+    async fn subscriptions(&self, _: &Secret) -> Result<Vec<Subscription>, Failure> {
+        Ok(Vec::new())
+    }
+}
+
+struct Scripted {
+    world: Arc<World>,
+    account: Account,
+    sign_ins: u32,
+}
+
+/// Marks the end of a call, however it comes.
+struct Running<'a>(&'a World, usize);
+
+impl Drop for Running<'_> {
+    fn drop(&mut self) {
+        let mut state = self.0.state();
+        state.running -= 1;
+        state.calls[self.1].end = Some(Instant::now());
+    }
+}
+
+#[async_trait]
+impl Source for Scripted {
+    fn account(&self) -> &Account {
+        &self.account
+    }
+
+    fn limits(&self) -> Limits {
+        match self.account.source {
+            SourceName::AzureCli => Limits::TOOL,
+            SourceName::ManagedIdentity => Limits::IMDS,
+            _ => Limits::WEB,
+        }
+    }
+
+    async fn fetch(&self, ask: &Ask) -> Result<Token, Failure> {
+        let ((takes, act), user, era, running) = {
+            let state = &mut *self.world.state();
+            state.running += 1;
+            state.calls.push(Call {
+                ask: ask.clone(),
+                start: Instant::now(),
+                end: None,
+                at_once: state.running,
+                era: state.era,
+                act: None,
+            });
+            let running = Running(&self.world, state.calls.len() - 1);
+            (
+                (state.script)(ask),
+                state.signed_in.clone(),
+                state.era,
+                running,
+            )
+        };
+        sleep(takes).await;
+        let outcome = self.world.perform(ask, &user, era, &act);
+        self.world.state().calls[running.1].act =
+            Some(outcome.clone().map_or_else(Act::Fail, |_| act));
+        outcome
+    }
+
+    fn successor(&self) -> Option<Arc<dyn Source>> {
+        let changed = self.world.state().sign_ins != self.sign_ins;
+        (changed && self.account.source == SourceName::AzureCli).then(|| self.world.source())
+    }
+}
+
+fn claims(host: Host, holder: &str, tenant: &str) -> String {
+    let application = if host.kind() == Kind::Person {
+        "cli"
+    } else {
+        holder
+    };
+    URL_SAFE_NO_PAD.encode(format!(
+        r#"{{"tid":"{tenant}","oid":"{}","appid":"{}","xms_mirid":"/{holder}"}}"#,
+        object_id(holder, tenant),
+        client_id(application)
+    ))
+}
+
+pub fn id(text: &str) -> Id {
+    Id::parse(text).unwrap()
+}
+
+pub fn client_id(holder: &str) -> Id {
+    id(&format!("{holder}-app"))
+}
+
+pub fn object_id(holder: &str, tenant: &str) -> Id {
+    id(&format!("{holder}-in-{tenant}"))
+}
+
+pub fn ask(resource: &str) -> Ask {
+    Resource::parse(resource).unwrap().into()
+}
