@@ -155,6 +155,8 @@ fn no_command_leaks_a_secret_of_any_source_when_it_works_or_fails() {
     on_every_machine(|machine| {
         let (written, proxy) = (Written::default(), Proxy::start());
         log_everything(&mut machine.sandbox, &proxy.url());
+        // Otherwise an IMDS that refuses is absent, and the commands succeed through `az`.
+        machine.sandbox.set("AZBROKER_SOURCE", machine.source);
         if let Err(tool) = machine.upstream.server() {
             let written = written.clone();
             tool.before_token(move |run| {

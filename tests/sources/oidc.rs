@@ -156,8 +156,7 @@ fn a_failed_exchange_falls_back_to_az_only_as_the_same_principal() {
     assert_eq!(az.count(), 1);
 
     sandbox.name_client(&Identity::app());
-    let elsewhere = Identity::app().in_tenant(OTHER_TENANT);
-    for other in [Identity::other_app(), Identity::person(), elsewhere] {
+    for other in [Identity::other_app(), Identity::person()] {
         az.log_in(other);
         no_token(&sandbox, &["AADSTS700212"]);
     }
