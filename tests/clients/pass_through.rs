@@ -71,51 +71,40 @@ fn a_call_keeps_the_users_other_tenants_when_az_is_the_source() {
 }
 
 #[test]
-fn a_call_never_runs_in_azs_default_subscription_when_another_is_configured() {
+fn a_call_is_refused_where_azs_default_subscription_is_not_the_runs() {
     let cloud = Cloud::start();
     let mut laptop = Machine::laptop(&cloud);
-    laptop
-        .sandbox
-        .set("ARM_SUBSCRIPTION_ID", SECOND_SUBSCRIPTION);
+    laptop.sandbox.set("ARM_SUBSCRIPTION_ID", SECOND_SUBSCRIPTION);
 
-    let groups = laptop.exec(&[], words(LIST_GROUPS));
+    let refused = laptop.exec(&[], words(LIST_GROUPS)).exits(1);
 
-    assert_eq!(
-        groups.success().stdout,
-        existing_group_in(SECOND_SUBSCRIPTION)
-    );
+    refused.says(&[SUBSCRIPTION, SECOND_SUBSCRIPTION, "--subscription"]);
+    assert_eq!(cloud.arm.count(), 0);
 }
 
 #[test]
-fn a_script_cannot_change_the_identity_or_the_subscription() {
+fn a_script_can_change_the_subscription_but_not_the_identity() {
     let cloud = Cloud::start();
     let runner = Machine::runner(&cloud);
     RealAz::install(&runner.sandbox, &cloud);
     let exec = runner.sandbox.exec([]);
+    let az = |line: &str| exec.cmd.run(line.split(' '));
 
-    for call in [
-        &["az", "login", "--use-device-code"][..],
-        &["az", "logout"],
-        &["az", "account", "clear"],
-        &[
-            "az",
-            "account",
-            "set",
-            "--subscription",
-            SECOND_SUBSCRIPTION,
-        ],
-    ] {
-        exec.cmd.run(call).exits(1).says(&["azbroker"]);
+    for line in ["az login --use-device-code", "az logout", "az account clear"] {
+        az(line).exits(1).says(&["azbroker", "cannot be changed"]);
     }
+    az("az login --identity").success();
+    az(&format!("az account set -s {SECOND_SUBSCRIPTION}")).success();
 
+    assert_eq!(az("az account show").json()["id"], SECOND_SUBSCRIPTION);
     let groups = exec.cmd.run(LIST_GROUPS).success();
-    assert_eq!(groups.stdout, existing_group_in(SUBSCRIPTION));
+    assert_eq!(groups.stdout, existing_group_in(SECOND_SUBSCRIPTION));
     cloud.assert_arm_called_only_by(&runner.identity);
     exec.finish(0).success();
 }
 
 #[test]
-fn calls_made_at_once_share_one_private_sign_in() {
+fn first_calls_made_at_once_all_succeed() {
     let cloud = Cloud::start();
     let runner = Machine::runner(&cloud);
     RealAz::install(&runner.sandbox, &cloud);
