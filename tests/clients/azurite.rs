@@ -1,5 +1,7 @@
 //! The emulator source with Azurite in OAuth mode: storage code runs with no Azure account.
 
+use std::time::Instant;
+
 use crate::rig::*;
 use crate::support::*;
 
@@ -20,12 +22,8 @@ fn a_blob_is_written_and_read_back() {
         .args(["--cert", "azurite.pem", "--key", "azurite.key"])
         .args(["--inMemoryPersistence", "--disableTelemetry"])
         .arg("--skipApiVersionCheck");
-    let azurite = Process::spawn(&mut command);
-    let account = wait_for("Azurite to listen", || {
-        let stdout = azurite.stdout();
-        let (address, _) = stdout.split_once("listens on ")?.1.split_once('\n')?;
-        Some(format!("{address}/devstoreaccount1"))
-    });
+    let mut azurite = Process::spawn(&mut command);
+    let account = format!("{}/devstoreaccount1", address_of(&mut azurite));
 
     let script = tools::program("blob_round_trip.cjs");
     let client = words([&node, &script, &account, "written through azbroker"]);
@@ -33,4 +31,19 @@ fn a_blob_is_written_and_read_back() {
 
     assert_eq!(output.stdout, "written through azbroker\n");
     assert_eq!(cloud.entra.count() + machine.identity_host.count(), 0);
+}
+
+/// On a busy machine Azurite can take longer to start than `wait_for` allows.
+fn address_of(azurite: &mut Process) -> String {
+    let start = Instant::now();
+    loop {
+        let stdout = azurite.stdout();
+        let announced = stdout.split_once("listens on ");
+        if let Some((address, _)) = announced.and_then(|(_, rest)| rest.split_once('\n')) {
+            return address.into();
+        }
+        let hopeful = azurite.is_running() && start.elapsed() < CLIENT_PATIENCE;
+        assert!(hopeful, "Azurite does not listen: {stdout}");
+        std::thread::sleep(millis(100));
+    }
 }

@@ -74,7 +74,9 @@ fn a_call_keeps_the_users_other_tenants_when_az_is_the_source() {
 fn a_call_is_refused_where_azs_default_subscription_is_not_the_runs() {
     let cloud = Cloud::start();
     let mut laptop = Machine::laptop(&cloud);
-    laptop.sandbox.set("ARM_SUBSCRIPTION_ID", SECOND_SUBSCRIPTION);
+    laptop
+        .sandbox
+        .set("ARM_SUBSCRIPTION_ID", SECOND_SUBSCRIPTION);
 
     let refused = laptop.exec(&[], words(LIST_GROUPS)).exits(1);
 
@@ -90,7 +92,11 @@ fn a_script_can_change_the_subscription_but_not_the_identity() {
     let exec = runner.sandbox.exec([]);
     let az = |line: &str| exec.cmd.run(line.split(' '));
 
-    for line in ["az login --use-device-code", "az logout", "az account clear"] {
+    for line in [
+        "az login --use-device-code",
+        "az logout",
+        "az account clear",
+    ] {
         az(line).exits(1).says(&["azbroker", "cannot be changed"]);
     }
     az("az login --identity").success();

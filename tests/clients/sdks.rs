@@ -90,8 +90,19 @@ fn adal_over_get() {
 fn adal_over_post() {
     // ADAL posts a form when `MSI_ENDPOINT` is set.
     let script = r#"MSI_ENDPOINT=$ARM_MSI_ENDPOINT exec "$@""#;
-    let shell = words(["/bin/sh", "-c", script, "sh"]);
-    gets_a_token_or_shows_the_failure([shell, adal(&["msi", VAULT])].concat());
+    let client = [
+        words(["/bin/sh", "-c", script, "sh"]),
+        adal(&["msi", VAULT]),
+    ]
+    .concat();
+    gets_a_token_or_shows_the_failure(client.clone());
+
+    // That it really does shows only at a server of our own.
+    let server = Server::http(|_| Reply::new(403, ""));
+    let mut machine = Machine::bare(&Cloud::start(), Identity::app());
+    machine.sandbox.set("ARM_MSI_ENDPOINT", server.url());
+    machine.run_without_broker(client).exits(1);
+    assert_eq!(server.requests()[0].method, "POST");
 }
 
 #[test]

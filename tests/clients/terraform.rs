@@ -1,5 +1,8 @@
 //! Terraform and OpenTofu: the azurerm and azuread providers, and the state backend.
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+
 use crate::failure::assert_shows_failure;
 use crate::rig::*;
 use crate::support::*;
@@ -60,6 +63,32 @@ fn a_plan_saved_under_one_source_applies_under_another() {
     let state = std::fs::read_to_string(project.path().join("terraform.tfstate")).unwrap();
     assert_no_secrets(&state);
     assert!(!state.contains("127.0.0.1"), "{state}");
+}
+
+#[test]
+fn a_shell_set_up_by_env_plans_through_a_daemon() {
+    for callers in ["same-user", "key"] {
+        let (cloud, project) = (Cloud::start(), Project::reading_a_group(""));
+        let mut machine = Machine::pipeline(&cloud);
+        let sandbox = machine.sandbox.set("AZBROKER_CALLERS", callers);
+        if callers == "key" {
+            // These characters would break a URL.
+            let key_file = sandbox.write("key", "PLANTED/key?of#the@daemon:0123456789");
+            std::fs::set_permissions(&key_file, Permissions::from_mode(0o600)).unwrap();
+            sandbox.set("AZBROKER_KEY_FILE", key_file);
+        }
+        let serve = sandbox.serve();
+        sandbox.set("AZBROKER_LISTEN", serve.url.trim_start_matches("http://"));
+        // Left in the environment, this would fail the plan.
+        sandbox.set("ARM_CLIENT_SECRET", "stale");
+
+        let script = r#"eval "$("$0" env)" && exec "$@""#;
+        let shell = words(["/bin/sh", "-c", script, azbroker()]);
+        let plan = machine.run_without_broker([shell, project.terraform(["plan"])].concat());
+
+        assert_no_secrets(&plan.success().stdout);
+        cloud.assert_arm_called_only_by(&machine.identity);
+    }
 }
 
 fn two_aliases_get_their_own_tenants_tokens(cloud: &Cloud, machine: &Machine, flags: &[&str]) {
