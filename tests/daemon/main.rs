@@ -11,6 +11,7 @@ mod support;
 mod access;
 mod audit;
 mod control;
+mod docs;
 mod env;
 mod health;
 mod keys;
