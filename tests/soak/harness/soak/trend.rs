@@ -1,0 +1,46 @@
+//! Whether a daemon holds more late in the soak than it did early.
+
+use std::fmt;
+
+use crate::subject::median;
+
+/// One for each third.
+pub const FEWEST_CYCLES: usize = 3;
+
+/// What a daemon holds between two cycles.
+pub struct Rest {
+    /// Resident memory that no file backs, in KiB.
+    pub heap: u64,
+    pub descriptors: u64,
+    pub threads: u64,
+}
+
+impl fmt::Display for Rest {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "heap {} KiB, ", self.heap)?;
+        write!(
+            f,
+            "{} descriptors, {} threads",
+            self.descriptors, self.threads
+        )
+    }
+}
+
+/// Prints each third's median, and returns what grew from the second to the last.
+/// In the first, the allocator is still meeting each fault for the first time.
+pub fn growth(rests: &[Rest]) -> Vec<String> {
+    let check = |name: &str, pick: fn(&Rest) -> u64, allowance: f64| {
+        let [first, second, last] = [0, 1, 2].map(|third| {
+            let part = &rests[rests.len() * third / 3..rests.len() * (third + 1) / 3];
+            median(part.iter().map(|rest| pick(rest) as f64))
+        });
+        println!("  {name}, by thirds: {first}, {second}, {last}");
+        (last > second + allowance).then(|| format!("{name} grew from {second} to {last}"))
+    };
+    let grown = [
+        check("heap in KiB", |rest| rest.heap, 256.0),
+        check("descriptors", |rest| rest.descriptors, 2.0),
+        check("threads", |rest| rest.threads, 2.0),
+    ];
+    grown.into_iter().flatten().collect()
+}
