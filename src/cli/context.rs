@@ -64,6 +64,7 @@ impl Context {
             &named.unwrap_or_else(|| base_url(self.settings.listen)),
             patience,
         )
+        .map_err(Exit::wrong_input)
     }
 
     /// The live broker at `AZBROKER_URL`, if there is one, and who it is. `proved` asks it for a token.
@@ -71,7 +72,9 @@ impl Context {
         let Some(url) = self.env.text(URL) else {
             return Ok(None);
         };
-        let client = self.client(&url, self.patience())?;
+        let client = self
+            .client(&url, self.patience())
+            .map_err(Exit::wrong_input)?;
         let asking = async {
             if proved || !self.settings.expect_principal.is_empty() {
                 client.whoami().await
@@ -102,14 +105,13 @@ impl Context {
         })
     }
 
-    pub fn client(&self, url: &str, patience: Duration) -> Result<Client, Exit> {
+    pub fn client(&self, url: &str, patience: Duration) -> Result<Client, Failure> {
         let from_file = self
             .settings
             .key_file
             .as_deref()
             .map(read_key)
-            .transpose()
-            .map_err(Exit::wrong_input)?;
+            .transpose()?;
         let key = from_file.or_else(|| exported_key(&self.env, url));
         // `env` exports the daemon's `callers`, which counts here though exports are no settings.
         let exported = self
@@ -119,7 +121,7 @@ impl Context {
         let callers = exported
             .and_then(|text| Callers::parse(&text).ok())
             .unwrap_or(self.settings.callers);
-        Client::new(url, key, callers == Callers::SameUser, patience).map_err(Exit::wrong_input)
+        Client::new(url, key, callers == Callers::SameUser, patience)
     }
 
     /// A running broker is used as it is, but not against what this command was told to insist on.

@@ -2,6 +2,7 @@
 
 mod context;
 mod control;
+mod doctor;
 mod env;
 mod exec;
 mod flags;
@@ -46,6 +47,7 @@ enum Command {
     Env(env::Args),
     Whoami(whoami::Args),
     Token(token::Args),
+    Doctor(doctor::Args),
     Wait(control::WaitArgs),
     Stop(control::StopArgs),
     Flush(control::FlushArgs),
@@ -91,6 +93,7 @@ fn dispatch(command: Command, env: Env) -> Result<(), Exit> {
         Command::Env(args) => env::run(args, env),
         Command::Whoami(args) => whoami::run(args, env),
         Command::Token(args) => token::run(args, env),
+        Command::Doctor(args) => doctor::run(args, env),
         Command::Wait(args) => control::wait(args, env),
         Command::Stop(args) => control::stop(args, env),
         Command::Flush(args) => control::flush(args, env),

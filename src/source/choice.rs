@@ -18,10 +18,20 @@ pub struct Machine {
     pub(super) http: Arc<Http>,
 }
 
+/// One place in the order of choice. In `auto`, the managed identity has two.
 #[derive(Clone, Copy)]
-enum Step {
+pub enum Step {
     Plain(SourceName),
     Managed(Reason),
+}
+
+impl Step {
+    pub fn source(self) -> SourceName {
+        match self {
+            Self::Plain(name) => name,
+            Self::Managed(_) => SourceName::ManagedIdentity,
+        }
+    }
 }
 
 impl Machine {
@@ -31,24 +41,6 @@ impl Machine {
             http: Arc::new(Http::new(&env)),
             settings,
             env,
-        }
-    }
-
-    /// One source's verdict, whatever its place in the order.
-    pub async fn examine(&self, name: SourceName) -> Verdict {
-        let named = self
-            .settings
-            .sources
-            .as_ref()
-            .is_some_and(|sources| sources.contains(&name));
-        match name {
-            SourceName::ManagedIdentity if !named => {
-                match self.take(Step::Managed(Reason::AskedFor)).await {
-                    Verdict::Absent(_) => self.take(Step::Managed(Reason::LastResort)).await,
-                    verdict => verdict,
-                }
-            }
-            name => self.take(Step::Plain(name)).await,
         }
     }
 
@@ -63,7 +55,7 @@ impl Machine {
         self.http.send("Entra", request).await.map(drop)
     }
 
-    fn steps(&self) -> Vec<Step> {
+    pub fn steps(&self) -> Vec<Step> {
         match &self.settings.sources {
             Some(named) => named.iter().copied().map(Step::Plain).collect(),
             None => vec![
@@ -78,7 +70,31 @@ impl Machine {
         }
     }
 
-    async fn take(&self, step: Step) -> Verdict {
+    /// The failure for when every step, in order, found its source absent.
+    pub fn nothing_found(&self, steps: impl IntoIterator<Item = (SourceName, Failure)>) -> Failure {
+        let mut absent: Vec<(SourceName, Failure)> = Vec::new();
+        for (name, why) in steps {
+            absent.retain(|(earlier, _)| *earlier != name);
+            absent.push((name, why));
+        }
+        let verdicts: Vec<String> = absent
+            .iter()
+            .map(|(name, why)| format!("{name}: {why}"))
+            .collect();
+        let fix = match absent.last() {
+            Some((_, why)) if self.settings.sources.is_some() => why.fix(),
+            _ => {
+                "run `az login`, or set ARM_CLIENT_ID, ARM_TENANT_ID and a credential such as ARM_CLIENT_SECRET"
+            }
+        };
+        Failure::new(
+            Code::NoCredential,
+            format!("no credential found ({})", verdicts.join("; ")),
+            fix,
+        )
+    }
+
+    pub async fn take(&self, step: Step) -> Verdict {
         let found = match step {
             Step::Plain(SourceName::ClientCertificate) => entra::find_certificate(self),
             Step::Plain(SourceName::ClientSecret) => entra::find_secret(self),
@@ -96,37 +112,19 @@ impl Machine {
 #[async_trait]
 impl Sources for Machine {
     async fn choose(&self) -> Result<Choice, Failure> {
-        let mut absent: Vec<(SourceName, Failure)> = Vec::new();
+        let mut absent = Vec::new();
         for step in self.steps() {
-            let name = match step {
-                Step::Plain(name) => name,
-                Step::Managed(_) => SourceName::ManagedIdentity,
-            };
+            let name = step.source();
             match self.take(step).await {
                 Verdict::Ready(choice) => return Ok(choice),
                 Verdict::Broken(failure) => return Err(failure.within(name)),
                 Verdict::Absent(why) => {
                     tracing::debug!("{name} is absent: {why}");
-                    absent.retain(|(earlier, _)| *earlier != name);
                     absent.push((name, why));
                 }
             }
         }
-        let verdicts: Vec<String> = absent
-            .iter()
-            .map(|(name, why)| format!("{name}: {why}"))
-            .collect();
-        let fix = match absent.last() {
-            Some((_, why)) if self.settings.sources.is_some() => why.fix(),
-            _ => {
-                "run `az login`, or set ARM_CLIENT_ID, ARM_TENANT_ID and a credential such as ARM_CLIENT_SECRET"
-            }
-        };
-        Err(Failure::new(
-            Code::NoCredential,
-            format!("no credential found ({})", verdicts.join("; ")),
-            fix,
-        ))
+        Err(self.nothing_found(absent))
     }
 
     async fn subscriptions(&self, arm_token: &Secret) -> Result<Vec<Subscription>, Failure> {

@@ -15,6 +15,8 @@ use crate::config::{Env, is_loopback_host};
 use crate::os::{files, text};
 use crate::token::{Failure, Retry, Secret, without_secrets};
 
+/// In seconds. Entra allows this much in a token's and an assertion's times.
+pub const TOLERATED_SKEW: i64 = 300;
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 const LONGEST_RETRY_AFTER: u64 = 300;
 const BUNDLE_LIMIT: u64 = 8 * 1024 * 1024;
@@ -183,7 +185,7 @@ impl Http {
             return;
         };
         let skew = jiff::Timestamp::now().as_second() - theirs.as_second();
-        let is_large = |skew: i64| skew.abs() > 300;
+        let is_large = |skew: i64| skew.abs() > TOLERATED_SKEW;
         let known = self.clock_skew.lock().replace(skew).is_some_and(is_large);
         if is_large(skew) && !known {
             let side = if skew > 0 { "ahead of" } else { "behind" };

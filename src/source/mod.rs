@@ -20,7 +20,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 pub use az::{Profile as AzProfile, config_folder as az_config_folder};
-pub use choice::Machine;
+pub use choice::{Machine, Step};
+pub use http::TOLERATED_SKEW;
 pub use material::CREDENTIAL_VARIABLES;
 pub use retry::Backoff;
 pub use tool::{STAND_IN_MARKER, real_program, without_broker};

@@ -36,8 +36,7 @@ pub use pulumi::OwnCredentials;
 pub use replace::{Refusal, Replaced, replace};
 pub use search::{Syntax, search};
 pub use shell::printable;
-#[allow(unused_imports, reason = "for doctor")]
-pub use survey::{Survey, survey};
+pub use survey::survey;
 
 use finding::Findings;
 use packing::Unpacked;

@@ -1,5 +1,4 @@
 //! A quick look at one folder, for `doctor`.
-#![allow(dead_code, reason = "for doctor")]
 
 use std::io;
 use std::path::{Path, PathBuf};

@@ -146,6 +146,7 @@ async fn probe(machine: &Machine, source: Managed, reason: Reason) -> Result<Ver
         (false, true) => settings.probe_timeout,
         (false, false) => settings.probe_timeout * 4,
     };
+    let budget = budget.min(settings.request_timeout);
     let deadline = Instant::now() + budget;
     let ask = Ask::from(settings.first_resource());
     let mut backoff = Backoff::until(deadline);
