@@ -40,7 +40,7 @@ launch() {
     # whatever the harness started ends with it. The shell stays, to reap orphans.
     isolate=(unshare --net --pid --fork --kill-child --mount-proc)
     if [ "$(id -u)" != 0 ]; then isolate+=(--map-root-user); fi
-    exec timeout --foreground --signal KILL "$bound" "${isolate[@]}" \
+    exec timeout --foreground --kill-after 1 "$bound" "${isolate[@]}" \
         bash -c 'ip link set lo up && "$@"; exit' isolated "$harness" "$@"
 }
 

@@ -97,7 +97,7 @@ fn endure(daemon: &Daemon, cycle: usize) {
         }
         // Outlasts the tokens in every other cycle.
         daemon.source.fail(fault(cycle));
-        sleep(if cycle % 2 == 0 {
+        sleep(if cycle.is_multiple_of(2) {
             TOKEN_LIFE
         } else {
             TOKEN_LIFE / 2
