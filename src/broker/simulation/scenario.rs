@@ -6,7 +6,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use parking_lot::Mutex;
 use tokio::task::JoinHandle;
-use tokio::time::{sleep, timeout};
+use tokio::time::{advance, sleep, timeout};
 
 use super::oracle::{ALIAS, FORBIDDEN_TENANT, Oracle, Tally};
 use super::world::{ARM, Act, HOME, HOUR, Host, World, ask, client_id, id, object_id};
@@ -33,15 +33,12 @@ pub async fn run(seed: u64) -> Result<Tally, String> {
     let mut random = Rng::with_seed(seed);
     let host = pick(&mut random, &Host::ALL);
     let mode = pick(&mut random, &[Mode::Pinned, Mode::Following]);
-    let variables = [
-        ("AZBROKER_CLIENT_ID_ALIASES", ALIAS),
-        ("AZBROKER_ALLOW_TENANTS", "home,guest,elsewhere"),
-        (
-            "AZBROKER_REQUEST_TIMEOUT",
-            pick(&mut random, &["2s", "15s", "15s"]),
-        ),
+    let settings = [
+        ("client_id_aliases", ALIAS),
+        ("allow_tenants", "home,guest,elsewhere"),
+        ("request_timeout", pick(&mut random, &["2s", "15s", "15s"])),
     ];
-    let (world, broker) = World::start(host, mode, &variables);
+    let (world, broker) = World::start(host, mode, &settings);
     let mut run = Run {
         habits: (0..5)
             .map(|_| any_ask(&mut random))
@@ -176,14 +173,11 @@ impl Run {
         for caller in self.callers.drain(..) {
             caller.await.unwrap();
         }
-        let busy = |world: &World| world.state().calls.iter().any(|call| call.end.is_none());
-        // Only a hung az is worth this much simulated time.
-        sleep(if busy(&self.world) {
-            SETTLING
-        } else {
-            Duration::from_secs(21)
-        })
-        .await;
+        // The first leap ends the calls that are running, and the second any pause that they ask for.
+        for _ in 0..2 {
+            advance(SETTLING).await;
+            sleep(Duration::from_millis(1)).await;
+        }
         let (ask, deadline) = (ask(ARM), self.broker.deadline());
         let request = self.oracle.lock().begin(&ask, deadline);
         let outcome = self.broker.token(&ask, deadline).await;

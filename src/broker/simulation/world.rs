@@ -12,7 +12,7 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::time::{Instant, sleep};
 
 use crate::broker::{Broker, Grant, Mode};
-use crate::config::{Flags, Settings};
+use crate::config::{Env, Flags, Settings};
 use crate::source::{Choice, Limits, Source, Sources};
 use crate::token::{
     Account, Ask, Code, Failure, Id, Kind, Principal, Resource, Secret, SourceName, Subscription,
@@ -147,7 +147,11 @@ pub struct World {
 
 impl World {
     /// `user0` is signed in, and the source gives one-hour tokens at once.
-    pub fn start(host: Host, mode: Mode, variables: &[(&str, &str)]) -> (Arc<Self>, Arc<Broker>) {
+    pub fn start(
+        host: Host,
+        mode: Mode,
+        settings: &[(&'static str, &str)],
+    ) -> (Arc<Self>, Arc<Broker>) {
         let world = Arc::new(Self {
             host,
             mode,
@@ -167,8 +171,18 @@ impl World {
                 wall_at_start: from_epoch_seconds(1_800_000_000),
             }),
         });
-        let env = variables.iter().copied().collect();
-        let settings = Settings::load(&Flags::default(), &env).unwrap();
+        let values = settings
+            .iter()
+            .map(|(name, value)| (*name, value.to_string()))
+            .collect();
+        let settings = Settings::load(
+            &Flags {
+                config: None,
+                values,
+            },
+            &Env::default(),
+        )
+        .unwrap();
         let clock = Arc::clone(&world);
         let broker = Broker::new(
             Arc::new(settings),

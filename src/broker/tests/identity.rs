@@ -31,11 +31,7 @@ async fn a_foreign_client_id_is_answered_by_the_kind_of_principal() {
 #[tokio::test(start_paused = true)]
 async fn an_alias_gets_our_own_token_from_every_kind_of_principal() {
     for host in Host::ALL {
-        let rig = Rig::new(
-            host,
-            Mode::Pinned,
-            &[("AZBROKER_CLIENT_ID_ALIASES", "ci-app")],
-        );
+        let rig = Rig::new(host, Mode::Pinned, &[("client_id_aliases", "ci-app")]);
         assert_eq!(rig.holder(&for_client("ci")).await, served("user0 in home"));
     }
 }
@@ -61,11 +57,7 @@ async fn another_tenant_is_served_within_allow_tenants_but_never_by_a_managed_id
         (Host::SystemIdentity, "guest", REFUSED),
         (Host::CloudShell, "guest", REFUSED),
     ] {
-        let rig = Rig::new(
-            host,
-            Mode::Pinned,
-            &[("AZBROKER_ALLOW_TENANTS", "home,guest")],
-        );
+        let rig = Rig::new(host, Mode::Pinned, &[("allow_tenants", "home,guest")]);
         assert_eq!(rig.holder(&in_tenant(tenant)).await, reply, "{host:?}");
     }
 }
@@ -75,7 +67,7 @@ async fn a_token_from_another_tenant_than_the_configured_one_is_refused() {
     let rig = Rig::new(
         Host::SystemIdentity,
         Mode::Pinned,
-        &[("ARM_TENANT_ID", "guest")],
+        &[("tenant_id", "guest")],
     );
     assert_eq!(rig.holder(&ask(ARM)).await, REFUSED);
 }
@@ -143,15 +135,17 @@ async fn a_daemon_takes_a_replaced_managed_identity_only_after_a_flush() {
 
 #[tokio::test(start_paused = true)]
 async fn only_expect_principal_refuses_a_token_that_cannot_be_read() {
+    let rig = Rig::daemon(Host::ClientSecret);
+    rig.always(Duration::ZERO, Act::Opaque(HOUR));
+    assert_eq!(rig.holder(&ask(ARM)).await, served("user0 in home"));
     for (expected, act, reply) in [
-        ("", Act::Opaque(HOUR), served("user0 in home")),
         ("user0-app", Act::Opaque(HOUR), REFUSED),
         ("user0-app", Act::Issue(HOUR), served("user0 in home")),
         ("user0-in-home", Act::Issue(HOUR), served("user0 in home")),
         ("user1-app", Act::Issue(HOUR), REFUSED),
     ] {
-        let variables = [("AZBROKER_EXPECT_PRINCIPAL", expected)];
-        let rig = Rig::new(Host::ClientSecret, Mode::Pinned, &variables);
+        let settings = [("expect_principal", expected)];
+        let rig = Rig::new(Host::ClientSecret, Mode::Pinned, &settings);
         rig.always(Duration::ZERO, act);
         assert_eq!(rig.holder(&ask(ARM)).await, reply, "{expected}");
     }

@@ -26,8 +26,8 @@ impl Rig {
         Self::new(host, Mode::Following, &[])
     }
 
-    fn new(host: Host, mode: Mode, variables: &[(&str, &str)]) -> Self {
-        let (world, broker) = World::start(host, mode, variables);
+    fn new(host: Host, mode: Mode, settings: &[(&'static str, &str)]) -> Self {
+        let (world, broker) = World::start(host, mode, settings);
         Self { world, broker }
     }
 
