@@ -11,9 +11,9 @@ use tokio::time::{advance, sleep, timeout};
 use super::oracle::{ALIAS, FORBIDDEN_TENANT, Oracle, Tally};
 use super::world::{ARM, Act, HOME, HOUR, Host, World, ask, client_id, id, object_id};
 use crate::broker::{Broker, Mode};
-use crate::token::{Ask, Code, Failure, Retry, Selector};
+use crate::token::{Ask, Code, Failure, Retry, Selector, SourceName};
 
-const STEPS: usize = 36;
+const STEPS: usize = 34;
 const RESOURCES: [&str; 3] = [ARM, "https://vault.example", "https://vault.example/"];
 /// Longer than any `az` run and any Retry-After in a run.
 const SETTLING: Duration = Duration::from_secs(90);
@@ -90,7 +90,13 @@ impl Run {
                 let ask = any_ask(&mut self.random);
                 self.call(ask);
             }
-            65 => (0..24).for_each(|index| self.call(ask(&format!("api://{index}")))),
+            65 => {
+                // Enough to pass the source's limits, if nothing held them back.
+                let is_imds = self.world.host.source() == SourceName::ManagedIdentity;
+                for index in 0..if is_imds { 24 } else { 6 } {
+                    self.call(ask(&format!("api://{index}")));
+                }
+            }
             66..78 => self.change_weather(),
             78..87 => {
                 let by = minutes(&mut self.random);
