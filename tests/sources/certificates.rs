@@ -204,3 +204,15 @@ fn a_rotated_secret_file_is_used_with_no_restart() {
     sandbox.write("secret", "PLANTED-second\n");
     serve.ask(VAULT).claims().assert_is(&Identity::app());
 }
+
+#[test]
+fn the_client_id_can_be_in_a_file_beside_the_secret() {
+    let (mut sandbox, _entra) = application();
+    let id = sandbox.write("id", Identity::app().client_id + "\n");
+    let secret = sandbox.write("secret", CLIENT_SECRET);
+    sandbox
+        .unset("ARM_CLIENT_ID")
+        .set("ARM_CLIENT_ID_FILE_PATH", id)
+        .set("ARM_CLIENT_SECRET_FILE_PATH", secret);
+    get_token(&sandbox).claims().assert_is(&Identity::app());
+}

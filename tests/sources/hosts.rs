@@ -59,6 +59,14 @@ fn an_app_with_only_an_assigned_identity_needs_its_client_id() {
 }
 
 #[test]
+fn throttling_is_retried_though_it_comes_with_one_of_entras_codes() {
+    let (sandbox, host) = container_app(&[Identity::system()]);
+    let throttled = json!({"statusCode": 429, "message": "AADSTS50196: Too many requests."});
+    host.fail_next([Fault::Reply(Reply::json(429, &throttled))]);
+    get_token(&sandbox).claims().assert_is(&Identity::system());
+}
+
+#[test]
 fn the_2017_protocol_is_spoken_where_only_its_variables_are_set() {
     let assigned = Identity::assigned(1);
     let identity = assigned.clone();

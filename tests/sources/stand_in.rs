@@ -113,6 +113,8 @@ fn every_clients_spelling_gets_the_token_in_azs_shape() {
             TENANT.to_uppercase()
         ),
         format!("-o json {scope}"),
+        // OpenTofu's backend names both.
+        format!("-o json {resource} --tenant {TENANT} --subscription {SUBSCRIPTION}"),
     ] {
         let answer = az(&exec, &format!("account get-access-token {flags}")).json();
         assert_eq!(answer["accessToken"], token, "{flags}");
@@ -174,7 +176,6 @@ fn a_call_that_it_does_not_know_is_never_answered_by_guess() {
 fn bad_arguments_reach_no_source() {
     let (exec, imds, _machine) = runner_with_no_az();
     for flags in [
-        format!("--resource {VAULT} --tenant {TENANT} --subscription {SUBSCRIPTION}"),
         format!("--resource {VAULT} --tenant ../common"),
         format!("--resource {VAULT};id"),
         "--resource @file".into(),
