@@ -5,6 +5,8 @@ mod cli;
 mod client;
 mod config;
 mod endpoint;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod handoff;
 mod os;
 mod source;

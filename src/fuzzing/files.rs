@@ -1,0 +1,150 @@
+//! The user's files: settings, `az`'s profile and certificates.
+
+use std::path::PathBuf;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use tempfile::TempDir;
+
+use super::{
+    assert_ids_inert, assert_inert, assert_one_line, assert_selector_inert, assert_well_told,
+    first_line, now, settings_with,
+};
+use crate::config::{Callers, Env, Flags, Settings};
+use crate::source::AzProfile;
+use crate::source::parsers::Certificate;
+use crate::token::Secret;
+
+static FOLDER: LazyLock<TempDir> = LazyLock::new(|| TempDir::new().unwrap());
+
+fn save(name: &str, bytes: &[u8]) -> PathBuf {
+    let path = FOLDER.path().join(name);
+    std::fs::write(&path, bytes).unwrap();
+    path
+}
+
+pub fn settings(data: &[u8]) {
+    let flags = Flags {
+        config: Some(save("config.toml", data)),
+        ..Flags::default()
+    };
+    let settings = match Settings::load(&flags, &Env::default()) {
+        Ok(settings) => settings,
+        Err(mistakes) => {
+            assert!(!mistakes.is_empty());
+            return mistakes
+                .iter()
+                .for_each(|mistake| assert_one_line(&mistake.to_string()));
+        }
+    };
+    for timeout in [settings.request_timeout, settings.probe_timeout] {
+        assert!(!timeout.is_zero() && timeout <= Duration::from_secs(3600));
+    }
+    let is_local = settings.listen.ip().to_canonical().is_loopback();
+    assert!(settings.key_file.is_some() || (is_local && settings.callers != Callers::Key));
+    assert_eq!(settings.authority.scheme(), "https");
+    for url in [&settings.authority, &settings.imds()] {
+        assert!(url.path() == "/" && url.username().is_empty() && url.query().is_none());
+    }
+    for resource in [&settings.arm, &settings.graph] {
+        assert!(
+            resource
+                .as_str()
+                .to_ascii_lowercase()
+                .starts_with("https://"),
+            "{resource}"
+        );
+        assert_inert(resource.as_str());
+    }
+    let ids = [
+        &settings.tenant_id,
+        &settings.subscription_id,
+        &settings.client_id,
+    ];
+    assert_ids_inert(ids.into_iter().flatten().chain(&settings.expect_principal));
+    assert!(
+        settings
+            .allowed
+            .resource(&settings.first_resource())
+            .is_ok()
+    );
+    assert!(
+        settings
+            .allow_hosts
+            .iter()
+            .all(|host| !host.is_empty() && !host.contains('*'))
+    );
+}
+
+/// `az`'s config file on the first line, with `|` for its line ends, then the profile.
+pub fn az_profile(data: &[u8]) {
+    static CHOICES: LazyLock<[Settings; 3]> = LazyLock::new(|| {
+        [
+            ("source", "auto"),
+            ("tenant_id", "t2"),
+            ("subscription_id", "s2"),
+        ]
+        .map(|(name, value)| settings_with(name, value))
+    });
+    let (config, profile) = first_line(data);
+    save(
+        "config",
+        String::from_utf8_lossy(config)
+            .replace('|', "\n")
+            .as_bytes(),
+    );
+    save("azureProfile.json", profile);
+    let profile = match AzProfile::read(FOLDER.path(), None) {
+        Ok(profile) => profile,
+        Err(failure) => return assert_well_told(&failure),
+    };
+    for entry in &profile.accounts {
+        assert_ids_inert([&entry.id, &entry.tenant_id]);
+        assert_ids_inert(&entry.user.service_principal());
+        entry
+            .subscription()
+            .inspect(|subscription| assert_one_line(&subscription.name));
+        match entry.user.selector() {
+            Ok(selector) => assert_selector_inert(selector.as_ref()),
+            Err(failure) => assert_well_told(&failure),
+        }
+    }
+    for settings in &*CHOICES {
+        match profile.sign_in(settings) {
+            Ok(Some(sign_in)) => {
+                let mut own = profile
+                    .accounts
+                    .iter()
+                    .filter(|entry| entry.user == sign_in.user);
+                assert!(own.any(|entry| {
+                    (sign_in.subscription.as_ref())
+                        .is_none_or(|id| entry.id == *id && entry.tenant_id == sign_in.tenant)
+                }));
+            }
+            Ok(None) => assert!(profile.accounts.is_empty()),
+            Err(failure) => assert_well_told(&failure),
+        }
+    }
+}
+
+pub fn certificates(data: &[u8]) {
+    const FIXTURES_PASSWORD: &str = "pfx-password";
+    match Certificate::parse(data.into(), Some(&Secret::new(FIXTURES_PASSWORD)), now()) {
+        Ok(certificate) => match certificate.assertion("app", "https://entra.example", true, now())
+        {
+            Ok(assertion) => {
+                assert_eq!(assertion.expose().split('.').count(), 3);
+                assert_inert(assertion.expose());
+            }
+            Err(failure) => assert_well_told(&failure),
+        },
+        Err(failure) => {
+            assert_well_told(&failure);
+            let message = failure.message();
+            assert!(
+                !message.contains(FIXTURES_PASSWORD) && !message.contains("MII"),
+                "{message}"
+            );
+        }
+    }
+}
