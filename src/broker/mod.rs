@@ -15,6 +15,7 @@ mod tests;
 mod upkeep;
 
 use std::future::Future;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
@@ -30,7 +31,7 @@ use identity::Rules;
 use session::Session;
 pub use stats::{Stats, UPSTREAM_BUCKETS};
 
-use crate::config::Settings;
+use crate::config::{ALWAYS_LOGGED, Settings};
 use crate::source::{Choice, Sources};
 use crate::token::{Account, Ask, Code, Failure, Retry};
 
@@ -65,6 +66,7 @@ pub struct Broker {
     /// Shared by all sessions, as the limits are the source's.
     gate: OnceLock<Gate>,
     stats: Stats,
+    must_announce: AtomicBool,
 }
 
 enum Choosing {
@@ -90,6 +92,7 @@ impl Broker {
             choosing: Mutex::new(Choosing::Idle),
             gate: OnceLock::new(),
             stats: Stats::default(),
+            must_announce: false.into(),
         });
         tokio::spawn(upkeep::renew_tokens_in_use(Arc::downgrade(&broker)));
         broker
@@ -213,6 +216,11 @@ impl Broker {
             .map_or("IMDS", |session| session.upstream())
     }
 
+    /// For a run that began before any source was found: the identity is never left unsaid.
+    pub fn announce_when_found(&self) {
+        self.must_announce.store(true, Relaxed);
+    }
+
     pub fn mode(&self) -> Mode {
         self.mode
     }
@@ -322,6 +330,9 @@ impl Broker {
             self.stats.count_upstream_call(true, took);
             // A refusal is remembered in the session, where the first caller finds it.
             let _ = self.settle(&session, &self.settings.first_resource().into(), Ok(token));
+        }
+        if self.must_announce.load(Relaxed) {
+            tracing::info!(target: ALWAYS_LOGGED, "running as {}", session.account());
         }
         *self.session.write() = Some(Arc::new(session));
     }

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use super::entry::{Entry, Grant, Moment};
 use super::{Mode, Pending};
 use crate::source::Source;
-use crate::token::{Account, Ask, Failure, Id, Principal, Retry, SourceName, Subscription};
+use crate::token::{Account, Ask, Failure, Id, Listing, Principal, Retry, SourceName};
 
 pub const CACHE_LIMIT: u64 = 1024;
 
@@ -23,7 +23,7 @@ pub struct Session {
     pub known: Arc<Known>,
     pub flights: Mutex<HashMap<Ask, Pending<Arc<Entry>>>>,
     /// ARM's list, and until when it is good.
-    pub subscriptions: tokio::sync::Mutex<Option<(Vec<Subscription>, Instant)>>,
+    pub subscriptions: tokio::sync::Mutex<Option<(Listing, Instant)>>,
     tokens: Cache<Ask, Arc<Entry>>,
     /// Apart from the tokens, so that requests for nonsense push none of them out.
     failures: Cache<Ask, (Failure, Instant)>,

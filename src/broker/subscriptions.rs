@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::session::Session;
 use super::{Broker, timed_out};
-use crate::token::{Ask, Failure, Id, SourceName, Subscription};
+use crate::token::{Ask, Failure, Id, Listing, SourceName, Subscription};
 
 /// Leaves the stand-in `az` time for a token within its 9 s.
 const LISTING_LIMIT: Duration = Duration::from_secs(5);
@@ -16,67 +16,62 @@ const KEEP_WHOLE_LIST: Duration = Duration::from_secs(300);
 const KEEP_PARTIAL_LIST: Duration = Duration::from_secs(30);
 
 impl Broker {
-    /// Only those in allowed tenants. A tenant that cannot be listed is left out, with a warning.
-    pub async fn subscriptions(
-        self: &Arc<Self>,
-        deadline: Instant,
-    ) -> Result<Vec<Subscription>, Failure> {
+    /// A tenant that cannot be listed is left out, with a warning.
+    pub async fn subscriptions(self: &Arc<Self>, deadline: Instant) -> Result<Listing, Failure> {
         let listing = async {
             let session = self.session().await?;
-            let mut found = match session.source.subscriptions() {
-                Some(known) => known,
-                None => self.listed_by_arm(&session).await,
+            let Some(known) = session.source.subscriptions() else {
+                return Ok(self.listed_by_arm(&session).await);
             };
-            found.retain(|subscription| {
-                self.settings
-                    .allowed
-                    .tenant(Some(&subscription.tenant_id))
-                    .is_ok()
-            });
-            Ok(found)
+            let is_allowed =
+                |known: &Subscription| self.settings.allowed.tenant(Some(&known.tenant_id)).is_ok();
+            let (allowed, forbidden) = known.into_iter().partition(is_allowed);
+            Ok(Listing {
+                allowed,
+                forbidden,
+                unlisted: Vec::new(),
+            })
         };
         self.by(deadline, listing).await
     }
 
-    async fn listed_by_arm(self: &Arc<Self>, session: &Session) -> Vec<Subscription> {
+    async fn listed_by_arm(self: &Arc<Self>, session: &Session) -> Listing {
         let mut kept = session.subscriptions.lock().await;
-        if let Some((list, _)) = kept.as_ref().filter(|(_, until)| Instant::now() < *until) {
-            return list.clone();
+        if let Some((listing, _)) = kept.as_ref().filter(|(_, until)| Instant::now() < *until) {
+            return listing.clone();
         }
         let account = session.account();
         let is_other = |tenant: &&Id| {
             account.source != SourceName::ManagedIdentity
                 && account.principal.tenant_id.as_ref() != Some(tenant)
         };
-        let others = self
-            .settings
-            .allowed
-            .tenants
-            .iter()
-            .filter(is_other)
-            .cloned()
-            .map(Some);
-        let (mut list, mut keep) = (Vec::new(), KEEP_WHOLE_LIST);
-        for listed in join_all(
-            [None]
-                .into_iter()
-                .chain(others)
+        let others = self.settings.allowed.tenants.iter().filter(is_other);
+        let tenants: Vec<Option<Id>> = [None]
+            .into_iter()
+            .chain(others.cloned().map(Some))
+            .collect();
+        let lists = join_all(
+            tenants
+                .iter()
+                .cloned()
                 .map(|tenant| self.list_tenant(tenant)),
         )
-        .await
-        {
-            match listed {
-                Ok(subscriptions) => list.extend(subscriptions),
+        .await;
+        let (mut listing, mut keep) = (Listing::default(), KEEP_WHOLE_LIST);
+        for (tenant, list) in tenants.into_iter().zip(lists) {
+            match list {
+                Ok(subscriptions) => listing.allowed.extend(subscriptions),
                 Err(failure) => {
                     tracing::warn!(
                         "cannot list subscriptions, so the stand-in az lacks some: {failure}"
                     );
+                    listing.unlisted.extend(tenant);
                     keep = KEEP_PARTIAL_LIST;
                 }
             }
         }
-        *kept = Some((list.clone(), Instant::now() + keep));
-        list
+        *kept = Some((listing.clone(), Instant::now() + keep));
+        listing
     }
 
     async fn list_tenant(

@@ -49,7 +49,7 @@ impl Broker {
         let mut pause = FAILURE_MEMORY;
         loop {
             let state = self.whoami(self.deadline()).await;
-            let state = state.map_err(|failure| format!("{failure}. Fix: {}", failure.fix()));
+            let state = state.map_err(|failure| failure.with_fix());
             if told.as_ref() != Some(&state) {
                 match &state {
                     Ok(account) => tracing::info!("serving as {account}"),
@@ -63,16 +63,6 @@ impl Broker {
             };
             told = Some(state);
             self.pause_unless_signed_in(pause).await;
-        }
-    }
-
-    /// For a run that began before any source was found: the identity is never left unsaid.
-    pub async fn announce_when_found(self: Arc<Self>) {
-        loop {
-            sleep(Duration::from_millis(100)).await;
-            if let Some(session) = self.current() {
-                return tracing::info!("running as {}", session.account());
-            }
         }
     }
 

@@ -1,18 +1,26 @@
+use std::io::Write;
+
 use super::context::Context;
 use super::log::Prefix;
 use super::output::{Exit, print};
 use super::stand_in;
 use crate::config::{Callers, Env, Flags, base_url, is_loopback_host, parse_origin, read_key};
-use crate::handoff::environment::{Handoff, Via};
+use crate::handoff::environment::{Handoff, Via, key_for_url};
 use crate::handoff::shell::{Format, render};
-use crate::token::Failure;
+use crate::token::{Failure, Secret};
+
+const EXAMPLES: &str = r#"Example:
+  eval "$(azbroker env)"
+  azbroker env --format fish | source
+  azbroker env --format powershell | Out-String | Invoke-Expression
+  azbroker env --format github >> "$GITHUB_ENV""#;
 
 /// Print what to set and unset so that tools use `azbroker serve`
 ///
 /// It needs no daemon. Give it the daemon's listen, callers and key_file. With a key_file, the
 /// output holds the key.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  eval \"$(azbroker env)\"")]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// The shell or file to write for
     #[arg(long, value_enum, default_value = if cfg!(windows) { "powershell" } else { "sh" })]
@@ -62,7 +70,26 @@ pub fn run(args: Args, env: Env) -> Result<(), Exit> {
         account: None,
         stand_in: stand_in.as_deref(),
     };
-    print(render(&handoff.changes(&env), args.format)?)
+    let script = render(&handoff.changes(&env), args.format)?;
+    if let Some(key) = key
+        .as_ref()
+        .filter(|_| args.format == Format::Github && env.is_true("GITHUB_ACTIONS"))
+    {
+        mask_in_github_logs(key);
+    }
+    print(script)
+}
+
+/// GitHub prints the environment file's values above every later step. Its runner takes this
+/// command from stderr too, and never shows it.
+fn mask_in_github_logs(key: &Secret) {
+    for spelling in [key.expose(), &key_for_url(key)] {
+        drop(writeln!(
+            std::io::stderr(),
+            "::add-mask::{}",
+            spelling.replace('%', "%25")
+        ));
+    }
 }
 
 fn http_origin(text: &str) -> Result<url::Url, String> {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 
 use tracing::{Event, Level, Subscriber};
@@ -11,13 +12,15 @@ use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::registry::LookupSpan;
 
-use crate::config::{Env, LogFormat};
+use crate::config::{ALWAYS_LOGGED, Env, LogFormat};
 use crate::os::spool::Spool;
 
 const TARGET: &str = env!("CARGO_CRATE_NAME");
 
 static STDERR: LazyLock<Arc<Spool>> =
     LazyLock::new(|| Spool::new(|lines| drop(io::stderr().write_all(lines))));
+
+static IS_JSON: AtomicBool = AtomicBool::new(false);
 
 /// How a line of text begins.
 #[derive(Clone, Copy)]
@@ -29,7 +32,10 @@ pub enum Prefix {
 
 /// Only our own events are logged: a dependency's may hold a URL, a header or a body.
 pub fn start(format: LogFormat, prefix: Prefix, env: &Env) {
-    let ours = Targets::new().with_target(TARGET, level(env.text("RUST_LOG").as_deref()));
+    let ours = Targets::new()
+        .with_target(TARGET, level(env.text("RUST_LOG").as_deref()))
+        .with_target(ALWAYS_LOGGED, LevelFilter::INFO);
+    IS_JSON.store(format == LogFormat::Json, Relaxed);
     let (base, layer) = (
         tracing_subscriber::registry().with(ours),
         tracing_subscriber::fmt::layer().with_writer(|| Spooled),
@@ -42,6 +48,15 @@ pub fn start(format: LogFormat, prefix: Prefix, env: &Env) {
             base.with(layer.json().flatten_event(true).with_target(false)),
         ),
     });
+}
+
+/// Says why a command failed. A collector of JSON lines would drop plain text.
+pub fn last_words(text: &str) {
+    if IS_JSON.load(Relaxed) {
+        tracing::error!(target: ALWAYS_LOGGED, "{}", text.replace("azbroker: error: ", "").replace("\nazbroker: fix:", ". Fix:"));
+    } else {
+        STDERR.push(format!("{text}\n").as_bytes());
+    }
 }
 
 pub fn finish() {

@@ -5,6 +5,7 @@ use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
+use super::log;
 use crate::config::Mistake;
 use crate::token::Failure;
 
@@ -47,8 +48,9 @@ impl Exit {
 
     pub fn report(self) -> ExitCode {
         if !self.text.is_empty() {
-            drop(writeln!(io::stderr(), "{}", self.text));
+            log::last_words(&self.text);
         }
+        log::finish();
         self.code
     }
 }

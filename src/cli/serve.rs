@@ -29,7 +29,7 @@ pub fn run(args: Args, env: Env) -> Result<(), Exit> {
     let mut context = Context::new(args.flags, env, Prefix::TimeAndLevel)?;
     block_on(async {
         let mut signals = listen_for_signals()?;
-        let listener = listen(&context)?;
+        let (listener, is_systemds) = listen(&context)?;
         let address = listener.local_addr().unwrap_or(context.settings.listen);
         Arc::make_mut(&mut context.settings).listen = address;
         let broker = context.own_broker(Mode::Following);
@@ -51,11 +51,17 @@ pub fn run(args: Args, env: Env) -> Result<(), Exit> {
             }
         };
         tokio::select! {
-            never = Arc::clone(&endpoint).serve(listener) => match never {},
+            never = endpoint.serve(&listener) => match never {},
             never = broker.keep_ready() => match never {},
             () = until_stopped => {}
         }
         tracing::info!("stopping");
+        // On systemd's socket, those who have not been accepted wait for the next start.
+        if is_systemds {
+            drop(listener)
+        } else {
+            endpoint.close(listener)
+        }
         tokio::select! {
             () = endpoint.drain() => {}
             () = signals.next() => endpoint.finish_audit(),
@@ -87,8 +93,8 @@ pub fn cannot_listen(address: SocketAddr, error: &io::Error) -> Failure {
     )
 }
 
-/// On systemd's socket if it passed one, else on `listen`.
-fn listen(context: &Context) -> Result<TcpListener, Exit> {
+/// On systemd's socket if it passed one, else on `listen`. The flag says which.
+fn listen(context: &Context) -> Result<(TcpListener, bool), Exit> {
     let Context { env, settings, .. } = context;
     let wrong_socket = |cause: String| {
         Exit::wrong_input(Failure::source(
@@ -103,15 +109,18 @@ fn listen(context: &Context) -> Result<TcpListener, Exit> {
     .and_then(|listener| listener.map(TcpListener::from_std).transpose())
     .map_err(|error| wrong_socket(format!("cannot use systemd's socket: {error}")))?;
     match inherited {
-        None => Ok(endpoint::bind(settings.listen)
-            .map_err(|error| cannot_listen(settings.listen, &error))?),
+        None => Ok((
+            endpoint::bind(settings.listen)
+                .map_err(|error| cannot_listen(settings.listen, &error))?,
+            false,
+        )),
         Some(listener)
             if settings.key_file.is_some()
                 || listener
                     .local_addr()
                     .is_ok_and(|address| is_loopback(address.ip())) =>
         {
-            Ok(listener)
+            Ok((listener, true))
         }
         Some(_) => Err(wrong_socket(
             "systemd's socket is off loopback, which needs key_file".into(),

@@ -17,11 +17,13 @@ use tokio::time::{Instant, timeout_at};
 use url::Url;
 
 use crate::config::is_loopback;
-use crate::endpoint::api::{self, Status, Stopping};
+use crate::endpoint::api::{self, Flushed, Status, Stopping};
 use crate::os::socket_owner::listener_is_mine;
-use crate::token::{Ask, Code, Failure, Secret, Subscription, Token, from_epoch_seconds};
+use crate::token::{Ask, Code, Failure, Listing, Secret, Token, from_epoch_seconds};
 
 const REPLY_LIMIT: usize = 4 * 1024 * 1024;
+/// Beyond the longest `request_timeout`.
+const LONGEST_DRAIN: Duration = Duration::from_secs(3660);
 
 pub struct Client {
     /// Host and port.
@@ -99,7 +101,7 @@ impl Client {
         self.call(Method::GET, api::ACCOUNT).await
     }
 
-    pub async fn subscriptions(&self) -> Result<Vec<Subscription>, Error> {
+    pub async fn subscriptions(&self) -> Result<Listing, Error> {
         self.call(Method::GET, api::SUBSCRIPTIONS).await
     }
 
@@ -128,22 +130,25 @@ impl Client {
     }
 
     pub async fn flush(&self) -> Result<(), Error> {
-        self.call::<serde::de::IgnoredAny>(Method::POST, api::FLUSH)
+        self.call::<Flushed>(Method::POST, api::FLUSH)
             .await
             .map(drop)
     }
 
     /// Returns when the daemon has drained, or at once with the delay that it keeps first.
     pub async fn stop(&self) -> Result<Duration, Error> {
-        self.in_time(async {
+        let asking = async {
             let mut line = self.connect().await?;
             let stopping: Stopping = self.exchange(&mut line, Method::POST, api::STOP).await?;
-            if stopping.delay_ms == 0 {
-                drop(line.closed.await);
-            }
-            Ok(Duration::from_millis(stopping.delay_ms))
-        })
-        .await
+            Ok((line, stopping))
+        };
+        let (line, stopping) = self.in_time(asking).await?;
+        if stopping.delay_ms == 0 {
+            let drain = Duration::from_millis(stopping.drain_ms).min(LONGEST_DRAIN);
+            let closed = timeout_at(self.deadline.max(Instant::now() + drain), line.closed).await;
+            closed.map(drop).map_err(|_| self.too_late())?;
+        }
+        Ok(Duration::from_millis(stopping.delay_ms))
     }
 
     async fn call<T: DeserializeOwned>(&self, method: Method, target: &str) -> Result<T, Error> {
@@ -155,14 +160,18 @@ impl Client {
     }
 
     async fn in_time<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-        timeout_at(self.deadline, work).await.unwrap_or_else(|_| {
-            let cause = format!("the broker at {} did not answer in time", self.url());
-            Err(Error::Failed(Failure::new(
-                Code::Timeout,
-                cause,
-                "try again, or run `azbroker doctor`",
-            )))
-        })
+        timeout_at(self.deadline, work)
+            .await
+            .unwrap_or_else(|_| Err(self.too_late()))
+    }
+
+    fn too_late(&self) -> Error {
+        let cause = format!("the broker at {} did not answer in time", self.url());
+        Error::Failed(Failure::new(
+            Code::Timeout,
+            cause,
+            "try again, or run `azbroker doctor`",
+        ))
     }
 
     async fn connect(&self) -> Result<Line, Error> {

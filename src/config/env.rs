@@ -111,6 +111,11 @@ impl Env {
     pub fn exported(&self) -> Vec<String> {
         let unchanged = |mark: &str| {
             let (name, _) = mark.split_once(':')?;
+            // These names end up in shell code.
+            let name = Some(name).filter(|name| {
+                name.bytes()
+                    .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+            })?;
             (export_mark(name, self.os(name)?) == mark).then(|| name.to_owned())
         };
         self.text(EXPORTED)

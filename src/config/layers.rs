@@ -99,6 +99,21 @@ impl<'a> Layers<'a> {
         )
     }
 
+    /// The value in the file that `variable` names.
+    pub fn in_file<T>(
+        &mut self,
+        variable: &str,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> Option<T> {
+        let content = text::read(&self.env.path(variable)?, FILE_LIMIT);
+        let content = content
+            .map_err(|error| format!("cannot read the file: {error}; check its path and mode"));
+        self.keep(
+            variable.into(),
+            content.and_then(|content| parse(content.trim())),
+        )
+    }
+
     /// Records a mistake in a value that is wrong only beside another.
     pub fn reject(&mut self, name: &str, problem: &str) {
         let origin = self
@@ -188,11 +203,9 @@ impl<'a> Layers<'a> {
     /// Only near misses count: Kubernetes sets variables such as `AZBROKER_PORT` for a service of our name.
     fn check_variable_names(&mut self) {
         let known: Vec<String> = SETTINGS.iter().map(Setting::variable).collect();
-        for name in self
-            .env
-            .names()
-            .filter(|name| name.starts_with("AZBROKER_"))
-        {
+        for name in self.env.names().filter(|name| {
+            name.starts_with("AZBROKER_") && !known.iter().any(|known| known == name)
+        }) {
             let closest = known
                 .iter()
                 .map(|known| (strsim::damerau_levenshtein(name, known), known))

@@ -28,6 +28,8 @@ use crate::token::{Id, Resource, SourceName};
 pub const TOKEN_PATH: &str = "/metadata/identity/oauth2/token";
 /// `ARM_MSI_ENDPOINT` at the default address: the same on every machine, so harmless in state.
 pub const STANDARD_TOKEN_URL: &str = "http://127.0.0.1:16925/metadata/identity/oauth2/token";
+/// The log target of what `RUST_LOG` cannot silence: who a run is, and why a command failed.
+pub const ALWAYS_LOGGED: &str = "always";
 const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 16925);
 const DEFAULT_IMDS: &str = "http://169.254.169.254";
 
@@ -140,7 +142,9 @@ impl Settings {
                 .unwrap_or_else(|| cloud.oidc_audience()),
             tenant_id: layers.one("tenant_id", parse::id),
             subscription_id: layers.one("subscription_id", parse::id),
-            client_id: layers.one("client_id", parse::id),
+            client_id: layers
+                .one("client_id", parse::id)
+                .or_else(|| layers.in_file("ARM_CLIENT_ID_FILE_PATH", parse::id)),
             client_id_aliases: layers.list("client_id_aliases", parse::id),
             expect_principal: layers.list("expect_principal", parse::id),
             callers: layers

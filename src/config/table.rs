@@ -69,7 +69,7 @@ pub const SETTINGS: &[Setting] = &[
         "The subscription that tools are given, and that picks az's account")
         .or_from(&["ARM_SUBSCRIPTION_ID", "AZURE_SUBSCRIPTION_ID"]),
     Setting::new("client_id", "ID", "none",
-        "The service principal, or the user-assigned managed identity").or_from(&["ARM_CLIENT_ID", "AZURE_CLIENT_ID"]),
+        "The service principal, or the user-assigned managed identity. ARM_CLIENT_ID_FILE_PATH may name a file with it").or_from(&["ARM_CLIENT_ID", "AZURE_CLIENT_ID"]),
     Setting::new("client_id_aliases", "LIST", "none",
         "Client ids to answer as our own principal"),
     Setting::new("expect_principal", "LIST", "any",

@@ -89,9 +89,15 @@ impl<'a> Presented<'a> {
 impl Admission {
     pub fn new(settings: &Settings, run_key: Option<Secret>) -> Result<Self, Failure> {
         let key_file = settings.key_file.clone().map(KeyFile::open).transpose()?;
+        // Our own address is safe to answer to: rebinding DNS takes a name.
+        let mut hosts = settings.allow_hosts.clone();
+        hosts.extend(
+            (!settings.listen.ip().is_unspecified())
+                .then(|| without_port(&settings.listen.to_string()).to_owned()),
+        );
         Ok(Self {
             callers: settings.callers,
-            hosts: settings.allow_hosts.clone(),
+            hosts,
             owners: Owners::new(),
             run_key,
             key_file,
@@ -116,7 +122,7 @@ impl Admission {
     }
 
     /// These keep out web pages and anything that can be talked into fetching a URL.
-    pub(super) fn check_headers(&self, presented: &Presented<'_>) -> Result<(), Failure> {
+    pub fn check_headers(&self, presented: &Presented<'_>) -> Result<(), Failure> {
         if presented.size > HEADERS_LIMIT {
             let cause = format!("the headers are over the limit of {HEADERS_LIMIT} bytes");
             return Err(Failure::new(
@@ -222,7 +228,7 @@ impl KeyFile {
         let stamp = Stamp::of(&self.path);
         let mut loaded = self.loaded.lock();
         let changed = loaded.0 != stamp;
-        // A chmod that mends the file changes no stamp.
+        // A failed read may have been a passing one.
         if changed || loaded.1.is_none() {
             let key = read_key(&self.path);
             match &key {

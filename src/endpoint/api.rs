@@ -29,4 +29,12 @@ pub struct Status {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Stopping {
     pub delay_ms: u64,
+    /// The longest that the drain can take.
+    pub drain_ms: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Flushed {
+    /// How many tokens were forgotten.
+    pub flushed: usize,
 }

@@ -1,11 +1,13 @@
 //! `audit_log`: one JSON line for each token served or refused.
 
-use std::io::Write;
+use std::fs::File;
+use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
+use parking_lot::Mutex;
 use serde::Serialize;
 
 use super::connections::Connection;
@@ -25,6 +27,8 @@ struct LogFile {
     lost: AtomicU64,
     /// Set from the first loss to the next good write, so that an outage is reported once.
     failing: AtomicBool,
+    /// A pipe stays open, since closing it would end its reader.
+    stream: Mutex<Option<File>>,
 }
 
 /// A request, as far as it was understood.
@@ -52,15 +56,10 @@ impl Audit {
             path: path.to_owned(),
             lost: 0.into(),
             failing: false.into(),
+            stream: Mutex::default(),
         });
         let sink = Arc::clone(&file);
-        // Opening a pipe can block, so only the spool's thread does that.
-        if !path
-            .metadata()
-            .is_ok_and(|found| !found.is_file() && !found.is_dir())
-        {
-            file.append(b"");
-        }
+        file.append(b"");
         Self {
             spool: Spool::new(move |lines| sink.append(lines)),
             file,
@@ -98,15 +97,31 @@ impl Audit {
 }
 
 impl LogFile {
-    /// Opened each time, so that the file can be rotated by renaming it.
     fn append(&self, lines: &[u8]) {
-        match append_private(&self.path).and_then(|mut file| file.write_all(lines)) {
+        match self.write(lines) {
             Ok(()) => self.failing.store(false, Relaxed),
             Err(error) => self.lose(
                 memchr::memchr_iter(b'\n', lines).count(),
                 &error.to_string(),
             ),
         }
+    }
+
+    /// A file is opened each time, so that it can be rotated by renaming it.
+    fn write(&self, lines: &[u8]) -> io::Result<()> {
+        let mut stream = self.stream.lock();
+        let mut log = stream
+            .take()
+            .map_or_else(|| append_private(&self.path), Ok)?;
+        let before = log.metadata()?;
+        if !before.is_file() {
+            log.write_all(lines)?;
+            *stream = Some(log);
+            return Ok(());
+        }
+        // Half a line, left by a full disk, would spoil the next one too.
+        log.write_all(lines)
+            .inspect_err(|_| drop(log.set_len(before.len())))
     }
 
     fn lose(&self, lines: usize, why: &str) {

@@ -33,11 +33,28 @@ pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
 }
 
 impl Endpoint {
-    /// Serves until the future is dropped, which closes the port.
-    pub async fn serve(self: Arc<Self>, listener: TcpListener) -> Infallible {
+    /// Serves until the future is dropped.
+    pub async fn serve(self: &Arc<Self>, listener: &TcpListener) -> Infallible {
         tokio::select! {
             never = self.accept(listener) => never,
             never = self.connections.close_overdue() => never,
+        }
+    }
+
+    /// Closes the port, but first takes the callers who have already connected.
+    pub fn close(self: &Arc<Self>, listener: TcpListener) {
+        let Ok(listener) = listener.into_std() else {
+            return;
+        };
+        for (stream, peer) in std::iter::from_fn(|| listener.accept().ok()).take(BACKLOG as usize) {
+            let stream = stream
+                .set_nonblocking(true)
+                .and_then(|()| TcpStream::from_std(stream));
+            if let Ok((local, stream)) =
+                stream.and_then(|stream| Ok((stream.local_addr()?, stream)))
+            {
+                self.converse(stream, local, peer);
+            }
         }
     }
 
@@ -45,6 +62,8 @@ impl Endpoint {
     pub async fn drain(&self) {
         let deadline = self.broker.deadline() + Duration::from_secs(1);
         self.connections.start_draining();
+        // On a busy machine one sleep can end before any connection has been looked at.
+        sleep(Duration::from_millis(1)).await;
         loop {
             sleep(SETTLING_TIME).await;
             if !self.connections.close_idle() || Instant::now() >= deadline {
@@ -58,12 +77,7 @@ impl Endpoint {
         }
     }
 
-    async fn accept(self: &Arc<Self>, listener: TcpListener) -> Infallible {
-        let mut http = http1::Builder::new();
-        http.half_close(true)
-            .auto_date_header(false)
-            .writev(false)
-            .max_buf_size(BUFFER_LIMIT);
+    async fn accept(self: &Arc<Self>, listener: &TcpListener) -> Infallible {
         let exact_address = listener
             .local_addr()
             .ok()
@@ -76,7 +90,7 @@ impl Endpoint {
                         tokio::task::yield_now().await;
                     }
                     if let Some(local) = exact_address.or_else(|| stream.local_addr().ok()) {
-                        self.converse(&http, stream, local, peer);
+                        self.converse(stream, local, peer);
                     }
                 }
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
@@ -90,14 +104,12 @@ impl Endpoint {
         }
     }
 
-    fn converse(
-        self: &Arc<Self>,
-        http: &http1::Builder,
-        stream: TcpStream,
-        local: SocketAddr,
-        peer: SocketAddr,
-    ) {
-        let (endpoint, http) = (Arc::clone(self), http.clone());
+    fn converse(self: &Arc<Self>, stream: TcpStream, local: SocketAddr, peer: SocketAddr) {
+        let (endpoint, mut http) = (Arc::clone(self), http1::Builder::new());
+        http.half_close(true)
+            .auto_date_header(false)
+            .writev(false)
+            .max_buf_size(BUFFER_LIMIT);
         self.connections
             .spawn(local, peer, |connection| async move {
                 let service = service_fn(|request| endpoint.answer(&connection, request));

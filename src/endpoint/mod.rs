@@ -24,6 +24,12 @@ use crate::broker::Broker;
 use crate::config::Settings;
 use crate::token::{Failure, Secret};
 
+#[cfg(fuzzing)]
+pub mod parsers {
+    pub use super::admit::{Admission, Presented};
+    pub use super::dialect::{from_azd, from_parameters};
+}
+
 pub struct Endpoint {
     settings: Arc<Settings>,
     broker: Arc<Broker>,

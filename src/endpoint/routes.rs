@@ -1,6 +1,7 @@
 //! Answers one request.
 
 use std::convert::Infallible;
+use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Limited};
@@ -167,9 +168,10 @@ impl Endpoint {
                 Ok(reply::ok(&broker.subscriptions(deadline).await?))
             }
             (&Method::POST, api::FLUSH) => {
+                let flushed = broker.cached_tokens();
                 broker.flush();
                 tracing::info!("cached tokens were flushed");
-                Ok(reply::ok(&serde_json::json!({})))
+                Ok(reply::ok(&api::Flushed { flushed }))
             }
             (&Method::POST, api::STOP) if broker.mode() == Mode::Pinned => Err(Failure::new(
                 Code::NotAllowed,
@@ -181,6 +183,8 @@ impl Endpoint {
                 self.stop.notify_one();
                 Ok(reply::ok(&api::Stopping {
                     delay_ms: self.settings.shutdown_delay.as_millis() as u64,
+                    drain_ms: (self.settings.request_timeout + Duration::from_secs(3)).as_millis()
+                        as u64,
                 }))
             }
             _ => Err(Failure::new(

@@ -71,6 +71,11 @@ pub fn exported_key(env: &Env, url: &str) -> Option<Secret> {
         .filter(|key| is_for_broker && key.expose() != NO_KEY)
 }
 
+/// An unescaped `/` would break the URL, and the provider's error would print the key.
+pub fn key_for_url(key: &Secret) -> String {
+    utf8_percent_encode(key.expose(), NON_ALPHANUMERIC).to_string()
+}
+
 impl Handoff<'_> {
     pub fn changes(&self, env: &Env) -> Changes {
         let own = env.users_own();
@@ -126,14 +131,7 @@ impl Handoff<'_> {
         let endpoint = format!("{}{TOKEN_PATH}", self.url);
         let key = self.key.map_or(NO_KEY, Secret::expose);
         let for_providers = match self.key.filter(|_| self.key_in_url) {
-            Some(_) => endpoint.replacen(
-                "://",
-                &format!(
-                    "://azbroker:{}@",
-                    utf8_percent_encode(key, NON_ALPHANUMERIC)
-                ),
-                1,
-            ),
+            Some(key) => endpoint.replacen("://", &format!("://azbroker:{}@", key_for_url(key)), 1),
             None => endpoint.clone(),
         };
         let tenant = settings

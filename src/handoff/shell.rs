@@ -5,19 +5,20 @@ use std::collections::BTreeMap;
 use super::environment::Changes;
 use crate::token::{Code, Failure};
 
+// The values' docs go into completion scripts unescaped, so they hold no `$` or quote.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
-    /// For sh, bash and zsh: eval "$(azbroker env)"
+    /// For sh, bash and zsh
     Sh,
-    /// azbroker env --format fish | source
+    /// For fish
     Fish,
-    /// azbroker env --format powershell | Out-String | Invoke-Expression
+    /// For PowerShell
     Powershell,
     /// NAME=VALUE lines for an env file
     Dotenv,
-    /// azbroker env --format github >> "$GITHUB_ENV"
+    /// For the environment file of GitHub Actions
     Github,
-    /// {"set": {...}, "unset": [...]}
+    /// An object with the fields set and unset
     Json,
 }
 
@@ -50,7 +51,11 @@ pub fn render(changes: &Changes, format: Format) -> Result<String, Failure> {
     }
     let removals = changes.unset.iter().map(|name| {
         Ok(match format {
-            Format::Fish => format!("set -e {name};\n"),
+            // Erasing a universal variable would delete it from disk, for every shell.
+            Format::Fish => format!(
+                "set -eg {name};\nif set -qU {name}; echo 'azbroker: {name} is a universal variable and \
+                 bypasses the broker; erase it with set -eU {name}, or use azbroker exec' >&2; end;\n"
+            ),
             Format::Powershell => format!("Remove-Item -ErrorAction SilentlyContinue Env:{name}\n"),
             _ => format!("unset {name}\n"),
         })

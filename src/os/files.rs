@@ -3,6 +3,8 @@
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io;
 #[cfg(unix)]
+use std::os::fd::AsFd;
+#[cfg(unix)]
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
@@ -78,6 +80,13 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
 
 /// Opens a file for appending. A new one is for this user alone.
 pub fn append_private(path: &Path) -> io::Result<File> {
+    // Under systemd these are sockets, which cannot be opened by name.
+    #[cfg(unix)]
+    match path.to_str() {
+        Some("/dev/stdout") => return Ok(io::stdout().as_fd().try_clone_to_owned()?.into()),
+        Some("/dev/stderr") => return Ok(io::stderr().as_fd().try_clone_to_owned()?.into()),
+        _ => {}
+    }
     let mut options = OpenOptions::new();
     // Opening a named pipe that nobody reads must fail, not hang. Writes block as usual.
     #[cfg(unix)]

@@ -20,6 +20,8 @@ pub struct StopSignals {
 impl StopSignals {
     /// Needs a runtime.
     pub fn listen() -> io::Result<Self> {
+        // A log that reaches `ulimit -f` must fail to be written, not end us. The handler outlives this value.
+        drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
         let under_nohup = is_ignored(libc::SIGHUP);
         Ok(Self {
             terminate: signal(SignalKind::terminate())?,

@@ -3,14 +3,27 @@ use std::time::SystemTime;
 
 /// Changes whenever a file does, at the cost of one `stat`.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Stamp(Option<(SystemTime, u64)>);
+pub struct Stamp(Option<Facts>);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Facts {
+    modified: Option<SystemTime>,
+    length: u64,
+    /// The inode and its change time, which show a `cp -p` and a `chmod` too.
+    #[cfg(unix)]
+    inode: (u64, i64, i64),
+}
 
 impl Stamp {
     pub fn of(path: &Path) -> Self {
-        Self(
-            path.metadata()
-                .ok()
-                .and_then(|file| Some((file.modified().ok()?, file.len()))),
-        )
+        #[cfg(unix)]
+        use std::os::unix::fs::MetadataExt;
+
+        Self(path.metadata().ok().map(|file| Facts {
+            modified: file.modified().ok(),
+            length: file.len(),
+            #[cfg(unix)]
+            inode: (file.ino(), file.ctime(), file.ctime_nsec()),
+        }))
     }
 }

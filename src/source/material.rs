@@ -54,6 +54,29 @@ pub const CREDENTIAL_VARIABLES: &[&[&str]] = &[
     &["AZURE_USERNAME", "AZURE_PASSWORD"],
 ];
 
+/// The secret values in `env`, for masking what a child process says.
+pub fn secrets_in(env: &Env) -> Vec<Secret> {
+    let is_secret = |name: &&str| {
+        [
+            "_SECRET",
+            "_PASSWORD",
+            "_TOKEN",
+            "ACCESSTOKEN",
+            "_CERTIFICATE",
+            "_HEADER",
+            "_KEY",
+        ]
+        .iter()
+        .any(|end| name.ends_with(end))
+    };
+    // Masking a short value would garble the text and hide nothing.
+    env.names()
+        .filter(is_secret)
+        .filter_map(|name| env.secret(name))
+        .filter(|secret| secret.expose().len() > 8)
+        .collect()
+}
+
 /// A credential. A file is read again for each exchange, so a rotation needs no restart.
 #[derive(Clone, Debug)]
 pub struct Material {

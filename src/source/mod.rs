@@ -22,11 +22,19 @@ use async_trait::async_trait;
 pub use az::{Profile as AzProfile, config_folder as az_config_folder};
 pub use choice::{Machine, Step};
 pub use http::TOLERATED_SKEW;
-pub use material::CREDENTIAL_VARIABLES;
+pub use material::{CREDENTIAL_VARIABLES, secrets_in};
 pub use retry::Backoff;
 pub use tool::{STAND_IN_MARKER, real_program, without_broker};
 
 use crate::token::{Account, Ask, Failure, Secret, Subscription, Token};
+
+#[cfg(fuzzing)]
+pub mod parsers {
+    pub use super::certificate::Certificate;
+    pub use super::entra::explain;
+    pub use super::reply::{json, token};
+    pub use super::tool::Tool;
+}
 
 #[async_trait]
 pub trait Source: Send + Sync {

@@ -6,16 +6,32 @@ use std::time::{Duration, SystemTime};
 
 use tokio::sync::Mutex;
 
-use super::material::CREDENTIAL_VARIABLES;
+use super::material::{CREDENTIAL_VARIABLES, secrets_in};
 use super::{entra, reply};
 use crate::config::Env;
 use crate::os::process::programs_on_path;
 use crate::os::supervised::{self, Job, Output, RunError};
-use crate::token::{Code, Failure, Token, without_secrets};
+use crate::token::{Code, Failure, Secret, Token, without_secrets};
 
 pub const RUN_LIMIT: Duration = Duration::from_secs(60);
 /// A file that marks a folder on `PATH` as holding our stand-in `az`.
 pub const STAND_IN_MARKER: &str = ".azbroker-stand-in";
+
+/// How Python and Go word a fault of the network or of Entra's servers.
+const PASSING_FAULTS: &[&str] = &[
+    "HTTP Error: 5",
+    "HTTP Error: 429",
+    "Max retries exceeded",
+    "ConnectionError",
+    "Connection aborted",
+    "status code was 5",
+    "status code was 429",
+    "RESPONSE 5",
+    "RESPONSE 429",
+    "dial tcp",
+    "connection reset",
+    "i/o timeout",
+];
 
 pub struct Tool {
     name: &'static str,
@@ -23,6 +39,8 @@ pub struct Tool {
     env: Env,
     /// Exists while the tool rewrites its token cache, when ending it would sign the user out.
     busy_file: Option<PathBuf>,
+    /// Kept from the tool, and masked should it print one all the same.
+    secrets: Vec<Secret>,
     turn: Arc<Mutex<()>>,
 }
 
@@ -33,6 +51,7 @@ impl Tool {
         env: &Env,
         busy_file: Option<PathBuf>,
     ) -> Self {
+        let secrets = secrets_in(env);
         let mut env = without_broker(env);
         for variable in CREDENTIAL_VARIABLES.iter().copied().flatten() {
             env.remove(variable);
@@ -47,6 +66,7 @@ impl Tool {
             login,
             env,
             busy_file,
+            secrets,
             turn: Arc::default(),
         }
     }
@@ -127,24 +147,19 @@ impl Tool {
             })
     }
 
-    fn failure(&self, output: &Output) -> Failure {
+    pub fn failure(&self, output: &Output) -> Failure {
         let (name, login) = (self.name, self.login);
         if output.killed {
             return Failure::source(format!("{name} was ended by a signal"), "try again").passing();
         }
-        let said = without_secrets(&error_lines(output), &[]);
+        let said = without_secrets(&error_lines(output), &Vec::from_iter(&self.secrets));
         // Entra's code comes first: these messages suggest a new login whatever the cause.
         if let Some(failure) = entra::explain(&said, login) {
             return failure;
         }
-        let network = [
-            "HTTP Error: 5",
-            "HTTP Error: 429",
-            "Max retries exceeded",
-            "ConnectionError",
-            "dial tcp",
-        ];
-        if network.iter().any(|sign| output.stderr.contains(sign))
+        if PASSING_FAULTS
+            .iter()
+            .any(|sign| output.stderr.contains(sign))
             && !output.stderr.contains("CERTIFICATE_VERIFY")
         {
             return Failure::source(
@@ -202,9 +217,16 @@ fn error_lines(output: &Output) -> String {
 pub fn without_broker(env: &Env) -> Env {
     let mut clean = env.users_own();
     let leads_here = |name: &&str| {
-        ["AZBROKER_", "AZD_AUTH_", "IDENTITY_", "MSI_", "ARM_MSI_"]
-            .iter()
-            .any(|prefix| name.starts_with(prefix))
+        [
+            "AZBROKER_",
+            "AZD_AUTH_",
+            "IDENTITY_",
+            "MSI_",
+            "ARM_MSI_",
+            "AZURE_POD_IDENTITY_",
+        ]
+        .iter()
+        .any(|prefix| name.starts_with(prefix))
     };
     for name in env.names().filter(leads_here) {
         clean.remove(name);

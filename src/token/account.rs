@@ -109,6 +109,16 @@ pub struct Subscription {
     pub tenant_id: Id,
 }
 
+/// The subscriptions that an identity can reach.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Listing {
+    pub allowed: Vec<Subscription>,
+    /// Those in tenants that `allow_tenants` leaves out.
+    pub forbidden: Vec<Subscription>,
+    /// Tenants besides our own whose subscriptions ARM did not tell.
+    pub unlisted: Vec<Id>,
+}
+
 /// A source's identity, with the subscription that it works in.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Account {

@@ -9,6 +9,7 @@ use super::Secret;
 /// The most that we repeat of what a source said: some clients print our text four times.
 const QUOTE_LIMIT: usize = 300;
 const TEXT_LIMIT: usize = 1000;
+const MASK: &str = "[secret]";
 
 /// The `error` field of a refusal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -110,13 +111,14 @@ impl Failure {
         &self.fix
     }
 
+    /// The cause and the fix, for a log line.
+    pub fn with_fix(&self) -> String {
+        format!("{}. Fix: {}.", self.cause.trim_end_matches('.'), self.fix)
+    }
+
     /// The one line that a client shows.
     pub fn message(&self) -> String {
-        format!(
-            "azbroker: {}. Fix: {}.",
-            self.cause.trim_end_matches('.'),
-            self.fix
-        )
+        format!("azbroker: {}", self.with_fix())
     }
 
     /// The reverse of `message`, for a refusal from a running broker.
@@ -146,10 +148,12 @@ pub fn one_line(text: &str, limit: usize) -> String {
     line
 }
 
-/// Makes a source's own words fit to repeat: short, and with no JWT and none of `sent` in them.
+/// Makes a source's own words fit to repeat: short, and with no JWT, no URL's password and none of `sent` in them.
 pub fn without_secrets(text: &str, sent: &[&Secret]) -> String {
-    const MASK: &str = "[secret]";
-    let mut text = text.to_owned();
+    let mut text: String = text
+        .split_inclusive(char::is_whitespace)
+        .map(without_password)
+        .collect();
     for secret in sent
         .iter()
         .map(|secret| secret.expose())
@@ -167,6 +171,17 @@ pub fn without_secrets(text: &str, sent: &[&Secret]) -> String {
         rest = &jwt[jwt.find(outside_jwt).unwrap_or(jwt.len())..];
     }
     one_line(&(masked + rest), QUOTE_LIMIT)
+}
+
+/// Python prints a proxy's whole URL in its errors.
+fn without_password(word: &str) -> String {
+    match word
+        .split_once("://")
+        .and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?.1)))
+    {
+        Some((scheme, host)) => format!("{scheme}://{MASK}@{host}"),
+        None => word.into(),
+    }
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ mod secret;
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-pub use account::{Account, Kind, Principal, SourceName, Subscription};
+pub use account::{Account, Kind, Listing, Principal, SourceName, Subscription};
 pub use ask::{Ask, Id, Resource, Selector};
 pub use claims::Claims;
 pub use failure::{Code, Failure, Retry, one_line, without_secrets};

@@ -149,7 +149,7 @@ async fn start_and_serve(lazy: bool, context: &Context, kept: &mut Kept) -> Exit
         let graph = context.settings.graph.clone().into();
         tokio::spawn(async move { broker.token(&graph, broker.deadline()).await.map(drop) });
     }
-    match endpoint.serve(listener).await {}
+    match endpoint.serve(&listener).await {}
 }
 
 async fn identify(
@@ -171,10 +171,10 @@ async fn identify(
         .err()
         .filter(|failure| failure.code != Code::Timeout)
     {
-        tracing::warn!("{failure}");
+        tracing::warn!("{}", failure.with_fix());
     }
     if found.is_err() {
-        tokio::spawn(Arc::clone(broker).announce_when_found());
+        broker.announce_when_found();
     }
     Ok(found.ok())
 }

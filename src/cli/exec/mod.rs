@@ -11,7 +11,7 @@ use super::context::{Context, block_on};
 use super::log::{self, Prefix};
 use super::output::{Exit, tell};
 use super::stand_in;
-use crate::config::{Callers, Env, Flags, LogFormat};
+use crate::config::{ALWAYS_LOGGED, Callers, Env, Flags, LogFormat};
 use crate::handoff::environment::{Handoff, STAND_IN, Via};
 use crate::os::process::become_command;
 use crate::source::{CREDENTIAL_VARIABLES, STAND_IN_MARKER};
@@ -85,7 +85,13 @@ fn prepare(args: &Args, context: &Context) -> Result<Env, Exit> {
         Ok(folder) => Some(folder.as_path()),
         Err(failure) if args.via == Via::Cli => return Err(failure.clone().into()),
         Err(failure) => {
-            tracing::warn!("{failure}; a tool that runs az will not reach the broker");
+            tracing::warn!(
+                "{}",
+                failure
+                    .clone()
+                    .within("a tool that runs az will not reach the broker")
+                    .with_fix()
+            );
             None
         }
     };
@@ -97,6 +103,11 @@ fn prepare(args: &Args, context: &Context) -> Result<Env, Exit> {
     if settings.callers == Callers::Key && args.via == Via::Endpoint && !key_in_url {
         tracing::warn!(
             "callers is `key`, which azurerm and azuread cannot present here; use `--via cli` for them"
+        );
+    }
+    if env.text("AZURE_USERNAME").is_some() && env.text("AZURE_PASSWORD").is_some() {
+        tracing::warn!(
+            "AZURE_USERNAME and AZURE_PASSWORD are not used: the broker does not sign in with a password"
         );
     }
     announce(&ready, context);
@@ -168,6 +179,6 @@ fn announce(ready: &Ready, context: &Context) {
             log::finish();
             tell(news);
         }
-        LogFormat::Json => tracing::info!("{news}"),
+        LogFormat::Json => tracing::info!(target: ALWAYS_LOGGED, "{news}"),
     }
 }

@@ -9,7 +9,8 @@ use crate::client::Client;
 use crate::config::Env;
 use crate::endpoint::api::Status;
 use crate::token::{
-    Ask, Code, Failure, Id, Resource, SourceName, Subscription, epoch_seconds, one_line, timestamp,
+    Ask, Code, Failure, Id, Listing, Resource, SourceName, Subscription, epoch_seconds, one_line,
+    timestamp,
 };
 
 /// Providers want 2.37 or later, and the Rust SDK the `expires_on` of 2.54.
@@ -36,14 +37,14 @@ pub async fn from_broker(question: Question, client: &Client, env: &Env) -> Resu
     };
     match question {
         Question::Account { subscription } => {
-            let account = directory.find(subscription.as_deref()).await?;
+            let account = directory.find(subscription.as_deref(), None).await?;
             let is_default =
                 subscription.is_none() || directory.current.as_ref() == Some(&account.id);
             Ok(directory.describe(&account, "environmentName", is_default))
         }
         Question::Accounts => {
-            let default = directory.find(None).await?;
-            let mut all = client.subscriptions().await?;
+            let default = directory.find(None, None).await?;
+            let mut all = client.subscriptions().await?.allowed;
             if !all.iter().any(|listed| listed.id == default.id) {
                 all.insert(0, default.clone());
             }
@@ -57,9 +58,16 @@ pub async fn from_broker(question: Question, client: &Client, env: &Env) -> Resu
             tenant,
             subscription,
         } => {
-            directory
+            let token = directory
                 .token(resource, tenant, subscription.as_deref())
-                .await
+                .await;
+            // Our patience is shorter than the broker's, so its own reason has not come.
+            token.map_err(|failure| match failure.code {
+                Code::Timeout => {
+                    failure.within(format_args!("waiting for {}", status.account.source))
+                }
+                _ => failure,
+            })
         }
         Question::SignedInUser => {
             let principal = &status.account.principal;
@@ -90,34 +98,53 @@ struct Directory<'a> {
 
 impl Directory<'_> {
     /// The subscription with that id or name, or the current one. An id that nobody lists is
-    /// echoed as one of the home tenant, and ARM is the judge of it.
-    async fn find(&self, wanted: Option<&str>) -> Result<Subscription, Failure> {
+    /// echoed as one of `tenant` or the home tenant, and ARM is the judge of it.
+    async fn find(
+        &self,
+        wanted: Option<&str>,
+        tenant: Option<&Id>,
+    ) -> Result<Subscription, Failure> {
         let account = &self.status.account;
         let wanted = wanted.or(self.current.as_ref().map(Id::as_str));
         let id = wanted.and_then(Id::parse);
         let is_own = id.is_some() && id == account.subscription_id;
         // Only az knows names without asking ARM, which is not worth a wait for our own.
-        let listed = if is_own && account.source != SourceName::AzureCli {
-            Vec::new()
+        let listing = if is_own && account.source != SourceName::AzureCli {
+            Listing::default()
         } else {
             self.client.subscriptions().await?
         };
+        let known = listing.allowed.iter().chain(&listing.forbidden);
         let matches = |item: &&Subscription| {
             Some(&item.id) == id.as_ref()
                 || wanted.is_some_and(|name| item.name.eq_ignore_ascii_case(name))
         };
         match (
-            &listed.iter().filter(matches).collect::<Vec<_>>()[..],
+            &known.filter(matches).collect::<Vec<_>>()[..],
             wanted,
             id.as_ref(),
         ) {
             ([found], ..) => Ok((*found).clone()),
             ([found, ..], _, Some(id)) if found.id == *id => Ok((*found).clone()),
-            ([], _, Some(id)) if is_own || is_guid(id) => Ok(Subscription {
-                id: id.clone(),
-                name: id.to_string(),
-                tenant_id: self.home()?,
-            }),
+            ([], _, Some(id)) if is_own || is_guid(id) => {
+                let tenant_id = match (tenant.filter(|_| !is_own), listing.unlisted.first()) {
+                    (Some(named), _) => named.clone(),
+                    (None, Some(unlisted)) if !is_own => {
+                        return Err(Failure::source(
+                            format!(
+                                "the subscription {id} may be in the tenant {unlisted}, whose subscriptions could not be listed"
+                            ),
+                            "see the broker's log for why",
+                        ));
+                    }
+                    (None, _) => self.home()?,
+                };
+                Ok(Subscription {
+                    id: id.clone(),
+                    name: id.to_string(),
+                    tenant_id,
+                })
+            }
             (_, Some(name), _) => Err(Failure::new(
                 Code::InvalidRequest,
                 format!(
@@ -127,7 +154,7 @@ impl Directory<'_> {
                 "give its id",
             )),
             // With several to pick from, picking none is better than picking the first.
-            (_, None, _) => match &listed[..] {
+            (_, None, _) => match &listing.allowed[..] {
                 [only] if only.tenant_id == self.home()? => Ok(only.clone()),
                 _ => Ok(Subscription {
                     id: self.home()?,
@@ -145,13 +172,26 @@ impl Directory<'_> {
         subscription: Option<&str>,
     ) -> Result<Value, Failure> {
         let resource = resource.map_or_else(|| Resource::parse(&self.status.arm_url), Ok)?;
-        let (tenant, subscription) = match tenant {
-            Some(tenant) => (tenant, None),
-            None if subscription.is_none() && self.current.is_none() => (self.home()?, None),
-            None => self
-                .find(subscription)
-                .await
-                .map(|found| (found.tenant_id, Some(found.id)))?,
+        // The real az refuses both together, but OpenTofu sends both when both are exported, as we do.
+        let (tenant, subscription) = match (tenant, subscription) {
+            (Some(tenant), None) => (tenant, None),
+            (None, None) if self.current.is_none() => (self.home()?, None),
+            (tenant, subscription) => {
+                let found = self.find(subscription, tenant.as_ref()).await?;
+                if let Some(named) =
+                    tenant.filter(|named| *named != found.tenant_id && !named.is_domain())
+                {
+                    return Err(Failure::new(
+                        Code::WrongIdentity,
+                        format!(
+                            "the subscription {} is in the tenant {}, not in {named}",
+                            found.id, found.tenant_id
+                        ),
+                        "name the subscription's own tenant, or none",
+                    ));
+                }
+                (found.tenant_id, Some(found.id))
+            }
         };
         let token = self
             .client

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::token::{Code, Failure, Id, Resource};
+use crate::token::{Failure, Id, Resource};
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Call {
@@ -60,13 +60,6 @@ impl Call {
                     .map(|tenant| Id::parameter("tenant", &tenant))
                     .transpose()?;
                 let subscription = take("--subscription");
-                if tenant.is_some() && subscription.is_some() {
-                    return Err(Failure::new(
-                        Code::InvalidRequest,
-                        "both a subscription and a tenant were named",
-                        "name only one",
-                    ));
-                }
                 Self::Broker(Question::Token {
                     resource,
                     tenant,

@@ -20,6 +20,11 @@ use crate::os::files;
 use crate::source::STAND_IN_MARKER;
 use crate::token::Failure;
 
+#[cfg(fuzzing)]
+pub mod parsers {
+    pub use super::call::{Call, Question, value_of};
+}
+
 /// The SDKs give `az` 10 s.
 pub const PATIENCE: Duration = Duration::from_secs(9);
 

@@ -83,6 +83,17 @@ pub async fn plan(
 }
 
 fn purpose(words: &[String]) -> Purpose {
+    // az ignores the case of a command, and what follows `--` is another program's.
+    let own_words = words.iter().take_while(|word| *word != "--");
+    let words: Vec<String> = own_words
+        .map(|word| {
+            if word.starts_with('-') {
+                word.clone()
+            } else {
+                word.to_lowercase()
+            }
+        })
+        .collect();
     let has = |flags: &[&str]| words.iter().any(|word| flags.contains(&word.as_str()));
     // az takes its global flags before the command too.
     let is_bare = words.iter().all(|word| word.starts_with('-'));
@@ -200,7 +211,26 @@ impl Call<'_> {
             .signed_in(&self.program, self.env, status, current.as_ref())
             .await?;
         match self.purpose {
-            Purpose::SetSubscription => self.set_subscription(&env, &workspace).await,
+            // Each subscription has its own profile, whose default must stay as it is.
+            Purpose::SetSubscription => {
+                let named = value_of(self.words, &["--subscription", "-s", "--name", "-n"])
+                    .unwrap_or_default();
+                let profile = read_profile(&env)?;
+                let account = profile
+                    .accounts
+                    .iter()
+                    .find(|account| account.is_called(named))
+                    .ok_or_else(|| {
+                        Failure::new(
+                            Code::InvalidRequest,
+                            format!("the identity has no subscription '{named}'"),
+                            "see `az account list`",
+                        )
+                    })?;
+                workspace
+                    .choose_subscription(&account.id)
+                    .map(|()| Outcome::Done)
+            }
             Purpose::InSubscription if self.named_subscription().is_none() => {
                 let profile = read_profile(&env)?;
                 let default = profile.default_account().map(|account| &account.id);
@@ -237,7 +267,10 @@ impl Call<'_> {
 
     fn named_subscription(&self) -> Option<&str> {
         // `-s` means this only in `az account`.
-        let short = command_of(self.words).first() == Some(&"account");
+        let short = self
+            .words
+            .first()
+            .is_some_and(|word| word.eq_ignore_ascii_case("account"));
         value_of(
             self.words,
             if short {

@@ -10,7 +10,7 @@ use crate::endpoint::api::Status;
 use crate::handoff::environment::STAND_IN;
 use crate::os::supervised::{self, Job};
 use crate::os::{files, text};
-use crate::source::az_config_folder;
+use crate::source::{az_config_folder, secrets_in};
 use crate::token::{Failure, Id, SourceName, without_secrets};
 
 /// Without these `az` would lose the user's cloud and defaults, and look for updates.
@@ -115,6 +115,9 @@ impl Workspace {
                 _ => {}
             }
         }
+        if let Some(users) = users {
+            follow_config(&users, &profile).map_err(|error| self.unwritable(&error))?;
+        }
         env.set("AZURE_CONFIG_DIR", profile);
         Ok(env)
     }
@@ -146,6 +149,19 @@ impl Workspace {
     }
 }
 
+/// `az config` and `az configure` change the user's own file, in the middle of a script too.
+fn follow_config(users: &Path, profile: &Path) -> io::Result<()> {
+    let Ok(config) = text::read_bytes(&users.join("config"), 1024 * 1024) else {
+        return Ok(());
+    };
+    if std::fs::read(profile.join("config")).ok().as_ref() != Some(&config) {
+        let mut copy = tempfile::NamedTempFile::new_in(profile)?;
+        io::Write::write_all(&mut copy, &config)?;
+        copy.persist(profile.join("config"))?;
+    }
+    Ok(())
+}
+
 /// Runs a call of the real `az` that prints nothing when it works.
 pub async fn run_quietly(az: &Path, words: &[impl AsRef<str>], env: &Env) -> Result<(), Failure> {
     let args: Vec<String> = words.iter().map(|word| word.as_ref().to_owned()).collect();
@@ -158,13 +174,10 @@ pub async fn run_quietly(az: &Path, words: &[impl AsRef<str>], env: &Env) -> Res
         time_limit: Duration::from_secs(60),
         stdout_limit: 1024 * 1024,
     };
-    let key = env
-        .secret("IDENTITY_HEADER")
-        .filter(|key| key.expose().len() >= 32);
     match supervised::run(job).await {
         Ok(output) if output.success => Ok(()),
         Ok(output) => {
-            let said = without_secrets(&output.stderr, key.as_ref().as_slice());
+            let said = without_secrets(&output.stderr, &Vec::from_iter(&secrets_in(env)));
             Err(Failure::source(
                 format!("{what} failed: {said}"),
                 "see its reason, or run `azbroker doctor`",

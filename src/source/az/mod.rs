@@ -152,9 +152,15 @@ impl Az {
         {
             return Ok(["--tenant".into(), tenant.to_string()]);
         }
+        let now = profile
+            .default_account()
+            .map_or("another account", |default| &default.user.name);
         Err(Failure::new(
             Code::WrongIdentity,
-            format!("az's account for the tenant {tenant} is not the one that this run began with"),
+            format!(
+                "this run began as {}, but for the tenant {tenant} az is now signed in as {now}",
+                ours.user.name
+            ),
             "run `az login` as before, or start the run again",
         ))
     }

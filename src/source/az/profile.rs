@@ -118,10 +118,7 @@ impl Profile {
     }
 
     /// `None` when nobody is signed in.
-    pub(in crate::source) fn sign_in(
-        &self,
-        settings: &Settings,
-    ) -> Result<Option<SignIn>, Failure> {
+    pub fn sign_in(&self, settings: &Settings) -> Result<Option<SignIn>, Failure> {
         if self.accounts.is_empty() {
             return Ok(None);
         }

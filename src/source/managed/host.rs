@@ -209,7 +209,11 @@ impl Host {
             };
         }
         if let Some(failure) = entra::explain(&reason, "az login") {
-            return failure;
+            // App Service reports a bad resource as a 500.
+            return match reply.retry() {
+                retry @ Retry::After(_) if status != 500 => failure.retry(retry),
+                _ => failure,
+            };
         }
         let retry = match (&self.platform, status, reply.retry()) {
             // IMDS says these while it is being updated.
