@@ -7,8 +7,10 @@ use parking_lot::{Condvar, Mutex};
 
 const BACKLOG_LIMIT: usize = 1024 * 1024;
 
+type Sink = Box<dyn Fn(&[u8]) + Send + Sync>;
+
 pub struct Spool {
-    sink: Box<dyn Fn(&[u8]) + Send + Sync>,
+    sink: Sink,
     state: Mutex<State>,
     changed: Condvar,
     started: Once,
