@@ -26,7 +26,7 @@ pub struct Session {
     pub subscriptions: tokio::sync::Mutex<Option<(Listing, Instant)>>,
     tokens: Cache<Ask, Arc<Entry>>,
     /// Apart from the tokens, so that requests for nonsense push none of them out.
-    failures: Cache<Ask, (Failure, Instant)>,
+    failures: Mutex<HashMap<Ask, (Failure, Instant)>>,
     needs_selector: AtomicBool,
 }
 
@@ -45,8 +45,12 @@ impl Session {
             known: Arc::default(),
             flights: Mutex::default(),
             subscriptions: tokio::sync::Mutex::default(),
-            tokens: bounded_cache(),
-            failures: bounded_cache(),
+            // Least recently used, because moka's default may turn a new token away when it is full.
+            tokens: Cache::builder()
+                .max_capacity(CACHE_LIMIT)
+                .eviction_policy(EvictionPolicy::lru())
+                .build(),
+            failures: Mutex::default(),
             needs_selector: false.into(),
         }
     }
@@ -108,7 +112,7 @@ impl Session {
     }
 
     pub fn keep(&self, key: &Ask, entry: Arc<Entry>) {
-        self.failures.invalidate(key);
+        self.failures.lock().remove(key);
         self.tokens.insert(key.clone(), entry);
     }
 
@@ -117,12 +121,16 @@ impl Session {
     }
 
     pub fn remember_failure(&self, key: &Ask, failure: Failure, until: Instant) {
-        self.failures.insert(key.clone(), (failure, until));
+        let (mut failures, now) = (self.failures.lock(), Instant::now());
+        failures.retain(|_, (_, until)| now < *until);
+        if (failures.len() as u64) < CACHE_LIMIT {
+            failures.insert(key.clone(), (failure, until));
+        }
     }
 
     /// A passing one says how long it will still be repeated.
     pub fn recent_failure(&self, key: &Ask) -> Option<Failure> {
-        let (failure, until) = self.failures.get(key)?;
+        let (failure, until) = self.failures.lock().get(key)?.clone();
         let left = until.duration_since(Instant::now());
         (!left.is_zero()).then(|| match failure.retry {
             Retry::After(_) => failure.retry(Retry::After(left)),
@@ -138,12 +146,4 @@ impl Session {
     pub fn set_needs_selector(&self, needed: bool) {
         self.needs_selector.store(needed, Relaxed);
     }
-}
-
-/// Least recently used, because moka's default may turn a new token away when it is full.
-fn bounded_cache<V: Clone + Send + Sync + 'static>() -> Cache<Ask, V> {
-    Cache::builder()
-        .max_capacity(CACHE_LIMIT)
-        .eviction_policy(EvictionPolicy::lru())
-        .build()
 }

@@ -92,8 +92,8 @@ pub fn https_resource(text: &str) -> Result<Resource, String> {
 pub fn host(text: &str) -> Result<String, String> {
     url::Host::parse(text)
         .ok()
-        .filter(|_| !text.contains('*'))
         .map(|host| host.to_string())
+        .filter(|host| !host.contains('*'))
         .ok_or_else(|| {
             "not a host: write an exact name or address, with no scheme, port or wildcard".into()
         })

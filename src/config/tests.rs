@@ -100,6 +100,13 @@ fn allow_resources_is_exact_but_for_arms_spellings() {
 }
 
 #[test]
+fn a_wildcard_is_no_host_however_it_is_spelled() {
+    for text in ["*", "*.example", "%2a"] {
+        assert!(parse::host(text).is_err(), "{text}");
+    }
+}
+
+#[test]
 fn an_export_that_the_user_changed_is_theirs_again() {
     let marks = [
         export_mark("ARM_TENANT_ID", "a".as_ref()),

@@ -143,7 +143,8 @@ async fn probe(machine: &Machine, source: Managed, reason: Reason) -> Result<Ver
             && named.last() != Some(&SourceName::ManagedIdentity));
     let budget = match (expected, others_follow) {
         (true, _) => settings.request_timeout,
-        (false, true) => settings.probe_timeout,
+        // A little under, so that the whole detour costs a laptop one `probe_timeout` at most.
+        (false, true) => settings.probe_timeout * 9 / 10,
         (false, false) => settings.probe_timeout * 4,
     };
     let budget = budget.min(settings.request_timeout);
