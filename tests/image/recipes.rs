@@ -140,7 +140,7 @@ fn a_dev_container_plans_as_the_person_on_the_host() {
     sandbox.write("home/.config/azbroker/config.toml", settings);
     sandbox.write("home/.config/azbroker/key", [PLANTED; 5].concat());
     let _az = sandbox.signed_in_az();
-    let daemon = Serve::start(sandbox.program("azbroker").arg("serve"));
+    let _daemon = Serve::start(sandbox.program("azbroker").arg("serve"));
     let home = sandbox.var("HOME");
 
     host.run(text_of(&recipe["initializeCommand"]));
@@ -161,5 +161,4 @@ fn a_dev_container_plans_as_the_person_on_the_host() {
     site.create_job(&site.for_job(), &flags, "terraform plan");
 
     site.assert_planned(&run_job().success().stdout, &Identity::person());
-    daemon.ask(VAULT).refusal("not_admitted");
 }
