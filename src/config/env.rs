@@ -12,14 +12,49 @@ pub const EXPORTED: &str = "AZBROKER_EXPORTED";
 pub const REMOVED: &str = "AZBROKER_REMOVED";
 
 /// It holds credentials, so it has no `Debug`.
-#[derive(Clone, Default)]
-pub struct Env(BTreeMap<OsString, OsString>);
+#[derive(Clone)]
+pub struct Env {
+    /// Windows finds a name in any case, yet programs see its spelling: `TF_VAR_location`.
+    ignores_case: bool,
+    /// From the key by which a name is found to its spelling in `values`.
+    spellings: BTreeMap<OsString, OsString>,
+    values: BTreeMap<OsString, OsString>,
+}
+
+impl Default for Env {
+    fn default() -> Self {
+        Self::empty(cfg!(windows))
+    }
+}
 
 impl Env {
+    fn empty(ignores_case: bool) -> Self {
+        Self {
+            ignores_case,
+            spellings: BTreeMap::new(),
+            values: BTreeMap::new(),
+        }
+    }
+
+    fn key(&self, name: impl AsRef<OsStr>) -> OsString {
+        if self.ignores_case {
+            name.as_ref().to_ascii_uppercase()
+        } else {
+            name.as_ref().to_owned()
+        }
+    }
+
+    /// A name that is there already keeps its spelling.
+    fn insert(&mut self, name: &OsStr, value: OsString) {
+        let spelling = self.spellings.entry(self.key(name));
+        let spelling = spelling.or_insert_with(|| name.to_owned());
+        self.values.insert(spelling.clone(), value);
+    }
+
     /// A blank variable counts as unset, as it does for Terraform's providers.
     pub fn os(&self, name: &str) -> Option<&OsStr> {
-        self.0
-            .get(&key(name))
+        self.values
+            .get(self.spellings.get(&self.key(name))?)
             .map(OsString::as_os_str)
             .filter(|value| !value.is_empty())
     }
@@ -52,23 +87,27 @@ impl Env {
 
     /// True for a blank variable too: some SDKs ask only whether one exists.
     pub fn has(&self, name: &str) -> bool {
-        self.0.contains_key(&key(name))
+        self.spellings.contains_key(&self.key(name))
     }
 
     pub fn set(&mut self, name: &str, value: impl Into<OsString>) {
-        self.0.insert(key(name), value.into());
+        self.insert(name.as_ref(), value.into());
     }
 
     pub fn remove(&mut self, name: &str) {
-        self.0.remove(&key(name));
+        if let Some(spelling) = self.spellings.remove(&self.key(name)) {
+            self.values.remove(&spelling);
+        }
     }
 
+    /// In upper case where case is ignored, so that they can be compared.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.0.keys().filter_map(|name| name.to_str())
+        self.spellings.keys().filter_map(|name| name.to_str())
     }
 
+    /// For a child: each name as it was spelled.
     pub fn as_map(&self) -> &BTreeMap<OsString, OsString> {
-        &self.0
+        &self.values
     }
 
     pub fn home(&self) -> Option<PathBuf> {
@@ -135,12 +174,11 @@ impl Env {
 
 impl<K: AsRef<OsStr>, V: Into<OsString>> FromIterator<(K, V)> for Env {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
-        Self(
-            pairs
-                .into_iter()
-                .map(|(name, value)| (key(name), value.into()))
-                .collect(),
-        )
+        let mut env = Self::default();
+        for (name, value) in pairs {
+            env.insert(name.as_ref(), value.into());
+        }
+        env
     }
 }
 
@@ -151,11 +189,40 @@ pub fn export_mark(name: &str, value: &OsStr) -> String {
     format!("{name}:{:06x}", (hash >> 24) ^ (hash & 0x00FF_FFFF))
 }
 
-/// Windows ignores the case of names.
-fn key(name: impl AsRef<OsStr>) -> OsString {
-    if cfg!(windows) {
-        name.as_ref().to_ascii_uppercase()
-    } else {
-        name.as_ref().to_owned()
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn for_child(env: &Env) -> Vec<String> {
+        let line = |(name, value): (&OsString, &OsString)| {
+            format!("{}={}", name.display(), value.display())
+        };
+        env.as_map().iter().map(line).collect()
+    }
+
+    #[test]
+    fn where_case_is_ignored_a_child_still_gets_each_spelling() {
+        let mut env = Env::empty(true);
+        env.set("TF_VAR_location", "westeurope");
+        env.set("Path", "old");
+        env.set("arm_client_secret", "planted");
+        assert_eq!(env.text("PATH").as_deref(), Some("old"));
+        assert!(env.has("ARM_CLIENT_SECRET"));
+
+        env.set("PATH", "new");
+        env.remove("ARM_CLIENT_SECRET");
+        assert!(!env.has("arm_client_secret"));
+        assert_eq!(for_child(&env), ["Path=new", "TF_VAR_location=westeurope"]);
+        assert!(env.names().eq(["PATH", "TF_VAR_LOCATION"]));
+    }
+
+    #[test]
+    fn where_case_counts_two_spellings_are_two_variables() {
+        let mut env = Env::empty(false);
+        env.set("NO_PROXY", "upper");
+        env.set("no_proxy", "lower");
+        env.remove("No_Proxy");
+        assert_eq!(env.text("No_Proxy"), None);
+        assert_eq!(for_child(&env), ["NO_PROXY=upper", "no_proxy=lower"]);
     }
 }
