@@ -1,12 +1,17 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::io;
+use std::mem::ManuallyDrop;
+use std::os::windows::io::{AsRawHandle, OwnedHandle};
 use std::os::windows::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{ChildStdout, Command};
 
 use windows_sys::Win32::System::Console::{CTRL_BREAK_EVENT, CTRL_C_EVENT, SetConsoleCtrlHandler};
-use windows_sys::Win32::System::Threading::CREATE_NEW_PROCESS_GROUP;
+use windows_sys::Win32::System::JobObjects::{
+    AssignProcessToJobObject, JOB_OBJECT_LIMIT_BREAKAWAY_OK, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE,
+};
+use windows_sys::Win32::System::Threading::{CREATE_NEW_PROCESS_GROUP, GetCurrentProcess};
 use windows_sys::core::BOOL;
 
 use crate::os::win32;
@@ -34,11 +39,41 @@ pub fn become_command(
         // SAFETY: the handler is a function that touches nothing.
         win32::check(unsafe { SetConsoleCtrlHandler(Some(leave_to_command), 1) })?;
         let mut command = Command::new(std::path::absolute(program)?);
+        // A job that we were started in may forbid another. That is no reason not to run.
+        let _tether = Tether::new().ok();
         command.args(args).env_clear().envs(env).status()
     };
     match run() {
         Ok(status) => std::process::exit(status.code().unwrap_or(1)),
         Err(error) => error,
+    }
+}
+
+/// While it lives, killing this process ends the programs that it has started since, which
+/// would otherwise run on with no broker. Once it is dropped, those that are left may stay.
+struct Tether {
+    /// We are in the job ourselves, so only our exit may close it.
+    job_object: ManuallyDrop<OwnedHandle>,
+}
+
+impl Tether {
+    fn new() -> io::Result<Self> {
+        let job_object =
+            win32::new_job(JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | JOB_OBJECT_LIMIT_BREAKAWAY_OK)?;
+        // Children are born into their parent's job, so none can slip out before it is added.
+        // SAFETY: both handles are open.
+        win32::check(unsafe {
+            AssignProcessToJobObject(job_object.as_raw_handle(), GetCurrentProcess())
+        })?;
+        Ok(Self {
+            job_object: ManuallyDrop::new(job_object),
+        })
+    }
+}
+
+impl Drop for Tether {
+    fn drop(&mut self) {
+        let _ = win32::set_job_limits(&self.job_object, JOB_OBJECT_LIMIT_BREAKAWAY_OK);
     }
 }
 

@@ -6,7 +6,7 @@ use std::os::windows::ffi::OsStringExt;
 use std::os::windows::io::{AsRawHandle, OwnedHandle};
 use std::path::{PathBuf, absolute};
 use std::process::{ExitCode, Stdio};
-use std::ptr::{null, null_mut};
+use std::ptr::null_mut;
 use std::time::Duration;
 
 use tokio::process::{Child, Command};
@@ -16,10 +16,9 @@ use windows_sys::Win32::System::Diagnostics::ToolHelp::{
     CreateToolhelp32Snapshot, TH32CS_SNAPTHREAD, THREADENTRY32, Thread32First, Thread32Next,
 };
 use windows_sys::Win32::System::JobObjects::{
-    AssignProcessToJobObject, CreateJobObjectW, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE,
-    JOBOBJECT_BASIC_ACCOUNTING_INFORMATION, JOBOBJECT_EXTENDED_LIMIT_INFORMATION,
-    JobObjectBasicAccountingInformation, JobObjectExtendedLimitInformation,
-    QueryInformationJobObject, SetInformationJobObject, TerminateJobObject,
+    AssignProcessToJobObject, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE,
+    JOBOBJECT_BASIC_ACCOUNTING_INFORMATION, JobObjectBasicAccountingInformation,
+    QueryInformationJobObject, TerminateJobObject,
 };
 use windows_sys::Win32::System::SystemInformation::GetSystemDirectoryW;
 use windows_sys::Win32::System::Threading::{
@@ -28,7 +27,7 @@ use windows_sys::Win32::System::Threading::{
 };
 
 use super::{BUSY_LIMIT, EXIT_LIMIT, Ending, Job, for_job};
-use crate::os::win32::{check, own};
+use crate::os::win32::{check, new_job, own};
 
 /// There is no guard process on Windows.
 pub fn guard_main(_args: Vec<OsString>) -> ExitCode {
@@ -43,7 +42,7 @@ pub struct Running {
 
 impl Running {
     pub fn start(job: &Job) -> io::Result<Self> {
-        let job_object = kill_on_close_job()?;
+        let job_object = new_job(JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE)?;
         // Given `az.cmd` itself, the standard library quotes its path and arguments for cmd.exe.
         let mut command = Command::new(absolute(&job.program)?);
         // It starts suspended, so that it can make no child before it is in the job.
@@ -87,23 +86,6 @@ async fn wait_until(limit: Duration, condition: impl Fn() -> bool) {
     while !condition() && Instant::now() < deadline {
         sleep(Duration::from_millis(2)).await;
     }
-}
-
-fn kill_on_close_job() -> io::Result<OwnedHandle> {
-    // SAFETY: both arguments may be null, and the handle is new.
-    let job_object = unsafe { own(CreateJobObjectW(null(), null())) }?;
-    let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
-    limits.BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE;
-    // SAFETY: the structure and the size are those of the class.
-    check(unsafe {
-        SetInformationJobObject(
-            job_object.as_raw_handle(),
-            JobObjectExtendedLimitInformation,
-            (&raw const limits).cast(),
-            size_of_val(&limits) as u32,
-        )
-    })?;
-    Ok(job_object)
 }
 
 fn members(job_object: &OwnedHandle) -> u32 {
