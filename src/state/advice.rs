@@ -13,12 +13,16 @@ pub fn breaks(verdict: &Verdict) -> String {
             "It bypasses the broker, and the backend gets 403 once it is rotated or expires."
         }
         Fault::ComputedCredential => {
-            "Whenever the expression has a value, it bypasses the broker and enters saved plans."
+            "Whenever the expression has a value, it bypasses the broker and enters state or saved plans."
         }
         Fault::TokenEndpoint => {
             "It outranks ARM_MSI_ENDPOINT, so runs hang or fail wherever that address is not served."
         }
         Fault::OidcEndpoint => "It belongs to one CI job, so sign-in fails in any other.",
+        Fault::OidcOnly => {
+            "When true, azure-native tries OIDC alone: it bypasses the broker, and sign-in fails \
+             wherever there is no fresh assertion."
+        }
         Fault::CredentialFile => {
             "It bypasses the broker where that file exists, and sign-in fails where it does not."
         }
@@ -88,6 +92,9 @@ fn removal(home: Home, format: Format) -> &'static str {
             "Run `pulumi stack export | pulumi stack import`, which drops this old copy of the config."
         }
         Home::StackConfig => "Delete the key from this file, then scrub the stack's state.",
+        Home::YamlProgram => {
+            "Delete the property from this provider, then scrub the state of each stack."
+        }
         Home::BackendCache => {
             "Drop the key from the backend block and from -backend-config, then run `azbroker \
              state scrub --write` on this file. Saved plans still hold it."

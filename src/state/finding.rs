@@ -15,6 +15,7 @@ use super::{advice, shell};
 pub enum Rank {
     Notice,
     PinnedIdentity,
+    /// Sends sign-in elsewhere. From here up, a finding bypasses the broker.
     PinnedEndpoint,
     EncryptedCredential,
     ClearCredential,
@@ -91,6 +92,7 @@ pub enum Home {
     /// The copy of the stack's config that old checkpoints carry.
     CheckpointConfig,
     StackConfig,
+    YamlProgram,
     BackendCache,
     TerraformBlock,
 }
@@ -100,7 +102,10 @@ impl Home {
         match self {
             Self::PulumiProvider(None) | Self::BackendCache => Removal::Default,
             Self::PulumiProvider(Some(_)) => Removal::AllProviders,
-            Self::CheckpointConfig | Self::StackConfig | Self::TerraformBlock => Removal::Never,
+            Self::CheckpointConfig
+            | Self::StackConfig
+            | Self::YamlProgram
+            | Self::TerraformBlock => Removal::Never,
         }
     }
 }

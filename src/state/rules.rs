@@ -43,6 +43,8 @@ const KAFKA_KEYS: &[&str] = &[
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Provider {
     PulumiAzure,
+    /// It takes the first method that is set, and never falls through to the next.
+    PulumiAzureNative,
     /// Its SDK copies `ARM_MSI_ENDPOINT` and `ARM_USE_MSI` into every explicit provider.
     PulumiAzuread,
     PulumiKubernetes,
@@ -54,7 +56,8 @@ pub enum Provider {
 impl Provider {
     pub fn of_pulumi_package(package: &str) -> Option<Self> {
         match package {
-            "azure-native" | "azure" | "azapi" => Some(Self::PulumiAzure),
+            "azure-native" => Some(Self::PulumiAzureNative),
+            "azure" | "azapi" => Some(Self::PulumiAzure),
             "azuread" => Some(Self::PulumiAzuread),
             "kubernetes" => Some(Self::PulumiKubernetes),
             "kafka" => Some(Self::PulumiKafka),
@@ -63,7 +66,10 @@ impl Provider {
     }
 
     pub fn is_pulumi_azure(self) -> bool {
-        matches!(self, Self::PulumiAzure | Self::PulumiAzuread)
+        matches!(
+            self,
+            Self::PulumiAzure | Self::PulumiAzureNative | Self::PulumiAzuread
+        )
     }
 
     fn fault_of(self, key: &str) -> Option<Fault> {
@@ -72,7 +78,10 @@ impl Provider {
             found.map(|&(_, fault)| fault)
         };
         match self {
-            Self::PulumiAzure | Self::PulumiAzuread => azure(is_camel_case_of),
+            Self::PulumiAzureNative if key == "useOidc" => Some(Fault::OidcOnly),
+            Self::PulumiAzure | Self::PulumiAzureNative | Self::PulumiAzuread => {
+                azure(is_camel_case_of)
+            }
             Self::PulumiKubernetes => (key == "kubeconfig").then_some(Fault::Kubeconfig),
             Self::PulumiKafka => KAFKA_KEYS.contains(&key).then_some(Fault::Kafka),
             Self::TerraformBackend if BACKEND_KEYS.contains(&key) => Some(Fault::StorageKey),
@@ -97,7 +106,7 @@ pub enum Value {
     /// A string's content, or any other value as JSON.
     Clear(String),
     Encrypted,
-    /// An HCL expression that only Terraform can work out.
+    /// An expression that only Terraform or Pulumi can work out.
     Computed,
 }
 
@@ -115,6 +124,7 @@ pub enum Fault {
     ComputedCredential,
     TokenEndpoint,
     OidcEndpoint,
+    OidcOnly,
     CredentialFile,
     Identity,
     Mode,
@@ -172,7 +182,7 @@ pub fn judge(provider: Provider, settings: &[Setting]) -> Result<Vec<Verdict>, U
                 Kubeconfig::Static(rank) => Some((fault, rank)),
                 Kubeconfig::Path => {
                     kubeconfig_file = Some(text.trim().to_owned());
-                    Some((Fault::KubeconfigFile, Rank::Notice))
+                    Some((Fault::KubeconfigFile, Rank::PinnedEndpoint))
                 }
                 Kubeconfig::Broken => Some((Fault::BrokenKubeconfig, Rank::Notice)),
                 Kubeconfig::Clean => None,
@@ -205,13 +215,18 @@ fn rank(fault: Fault, value: &Value) -> Option<(Fault, Rank)> {
         (Secret | ShortLivedToken | StorageKey, Value::Clear(_)) => Rank::ClearCredential,
         (Secret | ShortLivedToken | StorageKey, Value::Encrypted) => Rank::EncryptedCredential,
         (Secret | ShortLivedToken | StorageKey, Value::Computed) => {
-            return Some((Fault::ComputedCredential, Rank::PinnedIdentity));
+            return Some((Fault::ComputedCredential, Rank::PinnedEndpoint));
         }
         (TokenEndpoint, Value::Clear(url)) if is_standard(url) => return None,
         (TokenEndpoint | OidcEndpoint, Value::Clear(url)) if has_password(url) => {
             Rank::ClearCredential
         }
-        (TokenEndpoint | OidcEndpoint, _) => Rank::PinnedEndpoint,
+        (Fault::OidcOnly, Value::Clear(flag)) if flag.eq_ignore_ascii_case("false") => {
+            return Some((Fault::Mode, Rank::PinnedIdentity));
+        }
+        (TokenEndpoint | OidcEndpoint | Fault::OidcOnly | Fault::CredentialFile, _) => {
+            Rank::PinnedEndpoint
+        }
         _ => Rank::PinnedIdentity,
     };
     Some((fault, rank))

@@ -1,4 +1,5 @@
-//! The `config` of `Pulumi.<stack>.yaml` and `Pulumi.yaml`, which default providers copy into state.
+//! The `config` of `Pulumi.<stack>.yaml` and `Pulumi.yaml`, which default providers copy into state,
+//! and the explicit providers of a YAML program.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -38,16 +39,56 @@ pub fn read(name: &Path, text: &str) -> Result<Findings, Unreadable> {
             {
                 return Err(Unreadable::Malformed { line: config.line });
             }
-            settings.extend(config.value.entries().iter().map(|entry| Setting {
-                key: entry.key.to_owned(),
-                value: value_of(entry.value),
-                line: entry.line,
-            }));
+            settings.extend(settings_of(config.value, value_of));
         }
     }
     let mut findings = Findings::new(name, Format::PulumiConfig);
     judge(settings, Home::StackConfig, &mut findings)?;
+    for document in &documents {
+        judge_program(document, &mut findings)?;
+    }
     Ok(findings)
+}
+
+fn judge_program(project: &Node, findings: &mut Findings) -> Result<(), Unreadable> {
+    for resource in project
+        .get("resources")
+        .map(Node::entries)
+        .unwrap_or_default()
+    {
+        let package = match resource.value.get("type").map(|node| &node.content) {
+            Some(Content::Scalar(kind)) => kind.strip_prefix("pulumi:providers:"),
+            _ => None,
+        };
+        let provider = package.and_then(Provider::of_pulumi_package);
+        let Some((provider, properties)) = provider.zip(resource.value.get("properties")) else {
+            continue;
+        };
+        let settings = settings_of(properties, property_value);
+        let name = format!("resource {}", resource.key);
+        findings.add(&name, Home::YamlProgram, rules::judge(provider, &settings)?);
+    }
+    Ok(())
+}
+
+fn settings_of(map: &Node, value_of: fn(&Node) -> Value) -> Vec<Setting> {
+    (map.entries().iter())
+        .map(|entry| Setting {
+            key: entry.key.to_owned(),
+            value: value_of(entry.value),
+            line: entry.line,
+        })
+        .collect()
+}
+
+fn property_value(node: &Node) -> Value {
+    match (&node.content, &node.entries()[..]) {
+        (Content::Scalar(text), _) if text.replace("$$", "").contains("${") => Value::Computed,
+        // It is encrypted in state, but its argument is in this file all the same.
+        (_, [only]) if only.key.eq_ignore_ascii_case("fn::secret") => property_value(only.value),
+        (_, [only]) if only.key.to_ascii_lowercase().starts_with("fn::") => Value::Computed,
+        _ => value_of(node),
+    }
 }
 
 /// Judges settings named `package:key`, or `package:config:key` as old versions wrote them.

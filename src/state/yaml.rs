@@ -135,6 +135,11 @@ impl Node {
         entries
     }
 
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        let found = self.entries().into_iter().find(|entry| entry.key == key);
+        found.map(|entry| entry.value)
+    }
+
     /// Every scalar becomes a string.
     pub fn to_json(&self) -> Json {
         match &self.content {

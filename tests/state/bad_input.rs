@@ -10,7 +10,15 @@ fn assert_refused(name: &str, bytes: impl AsRef<[u8]>, cause: &str) {
     let check = folder.run(&["check", "--fail-on", "clear-credential", name]);
     assert!(
         !check
-            .ends(2, &[name, cause, "hint: "])
+            .ends(
+                2,
+                &[
+                    name,
+                    cause,
+                    "azbroker: error: cannot read ",
+                    "\nazbroker: fix: "
+                ]
+            )
             .text()
             .contains("clean")
     );

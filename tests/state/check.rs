@@ -70,14 +70,53 @@ fn a_credential_ranks_by_how_it_is_stored() {
 
 #[test]
 fn modes_and_identities_are_pinned_whatever_their_value() {
-    let keys = "useMsi useOidc useCli useAksWorkloadIdentity useDefaultAzureCredential clientId \
-        clientIdFilePath clientSecretFilePath clientCertificatePath oidcTokenFilePath oidcAudience \
+    let keys = "useMsi useCli useAksWorkloadIdentity useDefaultAzureCredential clientId \
+        clientIdFilePath oidcAudience \
         adoPipelineServiceConnectionId msiApiVersion";
     for key in keys.split(' ') {
         for value in [json!("true"), json!("false"), json!(false), encrypted()] {
             let found = findings_in("azure-native", json!({key: value}));
             assert_eq!(found, [format!("{key} pinned-identity")]);
         }
+    }
+}
+
+#[test]
+fn whatever_bypasses_the_broker_counts_at_the_recommended_gate() {
+    for (package, key, value, bypasses) in [
+        ("azure-native", "useOidc", json!("true"), true),
+        ("azure-native", "useOidc", json!(true), true),
+        ("azure-native", "useOidc", encrypted(), true),
+        (
+            "azure-native",
+            "clientCertificatePath",
+            json!("CANARY"),
+            true,
+        ),
+        ("azure", "clientSecretFilePath", encrypted(), true),
+        ("azuread", "oidcTokenFilePath", json!("CANARY"), true),
+        ("azure-native", "useOidc", json!("false"), false),
+        ("azure-native", "useMsi", json!("true"), false),
+        ("azure", "useOidc", json!("true"), false),
+        ("azure", "clientCertificatePath", json!(""), false),
+    ] {
+        let folder = Folder::with("s", export(&[provider(package, "p", json!({key: value}))]));
+        let run = folder.run(&["check", "--fail-on", "pinned-endpoint", "s"]);
+        let text = run.ends(bypasses.into(), &[]).text();
+        let rank = if bypasses {
+            "pinned-endpoint"
+        } else {
+            "pinned-identity"
+        };
+        assert!(text.starts_with(&format!("{rank}: {key}")), "{text}");
+        assert_eq!(text.contains("bypasses the broker"), bypasses, "{text}");
+        assert!(
+            !folder
+                .run(&["scrub", "s"])
+                .ends(0, &[])
+                .text()
+                .contains(key)
+        );
     }
 }
 

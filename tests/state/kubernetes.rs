@@ -78,7 +78,7 @@ fn a_kubeconfig_named_by_path_is_looked_at_when_it_is_here() {
         folder.put("s", export(&[named]));
         assert_eq!(
             folder.findings("s"),
-            vec!["kubeconfig notice"; count],
+            vec!["kubeconfig pinned-endpoint"; count],
             "{path}"
         );
     }

@@ -18,8 +18,8 @@ fn tf_findings_come_from_azures_blocks_alone() {
         run.fields(&["line", "provider", "key", "rank", "scrub"]),
         [
             "4 backend azurerm access_key clear-credential never",
+            "13 provider azurerm.hub client_secret pinned-endpoint never",
             "14 provider azurerm.hub msi_endpoint pinned-endpoint never",
-            "13 provider azurerm.hub client_secret pinned-identity never",
             "18 provider azapi use_msi pinned-identity never",
         ]
     );
@@ -40,7 +40,7 @@ fn a_literal_is_clear_text_however_it_is_written() {
     }
     for computed in ["var.CANARY", r#""${var.s}""#, r#"file("CANARY")"#] {
         let found = in_provider(&format!("client_secret = {computed}"));
-        assert_eq!(found, ["client_secret pinned-identity"], "{computed}");
+        assert_eq!(found, ["client_secret pinned-endpoint"], "{computed}");
     }
 }
 
@@ -127,11 +127,63 @@ fn scrub_only_reports_source_files() {
         ("Pulumi.prod.yaml", STACK_CONFIG, "oidcToken"),
     ] {
         let folder = Folder::with(name, text);
-        for args in [&["scrub", name][..], &["scrub", "--write", name]] {
+        for (args, stdout) in [
+            (&["scrub", name][..], text),
+            (&["scrub", "--write", name], ""),
+        ] {
             let run = folder.run(args);
-            assert_eq!(run.ends(1, &[key, "only reported"]).text(), "");
+            assert_eq!(run.ends(1, &[key, "only reported"]).text(), stdout);
         }
         assert_eq!(folder.get(name), text.as_bytes());
         assert_eq!(folder.list("", ""), [name]);
     }
+}
+
+#[test]
+fn a_clean_source_file_passes_through_scrub_byte_for_byte() {
+    for (name, text) in [
+        ("ok.tf", "\u{feff}resource \"a\" \"b\" {}\r\n"),
+        ("Pulumi.prod.yaml", "encryptionsalt: v1:c2FsdA=="),
+    ] {
+        let run = Folder::with(name, text).run(&["scrub", name]);
+        assert_eq!(run.ends(0, &["0 findings"]).text(), text);
+    }
+}
+
+#[test]
+fn the_providers_of_a_yaml_program_are_judged() {
+    let program = "name: shop
+runtime: yaml
+resources:
+  main:
+    type: pulumi:providers:azure-native
+    properties:
+      clientSecret: CANARY
+      oidcToken: {'fn::secret': CANARY}
+      oidcRequestToken: ${token}
+      clientCertificatePassword: {'fn::readFile': CANARY}
+      useMsi: true
+      subscriptionId: ${subscription}
+  bare:
+    type: pulumi:providers:azuread
+  app:
+    type: azure-native:web:WebApp
+    properties: {clientSecret: CANARY}
+  cluster:
+    type: pulumi:providers:kubernetes
+    properties:
+      kubeconfig: ${aks.kubeconfig}
+";
+    let run = Folder::with("Pulumi.yaml", program).run(&["check", "--json", "."]);
+    assert_eq!(
+        run.ends(1, &[])
+            .fields(&["line", "provider", "key", "rank", "scrub"]),
+        [
+            "7 resource main clientSecret clear-credential never",
+            "8 resource main oidcToken clear-credential never",
+            "9 resource main oidcRequestToken pinned-endpoint never",
+            "10 resource main clientCertificatePassword pinned-endpoint never",
+            "11 resource main useMsi pinned-identity never",
+        ]
+    );
 }

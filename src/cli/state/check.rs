@@ -1,12 +1,13 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::Serialize;
 
-use super::{Exit, inputs, print};
+use super::{Outcome, inputs, print};
+use crate::cli::output;
 use crate::state::{self, Finding, Format, Input, Rank, Unreadable};
 
 /// Report auth settings in state, stack config and .tf files, without printing any value
@@ -56,7 +57,7 @@ struct Error {
     fix: &'static str,
 }
 
-pub fn run(args: &Args) -> Exit {
+pub fn run(args: &Args) -> Outcome {
     let mut report = Report::default();
     let mut seen = HashSet::new();
     for path in &args.paths {
@@ -80,20 +81,19 @@ pub fn run(args: &Args) -> Exit {
         .filter(|finding| finding.rank >= args.fail_on)
         .count();
     let exit = match (report.errors.len(), failing) {
-        (0, 0) => Exit::Success,
-        (0, _) => Exit::Failure,
-        _ => Exit::BadInput,
+        (0, 0) => Outcome::Success,
+        (0, _) => Outcome::Failure,
+        _ => Outcome::BadInput,
     };
-    let output = match args.json {
-        true => serde_json::to_string_pretty(&report).map_err(io::Error::other),
-        false => Ok(report.text(failing)),
+    let text = match args.json {
+        true => serde_json::to_string_pretty(&report).expect("the keys are text"),
+        false => report.text(failing),
     };
-    match output.and_then(|output| print::stdout((output + "\n").as_bytes())) {
-        // A reader that has seen enough, such as `head`, does not change the verdict.
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            let message = format!("cannot write the report: {error}");
-            print::error(&message, "check where stdout goes");
-            exit.max(Exit::Failure)
+    match output::print(text + "\n") {
+        // A reader that has seen enough, such as `head`, is no error and does not change the verdict.
+        Err(error) if !error.text().is_empty() => {
+            error.report();
+            exit.max(Outcome::Failure)
         }
         _ => exit,
     }

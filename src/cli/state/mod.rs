@@ -7,6 +7,7 @@ mod scrub;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use super::output::{FAILED, WRONG_INPUT};
 use crate::state::{self, Input, Unreadable};
 
 /// Find and remove auth settings in Pulumi and Terraform state
@@ -27,10 +28,11 @@ enum Command {
 
 /// In rising order, so that the worst of several files decides.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Exit {
+#[repr(u8)]
+enum Outcome {
     Success = 0,
-    Failure = 1,
-    BadInput = 2,
+    Failure = FAILED,
+    BadInput = WRONG_INPUT,
 }
 
 pub fn run(args: Args) -> ExitCode {

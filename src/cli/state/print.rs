@@ -4,19 +4,17 @@ use std::fmt::Write as _;
 use std::io::{self, Write};
 use std::path::Path;
 
+use crate::cli::output::tell;
 use crate::state::{Finding, Unreadable, printable};
-
-pub fn stdout(bytes: &[u8]) -> io::Result<()> {
-    let mut stdout = io::stdout().lock();
-    stdout.write_all(bytes).and_then(|()| stdout.flush())
-}
 
 pub fn stderr(line: &str) {
     let _ = writeln!(io::stderr(), "{line}");
 }
 
-pub fn error(message: &str, hint: &str) {
-    stderr(&format!("error: {message}\nhint: {hint}"));
+/// Said at once, since a command goes on to its other files.
+pub fn error(message: &str, fix: &str) {
+    tell(format_args!("error: {message}"));
+    tell(format_args!("fix: {fix}"));
 }
 
 pub fn unreadable(file: &Path, why: &Unreadable) {

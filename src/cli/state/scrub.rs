@@ -1,7 +1,8 @@
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
-use super::{Exit, inputs, print};
+use super::{Outcome, inputs, print};
+use crate::cli::output;
 use crate::state::{
     self, Finding, Format, Input, OwnCredentials, Rank, Refusal, Replaced, Scrubbed, Syntax,
     Unreadable,
@@ -13,7 +14,7 @@ use crate::state::{
   pulumi stack export | azbroker state scrub - | pulumi stack import
   azbroker state scrub --write .terraform/terraform.tfstate
 
-The state goes to stdout and the summary to stderr. YAML and .tf files are only reported.")]
+The state goes to stdout and the summary to stderr. YAML and .tf files are reported, and pass through unchanged.")]
 pub struct Args {
     /// A state file, - for stdin, or with --write a folder to search
     path: PathBuf,
@@ -25,25 +26,25 @@ pub struct Args {
     all_providers: bool,
 }
 
-pub fn run(args: &Args) -> Exit {
+pub fn run(args: &Args) -> Outcome {
     let is_stdin = args.path.as_os_str() == "-";
     if is_stdin && args.write {
         print::error(
             "--write needs a file, and `-` is stdin",
             "leave out --write to get the result on stdout",
         );
-        return Exit::BadInput;
+        return Outcome::BadInput;
     }
     if !is_stdin && !args.write && args.path.is_dir() {
         print::error(
             &format!("{} is a folder", print::path(&args.path)),
             "name one file, or add --write to scrub every state in the folder",
         );
-        return Exit::BadInput;
+        return Outcome::BadInput;
     }
     let unreadable = |path: &Path, why| {
         print::unreadable(path, &why);
-        Exit::BadInput
+        Outcome::BadInput
     };
     let exits = inputs(&args.path).into_iter().filter_map(|input| {
         Some(match input {
@@ -58,13 +59,17 @@ pub fn run(args: &Args) -> Exit {
     (exits.max()).unwrap_or_else(|| unreadable(&args.path, Unreadable::NothingFound))
 }
 
-fn scrub(input: &Input, args: &Args) -> Result<Exit, Unreadable> {
+fn scrub(input: &Input, args: &Args) -> Result<Outcome, Unreadable> {
     let (path, old) = (input.path(), input.read(io::stdin())?);
     if Syntax::of(path) != Syntax::State {
-        return Ok(report_source(
-            path,
-            &state::check_bytes(path, &old)?.findings,
-        ));
+        let findings = state::check_bytes(path, &old)?.findings;
+        // With nothing on stdout, `scrub FILE > new && mv new FILE` would empty the file.
+        if !args.write
+            && let Err(outcome) = to_stdout(&old)
+        {
+            return Ok(outcome);
+        }
+        return Ok(report_source(path, &findings));
     }
     let scrubbed = state::scrub_bytes(path, &old, args.all_providers)?;
     let replaced = match (&scrubbed.bytes, args.write) {
@@ -74,28 +79,35 @@ fn scrub(input: &Input, args: &Args) -> Result<Exit, Unreadable> {
             Err(refusal) => return Ok(refuse(path, &refusal)),
         },
         (new, false) => {
-            if state::is_compressed(&old) && io::stdout().is_terminal() {
-                print::error(
-                    "the result is compressed, and stdout is a terminal",
-                    "redirect it to a file, or add --write",
-                );
-                return Ok(Exit::BadInput);
-            }
-            if let Err(error) = print::stdout(new.as_deref().unwrap_or(&old)) {
-                print::error(
-                    &format!("cannot write the scrubbed state to stdout: {error}"),
-                    "do not use the output, which is incomplete; the input is unchanged",
-                );
-                return Ok(Exit::Failure);
+            if let Err(outcome) = to_stdout(new.as_deref().unwrap_or(&old)) {
+                return Ok(outcome);
             }
             None
         }
     };
     print::stderr(&summary(path, &scrubbed, replaced.as_ref()).join("\n"));
-    Ok(Exit::Success)
+    Ok(Outcome::Success)
 }
 
-fn report_source(path: &Path, findings: &[Finding]) -> Exit {
+fn to_stdout(bytes: &[u8]) -> Result<(), Outcome> {
+    if state::is_compressed(bytes) && io::stdout().is_terminal() {
+        print::error(
+            "the result is compressed, and stdout is a terminal",
+            "redirect it to a file, or add --write",
+        );
+        return Err(Outcome::BadInput);
+    }
+    output::print(bytes).map_err(|error| {
+        error.report();
+        print::error(
+            "the result on stdout is incomplete",
+            "do not use it; the input is unchanged",
+        );
+        Outcome::Failure
+    })
+}
+
+fn report_source(path: &Path, findings: &[Finding]) -> Outcome {
     for finding in findings {
         print::stderr(&(print::finding(finding) + "\n"));
     }
@@ -105,13 +117,13 @@ fn report_source(path: &Path, findings: &[Finding]) -> Exit {
         print::path(path),
     ));
     match findings {
-        [] => Exit::Success,
-        _ => Exit::Failure,
+        [] => Outcome::Success,
+        _ => Outcome::Failure,
     }
 }
 
-fn refuse(path: &Path, refusal: &Refusal) -> Exit {
-    let hint = match refusal {
+fn refuse(path: &Path, refusal: &Refusal) -> Outcome {
+    let fix = match refusal {
         Refusal::Locked(lock) => {
             print::stderr(&(print::finding(lock) + "\n"));
             "scrub again once the lock is gone; azbroker never removes one"
@@ -121,8 +133,8 @@ fn refuse(path: &Path, refusal: &Refusal) -> Exit {
         Refusal::Io(_) => "its folder must be writable, with room for two more copies of the file",
     };
     let message = format!("{} was not replaced: {refusal}", print::path(path));
-    print::error(&message, hint);
-    Exit::Failure
+    print::error(&message, fix);
+    Outcome::Failure
 }
 
 fn summary(path: &Path, scrubbed: &Scrubbed, replaced: Option<&Replaced>) -> Vec<String> {
