@@ -285,3 +285,141 @@ fn errors_that_name_a_file_hide_the_home_folder() {
             .says(&["did you mean source"]),
     );
 }
+
+#[test]
+fn a_block_that_bypasses_the_broker_is_a_problem_and_a_mode_is_a_note() {
+    let mut sandbox = Sandbox::new();
+    sandbox.set("AZBROKER_SOURCE", "emulator");
+    for (key, value, level, code) in [
+        ("client_secret", "var.s", "problem", 1),
+        ("client_secret_file_path", "\"s\"", "problem", 1),
+        ("use_msi", "true", "note", 0),
+    ] {
+        sandbox.write("main.tf", format!("provider azurerm {{ {key} = {value} }}"));
+        assert_check(&report(&sandbox, code), "state", level, &[key]);
+    }
+}
+
+/// Does what `eval "$(azbroker env)"` would.
+fn use_broker(sandbox: &mut Sandbox, serve: &Serve) {
+    let changes = sandbox
+        .run(["env", "--format", "json", "--url", &serve.url])
+        .json();
+    for (name, value) in changes["set"].as_object().unwrap() {
+        sandbox.set(name, value.as_str().unwrap());
+    }
+    for name in changes["unset"].as_array().unwrap() {
+        sandbox.unset(name.as_str().unwrap());
+    }
+}
+
+#[test]
+fn an_exported_key_that_was_rotated_since_is_a_problem() {
+    let mut sandbox = Sandbox::new();
+    let key = sandbox.write("key", "PLANTED-old".repeat(4));
+    sandbox
+        .set("AZBROKER_SOURCE", "emulator")
+        .set("AZBROKER_KEY_FILE", key);
+    let serve = sandbox.serve();
+    use_broker(&mut sandbox, &serve);
+    assert_eq!(report(&sandbox, 0)["checks"], json!([]));
+
+    sandbox.write("key", "PLANTED-new".repeat(4));
+    // The daemon takes a moment to notice the new file.
+    let start = std::time::Instant::now();
+    let is_noticed = || sandbox.run(["doctor"]).stdout.contains("IDENTITY_HEADER");
+    while !is_noticed() && start.elapsed() < seconds(30) {}
+    let words = ["IDENTITY_HEADER", "the key is wrong", "azbroker env"];
+    assert_check(&report(&sandbox, 1), "key", "problem", &words);
+}
+
+#[test]
+fn an_unreadable_key_file_is_a_problem() {
+    let mut sandbox = Sandbox::new();
+    let missing = sandbox.path("missing");
+    sandbox
+        .set("AZBROKER_SOURCE", "emulator")
+        .set("AZBROKER_KEY_FILE", missing);
+    assert_check(&report(&sandbox, 1), "key", "problem", &["cannot be read"]);
+}
+
+#[test]
+fn the_audit_log_is_tried_and_never_created() {
+    let mut sandbox = Sandbox::new();
+    sandbox.set("AZBROKER_SOURCE", "emulator");
+    let (folder, log) = (sandbox.path("logs"), sandbox.path("logs/audit.jsonl"));
+    sandbox.set("AZBROKER_AUDIT_LOG", &log);
+    assert_check(
+        &report(&sandbox, 1),
+        "audit-log",
+        "problem",
+        &["audit.jsonl"],
+    );
+
+    std::fs::create_dir(&folder).unwrap();
+    assert_eq!(report(&sandbox, 0)["checks"], json!([]));
+    assert_eq!(folder.read_dir().unwrap().count(), 0);
+
+    std::fs::write(&log, "kept\n").unwrap();
+    assert_eq!(report(&sandbox, 0)["checks"], json!([]));
+    assert_eq!(std::fs::read_to_string(&log).unwrap(), "kept\n");
+
+    sandbox.set("AZBROKER_AUDIT_LOG", &folder);
+    assert_check(
+        &report(&sandbox, 1),
+        "audit-log",
+        "problem",
+        &["cannot be written"],
+    );
+}
+
+#[test]
+fn under_a_broker_no_source_is_chosen_and_a_removed_one_is_not_broken() {
+    let (mut sandbox, _az, _entra) = laptop();
+    let serve = sandbox.use_secret(&Identity::app()).serve();
+    use_broker(&mut sandbox, &serve);
+    let secret = row(&report(&sandbox, 0), "client-secret").clone();
+    assert_eq!(
+        (&secret["verdict"], &secret["fix"]),
+        (&json!("absent"), &Value::Null)
+    );
+    let text = sandbox.run(["doctor"]).exits(0).stdout;
+    assert_mentions(&text, &["use the broker, and none of these"]);
+
+    let named = report(sandbox.set("AZBROKER_SOURCE", "azure-cli"), 0);
+    assert_eq!(row(&named, "azure-cli")["verdict"], "ready");
+
+    drop(serve);
+    assert_eq!(row(&report(&sandbox, 1), "azure-cli")["verdict"], "chosen");
+}
+
+#[test]
+fn names_with_spaces_and_apostrophes_are_hidden_whole() {
+    let (mut sandbox, _az, entra) = laptop();
+    let summary = report(sandbox.set("USER", "azure"), 0)["summary"].to_string();
+    assert_mentions(&summary, &["azure-cli gives tokens"]);
+
+    sandbox.use_secret(&Identity::app());
+    for (said, safe) in [
+        ("In 'Bob's Burgers Ltd' today", "In '<name>' today"),
+        (
+            "In 'James' Burgers' or 'Rock 'n' Roll'.",
+            "In '<name>' or '<name>'.",
+        ),
+        (
+            r"See C:\Users\John Smith\x\ca.pem now",
+            "See .../ca.pem now",
+        ),
+        ("See /mnt/c/Users/Pat O'Brien/key now", "See .../<name> now"),
+        ("See /home/john.smith: denied", "See .../<name> denied"),
+    ] {
+        entra.fail(Fault::Reply(Entra::error(
+            400,
+            "invalid_client",
+            700016,
+            said,
+        )));
+        let report = report(&sandbox, 1);
+        assert_mentions(report["summary"]["message"].as_str().unwrap(), &[safe]);
+    }
+}

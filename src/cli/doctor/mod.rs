@@ -1,5 +1,6 @@
 //! `doctor`: each source's verdict, and whatever else would spoil a run.
 
+mod own_files;
 mod redact;
 mod report;
 mod sources;
@@ -13,6 +14,7 @@ use report::{Check, Level, Report, Summary};
 use super::context::{Context, block_on};
 use super::log::Prefix;
 use super::output::{Exit, FAILED, WRONG_INPUT, print, showing_wait};
+use crate::client;
 use crate::config::{Env, Flags};
 use crate::handoff::environment::URL;
 use crate::source::Machine;
@@ -59,9 +61,10 @@ pub fn run(args: Args, env: Env) -> Result<(), Exit> {
 
 async fn examine(context: &Context, redactor: &mut Redactor) -> Report {
     let machine = Arc::new(Machine::new(Arc::clone(&context.settings), &context.env));
-    let (examined, running, authority, state) = tokio::join!(
+    let (mut examined, running, header, authority, state) = tokio::join!(
         sources::examine(&machine, &context.settings),
         running_broker(context),
+        own_files::exported_header(context),
         surroundings::authority(&machine, &context.settings),
         surroundings::state(&context.settings),
     );
@@ -71,6 +74,11 @@ async fn examine(context: &Context, redactor: &mut Redactor) -> Report {
         .for_each(|name| redactor.hide_name(name));
     let clock = surroundings::clock(&machine);
     let has_broker = running.as_ref().is_some_and(Result::is_ok);
+    let broker_decides = matches!(running, Some(Ok(_) | Err(client::Error::Failed(_))));
+    if broker_decides {
+        examined.set_aside();
+    }
+    let running = running.map(|asked| asked.map_err(|error| Failure::from(error).within(URL)));
     // Commands here use a running broker, whatever this shell's own sources are.
     let summary = match (running.unwrap_or(examined.outcome), &clock) {
         (Ok(message), _) => Summary { message, fix: None },
@@ -88,6 +96,9 @@ async fn examine(context: &Context, redactor: &mut Redactor) -> Report {
     let port = surroundings::port(&context.settings, env.text(URL).filter(|_| has_broker));
     checks.extend(
         [
+            own_files::key_file(&context.settings),
+            header.filter(|_| has_broker),
+            own_files::audit_log(&context.settings),
             surroundings::proxy(env),
             authority,
             clock,
@@ -103,20 +114,20 @@ async fn examine(context: &Context, redactor: &mut Redactor) -> Report {
         version: env!("CARGO_PKG_VERSION"),
         ok: summary.fix.is_none() && checks.iter().all(|check| check.level != Level::Problem),
         summary,
+        broker_decides,
         sources: examined.rows,
         checks,
     }
 }
 
 /// `None` when the environment names no broker.
-async fn running_broker(context: &Context) -> Option<Result<String, Failure>> {
+async fn running_broker(context: &Context) -> Option<Result<String, client::Error>> {
     let url = context.env.text(URL)?;
     let asking = async {
-        let client = context.client(&url, context.settings.request_timeout)?;
-        let status = client
-            .whoami()
-            .await
-            .map_err(|error| Failure::from(error).within(URL))?;
+        let client = context
+            .client(&url, context.settings.request_timeout)
+            .map_err(client::Error::Failed)?;
+        let status = client.whoami().await?;
         Ok(format!(
             "the broker at {} gives tokens through {}",
             client.url(),

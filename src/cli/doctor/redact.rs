@@ -1,7 +1,7 @@
 //! Makes a text safe to paste in public.
 
 use crate::config::{Env, Settings};
-use crate::token::Id;
+use crate::token::{Id, SourceName};
 
 const NAME: &str = "<name>";
 /// How much of an id stays: enough to tell two apart.
@@ -65,7 +65,7 @@ impl Redactor {
                 &format!("{}...", &id[..ID_START.min(id.len() / 2)]),
             );
         }
-        without_quotations(&shorten_guids(&text))
+        without_home_names(&without_quotations(&shorten_guids(&text)))
             .split_inclusive(is_separator)
             .map(without_personal_word)
             .collect()
@@ -77,12 +77,29 @@ fn replace_word(text: &str, word: &str, with: &str) -> String {
     let (mut result, mut copied) = (String::new(), 0);
     for (start, _) in text.to_ascii_lowercase().match_indices(word) {
         let end = start + word.len();
-        if is_edge(text[..start].chars().next_back()) && is_edge(text[end..].chars().next()) {
+        if is_edge(text[..start].chars().next_back())
+            && is_edge(text[end..].chars().next())
+            && !is_part_of_source_name(text, start, word)
+        {
             result.extend([&text[copied..start], with]);
             copied = end;
         }
     }
     result + &text[copied..]
+}
+
+/// A user called `azure` must not turn `azure-cli` into `<name>-cli`.
+fn is_part_of_source_name(text: &str, start: usize, word: &str) -> bool {
+    SourceName::ALL
+        .iter()
+        .map(|source| source.as_str())
+        .any(|source| {
+            let from = source.find(word).and_then(|at| start.checked_sub(at));
+            source != word
+                && from
+                    .and_then(|from| text.get(from..))
+                    .is_some_and(|rest| rest.starts_with(source))
+        })
 }
 
 fn shorten_guids(text: &str) -> String {
@@ -112,13 +129,50 @@ fn shorten_guids(text: &str) -> String {
 fn without_quotations(text: &str) -> String {
     let (mut result, mut rest) = (String::new(), text);
     while let Some((before, quoted)) = rest.split_once(" '") {
-        let (inside, after) = quoted.split_once('\'').unwrap_or((quoted, ""));
+        let (inside, after) =
+            closing_quote(quoted).map_or((quoted, ""), |at| (&quoted[..at], &quoted[at + 1..]));
         let is_harmless =
             inside.starts_with("az ") || (inside.ends_with("...") && inside.len() <= ID_START + 3);
         result.extend([before, " '", if is_harmless { inside } else { NAME }, "'"]);
         rest = after;
     }
     result + rest
+}
+
+/// A name may hold apostrophes, so this is the last `'` that no letter follows before another
+/// quotation opens.
+fn closing_quote(quoted: &str) -> Option<usize> {
+    let mut ends = (quoted.match_indices('\'').map(|(at, _)| at))
+        .filter(|at| !quoted[at + 1..].starts_with(char::is_alphanumeric));
+    let first = ends.next()?;
+    let next_opening = quoted[first..]
+        .find(" '")
+        .map_or(quoted.len(), |at| first + at);
+    ends.take_while(|at| *at < next_opening)
+        .last()
+        .or(Some(first))
+}
+
+/// A home folder's name may hold spaces, so it runs to the next slash or the end of the clause.
+fn without_home_names(text: &str) -> String {
+    let plain = text.to_ascii_lowercase().replace('\\', "/");
+    let (mut result, mut copied) = (String::new(), 0);
+    let name_after = |from: usize| {
+        let starts = ["/home/", "/users/"]
+            .map(|homes| plain[from..].find(homes).map(|at| from + at + homes.len()));
+        starts.into_iter().flatten().min()
+    };
+    while let Some(after_homes) = name_after(copied) {
+        // A path that was escaped has its backslashes twice.
+        let name = plain[after_homes..].trim_start_matches('/');
+        let start = plain.len() - name.len();
+        result.extend([&text[copied..start], NAME]);
+        copied = start
+            + name
+                .find(['/', ':', ';', ',', '"', '`', '\n'])
+                .unwrap_or(name.len());
+    }
+    result + &text[copied..]
 }
 
 fn is_separator(c: char) -> bool {

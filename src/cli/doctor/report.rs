@@ -12,6 +12,9 @@ pub struct Report {
     /// A token can be had, and no check is a problem.
     pub ok: bool,
     pub summary: Summary,
+    /// Runs use a running broker, and none of `sources`.
+    #[serde(skip)]
+    pub broker_decides: bool,
     pub sources: Vec<Row>,
     pub checks: Vec<Check>,
 }
@@ -89,6 +92,9 @@ impl fmt::Display for Report {
             None => writeln!(f, "Signed in: {}", self.summary.message)?,
         }
         writeln!(f, "\nSources (azbroker {})", self.version)?;
+        if self.broker_decides {
+            writeln!(f, "  Runs in this shell use the broker, and none of these.")?;
+        }
         for Row {
             source,
             verdict,

@@ -21,6 +21,21 @@ pub struct Examined {
     pub names: Vec<String>,
 }
 
+impl Examined {
+    /// Under a running broker no source here is chosen, and removed variables are as they should be.
+    pub fn set_aside(&mut self) {
+        for row in &mut self.rows {
+            if row.verdict == "chosen" {
+                row.verdict = "ready";
+            } else if row.reason.contains("`azbroker exec` removed") {
+                row.verdict = "absent";
+                row.reason = "its variables were removed, so that tools use the broker".into();
+                row.fix = None;
+            }
+        }
+    }
+}
+
 struct Trial {
     source: SourceName,
     took: Duration,

@@ -213,7 +213,7 @@ pub async fn state(settings: &Settings) -> Vec<Check> {
         state::printable(&path.file_name().unwrap_or_default().to_string_lossy()).to_string()
     };
     let findings = survey.findings.iter().take(FINDINGS_SHOWN).map(|finding| {
-        // The broker makes a pinned mode harmless.
+        // Whatever bypasses the broker ranks above a pinned identity or mode.
         let level = if finding.rank > Rank::PinnedIdentity {
             Level::Problem
         } else {
