@@ -272,3 +272,16 @@ fn root_cause(mut error: &dyn Error) -> String {
     }
     without_secrets(&error.to_string(), &[])
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ssl_cert_file_adds_to_the_systems_roots() {
+        let own = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/certificates/client.crt");
+        let roots = Http::new(&[("SSL_CERT_FILE", own)].into_iter().collect()).extra_roots().unwrap();
+        let system = files::system_ca_bundle().map_or(0, |bundle| read_bundle(bundle).unwrap().len());
+        assert_eq!(roots.len(), 1 + system);
+    }
+}
