@@ -4,14 +4,15 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::log::{self, Prefix};
-use super::output::{Exit, showing_wait, tell};
+use super::output::{Exit, showing_wait};
+use super::running;
 use crate::broker::{Broker, Mode};
-use crate::client::{self, Client};
+use crate::client::Client;
 use crate::config::{Callers, Env, Flags, Settings, base_url, read_key};
 use crate::endpoint::api::Status;
 use crate::handoff::environment::{URL, exported_key};
 use crate::source::Machine;
-use crate::token::{Account, Ask, Code, Failure, Token};
+use crate::token::{Account, Ask, Failure, Token};
 
 /// Beyond `request_timeout`, so that the broker's own reason arrives before we give up on it.
 const MARGIN: Duration = Duration::from_secs(2);
@@ -56,10 +57,7 @@ impl Context {
 
     /// For the daemon at `--listen`, else at `AZBROKER_URL`, else at `listen`.
     pub fn daemon(&self, patience: Duration) -> Result<Client, Exit> {
-        let named = self
-            .env
-            .text(URL)
-            .filter(|_| !self.flags.values.contains_key("listen"));
+        let named = self.env.text(URL).filter(|_| !self.has_flag("listen"));
         self.client(
             &named.unwrap_or_else(|| base_url(self.settings.listen)),
             patience,
@@ -67,42 +65,26 @@ impl Context {
         .map_err(Exit::wrong_input)
     }
 
-    /// The live broker at `AZBROKER_URL`, if there is one, and who it is. `proved` asks it for a token.
-    pub async fn running_broker(&self, proved: bool) -> Result<Option<(Client, Status)>, Exit> {
-        let Some(url) = self.env.text(URL) else {
-            return Ok(None);
-        };
-        let client = self
-            .client(&url, self.patience())
-            .map_err(Exit::wrong_input)?;
-        let asking = async {
-            if proved || !self.settings.expect_principal.is_empty() {
-                client.whoami().await
-            } else {
-                client.account().await
-            }
-        };
-        match showing_wait(|| format!("the broker at {}", client.url()), asking).await {
-            Ok(status) => {
-                self.check_running_identity(&client, &status.account)?;
-                Ok(Some((client, status)))
-            }
-            Err(client::Error::Absent(_)) => {
-                tell(format_args!(
-                    "no broker is running at {} ({URL}), so this command finds a source itself",
-                    client.url()
-                ));
-                Ok(None)
-            }
-            Err(error) => Err(error.into()),
-        }
-    }
-
     pub async fn access(&self, proved: bool) -> Result<Access, Exit> {
-        Ok(match self.running_broker(proved).await? {
-            Some((client, status)) => Access::Running(client, Box::new(status)),
+        Ok(match running::find(self, proved).await? {
+            Some(running) => Access::Running(running.client, Box::new(running.status?)),
             None => Access::Own(self.own_broker(Mode::Pinned)),
         })
+    }
+
+    pub fn has_flag(&self, setting: &str) -> bool {
+        self.flags.values.contains_key(setting)
+    }
+
+    /// `env` exports the daemon's `callers`, which counts for its clients though exports are no settings.
+    pub fn callers(&self) -> Callers {
+        let exported = self
+            .env
+            .text("AZBROKER_CALLERS")
+            .filter(|_| !self.has_flag("callers"));
+        exported
+            .and_then(|text| Callers::parse(&text).ok())
+            .unwrap_or(self.settings.callers)
     }
 
     pub fn client(&self, url: &str, patience: Duration) -> Result<Client, Failure> {
@@ -113,49 +95,7 @@ impl Context {
             .map(read_key)
             .transpose()?;
         let key = from_file.or_else(|| exported_key(&self.env, url));
-        // `env` exports the daemon's `callers`, which counts here though exports are no settings.
-        let exported = self
-            .env
-            .text("AZBROKER_CALLERS")
-            .filter(|_| !self.flags.values.contains_key("callers"));
-        let callers = exported
-            .and_then(|text| Callers::parse(&text).ok())
-            .unwrap_or(self.settings.callers);
-        Client::new(url, key, callers == Callers::SameUser, patience)
-    }
-
-    /// A running broker is used as it is, but not against what this command was told to insist on.
-    fn check_running_identity(&self, client: &Client, account: &Account) -> Result<(), Failure> {
-        let (settings, principal) = (&self.settings, &account.principal);
-        let expected = &settings.expect_principal;
-        let tenants = settings
-            .tenant_id
-            .as_ref()
-            .zip(principal.tenant_id.as_ref());
-        let broken = if !expected.is_empty() && !principal.is_among(expected, account.kind) {
-            "expect_principal"
-        } else if tenants.is_some_and(|(ours, theirs)| {
-            ours != theirs && !ours.is_domain() && !theirs.is_domain()
-        }) {
-            "tenant_id"
-        } else if self.flags.values.contains_key("source")
-            && settings
-                .sources
-                .as_ref()
-                .is_some_and(|named| !named.contains(&account.source))
-        {
-            "--source"
-        } else {
-            return Ok(());
-        };
-        Err(Failure::new(
-            Code::WrongIdentity,
-            format!(
-                "the broker at {} is {account}, which does not match {broken}",
-                client.url()
-            ),
-            format!("change {broken}, or unset {URL} to use a broker of your own"),
-        ))
+        Client::new(url, key, self.callers() == Callers::SameUser, patience)
     }
 }
 

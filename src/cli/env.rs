@@ -5,7 +5,7 @@ use super::log::Prefix;
 use super::output::{Exit, print};
 use super::stand_in;
 use crate::config::{Callers, Env, Flags, base_url, is_loopback_host, parse_origin, read_key};
-use crate::handoff::environment::{Handoff, Via, key_for_url};
+use crate::handoff::environment::{Handoff, Via, key_for_url, new_run};
 use crate::handoff::shell::{Format, render};
 use crate::token::{Failure, Secret};
 
@@ -47,10 +47,15 @@ pub fn run(args: Args, env: Env) -> Result<(), Exit> {
         .stand_in
         .then(|| stand_in::lasting_folder(&env))
         .transpose()?;
-    let is_remote = args
-        .url
-        .as_ref()
-        .is_some_and(|url| !url.host_str().is_some_and(is_loopback_host));
+    let url = args.url.map_or_else(
+        || base_url(settings.listen),
+        |url| url.origin().ascii_serialization(),
+    );
+    let is_remote =
+        !parse_origin(&url).is_ok_and(|url| url.host_str().is_some_and(is_loopback_host));
+    if url.ends_with(":0") {
+        tracing::warn!("no daemon is reached at port 0: give --url the address that it logged");
+    }
     if is_remote && key.is_none() {
         return Err(Exit::wrong_input(Failure::source(
             "--url is off loopback, where a key is needed",
@@ -59,16 +64,16 @@ pub fn run(args: Args, env: Env) -> Result<(), Exit> {
     }
     let handoff = Handoff {
         settings: &settings,
-        url: &args.url.map_or_else(
-            || base_url(settings.listen),
-            |url| url.origin().ascii_serialization(),
-        ),
+        url: &url,
         key: key.as_ref(),
         key_in_url: is_remote || settings.callers == Callers::Key,
         via: Via::Endpoint,
         // A shell outlives `az account set`, so it gets only what is configured.
         account: None,
+        cloud: settings.cloud,
+        callers: settings.callers,
         stand_in: stand_in.as_deref(),
+        run: args.stand_in.then(|| new_run("shell")),
     };
     let script = render(&handoff.changes(&env), args.format)?;
     if let Some(key) = key

@@ -9,6 +9,7 @@ mod flags;
 mod log;
 mod manual;
 mod output;
+mod running;
 mod serve;
 mod stand_in;
 mod state;
@@ -19,7 +20,7 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use output::Exit;
 
@@ -73,7 +74,7 @@ pub fn run() -> ExitCode {
             Ok(cli) => dispatch(cli.command, env),
             Err(usage) => {
                 drop(usage.print());
-                let wrong_usage = if word == Some("exec") {
+                let wrong_usage = if is_exec(&args) {
                     exec::OWN_FAILURE
                 } else {
                     output::WRONG_INPUT
@@ -84,6 +85,15 @@ pub fn run() -> ExitCode {
     };
     log::finish();
     outcome.map_or_else(Exit::report, |()| ExitCode::SUCCESS)
+}
+
+/// Whether the first command that is named is `exec`, even after a misplaced flag.
+fn is_exec(args: &[OsString]) -> bool {
+    let commands = Cli::command();
+    let mut words = args.iter().skip(1).take_while(|word| *word != "--");
+    words
+        .find(|word| commands.find_subcommand(word).is_some())
+        .is_some_and(|word| word == "exec")
 }
 
 fn dispatch(command: Command, env: Env) -> Result<(), Exit> {

@@ -54,6 +54,7 @@ pub fn run(args: Args, env: Env) -> Result<(), Exit> {
             (None, Access::Running(_, status)) => Resource::parse(&status.arm_url)?,
             (None, Access::Own(_)) => context.settings.arm.clone(),
         };
+        context.settings.allowed.resource(&resource)?;
         let token = access.token(&resource.clone().into()).await?;
         Ok((resource, token))
     })?;

@@ -93,6 +93,14 @@ impl Client {
         self.key.as_ref()
     }
 
+    pub fn without_key(&self) -> Self {
+        Self {
+            address: self.address.clone(),
+            key: None,
+            ..*self
+        }
+    }
+
     pub async fn whoami(&self) -> Result<Status, Error> {
         self.call(Method::GET, api::WHOAMI).await
     }

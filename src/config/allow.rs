@@ -4,7 +4,7 @@ use crate::token::{Code, Failure, Id, Resource};
 
 #[derive(Clone, Debug)]
 pub struct Allowed {
-    resources: Vec<Resource>,
+    pub resources: Vec<Resource>,
     pub tenants: Vec<Id>,
 }
 

@@ -1,5 +1,6 @@
 //! The file behind `key_file`.
 
+use std::ffi::OsStr;
 use std::path::Path;
 
 use crate::os::{files, text};
@@ -13,7 +14,7 @@ pub fn read_key(path: &Path) -> Result<Secret, Failure> {
     let unusable = |why: &str, fix: &str| {
         Failure::new(
             Code::NotAdmitted,
-            format!("the key file {} {why}", path.display()),
+            format!("the key file {} {why}", shown(path)),
             fix,
         )
     };
@@ -37,5 +38,16 @@ pub fn read_key(path: &Path) -> Result<Secret, Failure> {
             ))
         }
         key => Ok(Secret::new(key)),
+    }
+}
+
+/// People put the key itself in the setting, and it must not be repeated.
+fn shown(path: &Path) -> String {
+    let long = |text: &OsStr| text.len() >= SHORTEST && !text.as_encoded_bytes().contains(&b'.');
+    let may_be_key = path.iter().any(long) || (path.is_relative() && long(path.as_os_str()));
+    if may_be_key && !path.exists() {
+        "that key_file names (it takes a path, not the key)".into()
+    } else {
+        path.display().to_string()
     }
 }

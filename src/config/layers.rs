@@ -60,7 +60,10 @@ impl<'a> Layers<'a> {
         let named = flags.config.clone().or_else(|| env.path("AZBROKER_CONFIG"));
         let required = named.is_some();
         if let Some(path) = named.or_else(|| Some(env.config_folder()?.join("config.toml"))) {
-            layers.read_file(path, required);
+            // The usual way to say "no file".
+            if path != Path::new("/dev/null") {
+                layers.read_file(path, required);
+            }
         }
         layers.check_variable_names();
         layers
@@ -74,7 +77,13 @@ impl<'a> Layers<'a> {
     /// A relative path in the file is relative to the file, never to the working directory.
     pub fn path(&mut self, name: &str) -> Option<PathBuf> {
         let folder = self.find(name)?.folder.unwrap_or_default();
-        self.one(name, |text| Ok(folder.join(text)))
+        let home = self.env.home();
+        self.one(name, |text| {
+            Ok(match text.strip_prefix("~/").zip(home.as_ref()) {
+                Some((rest, home)) => home.join(rest),
+                None => folder.join(text),
+            })
+        })
     }
 
     pub fn list<T>(&mut self, name: &str, parse: impl Fn(&str) -> Result<T, String>) -> Vec<T> {

@@ -59,6 +59,10 @@ pub fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
 
 /// `None` is `auto`.
 pub fn sources(items: &[String]) -> Result<Option<Vec<SourceName>>, String> {
+    // The nearest name would be azd, which is another sign-in.
+    if items.iter().any(|item| item == "az" || item == "cli") {
+        return Err("unknown value: did you mean azure-cli?".into());
+    }
     let mut choices = vec![("auto", None)];
     choices.extend(SourceName::ALL.map(|source| (source.as_str(), Some(source))));
     let named = items

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::token::Account;
+use crate::token::{Account, Id};
 
 /// `Status`, proved by a token.
 pub const WHOAMI: &str = "/azbroker/v1/whoami";
@@ -24,6 +24,16 @@ pub struct Status {
     pub arm_url: String,
     /// True under `exec`, where the identity cannot change.
     pub pinned: bool,
+    pub guards: Guards,
+}
+
+/// The settings that narrow what the broker serves.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Guards {
+    pub expect_principal: Vec<Id>,
+    pub allow_resources: Vec<String>,
+    pub allow_tenants: Vec<Id>,
+    pub audit_log: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 //! Answers one request.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -171,6 +172,11 @@ impl Endpoint {
                 let flushed = broker.cached_tokens();
                 broker.flush();
                 tracing::info!("cached tokens were flushed");
+                if broker.mode() == Mode::Following {
+                    // Readiness goes by a token in hand.
+                    let broker = Arc::clone(broker);
+                    tokio::spawn(async move { broker.whoami(deadline).await.map(drop) });
+                }
                 Ok(reply::ok(&api::Flushed { flushed }))
             }
             (&Method::POST, api::STOP) if broker.mode() == Mode::Pinned => Err(Failure::new(
@@ -201,6 +207,18 @@ impl Endpoint {
             cloud: self.settings.cloud.az_name().into(),
             arm_url: self.settings.arm.to_string(),
             pinned: self.broker.mode() == Mode::Pinned,
+            guards: api::Guards {
+                expect_principal: self.settings.expect_principal.clone(),
+                allow_resources: self
+                    .settings
+                    .allowed
+                    .resources
+                    .iter()
+                    .map(ToString::to_string)
+                    .collect(),
+                allow_tenants: self.settings.allowed.tenants.clone(),
+                audit_log: self.audit.is_some(),
+            },
         })
     }
 

@@ -12,8 +12,14 @@ use crate::token::{Account, Id, Secret};
 
 pub const URL: &str = "AZBROKER_URL";
 pub const STAND_IN: &str = "AZBROKER_STAND_IN";
+/// Tells one run, or one shell, from the next, so that `az account set` stays within it.
+pub const RUN: &str = "AZBROKER_RUN";
+/// How `exec`'s values of `RUN` begin.
+pub const EXEC_RUN: &str = "exec";
 /// SDKs need some value in `IDENTITY_HEADER`. A broker with no key ignores it.
 const NO_KEY: &str = "azbroker";
+
+const CLIENT_ID_FILE: &str = "ARM_CLIENT_ID_FILE_PATH";
 
 /// Not credentials, but each sends some tool elsewhere.
 const DETOURS: &[&str] = &[
@@ -43,7 +49,11 @@ pub struct Handoff<'a> {
     pub via: Via,
     /// Supplies the tenant and subscription that the settings leave open.
     pub account: Option<&'a Account>,
+    /// These two are the broker's, which under an outer one are not the settings'.
+    pub cloud: Cloud,
+    pub callers: Callers,
     pub stand_in: Option<&'a Path>,
+    pub run: Option<String>,
 }
 
 /// It holds the key, so it has no `Debug`.
@@ -67,8 +77,21 @@ pub fn bypasses() -> impl Iterator<Item = &'static str> {
 pub fn exported_key(env: &Env, url: &str) -> Option<Secret> {
     let is_for_broker =
         env.text("IDENTITY_ENDPOINT")? == format!("{}{TOKEN_PATH}", url.trim_end_matches('/'));
-    env.secret("IDENTITY_HEADER")
-        .filter(|key| is_for_broker && key.expose() != NO_KEY)
+    env.secret("IDENTITY_HEADER").filter(|_| is_for_broker)
+}
+
+pub fn new_run(kind: &str) -> String {
+    format!(
+        "{kind}-{}-{}",
+        std::process::id(),
+        jiff::Timestamp::now().as_millisecond()
+    )
+}
+
+/// Whether `azbroker env` pointed this environment at the broker, and no `exec` since.
+pub fn is_daemons_shell(env: &Env) -> bool {
+    env.exported().iter().any(|name| name == URL)
+        && !env.text(RUN).is_some_and(|run| run.starts_with(EXEC_RUN))
 }
 
 /// An unescaped `/` would break the URL, and the provider's error would print the key.
@@ -82,6 +105,7 @@ impl Handoff<'_> {
         let set = self.exports(&own);
         let mut unset: BTreeSet<String> = bypasses()
             .chain(["ARM_USE_MSI"])
+            .chain(set.contains_key("ARM_CLIENT_ID").then_some(CLIENT_ID_FILE))
             .map(str::to_owned)
             .chain(env.exported())
             .collect();
@@ -148,12 +172,26 @@ impl Handoff<'_> {
                 .filter(|text| text.eq_ignore_ascii_case(id.as_str()))
                 .unwrap_or_else(|| id.to_string())
         };
-        let other_cloud = settings.cloud != Cloud::PUBLIC && own.text("ARM_ENVIRONMENT").is_none();
-        let values: [(&str, Option<OsString>); 14] = [
+        // An outranked client id would come back from the providers as a request for that identity.
+        let client = settings
+            .client_id
+            .as_ref()
+            .filter(|_| own.first(&["ARM_CLIENT_ID", CLIENT_ID_FILE]).is_some());
+        // A name that we do not know is a custom cloud's, and stays.
+        let providers_cloud = own
+            .text("ARM_ENVIRONMENT")
+            .map_or(Ok(Cloud::PUBLIC), |name| Cloud::parse(&name));
+        let other_cloud = providers_cloud.is_ok_and(|theirs| theirs != self.cloud);
+        let values: [(&str, Option<OsString>); _] = [
+            (RUN, self.run.clone().map(Into::into)),
+            (
+                "ARM_CLIENT_ID",
+                client.map(|id| as_given("ARM_CLIENT_ID", id).into()),
+            ),
             (URL, Some(self.url.into())),
             (
                 "AZBROKER_CALLERS",
-                (settings.callers != Callers::SameUser).then(|| settings.callers.as_str().into()),
+                (self.callers != Callers::SameUser).then(|| self.callers.as_str().into()),
             ),
             (STAND_IN, self.stand_in.map(Into::into)),
             (
@@ -171,7 +209,7 @@ impl Handoff<'_> {
             ),
             (
                 "ARM_ENVIRONMENT",
-                other_cloud.then(|| settings.cloud.name().into()),
+                other_cloud.then(|| self.cloud.name().into()),
             ),
             ("IDENTITY_ENDPOINT", Some(endpoint.into())),
             ("IDENTITY_HEADER", Some(key.into())),

@@ -279,9 +279,15 @@ mod tests {
 
     #[test]
     fn ssl_cert_file_adds_to_the_systems_roots() {
-        let own = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/certificates/client.crt");
-        let roots = Http::new(&[("SSL_CERT_FILE", own)].into_iter().collect()).extra_roots().unwrap();
-        let system = files::system_ca_bundle().map_or(0, |bundle| read_bundle(bundle).unwrap().len());
+        let own = concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/tests/fixtures/certificates/client.crt"
+        );
+        let roots = Http::new(&[("SSL_CERT_FILE", own)].into_iter().collect())
+            .extra_roots()
+            .unwrap();
+        let system =
+            files::system_ca_bundle().map_or(0, |bundle| read_bundle(bundle).unwrap().len());
         assert_eq!(roots.len(), 1 + system);
     }
 }

@@ -34,7 +34,7 @@ pub struct Resource(Arc<str>);
 
 impl Resource {
     pub fn parse(text: &str) -> Result<Self, Failure> {
-        if is_plain(text, 512, b".-_:/") {
+        if is_plain(text, 512, &IN_RESOURCE) {
             return Ok(Self(text.into()));
         }
         Err(Failure::new(
@@ -80,7 +80,7 @@ impl Id {
     pub const FORM: &str = "a GUID or a name of up to 128 letters, digits and . - _";
 
     pub fn parse(text: &str) -> Option<Self> {
-        is_plain(text, 128, b".-_").then(|| Self(text.to_ascii_lowercase().into()))
+        is_plain(text, 128, &IN_ID).then(|| Self(text.to_ascii_lowercase().into()))
     }
 
     /// Parses a caller's parameter called `name`.
@@ -129,7 +129,7 @@ pub enum Selector {
 impl Selector {
     pub fn arm_path(text: &str) -> Result<Self, Failure> {
         match text.strip_prefix('/') {
-            Some(rest) if is_plain(rest, 1024, b".-_/()") => Ok(Self::ArmPath(text.into())),
+            Some(rest) if is_plain(rest, 1024, &IN_ARM_PATH) => Ok(Self::ArmPath(text.into())),
             _ => Err(Failure::new(
                 Code::InvalidRequest,
                 "the identity's resource id is not an ARM path",
@@ -157,13 +157,30 @@ impl fmt::Display for Selector {
     }
 }
 
+/// A table, since every request is checked against one.
+type Alphabet = [bool; 256];
+
+static IN_RESOURCE: Alphabet = alphanumerics_and(b".-_:/");
+static IN_ID: Alphabet = alphanumerics_and(b".-_");
+static IN_ARM_PATH: Alphabet = alphanumerics_and(b".-_/()");
+
+const fn alphanumerics_and(marks: &[u8]) -> Alphabet {
+    let (mut alphabet, mut index) = ([false; 256], 0);
+    while index < alphabet.len() {
+        alphabet[index] |= (index as u8).is_ascii_alphanumeric();
+        if index < marks.len() {
+            alphabet[marks[index] as usize] = true;
+        }
+        index += 1;
+    }
+    alphabet
+}
+
 /// Starts with a letter or digit, so it is never a flag or `az`'s `@file`.
-fn is_plain(text: &str, limit: usize, marks: &[u8]) -> bool {
+fn is_plain(text: &str, limit: usize, alphabet: &Alphabet) -> bool {
     text.len() <= limit
         && text.starts_with(|first: char| first.is_ascii_alphanumeric())
-        && text
-            .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || marks.contains(&byte))
+        && text.bytes().all(|byte| alphabet[usize::from(byte)])
 }
 
 #[cfg(test)]

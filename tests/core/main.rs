@@ -18,6 +18,7 @@ mod imds;
 mod limits;
 mod machines;
 mod mocks;
+mod nesting;
 mod settings;
 #[cfg(unix)]
 mod signals;

@@ -283,3 +283,13 @@ fn a_failed_private_sign_in_stops_the_call_and_is_tried_again() {
     make_real(&real);
     assert_eq!(acting_account(&exec)["objectId"], Identity::app().object_id);
 }
+
+#[test]
+fn account_set_stays_within_one_run_on_a_daemon() {
+    let (mut sandbox, _real, _cloud) = private_profile(SUBSCRIPTION);
+    let serve = sandbox.serve();
+    let first = sandbox.set("AZBROKER_URL", &serve.url).exec([]);
+    set_account(&first, SECOND_SUBSCRIPTION);
+    assert_eq!(acting_account(&sandbox.exec([]))["id"], SUBSCRIPTION);
+    assert_eq!(acting_account(&first)["id"], SECOND_SUBSCRIPTION);
+}

@@ -1,7 +1,7 @@
 //! The broker of one `exec`: this binary again, detached, until the command has exited.
 
 use std::io::{self, BufRead, BufReader};
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use crate::cli::context::{Context, block_on, showing_source};
 use crate::cli::log;
 use crate::cli::output::{Exit, FAILED, print};
 use crate::cli::serve::{cannot_listen, listen_for_signals};
-use crate::config::{Flags, SETTINGS, base_url};
+use crate::config::{Flags, SETTINGS, base_url, is_loopback};
 use crate::endpoint::{self, Endpoint};
 use crate::handoff::az;
 use crate::os::process::{ExitWatch, own_program, spawn_detached};
@@ -63,7 +63,7 @@ pub fn start(lazy: bool, flags: &Flags) -> Result<Ready, Exit> {
         stand_in: listening
             .stand_in
             .map_err(|message| Failure::from_message(Code::SourceFailed, &message)),
-        is_outer: false,
+        outer: None,
     })
 }
 
@@ -180,7 +180,11 @@ async fn identify(
 }
 
 /// Never borrows the identity of whoever holds the port: it takes another.
-async fn listen(address: SocketAddr) -> Result<TcpListener, Failure> {
+async fn listen(mut address: SocketAddr) -> Result<TcpListener, Failure> {
+    // An address off loopback is the daemon's. A run's broker has no callers on the network.
+    if !is_loopback(address.ip()) {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
     let deadline = Instant::now() + PORT_PATIENCE;
     let mut pause = Duration::from_millis(1);
     let taken = loop {

@@ -2,6 +2,7 @@
 //! each signal exactly once, and its exit status and its terminal need no relaying.
 
 mod helper;
+mod notices;
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
@@ -9,13 +10,16 @@ use std::path::PathBuf;
 
 use super::context::{Context, block_on};
 use super::log::{self, Prefix};
-use super::output::{Exit, tell};
+use super::output::Exit;
+use super::running::{self, Running};
 use super::stand_in;
-use crate::config::{ALWAYS_LOGGED, Callers, Env, Flags, LogFormat};
-use crate::handoff::environment::{Handoff, STAND_IN, Via};
+use crate::config::{Cloud, Env, Flags};
+use crate::handoff::environment::{
+    EXEC_RUN, Handoff, RUN, STAND_IN, URL, Via, is_daemons_shell, new_run,
+};
 use crate::os::process::become_command;
-use crate::source::{CREDENTIAL_VARIABLES, STAND_IN_MARKER};
-use crate::token::{Account, Failure, Kind, Secret};
+use crate::source::STAND_IN_MARKER;
+use crate::token::{Account, Failure, Secret};
 
 pub const OWN_FAILURE: u8 = 125;
 const CANNOT_RUN: u8 = 126;
@@ -50,7 +54,13 @@ struct Ready {
     /// `None` under `--lazy`, when no source has been found yet.
     account: Option<Account>,
     stand_in: Result<PathBuf, Failure>,
-    is_outer: bool,
+    outer: Option<Outer>,
+}
+
+struct Outer {
+    /// It is another `exec`'s, not a daemon.
+    is_pinned: bool,
+    cloud: Cloud,
 }
 
 pub fn run(args: Args, env: Env) -> Result<(), Exit> {
@@ -77,71 +87,81 @@ pub fn run(args: Args, env: Env) -> Result<(), Exit> {
 /// The command's environment, once a broker is ready for it.
 fn prepare(args: &Args, context: &Context) -> Result<Env, Exit> {
     let Context { env, settings, .. } = context;
-    let ready = match outer_broker(args.lazy, context)? {
+    let ready = match outer_broker(args, context)? {
         Some(outer) => outer,
+        None if settings
+            .audit_log
+            .as_ref()
+            .is_some_and(|log| log.as_os_str() == "/dev/stdout") =>
+        {
+            let cause = "audit_log is /dev/stdout, which belongs to the command";
+            return Err(Failure::source(cause, "use /dev/stderr or a file").into());
+        }
         None => helper::start(args.lazy, &args.flags)?,
     };
     let stand_in = match &ready.stand_in {
         Ok(folder) => Some(folder.as_path()),
         Err(failure) if args.via == Via::Cli => return Err(failure.clone().into()),
         Err(failure) => {
-            tracing::warn!(
-                "{}",
-                failure
-                    .clone()
-                    .within("a tool that runs az will not reach the broker")
-                    .with_fix()
-            );
+            let failure = failure
+                .clone()
+                .within("a tool that runs az will not reach the broker");
+            tracing::warn!("{}", failure.with_fix());
             None
         }
     };
-    // With `callers = key`, a daemon's `env` has put the key in the URL, and providers need it there.
-    let key_in_url = ready.is_outer
-        && env
-            .text("ARM_MSI_ENDPOINT")
-            .is_some_and(|url| url.starts_with("http://azbroker:"));
-    if settings.callers == Callers::Key && args.via == Via::Endpoint && !key_in_url {
-        tracing::warn!(
-            "callers is `key`, which azurerm and azuread cannot present here; use `--via cli` for them"
-        );
-    }
-    if env.text("AZURE_USERNAME").is_some() && env.text("AZURE_PASSWORD").is_some() {
-        tracing::warn!(
-            "AZURE_USERNAME and AZURE_PASSWORD are not used: the broker does not sign in with a password"
-        );
-    }
-    announce(&ready, context);
-    let (key, account) = (ready.key.as_ref(), ready.account.as_ref());
+    let outer = ready.outer.as_ref();
+    let inherited_run = env
+        .text(RUN)
+        .filter(|_| outer.is_some_and(|outer| outer.is_pinned));
     let handoff = Handoff {
         settings,
         url: &ready.url,
-        key,
-        key_in_url,
+        key: ready.key.as_ref(),
+        // Where a daemon's `env` has put the key in the URL, providers need it there.
+        key_in_url: outer.is_some()
+            && env
+                .text("ARM_MSI_ENDPOINT")
+                .is_some_and(|url| url.starts_with("http://azbroker:")),
         via: args.via,
-        account,
+        account: ready.account.as_ref(),
+        cloud: outer.map_or(settings.cloud, |outer| outer.cloud),
+        callers: outer.map_or(settings.callers, |_| context.callers()),
         stand_in,
+        run: Some(inherited_run.unwrap_or_else(|| new_run(EXEC_RUN))),
     };
-    Ok(handoff.changes(env).applied_to(env))
+    let changes = handoff.changes(env);
+    notices::surprises(context, &handoff, &changes);
+    notices::identity(&ready, context);
+    Ok(changes.applied_to(env))
 }
 
-fn outer_broker(lazy: bool, context: &Context) -> Result<Option<Ready>, Exit> {
-    if !context.env.has(crate::handoff::environment::URL) {
-        return Ok(None);
-    }
-    let Some((client, status)) = block_on(context.running_broker(!lazy))? else {
+fn outer_broker(args: &Args, context: &Context) -> Result<Option<Ready>, Exit> {
+    let finding = async {
+        let Some(running) = running::find(context, !args.lazy).await? else {
+            return Ok(None);
+        };
+        running.check_guards(context)?;
+        if args.via == Via::Endpoint {
+            running.check_subscription().await?;
+        }
+        Ok(Some(running))
+    };
+    // Most runs have none, and need no runtime to know it.
+    let found = if context.env.has(URL) {
+        block_on(finding)?
+    } else {
+        None
+    };
+    let Some(Running { client, status }) = found else {
         return Ok(None);
     };
-    let own = context.env.users_own();
-    if let Some(variable) = CREDENTIAL_VARIABLES
-        .iter()
-        .copied()
-        .flatten()
-        .find(|name| !name.starts_with("IDENTITY_") && own.text(name).is_some())
-    {
-        tracing::warn!(
-            "{variable} is not used, since a broker is already running; unset AZBROKER_URL to use it"
-        );
-    }
+    let status = match status {
+        Err(failure) if !args.lazy => return Err(failure.into()),
+        status => status
+            .inspect_err(|failure| tracing::warn!("{}", failure.with_fix()))
+            .ok(),
+    };
     let inherited = context
         .env
         .path(STAND_IN)
@@ -149,36 +169,16 @@ fn outer_broker(lazy: bool, context: &Context) -> Result<Option<Ready>, Exit> {
     Ok(Some(Ready {
         url: client.url(),
         key: client.key().cloned(),
-        account: Some(status.account),
         stand_in: inherited.map_or_else(|| stand_in::lasting_folder(&context.env), Ok),
-        is_outer: true,
+        outer: Some(Outer {
+            is_pinned: status
+                .as_ref()
+                .map_or(!is_daemons_shell(&context.env), |status| status.pinned),
+            cloud: status
+                .as_ref()
+                .and_then(|status| Cloud::parse(&status.cloud).ok())
+                .unwrap_or(context.settings.cloud),
+        }),
+        account: status.map(|status| status.account),
     }))
-}
-
-/// Shown whatever the log's level: the identity is always visible.
-fn announce(ready: &Ready, context: &Context) {
-    let mut news = match &ready.account {
-        Some(account)
-            if account.kind == Kind::ManagedIdentity
-                && account.principal.client_id.is_none()
-                && account.principal.object_id.is_none() =>
-        {
-            format!(
-                "running as a managed identity of this host, through {}",
-                account.source
-            )
-        }
-        Some(account) => format!("running as {account}"),
-        None => "running with no source found yet".into(),
-    };
-    if ready.is_outer {
-        news = format!("{news}, from the broker at {}", ready.url);
-    }
-    match context.settings.log_format {
-        LogFormat::Text => {
-            log::finish();
-            tell(news);
-        }
-        LogFormat::Json => tracing::info!(target: ALWAYS_LOGGED, "{news}"),
-    }
 }

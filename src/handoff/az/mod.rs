@@ -41,6 +41,8 @@ pub enum Outcome {
 
 /// Makes `folder` hold an `az` that is this program.
 pub fn install(folder: &Path) -> io::Result<()> {
+    std::env::join_paths([folder])
+        .map_err(|_| io::Error::other("its path holds the separator of PATH"))?;
     files::create_private_dir(folder)?;
     std::fs::write(folder.join(STAND_IN_MARKER), "")?;
     files::link_own_program(folder, "az")

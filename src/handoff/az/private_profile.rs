@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::config::{Cloud, Env};
 use crate::endpoint::api::Status;
-use crate::handoff::environment::STAND_IN;
+use crate::handoff::environment::{RUN, STAND_IN};
 use crate::os::supervised::{self, Job};
 use crate::os::{files, text};
 use crate::source::{az_config_folder, secrets_in};
@@ -20,6 +20,8 @@ pub struct Workspace {
     folder: PathBuf,
     /// False when the broker follows the user's own `az account set`.
     keeps_choice: bool,
+    /// The file with the choice of this run alone.
+    choice: PathBuf,
 }
 
 impl Workspace {
@@ -32,36 +34,42 @@ impl Workspace {
             .as_ref()
             .or(principal.object_id.as_ref())
             .map(Id::as_str));
-        let parts = [
+        let file_name = |parts: &[Option<&str>]| {
+            let name: Vec<&str> = parts.iter().map(|part| part.unwrap_or_default()).collect();
+            name.join("_")
+                .chars()
+                .map(|c| if c.is_ascii_alphanumeric() { c } else { '_' })
+                .take(200)
+                .collect::<String>()
+        };
+        let identity = [
             principal.tenant_id.as_ref().map(Id::as_str),
             who,
             Some(account.source.as_str()),
         ];
-        let name = parts
-            .map(Option::unwrap_or_default)
-            .join("_")
-            .replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        let folder = env
+            .path(STAND_IN)?
+            .join("identities")
+            .join(file_name(&identity));
+        let (run, subscription) = (env.text(RUN), env.text("ARM_SUBSCRIPTION_ID"));
         Some(Self {
-            folder: env
-                .path(STAND_IN)?
-                .join("identities")
-                .join(&name[..name.len().min(200)]),
+            choice: folder.join(file_name(&[
+                Some("subscription"),
+                run.as_deref(),
+                subscription.as_deref(),
+            ])),
+            folder,
             keeps_choice: status.pinned || account.source != SourceName::AzureCli,
         })
     }
 
     pub fn chosen_subscription(&self) -> Option<Id> {
-        Id::parse(
-            text::read(&self.folder.join("subscription"), 1024)
-                .ok()?
-                .trim(),
-        )
-        .filter(|_| self.keeps_choice)
+        Id::parse(text::read(&self.choice, 1024).ok()?.trim()).filter(|_| self.keeps_choice)
     }
 
     pub fn choose_subscription(&self, id: &Id) -> Result<(), Failure> {
         files::create_private_dir(&self.folder)
-            .and_then(|()| std::fs::write(self.folder.join("subscription"), id.as_str()))
+            .and_then(|()| std::fs::write(&self.choice, id.as_str()))
             .map_err(|error| self.unwritable(&error))
     }
 

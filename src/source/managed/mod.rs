@@ -51,6 +51,7 @@ pub async fn find(machine: &Machine, reason: Reason) -> Result<Verdict, Failure>
     let announced = Host::announced(env, settings)?;
     if announced.is_none() {
         if reason == Reason::AskedFor && az.is_none() && !env.is_true("ARM_USE_MSI") {
+            material::refuse_if_removed(env, &["ARM_USE_MSI"])?;
             return Ok(Verdict::absent("not asked for", "set ARM_USE_MSI=true"));
         }
         if reason == Reason::LastResort && env.has("KUBERNETES_SERVICE_HOST") {
@@ -63,6 +64,9 @@ pub async fn find(machine: &Machine, reason: Reason) -> Result<Verdict, Failure>
         if settings.imds_url.is_none() {
             material::refuse_if_removed(env, &["AZURE_POD_IDENTITY_AUTHORITY_HOST"])?;
         }
+    }
+    if settings.client_id.is_none() {
+        material::refuse_if_removed(env, &["ARM_CLIENT_ID", "ARM_CLIENT_ID_FILE_PATH"])?;
     }
     let host = announced.unwrap_or_else(|| Host::imds(settings));
     let is_person = matches!(host.platform, Platform::CloudShell);
@@ -166,6 +170,12 @@ async fn probe(machine: &Machine, source: Managed, reason: Reason) -> Result<Ver
             Retry::WithSelector => break None,
             Retry::After(_) if expected && backoff.wait(&failure).await => {}
             Retry::After(_) if expected => return Err(failure),
+            // Nobody asked for a managed identity, so the id is more likely an application's.
+            _ if failure.code == Code::WrongIdentity && reason == Reason::LastResort => {
+                let cause = format!("no other credential is configured, and {failure}");
+                let fix = "if the id is an application's, set ARM_CLIENT_SECRET or give the job `id-token: write`; otherwise assign that identity to this host";
+                return Err(Failure::new(failure.code, cause, fix));
+            }
             _ if failure.code == Code::WrongIdentity => return Err(failure),
             _ => return Ok(Verdict::absent(failure.cause(), ASSIGN_ONE)),
         }
