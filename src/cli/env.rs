@@ -5,7 +5,7 @@ use super::log::Prefix;
 use super::output::{Exit, print};
 use super::stand_in;
 use crate::config::{Callers, Env, Flags, base_url, is_loopback_host, parse_origin, read_key};
-use crate::handoff::environment::{Handoff, Via, key_for_url, new_run};
+use crate::handoff::environment::{Handoff, RUN, Via, is_daemons_shell, key_for_url, new_run};
 use crate::handoff::shell::{Format, render};
 use crate::token::{Failure, Secret};
 
@@ -62,6 +62,7 @@ pub fn run(args: Args, env: Env) -> Result<(), Exit> {
             "set key_file",
         )));
     }
+    let same_shell = env.text(RUN).filter(|_| is_daemons_shell(&env));
     let handoff = Handoff {
         settings: &settings,
         url: &url,
@@ -73,7 +74,9 @@ pub fn run(args: Args, env: Env) -> Result<(), Exit> {
         cloud: settings.cloud,
         callers: settings.callers,
         stand_in: stand_in.as_deref(),
-        run: args.stand_in.then(|| new_run("shell")),
+        run: args
+            .stand_in
+            .then(|| same_shell.unwrap_or_else(|| new_run("shell"))),
     };
     let script = render(&handoff.changes(&env), args.format)?;
     if let Some(key) = key
