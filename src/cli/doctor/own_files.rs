@@ -25,10 +25,7 @@ pub fn key_file(settings: &Settings) -> Option<Check> {
 pub async fn exported_header(context: &Context) -> Option<Check> {
     let (env, settings) = (&context.env, &context.settings);
     let url = env.text(URL).filter(|_| settings.key_file.is_some())?;
-    let exported_callers = env
-        .text("AZBROKER_CALLERS")
-        .and_then(|text| Callers::parse(&text).ok());
-    let same_user = exported_callers.unwrap_or(settings.callers) == Callers::SameUser;
+    let same_user = context.callers() == Callers::SameUser;
     let key = exported_key(env, &url)?;
     let client = Client::new(&url, Some(key), same_user, settings.request_timeout).ok()?;
     let failure = Failure::from(client.account().await.err()?);
