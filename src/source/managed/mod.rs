@@ -172,9 +172,8 @@ async fn probe(machine: &Machine, source: Managed, reason: Reason) -> Result<Ver
             Retry::After(_) if expected => return Err(failure),
             // Nobody asked for a managed identity, so the id is more likely an application's.
             _ if failure.code == Code::WrongIdentity && reason == Reason::LastResort => {
-                let cause = format!("no other credential is configured, and {failure}");
                 let fix = "if the id is an application's, set ARM_CLIENT_SECRET or give the job `id-token: write`; otherwise assign that identity to this host";
-                return Err(Failure::new(failure.code, cause, fix));
+                return Err(Failure::new(failure.code, failure.cause(), fix));
             }
             _ if failure.code == Code::WrongIdentity => return Err(failure),
             _ => return Ok(Verdict::absent(failure.cause(), ASSIGN_ONE)),
