@@ -173,7 +173,10 @@ fn a_second_env_changes_nothing() {
     let first = changes(&sandbox, &["--stand-in"]);
     apply_env(&mut sandbox, &["--stand-in"]);
     let second = changes(&sandbox, &["--stand-in"]);
-    assert_eq!(second, json!({"set": first["set"], "unset": []}));
+    // Each shell has a run of its own, so the values to match are those that were applied.
+    let names = first["set"].as_object().unwrap().keys();
+    let applied: Value = names.map(|name| (name, sandbox.var(name))).collect();
+    assert_eq!(second, json!({"set": applied, "unset": []}));
 }
 
 #[test]
