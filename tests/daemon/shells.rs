@@ -34,6 +34,7 @@ fn variables_after(sandbox: &Sandbox, shell: &str, script: &str) -> BTreeMap<Str
 
 fn assert_values_arrive(shell: &str, script: &str) {
     let mut sandbox = Sandbox::new();
+    fix_port(&mut sandbox);
     set_key(&mut sandbox, AWKWARD_KEY);
     let data = sandbox.path(VALUE);
     sandbox.set("XDG_DATA_HOME", &data).set("NO_PROXY", VALUE);
@@ -54,8 +55,15 @@ fn assert_values_arrive(shell: &str, script: &str) {
         .run(["env", "--stand-in", "--format", "json"])
         .json();
     for (name, value) in wanted["set"].as_object().unwrap() {
-        // PowerShell adds its own folder to PATH.
-        assert!(name == "PATH" || variables[name] == *value, "{name}");
+        // PowerShell adds its own folder to PATH, and each shell has its own run, which is recorded.
+        let (arrived, may_differ) = (
+            &variables[name],
+            ["PATH", "AZBROKER_RUN", "AZBROKER_EXPORTED"],
+        );
+        assert!(
+            may_differ.contains(&name.as_str()) || arrived == value,
+            "{name}"
+        );
     }
 }
 
@@ -106,6 +114,7 @@ fn in_fish_a_universal_credential_is_named_and_not_erased() {
 #[ignore = "needs dash: run tests/daemon/run"]
 fn a_dotenv_file_can_be_sourced() {
     let (mut sandbox, value) = (Sandbox::new(), "\"a\" $HOME `echo x` #;");
+    fix_port(&mut sandbox);
     let script = r#""$BROKER" env --format dotenv >file; set -a; . ./file; /usr/bin/env -0"#;
     let variables = variables_after(sandbox.set("NO_PROXY", value), "dash", script);
     assert_eq!(
