@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What tests/bench/run and tests/soak/run share. Source it in the repository's top folder.
+# What tests/bench/run and tests/bench/soak/run share. Source it in the repository's top folder.
 
 fail() {
     echo "$0: $1" >&2

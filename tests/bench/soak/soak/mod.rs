@@ -1,0 +1,123 @@
+//! Cycles of faults, with a rest after each in which the daemons are weighed.
+
+mod callers;
+mod daemon;
+mod trend;
+
+use std::collections::BTreeSet;
+use std::thread::{scope, sleep};
+use std::time::{Duration, Instant};
+
+use daemon::Daemon;
+use kit::*;
+
+const TOKEN_LIFE: Duration = seconds(8);
+const REQUEST_TIMEOUT: Duration = seconds(2);
+/// Past every bound of the daemon's, on a busy machine.
+const SLACK: Duration = seconds(3);
+/// The cycle in which sources hang for good, so that the daemon must end `az` itself.
+const SILENT_CYCLE: usize = 3;
+
+fn fault(cycle: usize) -> Fault {
+    let faults = [
+        Fault::Held,
+        Fault::status(500),
+        Fault::Malformed,
+        Fault::Refused,
+        Fault::Oversized,
+        Fault::status(429),
+        Fault::SlowBody(seconds(3)),
+        Fault::status(400),
+        Fault::Slow(seconds(1)),
+    ];
+    match cycle {
+        SILENT_CYCLE => Fault::Silent,
+        _ => faults[cycle % faults.len()].clone(),
+    }
+}
+
+pub fn run(duration: Duration) {
+    let (mut laptop, mut machine) = (Sandbox::new(), Sandbox::new());
+    let (az, imds) = (
+        laptop.signed_in_az(),
+        ManagedIdentity::imds([Identity::system()]),
+    );
+    machine.attach(&imds).set("AZBROKER_PLATFORM", "azure");
+    let daemons = [
+        Daemon::start("az", &laptop, &az, Identity::person()),
+        Daemon::start("IMDS", &machine, &imds, Identity::system()),
+    ];
+    let mut rests = daemons.each_ref().map(|_| Vec::new());
+    wait_until("az to end", || strays(&daemons).is_empty());
+
+    let (start, mut cycle, mut imds_calls) = (Instant::now(), 0, 0);
+    while start.elapsed() < duration || cycle < trend::FEWEST_CYCLES {
+        scope(|scope| {
+            for daemon in &daemons {
+                scope.spawn(move || endure(daemon, cycle));
+            }
+        });
+        wait_until("children to end", || strays(&daemons).is_empty());
+        for (daemon, rests) in daemons.iter().zip(&mut rests) {
+            let rest = daemon.weigh();
+            eprintln!("{:>4.0?} {:<4} {rest}", start.elapsed(), daemon.name);
+            rests.push(rest);
+        }
+        imds_calls += imds.take_requests().len();
+        cycle += 1;
+    }
+
+    println!("{cycle} cycles in {:.0?}", start.elapsed());
+    println!("{} runs of az, {imds_calls} calls to IMDS", az.count());
+    let mut faults = Vec::new();
+    for (daemon, rests) in daemons.into_iter().zip(rests) {
+        println!("\nBehind {}:", daemon.name);
+        faults.extend(trend::growth(&rests));
+        faults.extend(daemon.finish());
+    }
+    if az.overlaps() > 0 {
+        faults.push(format!("{} runs of az overlapped", az.overlaps()));
+    }
+    assert!(faults.is_empty(), "\n{}", faults.join("\n"));
+    println!("\nPassed: no wrong reply, nothing grew, and no child was left.");
+}
+
+/// One cycle, after which the daemon must serve again.
+fn endure(daemon: &Daemon, cycle: usize) {
+    let mut random = fastrand::Rng::with_seed(cycle as u64);
+    callers::during(daemon, random.u64(..), || {
+        sleep(seconds(2));
+        for _ in 0..4 {
+            daemon
+                .source
+                .fail(fault(random.usize(SILENT_CYCLE + 1..99)));
+            sleep(millis(random.u64(100..700)));
+            daemon.source.heal();
+            sleep(millis(random.u64(100..400)));
+        }
+        // Outlasts the tokens in every other cycle.
+        daemon.source.fail(fault(cycle));
+        sleep(if cycle.is_multiple_of(2) {
+            TOKEN_LIFE
+        } else {
+            TOKEN_LIFE / 2
+        });
+        daemon.source.heal();
+        sleep(seconds(2));
+        daemon.crowd();
+        sleep(seconds(1));
+        daemon.starve();
+        sleep(seconds(1));
+    });
+    daemon.wait_for_recovery(cycle);
+}
+
+/// Processes that are neither a daemon, nor this one or its ancestors, zombies included.
+/// The soak has process ids of its own, so an orphan cannot hide.
+fn strays(daemons: &[Daemon]) -> BTreeSet<u32> {
+    let entries = std::fs::read_dir("/proc").unwrap().flatten();
+    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    let is_daemon = |pid: u32| daemons.iter().any(|daemon| daemon.pid() == pid);
+    pids.filter(|pid| ![1, std::process::id()].contains(pid) && !is_daemon(*pid))
+        .collect()
+}

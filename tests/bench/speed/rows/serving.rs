@@ -1,0 +1,172 @@
+//! Cached tokens under load.
+
+use std::cell::Cell;
+
+use super::load::{Load, Loaded, Sample};
+use super::nginx::Nginx;
+use super::table::{Line, Target, Unit};
+use super::{Effort, alternate, measured_machine, with_full_size_tokens};
+use kit::*;
+
+const ROUNDS: usize = 5;
+const MIB: f64 = 1024.0;
+/// What counts as the same time for each request, at ten times the size.
+const FLAT: Target = Target::RatioAtMost(1.25);
+/// The memory limit of the broker's container in `docker/job.yaml`.
+const POD_LIMIT: Target = Target::AtMost(64.0 * MIB);
+const NEW_CONNECTIONS: Load = Load {
+    keep_alive: false,
+    ..Load::USUAL
+};
+
+/// Our samples and those that they are held against, round by round.
+struct Contest<'a> {
+    samples: [Vec<Sample>; 2],
+    beside: &'a str,
+}
+
+impl<'a> Contest<'a> {
+    fn run(effort: Effort, beside: &'a str, contenders: [&dyn Fn() -> Sample; 2]) -> Self {
+        let samples = alternate(effort.of(ROUNDS), contenders);
+        Self { samples, beside }
+    }
+
+    fn line(&self, work: &str, unit: Unit, pick: fn(&Sample) -> f64, target: Target) -> Line {
+        let [ours, theirs] = [0, 1].map(|side| Vec::from_iter(self.samples[side].iter().map(pick)));
+        Line::new(work, unit, &ours, target).beside(self.beside, &theirs)
+    }
+
+    fn rate(&self, work: &str, least: f64) -> Line {
+        let target = Target::RatioAtLeast(least);
+        self.line(work, Unit::PerSecond, |sample| sample.rate, target)
+    }
+
+    fn flat(&self, work: &str) -> Line {
+        self.line(work, Unit::Seconds, |sample| 1.0 / sample.rate, FLAT)
+    }
+
+    /// Where wrk's core is the limit, rates are alike and only this shows a difference.
+    fn cpu(&self) -> Line {
+        let work = "server's CPU time a request";
+        self.line(work, Unit::Seconds, |s| s.cpu_per_request, Target::None)
+    }
+}
+
+fn with_nginx<T>(measure: impl FnOnce(&Loaded, &Loaded) -> T) -> T {
+    let (sandbox, _imds) = measured_machine();
+    let (broker, _process) = Loaded::broker(&sandbox, vec![VAULT.into()]);
+    measure(&broker, &Nginx::copying(&broker).server)
+}
+
+fn against_nginx(load: Load, effort: Effort) -> Contest<'static> {
+    with_nginx(|broker, nginx| {
+        let (ours, theirs) = (|| load.on(broker, effort), || load.on(nginx, effort));
+        Contest::run(effort, "nginx", [&ours, &theirs])
+    })
+}
+
+fn peak_memory(work: &str, ours: &Loaded, target: Target, beside: (&str, &Loaded)) -> Line {
+    Line::new(work, Unit::Kibibytes, &[ours.peak_memory()], target)
+        .beside(beside.0, &[beside.1.peak_memory()])
+}
+
+pub fn kept_alive(effort: Effort) -> Vec<Line> {
+    let contest = against_nginx(Load::USUAL, effort);
+    let tail = Target::RatioAtMost(1.5);
+    vec![
+        contest.rate("cached token, 64 kept-alive connections", 1.0),
+        contest.line("p99", Unit::Seconds, |sample| sample.p99, tail),
+        contest.cpu(),
+    ]
+}
+
+pub fn new_connections(effort: Effort) -> Vec<Line> {
+    let contest = against_nginx(NEW_CONNECTIONS, effort);
+    vec![
+        contest.rate("cached token, a connection a request", 0.8),
+        contest.cpu(),
+    ]
+}
+
+pub fn memory(effort: Effort) -> Vec<Line> {
+    with_nginx(|broker, nginx| {
+        for server in [broker, nginx] {
+            Load::USUAL.on(server, effort);
+            NEW_CONNECTIONS.on(server, effort);
+        }
+        let (work, target) = ("peak under both loads", Target::AtMost(12.0 * MIB));
+        vec![peak_memory(work, broker, target, ("nginx", nginx))]
+    })
+}
+
+pub fn beside_a_hang(effort: Effort) -> Vec<Line> {
+    const WAITERS: usize = 64;
+    let mut sandbox = Sandbox::new();
+    let az = sandbox.az();
+    az.log_in(with_full_size_tokens(Identity::person()));
+    let (broker, _process) = Loaded::broker(&sandbox, vec![VAULT.into()]);
+    let round = Cell::new(0);
+    let hanging = || {
+        let resource = format!("https://hang{}.mock.test", round.replace(round.get() + 1));
+        az.fail_for(&resource, Fault::Held);
+        let waiters = [(); WAITERS].map(|()| broker.endpoint.call(&resource).start());
+        wait_until("az to hang", || az.count_for(&resource) > 0);
+        let sample = Load::USUAL.on(&broker, effort);
+        az.heal();
+        // A token shows that each one waited through the whole load.
+        for mut waiter in waiters {
+            waiter.reply().unwrap().token();
+        }
+        sample
+    };
+    let calm = || Load::USUAL.on(&broker, effort);
+    let contest = Contest::run(effort, "no hang", [&hanging, &calm]);
+    vec![
+        contest.rate("cached token, 64 others wait for a hung az", 0.9),
+        contest.cpu(),
+    ]
+}
+
+pub fn more_connections(effort: Effort) -> Vec<Line> {
+    let (sandbox, _imds) = measured_machine();
+    let [(large, _first), (usual, _second)] =
+        [(); 2].map(|()| Loaded::broker(&sandbox, vec![VAULT.into()]));
+    let tenfold = Load {
+        connections: 640,
+        ..Load::USUAL
+    };
+    let (ours, theirs) = (
+        || tenfold.on(&large, effort),
+        || Load::USUAL.on(&usual, effort),
+    );
+    let contest = Contest::run(effort, "64", [&ours, &theirs]);
+    vec![
+        contest.flat("time a request, 640 connections"),
+        contest.cpu(),
+        peak_memory("peak memory", &large, POD_LIMIT, ("64", &usual)),
+    ]
+}
+
+pub fn more_resources(effort: Effort) -> Vec<Line> {
+    // Entra, because IMDS's rate limit would make filling the cache take a minute.
+    let (entra, identity) = (Entra::start(), with_full_size_tokens(Identity::assigned(1)));
+    entra.register(Application::new(identity.clone()));
+    let mut sandbox = Sandbox::new();
+    sandbox.attach(&entra).use_secret(&identity);
+    let [(large, _first), (usual, _second)] = [1000, 100].map(|count| {
+        let resources = (0..count).map(|n| format!("https://r{n:04}.mock.test"));
+        Loaded::broker(&sandbox, resources.collect())
+    });
+    let fetched = entra.count();
+    let (ours, theirs) = (
+        || Load::USUAL.on(&large, effort),
+        || Load::USUAL.on(&usual, effort),
+    );
+    let contest = Contest::run(effort, "100", [&ours, &theirs]);
+    assert_eq!(entra.count(), fetched, "tokens fell out of the cache");
+    vec![
+        contest.flat("time a request, 1000 resources"),
+        contest.cpu(),
+        peak_memory("peak memory", &large, POD_LIMIT, ("100", &usual)),
+    ]
+}

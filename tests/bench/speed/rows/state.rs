@@ -1,0 +1,52 @@
+//! Runs `tests/bench/state`, and holds its figures against their targets.
+
+use std::process::Command;
+
+use super::Effort;
+use super::table::{Line, Target, Unit};
+use kit::measure::binary;
+use kit::*;
+
+/// One line of the script's table.
+struct Figures {
+    seconds: f64,
+    peak_by_size: f64,
+}
+
+fn figures(report: &str, megabytes: &str, command: &str) -> Figures {
+    let mut lines = report
+        .lines()
+        .map(|it| Vec::from_iter(it.split_whitespace()));
+    let words = lines.find(|words| words.starts_with(&[megabytes, "MB", command]));
+    let words = words.unwrap_or_else(|| panic!("no {command} at {megabytes} MB in:\n{report}"));
+    let numbers: Vec<f64> = words[2..].iter().filter_map(|w| w.parse().ok()).collect();
+    Figures {
+        seconds: numbers[0],
+        peak_by_size: numbers[numbers.len() - 1],
+    }
+}
+
+pub fn check_and_scrub(effort: Effort) -> Vec<Line> {
+    let mut script = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/bench/state"));
+    script.arg(binary().unwrap());
+    script.args(["--rounds", &effort.of(3).to_string()]);
+    let run = Process::spawn(&mut script).wait_within(seconds(900));
+    let report = run.success().stdout;
+    let jq = figures(&report, "100", "jq");
+    let lines = |command| {
+        let [large, small] = ["100", "10"].map(|size| figures(&report, size, command));
+        let time = |work: &str, target| Line::new(work, Unit::Seconds, &[large.seconds], target);
+        let (work, peak) = ("peak memory over the file's size", [large.peak_by_size]);
+        [
+            time(
+                &format!("`state {command}`, 100 MB"),
+                Target::TimesFaster(3.0),
+            )
+            .beside("`jq .`", &[jq.seconds]),
+            time("growth (10 is linear)", Target::RatioAtMost(12.5))
+                .beside("10 MB", &[small.seconds]),
+            Line::new(work, Unit::Count, &peak, Target::AtMost(3.0)),
+        ]
+    };
+    ["check", "scrub"].into_iter().flat_map(lines).collect()
+}

@@ -1,0 +1,5 @@
+//! Who is served and who is refused.
+
+mod callers;
+mod keys;
+mod requests;

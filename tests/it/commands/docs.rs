@@ -1,0 +1,47 @@
+//! The pages that describe the daemon stay true to it.
+
+use std::path::Path;
+
+use kit::*;
+
+fn read(path: impl AsRef<Path>) -> String {
+    std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(path)).unwrap()
+}
+
+#[test]
+fn every_test_that_the_security_page_cites_exists() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let files = ["src", "tests"]
+        .into_iter()
+        .flat_map(|folder| walkdir::WalkDir::new(root.join(folder)));
+    let files = files.map(|file| file.unwrap().into_path());
+    let code: String = files
+        .filter(|path| path.extension().is_some_and(|it| it == "rs"))
+        .map(read)
+        .collect();
+    let page = read("docs/security.md");
+    let (_, table) = page.split_once("| Promise |").unwrap();
+    let quoted = table.split('`').skip(1).step_by(2);
+    let names = Vec::from_iter(quoted.filter(|name| name.contains('_')));
+    assert!(!names.is_empty());
+    for name in names {
+        assert!(
+            code.contains(&format!("fn {name}(")),
+            "no test is named {name}"
+        );
+    }
+}
+
+#[test]
+fn every_metric_is_documented() {
+    let (metrics, page) = (
+        emulated().serve().get("/metrics").text(),
+        read("docs/daemon.md"),
+    );
+    let families = metrics
+        .lines()
+        .filter_map(|line| line.strip_prefix("# TYPE azbroker_")?.split(' ').next());
+    let families = Vec::from_iter(families);
+    assert!(!families.is_empty());
+    assert_mentions(&page, &families);
+}

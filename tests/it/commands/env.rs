@@ -1,0 +1,228 @@
+//! `azbroker env`, and what a daemon or a command makes of its exports. `shells` runs its output.
+
+use kit::*;
+
+fn changes(sandbox: &Sandbox, flags: &[&str]) -> Value {
+    sandbox
+        .run([&["env", "--format", "json"], flags].concat())
+        .json()
+}
+
+/// Does to the sandbox what `eval "$(azbroker env FLAGS)"` does to a shell.
+fn apply_env(sandbox: &mut Sandbox, flags: &[&str]) {
+    let changes = changes(sandbox, flags);
+    for name in changes["unset"].as_array().unwrap() {
+        sandbox.unset(name.as_str().unwrap());
+    }
+    for (name, value) in changes["set"].as_object().unwrap() {
+        sandbox.set(name, value.as_str().unwrap());
+    }
+}
+
+/// Reads a `GITHUB_ENV` file as the runner does.
+fn read_github_file(text: &str) -> Value {
+    let (mut lines, mut variables) = (text.lines(), json!({}));
+    while let Some(line) = lines.next() {
+        match line
+            .split_once("<<")
+            .filter(|(name, _)| !name.contains('='))
+        {
+            Some((name, end)) => {
+                let value = Vec::from_iter(lines.by_ref().take_while(|line| *line != end));
+                variables[name] = value.join("\n").into();
+            }
+            None => {
+                let (name, value) = line.split_once('=').unwrap();
+                variables[name] = value.into();
+            }
+        }
+    }
+    variables
+}
+
+#[test]
+fn env_needs_no_daemon_and_no_source_and_leaves_ids_to_the_settings() {
+    let (mut sandbox, az) = laptop();
+    let (_, broker) = fix_port(&mut sandbox);
+    let set = changes(&sandbox, &[])["set"].take();
+    assert_eq!(set["AZBROKER_URL"], broker.url);
+    for name in ["ARM_MSI_ENDPOINT", "IDENTITY_ENDPOINT"] {
+        assert_eq!(set[name], format!("{}{TOKEN_PATH}", broker.url));
+    }
+    assert_eq!(set["ARM_USE_MSI"], "true");
+    assert_eq!(set["AZURE_TOKEN_CREDENTIALS"], "prod");
+    assert!(set["IDENTITY_HEADER"].is_string());
+    assert!(set["ARM_TENANT_ID"].is_null() && set["ARM_SUBSCRIPTION_ID"].is_null());
+    let named = changes(&sandbox, &["--subscription-id", SECOND_SUBSCRIPTION]);
+    assert_eq!(named["set"]["ARM_SUBSCRIPTION_ID"], SECOND_SUBSCRIPTION);
+    assert_eq!(az.count() + az.other_calls().len(), 0);
+}
+
+#[test]
+fn every_format_removes_a_credential_or_fails_and_none_shows_it() {
+    let (sandbox, _entra) = runner();
+    for format in ["sh", "fish", "powershell", "json"] {
+        let stdout = sandbox.run(["env", "--format", format]).success().stdout;
+        assert_mentions(&stdout, &["ARM_CLIENT_SECRET"]);
+        assert_no_secrets(&stdout);
+    }
+    for format in ["dotenv", "github"] {
+        let output = sandbox.run(["env", "--format", format]).exits(1);
+        assert_eq!(output.says(&["ARM_CLIENT_SECRET"]).stdout, "");
+    }
+}
+
+#[test]
+fn a_github_file_keeps_values_that_hold_its_own_syntax() {
+    let mut sandbox = Sandbox::new();
+    for value in ["a<<b", "a\nAZBROKER_END\nFORGED=1\nEOF\n'\"$\\"] {
+        sandbox.set("NO_PROXY", value);
+        let file = sandbox.run(["env", "--format", "github"]).success().stdout;
+        let variables = read_github_file(&file);
+        assert_eq!(variables, changes(&sandbox, &[])["set"]);
+        assert!(variables["NO_PROXY"].as_str().unwrap().starts_with(value));
+    }
+}
+
+/// The runner prints each variable of `GITHUB_ENV` in the log of every later step.
+#[test]
+fn on_github_the_runner_is_told_to_mask_the_key() {
+    let (mut sandbox, key) = (Sandbox::new(), "k".repeat(32));
+    set_key(&mut sandbox, &key);
+    let stderr = |sandbox: &Sandbox| sandbox.run(["env", "--format", "github"]).success().stderr;
+    assert!(!stderr(&sandbox).contains(&key));
+    let on_github = stderr(sandbox.set("GITHUB_ACTIONS", "true"));
+    assert!(
+        on_github
+            .lines()
+            .any(|line| line == format!("::add-mask::{key}")),
+        "{on_github}"
+    );
+}
+
+#[test]
+fn a_dotenv_file_quotes_only_what_needs_it_and_refuses_what_it_cannot_hold() {
+    let mut sandbox = Sandbox::new();
+    let dotenv = |sandbox: &Sandbox| sandbox.run(["env", "--format", "dotenv"]);
+    // `docker run --env-file` takes all after the first `=` as it stands.
+    let plain = dotenv(&sandbox).success().stdout;
+    assert_eq!(read_github_file(&plain), changes(&sandbox, &[])["set"]);
+    let quoted = dotenv(sandbox.set("NO_PROXY", "$a #b")).success().stdout;
+    assert_mentions(&quoted, &["NO_PROXY='$a #b,"]);
+    for value in ["a'b", "a\\b", "a\nFORGED=1"] {
+        let output = dotenv(sandbox.set("NO_PROXY", value)).exits(1);
+        assert_eq!(output.says(&["NO_PROXY"]).stdout, "");
+    }
+}
+
+#[test]
+fn the_key_goes_into_a_url_only_where_providers_have_no_other_way_in() {
+    let (mut sandbox, key) = (Sandbox::new(), format!("{KEY}/@:%#?"));
+    set_key(&mut sandbox, &key);
+    for (flag, in_url) in [
+        ("--callers=same-user", false),
+        ("--callers=loopback", false),
+        ("--callers=key", true),
+        ("--url=http://broker.mock.test:16925", true),
+    ] {
+        let set = changes(&sandbox, &[flag])["set"].take();
+        assert_eq!(
+            [&set["IDENTITY_HEADER"], &set["AZD_AUTH_KEY"]],
+            [&key, &key]
+        );
+        assert_no_secrets(&format!(
+            "{}{}",
+            set["AZBROKER_URL"], set["IDENTITY_ENDPOINT"]
+        ));
+        let url = url::Url::parse(set["ARM_MSI_ENDPOINT"].as_str().unwrap()).unwrap();
+        let password = url.password().map(percent_encoding::percent_decode_str);
+        let password = password.map(|password| password.decode_utf8_lossy().into_owned());
+        assert_eq!(password, in_url.then(|| key.clone()), "{flag}");
+        assert_eq!(url.path(), TOKEN_PATH);
+    }
+}
+
+#[test]
+fn the_exports_alone_admit_our_commands_and_the_stand_in() {
+    let (mut daemons, _az) = laptop();
+    let key_file = set_key(&mut daemons, KEY);
+    let serve = daemons.set("AZBROKER_CALLERS", "key").serve();
+    let (mut shell, key_file) = (Sandbox::new(), key_file.to_str().unwrap());
+    let flags = [
+        "--stand-in",
+        "--callers=key",
+        "--key-file",
+        key_file,
+        "--url",
+        &serve.url,
+    ];
+    apply_env(&mut shell, &flags);
+    shell.run(["wait"]).success();
+    get_token(&shell).claims().assert_is(&Identity::person());
+    let account = finish(shell.program("az").args(["account", "show", "-o", "json"])).json();
+    assert_eq!(account["id"], SUBSCRIPTION);
+    shell.run(["stop"]).success();
+}
+
+#[test]
+fn a_second_env_changes_nothing() {
+    let (mut sandbox, _entra) = runner();
+    fix_port(&mut sandbox);
+    let first = changes(&sandbox, &["--stand-in"]);
+    apply_env(&mut sandbox, &["--stand-in"]);
+    let second = changes(&sandbox, &["--stand-in"]);
+    // Each shell has a run of its own, so the values to match are those that were applied.
+    let names = first["set"].as_object().unwrap().keys();
+    let applied: Value = names.map(|name| (name, sandbox.var(name))).collect();
+    assert_eq!(second, json!({"set": applied, "unset": []}));
+}
+
+#[test]
+fn a_daemon_started_after_env_calls_neither_itself_nor_the_stand_in() {
+    let (mut sandbox, az) = laptop();
+    let imds = ManagedIdentity::imds([Identity::system()]);
+    fix_port(sandbox.attach(&imds));
+    apply_env(&mut sandbox, &["--stand-in"]);
+    let serve = sandbox.serve();
+    sandbox.run(["wait"]).success();
+    serve.ask(VAULT).claims().assert_is(&Identity::person());
+    assert_eq!(metric(&serve, "requests_total{outcome=\"served\"}"), 1.0);
+    assert_eq!([az.count(), imds.count()], [2, 0]);
+}
+
+#[test]
+fn a_daemon_started_after_env_names_the_credential_that_it_lost_and_takes_no_other() {
+    let host = ManagedIdentity::app_service([Identity::system()]);
+    for variable in [
+        "ARM_CLIENT_SECRET",
+        "AZURE_CLIENT_SECRET",
+        "ARM_CLIENT_CERTIFICATE_PATH",
+        "ARM_OIDC_TOKEN",
+        "AZURE_FEDERATED_TOKEN_FILE",
+        "IDENTITY_ENDPOINT",
+    ] {
+        let (mut sandbox, az) = laptop();
+        fix_port(&mut sandbox);
+        match variable {
+            "IDENTITY_ENDPOINT" => sandbox.attach(&host),
+            _ => sandbox.name_client(&Identity::app()).set(variable, PLANTED),
+        };
+        apply_env(&mut sandbox, &[]);
+        apply_env(&mut sandbox, &[]);
+        let serve = sandbox.serve();
+        assert_mentions(&serve.ask(VAULT).refusal("no_credential"), &[variable]);
+        assert_eq!(az.count(), 0);
+    }
+}
+
+#[test]
+fn a_daemon_started_before_env_or_given_its_credential_again_keeps_its_identity() {
+    let (mut sandbox, _entra) = runner();
+    fix_port(&mut sandbox);
+    let before = sandbox.serve();
+    apply_env(&mut sandbox, &[]);
+    get_token(&sandbox).claims().assert_is(&Identity::app());
+    stop(&sandbox, before);
+    let after = sandbox.use_secret(&Identity::app()).serve();
+    after.ask(VAULT).claims().assert_is(&Identity::app());
+}

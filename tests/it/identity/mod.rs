@@ -1,0 +1,4 @@
+//! Which identity is chosen, and that it never changes silently.
+
+mod changes;
+mod choice;

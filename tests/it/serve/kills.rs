@@ -1,0 +1,233 @@
+//! SIGKILL at seeded random moments. Run with `--nocapture` to see the worst times.
+
+use std::process::{Command, Stdio};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use parking_lot::Mutex;
+
+use kit::*;
+
+const ROUNDS: usize = 12;
+/// The aim is one second. This is what a test can insist on while the machine is overloaded.
+const MARGIN: Duration = seconds(15);
+
+/// The same moments in every run, unless `KILL_SEED` names others.
+fn moments() -> Rng {
+    Rng::with_seed(std::env::var("KILL_SEED").map_or(1, |seed| seed.parse().unwrap()))
+}
+
+fn pause_below(moments: &mut Rng, longest: Duration) {
+    std::thread::sleep(longest.mul_f64(moments.f64()));
+}
+
+/// Every run of `az` from now on.
+fn watch_runs(az: &FakeAz) -> Arc<Mutex<Vec<Puppet>>> {
+    let runs = Arc::new(Mutex::new(Vec::new()));
+    let seen = Arc::clone(&runs);
+    az.before_token(move |run| seen.lock().push(run.clone()));
+    runs
+}
+
+/// Only for a process that a broker of this test started, and that is known to be waiting.
+fn kill(pid: u32) {
+    // SAFETY: takes no pointers.
+    assert_eq!(unsafe { libc::kill(pid as i32, libc::SIGKILL) }, 0);
+}
+
+/// The receiver hears when the last process that shares the command's stderr is gone.
+fn spawn_watched(mut command: Command) -> (Process, mpsc::Receiver<()>) {
+    let (mut reader, writer) = std::io::pipe().unwrap();
+    let process = Process::spawn_as_is(command.stdin(Stdio::null()).stderr(writer));
+    let (sender, all_gone) = mpsc::channel();
+    std::thread::spawn(move || {
+        std::io::copy(&mut reader, &mut std::io::sink()).unwrap();
+        sender.send(())
+    });
+    (process, all_gone)
+}
+
+#[track_caller]
+fn assert_a_run_works(sandbox: &Sandbox, broker: &Endpoint) {
+    let exec = sandbox.exec([]);
+    assert_eq!(exec.url, broker.url);
+    exec.ask(VAULT).claims().assert_is(&Identity::person());
+    exec.finish(0).success();
+}
+
+#[test]
+fn when_cmd_is_killed_the_broker_and_its_az_go_and_the_port_is_free() {
+    let (mut sandbox, az) = laptop();
+    let (address, broker) = fix_port(&mut sandbox);
+    let (mut moments, mut worst, runs) = (moments(), Duration::ZERO, watch_runs(&az));
+    for round in 0..ROUNDS {
+        az.fail_for(&sandbox.graph_resource(), Fault::Held);
+        let stage = Stage::open();
+        let (mut exec, broker_gone) = spawn_watched(sandbox.exec_command([], &stage));
+        // In the other rounds, the kill lands somewhere in the start.
+        let _cmd = (round % 2 == 0).then(|| stage.wait());
+        pause_below(&mut moments, millis(40));
+
+        let killed = Instant::now();
+        exec.kill();
+        broker_gone.recv_timeout(MARGIN).expect("the broker to go");
+        assert!(is_free(address));
+        let started = std::mem::take(&mut *runs.lock());
+        started.iter().for_each(Puppet::wait_until_gone);
+        worst = worst.max(killed.elapsed());
+
+        az.heal();
+        assert_a_run_works(&sandbox, &broker);
+    }
+    eprintln!("CMD killed: all was gone after {worst:?} at worst");
+    assert!(worst < MARGIN);
+    assert_eq!(sandbox.path("tmp").read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn when_az_is_killed_the_request_is_tried_again() {
+    let (sandbox, az) = laptop();
+    let (serve, mut moments, mut worst) = (ready(&sandbox), moments(), Duration::ZERO);
+    for round in 0..ROUNDS {
+        let resource = numbered_resource(round);
+        az.fail_next([Fault::Silent]);
+        let mut request = serve.call(&resource).start();
+        wait_until("az to be run", || az.count_for(&resource) == 1);
+        let run = az.wait_for_run();
+        pause_below(&mut moments, millis(30));
+        let killed = Instant::now();
+        kill(run.pid);
+        assert_eq!(request.reply().unwrap().claims()["aud"], resource);
+        worst = worst.max(killed.elapsed());
+    }
+    eprintln!("az killed: the token came after {worst:?} at worst");
+    assert_eq!(az.overlaps(), 0);
+}
+
+#[test]
+fn when_every_az_is_killed_the_request_is_refused_by_its_deadline() {
+    let (mut sandbox, az) = laptop();
+    let serve = ready(sandbox.set("AZBROKER_REQUEST_TIMEOUT", "2s"));
+    az.before_token(|run| kill(run.pid));
+    let start = Instant::now();
+    assert_eq!(serve.ask(VAULT).status, 403);
+    assert!(start.elapsed() < MARGIN);
+    az.before_token(|_| ());
+    wait_to_be(&serve, &Identity::person());
+}
+
+#[test]
+fn when_the_daemon_is_killed_its_az_goes_and_the_next_one_gets_the_port() {
+    let (mut sandbox, az) = laptop();
+    let (_, broker) = fix_port(&mut sandbox);
+    let (mut moments, mut worst, runs) = (moments(), Duration::ZERO, watch_runs(&az));
+    az.fail_for(STORAGE, Fault::Held);
+    for _ in 0..ROUNDS {
+        let mut serve = sandbox.serve();
+        broker.ask(VAULT).token();
+        let mut request = broker.call(STORAGE).start();
+        pause_below(&mut moments, millis(40));
+        let killed = Instant::now();
+        serve.process.kill();
+        assert!(request.reply().is_err());
+        serve.process.wait();
+        let started = std::mem::take(&mut *runs.lock());
+        started.iter().for_each(Puppet::wait_until_gone);
+        worst = worst.max(killed.elapsed());
+    }
+    eprintln!("the daemon killed: its az was gone after {worst:?} at worst");
+    assert!(worst < MARGIN);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn when_the_broker_is_killed_cmd_is_left_alone_and_az_is_ended() {
+    fn parent(pid: u32) -> u32 {
+        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+        let parent = status.lines().find_map(|line| line.strip_prefix("PPid:"));
+        parent.unwrap().trim().parse().unwrap()
+    }
+
+    let (mut sandbox, az) = laptop();
+    let (address, broker) = fix_port(&mut sandbox);
+    let (mut moments, mut worst) = (moments(), Duration::ZERO);
+    for round in 0..ROUNDS / 2 {
+        let exec = sandbox.exec(["--lazy"]);
+        exec.cmd.count_signals();
+        let resource = numbered_resource(round);
+        az.fail_for(&resource, Fault::Silent);
+        let mut request = exec.call(&resource).start();
+        wait_until("az to be run", || az.count_for(&resource) == 1);
+        let run = az.wait_for_run();
+        // A guard stands between the two.
+        let helper = parent(parent(run.pid));
+        let words = std::fs::read_to_string(format!("/proc/{helper}/cmdline")).unwrap();
+        assert!(words.contains(&format!("--helper-of\0{}\0", exec.process.pid())));
+        pause_below(&mut moments, millis(30));
+
+        let killed = Instant::now();
+        kill(helper);
+        run.wait_until_gone();
+        wait_until("the port to be free", || is_free(address));
+        worst = worst.max(killed.elapsed());
+        assert!(request.reply().is_err());
+        for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM] {
+            assert_eq!(exec.cmd.signals(signal), 0);
+        }
+        exec.finish(7).exits(7);
+        assert_a_run_works(&sandbox, &broker);
+    }
+    eprintln!("the broker killed: its az was gone after {worst:?} at worst");
+    assert!(worst < MARGIN);
+}
+
+/// Like the real one, it empties its cache under a lock file before it writes it again.
+const REWRITING_AZ: &str = r#"#!/bin/sh
+cd "$AZURE_CONFIG_DIR" || exit
+echo $$ >pid
+while : >msal_token_cache.json.lockfile; do
+    : >msal_token_cache.json
+    /bin/sleep 0.04
+    echo whole >msal_token_cache.json
+    /bin/rm msal_token_cache.json.lockfile
+    /bin/sleep 0.02
+done
+"#;
+
+#[test]
+fn ending_az_does_not_tear_its_token_cache() {
+    /// How long a lock file can put off the end. A starved `az` can overstay that.
+    const BOUND: Duration = millis(400);
+
+    let (mut moments, mut whole) = (moments(), 0);
+    for round in 0..ROUNDS {
+        let (sandbox, az) = laptop();
+        std::fs::remove_file(sandbox.path("bin/az")).unwrap();
+        set_mode(&sandbox.write("bin/az", REWRITING_AZ), 0o755);
+        let read = |name| std::fs::read_to_string(az.config_folder.join(name)).unwrap();
+        let (args, signal): (&[&str], _) = match round % 3 {
+            0 => (&["exec", "--", "/bin/sh"], libc::SIGKILL),
+            1 => (&["serve"], libc::SIGKILL),
+            _ => (&["serve"], libc::SIGTERM),
+        };
+        let process = Process::spawn(&mut sandbox.command(args));
+        wait_until("the lock file", || az.cache_lock_file().exists());
+        pause_below(&mut moments, millis(60));
+
+        let ended = Instant::now();
+        process.signal(signal);
+        let pid = rustix::process::Pid::from_raw(read("pid").trim().parse().unwrap()).unwrap();
+        wait_until("az to go", || {
+            rustix::process::test_kill_process(pid).is_err()
+        });
+        let is_whole = read("msal_token_cache.json") == "whole\n";
+        assert!(
+            is_whole || ended.elapsed() >= BOUND,
+            "torn in round {round}"
+        );
+        whole += usize::from(is_whole);
+    }
+    eprintln!("az ended while it rewrote its cache: {whole} of {ROUNDS} caches were whole");
+    assert!(whole > ROUNDS / 2);
+}

@@ -1,0 +1,14 @@
+//! Each source of tokens, and the rules that all of them keep.
+
+mod arc;
+mod azd;
+mod azure_cli;
+mod certificates;
+mod client_secret;
+mod clouds;
+mod every_source;
+mod faults;
+mod hosts;
+mod imds;
+mod leaks;
+mod oidc;

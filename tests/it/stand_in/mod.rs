@@ -1,0 +1,5 @@
+//! The stand-in `az`.
+
+mod answers;
+mod pass_through;
+mod tenants;

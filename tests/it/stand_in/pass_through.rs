@@ -1,0 +1,294 @@
+//! Calls that the stand-in hands to the real `az`. None may run silently as another identity or in
+//! another subscription.
+
+use std::path::{Path, PathBuf};
+
+use kit::*;
+
+fn config_folder(call: &Invocation) -> PathBuf {
+    let default = || Path::new(call.var("HOME").unwrap()).join(".azure");
+    call.var("AZURE_CONFIG_DIR")
+        .map_or_else(default, PathBuf::from)
+}
+
+/// What `az login --identity` writes: each subscription that it can see, the first as the default.
+fn sign_in_with_identity(call: &Invocation) -> Result<Vec<Value>, String> {
+    let endpoint = call.var("IDENTITY_ENDPOINT").ok_or("no endpoint")?;
+    let reply = Call::get(endpoint)
+        .query("api-version", "2019-08-01")
+        .query("resource", VAULT)
+        .header("X-IDENTITY-HEADER", call.var("IDENTITY_HEADER").unwrap())
+        .send();
+    if reply.status != 200 {
+        return Err(reply.text());
+    }
+    let claims = reply.claims();
+    let user = json!({"name": "systemAssignedIdentity", "type": "servicePrincipal"});
+    let entry = |id| {
+        json!({
+            "id": id,
+            "tenantId": claims["tid"],
+            "user": user,
+            "isDefault": id == SUBSCRIPTION,
+            "objectId": claims["oid"],
+        })
+    };
+    Ok([SUBSCRIPTION, SECOND_SUBSCRIPTION].map(entry).into())
+}
+
+/// Signs in and out as `az` does. Any other command prints the account and the config that it used.
+fn act_as_az(call: &Invocation) -> Result<Value, String> {
+    let folder = config_folder(call);
+    let read = |name| std::fs::read_to_string(folder.join(name)).unwrap_or_default();
+    let profile = read("azureProfile.json");
+    let profile: Value =
+        serde_json::from_str(profile.trim_start_matches('\u{feff}')).unwrap_or_default();
+    let mut accounts = (profile["subscriptions"].as_array().cloned()).unwrap_or_default();
+    let named = call.flag("--subscription");
+    let is_meant = |it: &Value| named.map_or(it["isDefault"] == true, |id| it["id"] == id);
+    let meant = accounts.iter().find(|it| is_meant(it)).cloned();
+    let meant = meant.ok_or("Please run 'az login' to setup account.");
+    let line = call.args.join(" ").to_lowercase();
+    if line.starts_with("login --identity") {
+        accounts = sign_in_with_identity(call)?;
+    } else if line.starts_with("logout") {
+        accounts.clear();
+    } else if line.starts_with("account set") {
+        let id = meant?["id"].take();
+        for account in &mut accounts {
+            account["isDefault"] = json!(account["id"] == id);
+        }
+    } else {
+        return Ok(json!({"account": meant?, "config": read("config"), "args": call.args}));
+    }
+    let profile = json!({"subscriptions": accounts}).to_string();
+    std::fs::write(folder.join("azureProfile.json"), profile).unwrap();
+    Ok(Value::Null)
+}
+
+fn make_real(az: &FakeAz) {
+    az.on_other_call(|call| match act_as_az(call) {
+        Ok(answer) => Answer::success(answer),
+        Err(text) => Answer::error(1, &text),
+    });
+}
+
+fn own_profile() -> (Sandbox, FakeAz) {
+    let (sandbox, az) = laptop_in_two_tenants();
+    make_real(&az);
+    (sandbox, az)
+}
+
+/// The broker is a service principal, on a machine whose `az` is signed in as a person.
+fn private_profile(subscription: &str) -> (Sandbox, FakeAz, (Entra, Arm)) {
+    let (mut sandbox, entra, arm) = runner_with_arm();
+    let az = sandbox
+        .set("ARM_SUBSCRIPTION_ID", subscription)
+        .signed_in_az();
+    make_real(&az);
+    (sandbox, az, (entra, arm))
+}
+
+/// The account that the real `az` acts in.
+#[track_caller]
+fn acting_account(exec: &Exec) -> Value {
+    az(exec, "group list").json()["account"].take()
+}
+
+#[track_caller]
+fn set_account(exec: &Exec, id: &str) {
+    az(exec, &format!("account set --subscription {id}")).success();
+}
+
+#[track_caller]
+fn assert_refused(exec: &Exec, real: &FakeAz, line: &str, words: &[&str]) {
+    let output = az(exec, line).exits(1).says(&["azbroker"]).says(words);
+    assert_eq!(output.stdout, "");
+    let ran = |call: &Invocation| call.args.join(" ") == line;
+    assert!(!real.other_calls().iter().any(ran), "az ran {line}");
+}
+
+#[test]
+fn with_az_as_the_source_a_call_runs_as_typed_in_the_users_own_profile() {
+    let (sandbox, real) = own_profile();
+    let exec = sandbox.exec([]);
+    let words = ["az", "rest", "--body", "{\"a b\": \"$(c)\"}", ""];
+    let answer = exec.cmd.run(words).json();
+    assert_eq!(answer["args"], json!(words[1..]));
+    assert_eq!(answer["account"]["id"], SUBSCRIPTION);
+
+    let calls = real.other_calls();
+    assert_eq!(calls.len(), 1);
+    assert_eq!(config_folder(&calls[0]), real.config_folder);
+    let leads_back = |value: &String| value.contains(&exec.url);
+    assert!(!calls[0].env.values().any(leads_back));
+
+    let line = format!("group list --subscription {OTHER_TENANT_SUBSCRIPTION}");
+    assert_eq!(az(&exec, &line).json()["account"]["tenantId"], OTHER_TENANT);
+
+    real.on_other_call(|_| Answer::error(3, "no such group"));
+    az(&exec, "group show").exits(3).says(&["no such group"]);
+}
+
+#[test]
+fn the_users_default_subscription_is_not_used_in_place_of_the_runs() {
+    let (mut sandbox, real) = own_profile();
+    let exec = sandbox
+        .set("ARM_SUBSCRIPTION_ID", SECOND_SUBSCRIPTION)
+        .exec([]);
+    let words = [SUBSCRIPTION, SECOND_SUBSCRIPTION, "--subscription"];
+    assert_refused(&exec, &real, "group list", &words);
+}
+
+#[test]
+fn an_account_set_in_another_terminal_does_not_move_the_run() {
+    let (sandbox, real) = own_profile();
+    let exec = sandbox.exec([]);
+    real.set_account(SECOND_SUBSCRIPTION);
+    assert_eq!(az(&exec, "account show").json()["id"], SUBSCRIPTION);
+    assert_refused(&exec, &real, "group list", &[SECOND_SUBSCRIPTION]);
+}
+
+#[test]
+fn a_call_never_runs_as_another_person_in_the_users_profile() {
+    let (sandbox, real) = own_profile();
+    let admin = Identity::other_person();
+    real.log_in_to([
+        Account::new(SUBSCRIPTION, Identity::person()),
+        Account::new(SECOND_SUBSCRIPTION, admin.clone()),
+    ]);
+    let exec = sandbox.exec([]);
+    let line = format!("group list --subscription {SECOND_SUBSCRIPTION}");
+    assert_refused(&exec, &real, &line, &[admin.name()]);
+
+    real.log_in(admin.clone());
+    assert_refused(&exec, &real, "group list", &[admin.name()]);
+    assert_refused(&exec, &real, "ad app list", &[admin.name()]);
+}
+
+#[test]
+fn a_sign_in_reaches_the_real_az_when_the_broker_has_no_source() {
+    let (sandbox, real) = own_profile();
+    real.log_out();
+    real.on_other_call(|_| Answer::success("[]"));
+    let exec = sandbox.exec(["--lazy"]);
+    assert_refused(&exec, &real, "group list", &["no credential"]);
+    az(&exec, "login").success();
+    assert_eq!(config_folder(&real.other_calls()[0]), real.config_folder);
+}
+
+#[test]
+fn with_another_source_a_call_runs_as_the_broker_in_a_private_profile() {
+    let (sandbox, real, _cloud) = private_profile(SECOND_SUBSCRIPTION);
+    let users_profile = std::fs::read(real.profile()).unwrap();
+    let exec = sandbox.exec([]);
+    for _ in 0..2 {
+        let account = acting_account(&exec);
+        assert_eq!(account["objectId"], Identity::app().object_id);
+        assert_eq!(account["id"], SECOND_SUBSCRIPTION);
+    }
+    let calls = real.other_calls();
+    let logins = calls.iter().filter(|call| call.starts_with(&["login"]));
+    let allowing = |call: &Invocation| call.args.contains(&"--allow-no-subscriptions".into());
+    assert_eq!(logins.map(allowing).collect::<Vec<_>>(), [true]);
+    assert_no_secrets(&format!("{calls:?}"));
+    assert_eq!(std::fs::read(real.profile()).unwrap(), users_profile);
+
+    let private = config_folder(calls.last().unwrap());
+    exec.finish(0).success();
+    wait_until("the private profile to go", || !private.exists());
+}
+
+#[test]
+fn the_private_profile_keeps_the_users_config_and_extensions() {
+    let (sandbox, real, _cloud) = private_profile(SUBSCRIPTION);
+    let exec = sandbox.exec([]);
+    // The second is what `az configure --defaults` does in the middle of a script.
+    for config in ["[core]\noutput = tsv\n", "[defaults]\ngroup = staging\n"] {
+        sandbox.write("home/.azure/config", config);
+        assert_eq!(az(&exec, "vm list").json()["config"], config);
+    }
+    let call = real.other_calls().pop().unwrap();
+    let extensions = call.var("AZURE_EXTENSION_DIR").map(PathBuf::from);
+    assert_eq!(extensions, Some(real.config_folder.join("cliextensions")));
+}
+
+#[test]
+fn account_set_moves_later_calls_and_the_stand_ins_answers_there_and_back() {
+    let (own, _real) = own_profile();
+    let (private, _other_real, _cloud) = private_profile(SUBSCRIPTION);
+    for sandbox in [own, private] {
+        let exec = sandbox.exec([]);
+        for id in [SECOND_SUBSCRIPTION, SUBSCRIPTION, SECOND_SUBSCRIPTION] {
+            set_account(&exec, id);
+            assert_eq!(acting_account(&exec)["id"], id);
+            assert_eq!(az(&exec, "account show").json()["id"], id);
+        }
+        az(&exec, "account set --subscription unknown").exits(1);
+        assert_eq!(acting_account(&exec)["id"], SECOND_SUBSCRIPTION);
+    }
+}
+
+#[test]
+fn the_private_profiles_sign_in_cannot_be_changed() {
+    let (sandbox, real, _cloud) = private_profile(SUBSCRIPTION);
+    let (exec, ours) = (sandbox.exec([]), Identity::app().client_id);
+    let other = Identity::other_app().client_id;
+    for line in [
+        "login",
+        "logout",
+        "--debug logout",
+        "account clear",
+        &format!("login --service-principal -u {other} -p PLANTED-password -t {TENANT}"),
+        &format!("login --identity --client-id {other}"),
+        // az takes a command's words in any case.
+        "Logout",
+    ] {
+        assert_refused(&exec, &real, line, &[&ours]);
+    }
+    az(&exec, &format!("login --identity --client-id {ours}")).success();
+    assert_eq!(acting_account(&exec)["objectId"], Identity::app().object_id);
+}
+
+#[test]
+fn a_help_flag_meant_for_another_program_does_not_bring_the_users_profile() {
+    let (sandbox, _real, _cloud) = private_profile(SUBSCRIPTION);
+    let answer = az(&sandbox.exec([]), "ssh vm --name web -- df -h").json();
+    assert_eq!(answer["account"]["objectId"], Identity::app().object_id);
+}
+
+#[test]
+fn the_first_subscription_is_never_used_for_want_of_the_right_one() {
+    let unseen = "99999999-0000-0000-0000-000000000009";
+    for (configured, words) in [("", "ARM_SUBSCRIPTION_ID"), (unseen, unseen)] {
+        let (sandbox, real, _cloud) = private_profile(configured);
+        let exec = sandbox.exec([]);
+        assert_refused(&exec, &real, "group list", &[words]);
+        let line = format!("group list --subscription {SECOND_SUBSCRIPTION}");
+        assert_eq!(
+            az(&exec, &line).json()["account"]["id"],
+            SECOND_SUBSCRIPTION
+        );
+        az(&exec, "ad app list").success();
+    }
+}
+
+#[test]
+fn a_failed_private_sign_in_stops_the_call_and_is_tried_again() {
+    let (sandbox, real, _cloud) = private_profile(SUBSCRIPTION);
+    let exec = sandbox.exec([]);
+    real.on_other_call(|_| Answer::error(1, "ARM is down"));
+    assert_refused(&exec, &real, "group list", &["ARM is down"]);
+    make_real(&real);
+    assert_eq!(acting_account(&exec)["objectId"], Identity::app().object_id);
+}
+
+#[test]
+fn account_set_stays_within_one_run_on_a_daemon() {
+    let (mut sandbox, _real, _cloud) = private_profile(SUBSCRIPTION);
+    let serve = sandbox.serve();
+    let first = sandbox.set("AZBROKER_URL", &serve.url).exec([]);
+    set_account(&first, SECOND_SUBSCRIPTION);
+    assert_eq!(acting_account(&sandbox.exec([]))["id"], SUBSCRIPTION);
+    assert_eq!(acting_account(&first)["id"], SECOND_SUBSCRIPTION);
+}

@@ -1,0 +1,138 @@
+//! What `scrub` removes and what it leaves.
+
+use serde_json::{Value, json};
+
+use super::support::*;
+
+/// Scrubs providers that each also hold a secret. Gives the run, and which of them still do.
+fn scrub(providers: &[(&str, Value)], flags: &[&str]) -> (Run, Vec<bool>) {
+    let resources: Vec<_> = (providers.iter().cloned())
+        .map(|(name, mut settings)| {
+            settings["clientSecret"] = json!("CANARY");
+            provider("azure-native", name, settings)
+        })
+        .collect();
+    let args = [&["scrub", "-"], flags].concat();
+    let run = Folder::new().pipe(&args, export(&resources).as_bytes());
+    let after = run.ends(0, &[]).json();
+    let kept = (after["deployment"]["resources"].as_array().unwrap().iter())
+        .map(|resource| resource.to_string().contains("clientSecret"))
+        .collect();
+    (run, kept)
+}
+
+#[test]
+fn the_state_goes_to_stdout_and_the_summary_to_stderr() {
+    let folder = Folder::with("export.json", EXPORT);
+    let run = folder.run(&["scrub", "export.json"]);
+    assert_eq!(run.ends(0, &[]).text(), SCRUBBED);
+    insta::assert_snapshot!(run.stderr);
+    assert_eq!(folder.get("export.json"), EXPORT.as_bytes());
+    assert_eq!(folder.list("", ""), ["export.json"]);
+}
+
+#[test]
+fn a_clean_state_passes_through_a_pipe() {
+    let run = Folder::new().pipe(&["scrub", "-"], SCRUBBED.as_bytes());
+    assert_eq!(run.ends(0, &["nothing to remove"]).text(), SCRUBBED);
+}
+
+#[test]
+fn the_backend_cache_gets_nulls_and_keeps_its_hash() {
+    let run = Folder::new().pipe(&["scrub", "-"], CACHE.as_bytes());
+    let expected = (CACHE.replace("\"CANARY-secret\"", "null")).replace("\"CANARY-oidc\"", "null");
+    assert_eq!(run.ends(0, &["saved plans still hold"]).text(), expected);
+
+    let cache = |key: &str, flag: &str| {
+        let config = format!(r#"{{"access_key":{key},"use_msi":{flag},"key":"k"}}"#);
+        format!(r#"{{"version":3,"backend":{{"type":"azurerm","config":{config}}}}}"#)
+    };
+    let run = Folder::new().pipe(&["scrub", "-"], cache("\"CANARY\"", "false").as_bytes());
+    assert_eq!(
+        run.ends(0, &["use_azuread_auth"]).text(),
+        cache("null", "null")
+    );
+}
+
+#[test]
+fn a_repeated_key_goes_every_time() {
+    let state = |inputs: &str| {
+        let resource = format!(r#"{{"type":"pulumi:providers:azure","inputs":{{{inputs}}}}}"#);
+        format!(r#"{{"version":3,"deployment":{{"resources":[{resource}]}}}}"#)
+    };
+    let twice = state(r#""oidcToken":"CANARY","a":1,"oidcToken":"CANARY""#);
+    let run = Folder::new().pipe(&["scrub", "-"], twice.as_bytes());
+    assert_eq!(run.text(), state(r#""a":1"#));
+}
+
+#[test]
+fn a_provider_with_auxiliary_tenants_is_named_and_left() {
+    let providers = [
+        ("peer", json!({"auxiliaryTenantIds": "[\"t\"]"})),
+        ("plain", json!({})),
+    ];
+    let (run, kept) = scrub(&providers, &[]);
+    run.ends(0, &["::peer: it has auxiliary tenants", "--all-providers"]);
+    assert_eq!(kept, [true, false]);
+
+    let (run, kept) = scrub(&providers, &["--all-providers"]);
+    assert_eq!(kept, [false, false]);
+    assert_eq!(run.text().matches("auxiliaryTenantIds").count(), 2);
+}
+
+#[test]
+fn providers_whose_readable_ids_differ_are_named_and_left() {
+    for (key, word) in [("clientId", "client"), ("tenantId", "tenant")] {
+        let providers = [
+            ("a", json!({key: "CANARY-1"})),
+            ("b", json!({key: shown("CANARY-2")})),
+            ("ambient", json!({})),
+        ];
+        let (run, kept) = scrub(&providers, &[]);
+        let why = |name| format!("::{name}: the providers' {word} ids differ");
+        run.ends(0, &[&why("a"), &why("b")]);
+        assert_eq!(kept, [true, true, false]);
+        let report = Folder::new().pipe(&["check", "--json", "-"], &run.stdout);
+        assert!(
+            report
+                .fields(&["scrub"])
+                .iter()
+                .all(|when| when == "all-providers")
+        );
+
+        assert_eq!(scrub(&providers, &["--all-providers"]).1, [false; 3]);
+    }
+}
+
+#[test]
+fn one_identity_is_not_several() {
+    let id = |text: &str| json!({"clientId": text});
+    for providers in [
+        [("a", id("ABC")), ("b", id("abc"))],
+        [("a", id("abc")), ("b", id(""))],
+        [("replaced", id("old")), ("replaced", id("new"))],
+    ] {
+        let (run, kept) = scrub(&providers, &[]);
+        assert_eq!(kept, [false, false]);
+        assert!(!run.stderr.contains("encrypted"));
+    }
+}
+
+#[test]
+fn encrypted_ids_are_removed_and_the_summary_says_so() {
+    let providers = [
+        ("a", json!({"clientId": encrypted()})),
+        ("b", json!({"clientId": "b"})),
+    ];
+    let (run, kept) = scrub(&providers, &[]);
+    run.ends(0, &["encrypted ids cannot be compared"]);
+    assert_eq!(kept, [false, false]);
+    assert!(!run.text().contains("clientId"));
+}
+
+#[test]
+fn wrong_usage_names_the_way_out() {
+    let folder = Folder::with("s.json", EXPORT);
+    (folder.run(&["scrub", "--write", "-"])).ends(2, &["leave out --write"]);
+    (folder.run(&["scrub", "."])).ends(2, &["is a folder", "--write"]);
+}

@@ -1,0 +1,189 @@
+//! `scrub --write`, and the locks that stop it.
+
+use std::fs;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::support::*;
+
+const STACK: &str = ".pulumi/stacks/shop/prod.json";
+const LOCK: &str = ".pulumi/locks/organization/shop/prod/1234.json";
+
+fn lock_taken(hours_ago: i64) -> String {
+    let time = Timestamp::now() - SignedDuration::from_hours(hours_ago);
+    format!(r#"{{"pid":1,"username":"CANARY","hostname":"CANARY","timestamp":"{time}"}}"#)
+}
+
+#[test]
+fn the_file_is_replaced_and_each_backup_is_kept() {
+    let folder = Folder::with("s.json.bak", "Pulumi's own");
+    for round in 1..=3 {
+        folder.put("s.json", EXPORT);
+        let run = folder.run(&["scrub", "--write", "s.json"]);
+        run.ends(
+            0,
+            &[
+                "backup: ",
+                "the backup and Pulumi's history still hold the secrets",
+            ],
+        );
+        assert_eq!(run.text(), "");
+        assert_eq!(folder.get("s.json"), SCRUBBED.as_bytes());
+        assert_eq!(folder.list("", "").len(), 2 + round);
+    }
+    let mut backups = folder.list("", ".bak");
+    assert_eq!(folder.get(&backups.pop().unwrap()), b"Pulumi's own");
+    assert!(
+        backups
+            .iter()
+            .all(|name| folder.get(name) == EXPORT.as_bytes())
+    );
+    assert_eq!(folder.findings("."), [""; 0]);
+}
+
+#[test]
+fn a_clean_file_is_not_touched() {
+    let folder = Folder::with("s.json.gz", gzip(SCRUBBED.as_bytes()));
+    let modified = || {
+        fs::metadata(folder.path("s.json.gz"))
+            .unwrap()
+            .modified()
+            .unwrap()
+    };
+    let before = modified();
+    (folder.run(&["scrub", "--write", "s.json.gz"])).ends(0, &["nothing to remove"]);
+    assert_eq!(modified(), before);
+    assert_eq!(folder.list("", ""), ["s.json.gz"]);
+}
+
+#[test]
+fn a_folder_has_its_states_scrubbed_and_its_sources_reported() {
+    let folder = Folder::with(STACK, checkpoint(EXPORT));
+    folder.put(".terraform/terraform.tfstate", CACHE);
+    folder.put("main.tf", MAIN_TF);
+    (folder.run(&["scrub", "--write", "."])).ends(1, &["removed 7", "nulled 2", "only reported"]);
+    assert_eq!(folder.get(STACK), checkpoint(SCRUBBED).as_bytes());
+    assert_eq!(folder.findings("."), folder.findings("main.tf"));
+}
+
+#[test]
+fn a_lock_is_reported_with_its_age_and_its_command() {
+    let folder = Folder::with(STACK, checkpoint(SCRUBBED));
+    folder.put(LOCK, lock_taken(5));
+    for path in [".", STACK] {
+        let run = folder.run(&["check", "--json", path]);
+        let expected = "lock notice pulumi cancel --stack organization/shop/prod";
+        assert_eq!(
+            run.ends(1, &[]).fields(&["key", "rank", "command"]),
+            [expected]
+        );
+        let age = run.json()["findings"][0]["age_seconds"].as_u64().unwrap();
+        assert_eq!(age / 3600, 5);
+    }
+    assert!(
+        folder
+            .run(&["check", "."])
+            .text()
+            .contains("locked for 5 hours")
+    );
+}
+
+#[test]
+fn a_locked_stack_is_refused_and_stays_locked() {
+    let plain = checkpoint(EXPORT).into_bytes();
+    for (stack, bytes, lock, content) in [
+        (STACK, &plain, LOCK, lock_taken(9000)),
+        (STACK, &plain, LOCK, "CANARY, not JSON".to_owned()),
+        (&format!("{STACK}.gz"), &gzip(&plain), LOCK, lock_taken(-1)),
+        (&format!("{STACK}.zst"), &zstd(&plain), LOCK, lock_taken(0)),
+        (
+            ".pulumi/stacks/a.b.json",
+            &plain,
+            ".pulumi/locks/a.b/any",
+            String::new(),
+        ),
+    ] {
+        let folder = Folder::with(stack, bytes);
+        folder.put(lock, &content);
+        let (inside, name) = stack.rsplit_once('/').unwrap();
+        let mut from_inside = folder.state(&["scrub", "--write", "--all-providers", name]);
+        let child = from_inside
+            .current_dir(folder.path(inside))
+            .spawn()
+            .unwrap();
+        Run::of(child).ends(1, &["is locked", "pulumi cancel --stack"]);
+        assert_eq!(&folder.get(stack), bytes);
+        assert_eq!(folder.get(lock), content.as_bytes());
+        assert_eq!(folder.list(inside, ""), [name]);
+        // Printing changes nothing, so a lock does not stop it.
+        folder.run(&["scrub", stack]).ends(0, &[]);
+    }
+}
+
+#[test]
+fn only_that_stacks_lock_counts() {
+    let folder = Folder::with(STACK, checkpoint(EXPORT));
+    for other in [
+        "organization/shop/prod2/1.json",
+        "organization/shop/pro/1.json",
+        "organization/shop2/prod/1.json",
+        "organization/shop/prod/1.json.attrs",
+        "organization/shop/prod/folder/1.json",
+        "prod/1.json",
+    ] {
+        folder.put(&format!(".pulumi/locks/{other}"), lock_taken(1));
+    }
+    folder.run(&["scrub", "--write", STACK]).ends(0, &[]);
+    assert_eq!(folder.findings("."), [""; 0]);
+}
+
+#[cfg(unix)]
+mod unix {
+    use std::fs::Permissions;
+    use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
+
+    use super::*;
+
+    #[test]
+    fn the_mode_and_owner_are_kept_and_the_backup_is_private() {
+        for mode in [0o600, 0o640, 0o444, 0o666] {
+            let folder = Folder::with("s.json", EXPORT);
+            let path = folder.path("s.json");
+            // This takes effect for root alone.
+            let _ = chown(&path, Some(1234), Some(5678));
+            fs::set_permissions(&path, Permissions::from_mode(mode)).unwrap();
+            let access = |name: &str| {
+                let file = fs::metadata(folder.path(name)).unwrap();
+                (file.mode() & 0o7777, file.uid(), file.gid())
+            };
+            let before = access("s.json");
+            folder.run(&["scrub", "--write", "s.json"]).ends(0, &[]);
+            assert_eq!(access("s.json"), before);
+            assert_eq!(access(&folder.list("", ".bak")[0]).0, 0o600);
+        }
+    }
+
+    #[test]
+    fn a_link_stays_a_link_and_leads_to_its_stacks_lock() {
+        let folder = Folder::with(STACK, checkpoint(EXPORT));
+        symlink(STACK, folder.path("link")).unwrap();
+        folder.put(LOCK, lock_taken(1));
+        folder
+            .run(&["scrub", "--write", "link"])
+            .ends(1, &["is locked"]);
+
+        fs::remove_file(folder.path(LOCK)).unwrap();
+        folder.run(&["scrub", "--write", "link"]).ends(0, &[]);
+        assert!(folder.path("link").is_symlink());
+        assert_eq!(folder.get(STACK), checkpoint(SCRUBBED).as_bytes());
+    }
+
+    #[test]
+    fn a_hard_link_that_keeps_the_secrets_is_mentioned() {
+        let folder = Folder::with("s.json", EXPORT);
+        fs::hard_link(folder.path("s.json"), folder.path("other")).unwrap();
+        folder
+            .run(&["scrub", "--write", "s.json"])
+            .ends(0, &["hard link"]);
+    }
+}

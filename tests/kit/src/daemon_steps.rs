@@ -1,0 +1,158 @@
+//! Steps for tests of a running daemon.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
+
+use socket2::{Domain, Socket, Type};
+
+use crate::*;
+
+pub const KEY: &str = "PLANTED-key-0123456789abcdef0123456789abcdef";
+pub const NEXT_KEY: &str = "PLANTED-key-fedcba9876543210fedcba9876543210";
+
+/// Text that would forge a line, a field or a label, or drive a terminal, if it were not escaped.
+pub const AWKWARD_TEXTS: [&str; 5] = [
+    "x\nforged 1",
+    "x\r\n{\"outcome\":\"forged\"}",
+    "x\",\"outcome\":\"forged",
+    "x\"} 1\nforged{a=\"",
+    "x\u{1b}[2J\u{202e}\\",
+];
+
+/// Saves a key file that only its owner can write, and names it in `key_file`.
+pub fn set_key(sandbox: &mut Sandbox, content: impl AsRef<[u8]>) -> PathBuf {
+    let path = sandbox.write("broker.key", content);
+    #[cfg(unix)]
+    set_mode(&path, 0o600);
+    sandbox.set("AZBROKER_KEY_FILE", &path);
+    path
+}
+
+#[cfg(unix)]
+pub fn set_mode(path: &Path, mode: u32) {
+    let permissions = std::os::unix::fs::PermissionsExt::from_mode(mode);
+    std::fs::set_permissions(path, permissions).unwrap();
+}
+
+pub fn with_key(broker: &Endpoint, key: &str) -> Call {
+    broker.call(VAULT).header("X-IDENTITY-HEADER", key)
+}
+
+/// `azbroker ARGS`, aimed at a running broker.
+pub fn aimed(sandbox: &Sandbox, broker: &Endpoint, args: &[&str]) -> Command {
+    let mut command = sandbox.command(args);
+    command.env("AZBROKER_URL", &broker.url);
+    command
+}
+
+#[track_caller]
+pub fn tell(sandbox: &Sandbox, broker: &Endpoint, args: &[&str]) -> Output {
+    finish(&mut aimed(sandbox, broker, args))
+}
+
+#[track_caller]
+pub fn finish(command: &mut Command) -> Output {
+    Process::spawn(command).wait()
+}
+
+/// Stops a daemon, so that all that it has to write is written.
+#[track_caller]
+pub fn stop(sandbox: &Sandbox, serve: Serve) -> Output {
+    tell(sandbox, &serve, &["stop"]).success();
+    serve.process.wait().success()
+}
+
+/// Sets `listen` to a free port below those that the system hands out, so no other test gets it.
+pub fn fix_port(sandbox: &mut Sandbox) -> (SocketAddr, Endpoint) {
+    static NEXT: LazyLock<AtomicU16> = LazyLock::new(|| fastrand::u16(20_000..30_000).into());
+    let address = wait_for("a free port", || {
+        let address = SocketAddr::from((Ipv4Addr::LOCALHOST, NEXT.fetch_add(1, Relaxed)));
+        is_free(address).then_some(address)
+    });
+    sandbox.set("AZBROKER_LISTEN", address.to_string());
+    let url = format!("http://{address}");
+    (address, Endpoint { url })
+}
+
+/// It binds and does not listen, so a copy that a forked child holds for a moment is in no one's way.
+pub fn is_free(address: SocketAddr) -> bool {
+    let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+    socket.set_reuse_address(cfg!(unix)).unwrap();
+    socket.bind(&address.into()).is_ok()
+}
+
+/// Starts a request that the source has received, and answers once it is healed.
+pub fn held_request(broker: &Endpoint, az: &FakeAz) -> Connection {
+    az.fail_for(STORAGE, Fault::Held);
+    let connection = broker.call(STORAGE).start();
+    wait_until("az to be run", || az.count_for(STORAGE) > 0);
+    connection
+}
+
+/// The value of one sample of `/metrics`, named without `azbroker_`.
+#[track_caller]
+pub fn metric(broker: &Endpoint, name: &str) -> f64 {
+    let (page, start) = (broker.get("/metrics").text(), format!("azbroker_{name} "));
+    let value = page.lines().find_map(|line| line.strip_prefix(&start));
+    let value = value.unwrap_or_else(|| panic!("no {name} in:\n{page}"));
+    value.parse().unwrap()
+}
+
+/// Sends each of [`AWKWARD_TEXTS`] wherever a caller can put text. Returns the number of requests.
+pub fn send_awkward_texts(broker: &Endpoint) -> usize {
+    let azd = |body: Value| {
+        let url = format!("{}/token", broker.url);
+        Call::post(&url, "application/json", &body.to_string()).header("Authorization", "Bearer x")
+    };
+    let calls = AWKWARD_TEXTS.map(|text| {
+        let in_header = text.replace(char::is_control, "");
+        [
+            broker.call(text),
+            broker.call(VAULT).query("client_id", text),
+            broker.call(VAULT).query("msi_res_id", text),
+            broker.call(VAULT).query(&encode(text), text),
+            broker.call(VAULT).header("Host", &in_header),
+            broker.call(VAULT).header("User-Agent", &in_header),
+            azd(json!({"scopes": [text]})),
+            azd(json!({"scopes": [format!("{VAULT}/.default")], "tenantId": text})),
+        ]
+    });
+    calls.iter().flatten().map(Call::send).count()
+}
+
+#[track_caller]
+pub fn json_lines(text: &str) -> Vec<Value> {
+    let parse = |line| serde_json::from_str(line).unwrap_or_else(|_| panic!("not JSON: {line}"));
+    text.lines().map(parse).collect()
+}
+
+/// A program that a system test needs. One that is missing fails the test.
+#[track_caller]
+pub fn on_path(name: &str) -> PathBuf {
+    let folders = std::env::var_os("PATH").unwrap_or_default();
+    let mut candidates = std::env::split_paths(&folders).map(|folder| folder.join(name));
+    let found = candidates.find(|path| Path::is_file(path));
+    found.unwrap_or_else(|| panic!("{name} is not on PATH: tests/system/run host installs it"))
+}
+
+/// Starts `serve` as systemd does, with `socket` as descriptor 3.
+#[cfg(target_os = "linux")]
+pub fn activate(
+    sandbox: &Sandbox,
+    socket: impl Into<std::os::fd::OwnedFd>,
+    count: &str,
+) -> Process {
+    let script = r#"export LISTEN_PID=$$; exec "$0" serve 3<&0 </dev/null"#;
+    let mut shell = sandbox.program("/bin/sh");
+    shell
+        .args(["-c", script, azbroker()])
+        .env("LISTEN_FDS", count);
+    Process::spawn_as_is(
+        shell
+            .stdin(socket.into())
+            .stderr(std::process::Stdio::piped()),
+    )
+}

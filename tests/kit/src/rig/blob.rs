@@ -1,0 +1,153 @@
+//! One storage account that holds one state blob, with leases. It accepts only Entra tokens.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::*;
+
+const DOMAIN: &str = "storage.mock.test";
+
+pub struct Blob {
+    pub server: Server,
+    stored: Arc<Mutex<Option<Stored>>>,
+}
+
+#[derive(Default)]
+struct Stored {
+    content: Vec<u8>,
+    metadata: Vec<(String, String)>,
+    lease: Option<String>,
+}
+
+impl Blob {
+    pub const ACCOUNT: &str = "account";
+    pub const CONTAINER: &str = "states";
+    pub const KEY: &str = "main.tfstate";
+
+    pub fn start() -> Self {
+        let stored = Arc::<Mutex<Option<Stored>>>::default();
+        let shared = stored.clone();
+        let listen = Listen {
+            names: vec![format!("{}.blob.{DOMAIN}", Self::ACCOUNT)],
+            ..Listen::tls()
+        };
+        let server = Server::start(listen, move |request, _| {
+            answer(request, &mut shared.lock()).unwrap_or_else(|refusal| refusal)
+        });
+        Self { server, stored }
+    }
+
+    /// What follows `ACCOUNT.blob.` in the account's address.
+    pub fn suffix(&self) -> String {
+        format!("{DOMAIN}:{}", self.server.port())
+    }
+
+    pub fn is_leased(&self) -> bool {
+        let stored = self.stored.lock();
+        stored.as_ref().is_some_and(|blob| blob.lease.is_some())
+    }
+
+    /// The blob as JSON, or null.
+    pub fn state(&self) -> Value {
+        let parse = |blob: &Stored| serde_json::from_slice(&blob.content).ok();
+        let stored = self.stored.lock();
+        stored.as_ref().and_then(parse).unwrap_or_default()
+    }
+}
+
+fn xml(status: u16, body: &str) -> Reply {
+    let document = format!(r#"<?xml version="1.0" encoding="utf-8"?>{body}"#);
+    Reply::new(status, document).with_header("content-type", "application/xml")
+}
+
+fn error(status: u16, code: &str) -> Reply {
+    let body = format!("<Error><Code>{code}</Code><Message>{code}</Message></Error>");
+    xml(status, &body).with_header("x-ms-error-code", code)
+}
+
+fn answer(request: &Request, stored: &mut Option<Stored>) -> Result<Reply, Reply> {
+    if request.bearer().is_none() {
+        return Err(error(403, "KeyBasedAuthenticationNotPermitted"));
+    }
+    let for_storage = |claims: &Claims| claims.text("aud").trim_end_matches('/') == STORAGE;
+    if request.claims().filter(for_storage).is_none() {
+        return Err(error(401, "InvalidAuthenticationInfo"));
+    }
+    let (method, operation) = (request.method.as_str(), request.query("comp"));
+    let name = request.path.strip_prefix(&format!("/{}", Blob::CONTAINER));
+    let name = name.ok_or_else(|| error(404, "ContainerNotFound"))?;
+    if (method, operation) == ("GET", Some("list")) {
+        // Clients list only to find workspaces other than the default one.
+        let none = "<EnumerationResults><Blobs/><NextMarker/></EnumerationResults>";
+        return Ok(xml(200, none));
+    }
+    if name.strip_prefix('/') != Some(Blob::KEY) {
+        return Err(error(404, "BlobNotFound"));
+    }
+    if (method, operation) == ("PUT", None) {
+        stored.get_or_insert_default();
+    }
+    let blob = stored.as_mut().ok_or_else(|| error(404, "BlobNotFound"))?;
+    match (method, operation) {
+        ("GET" | "HEAD", None) => Ok(blob.read()),
+        ("PUT", None) => {
+            blob.set_metadata(request)?;
+            blob.content.clone_from(&request.body);
+            Ok(Reply::new(201, ""))
+        }
+        ("PUT", Some("metadata")) => blob.set_metadata(request).map(|()| Reply::new(200, "")),
+        ("PUT", Some("lease")) => blob.change_lease(request),
+        _ => Err(error(400, "UnsupportedQueryParameter")),
+    }
+}
+
+impl Stored {
+    fn read(&self) -> Reply {
+        let (status, state) = match self.lease {
+            Some(_) => ("locked", "leased"),
+            None => ("unlocked", "available"),
+        };
+        let mut reply = Reply::new(200, self.content.clone())
+            .with_header("content-type", "application/json")
+            .with_header("x-ms-blob-type", "BlockBlob")
+            .with_header("x-ms-lease-status", status)
+            .with_header("x-ms-lease-state", state);
+        reply.headers.extend(self.metadata.clone());
+        reply
+    }
+
+    fn require_lease(&self, request: &Request) -> Result<(), Reply> {
+        let offered = request.header("x-ms-lease-id").filter(|id| !id.is_empty());
+        let refusal = || error(412, "LeaseIdMismatchWithBlobOperation");
+        let matches = offered == self.lease.as_deref();
+        matches.then_some(()).ok_or_else(refusal)
+    }
+
+    fn set_metadata(&mut self, request: &Request) -> Result<(), Reply> {
+        self.require_lease(request)?;
+        self.metadata.clone_from(&request.headers);
+        self.metadata
+            .retain(|(name, _)| name.starts_with("x-ms-meta-"));
+        Ok(())
+    }
+
+    fn change_lease(&mut self, request: &Request) -> Result<Reply, Reply> {
+        match request.header("x-ms-lease-action") {
+            Some("acquire") if self.lease.is_some() => Err(error(409, "LeaseAlreadyPresent")),
+            Some("acquire") => {
+                let proposed = request.header("x-ms-proposed-lease-id");
+                let id = self
+                    .lease
+                    .insert(proposed.map_or_else(unique_id, Into::into));
+                Ok(Reply::new(201, "").with_header("x-ms-lease-id", id))
+            }
+            Some("release") => {
+                self.require_lease(request)?;
+                self.lease = None;
+                Ok(Reply::new(200, ""))
+            }
+            _ => Err(error(400, "InvalidHeaderValue")),
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! The kinds of machine that a user runs a tool on, each with its own source of tokens.
+
+use std::process::Command;
+use std::time::Duration;
+
+use super::{Cloud, RealAz, tools};
+use crate::*;
+
+/// The bound on one run of a real client. azurerm alone polls for 20 s after each change.
+pub const CLIENT_PATIENCE: Duration = seconds(240);
+
+/// A command line.
+pub type Words = Vec<String>;
+
+pub fn words<'a>(parts: impl IntoIterator<Item = &'a str>) -> Words {
+    parts.into_iter().map(String::from).collect()
+}
+
+pub struct Machine {
+    pub sandbox: Sandbox,
+    /// Whom this machine's tokens are for.
+    pub identity: Identity,
+    /// Silent, except where the machine has a managed identity.
+    pub identity_host: ManagedIdentity,
+}
+
+impl Machine {
+    /// No credential and no `az`. Tokens will be for `identity` once a source is added.
+    pub fn bare(cloud: &Cloud, identity: Identity) -> Self {
+        let silent = ManagedIdentity::imds([]);
+        silent.fail(Fault::Silent);
+        Self::hosted(cloud, identity, silent)
+    }
+
+    /// A person who is signed in to the real `az`.
+    pub fn laptop(cloud: &Cloud) -> Self {
+        let mut machine = Self::bare(cloud, Identity::person());
+        machine.sandbox.unset("ARM_SUBSCRIPTION_ID");
+        RealAz::install(&machine.sandbox, cloud).log_in(&machine.sandbox, &machine.identity);
+        cloud.arm.take_requests();
+        machine
+    }
+
+    /// A virtual machine with a user-assigned identity, and no `az`.
+    pub fn runner(cloud: &Cloud) -> Self {
+        let identity = Identity::assigned(1);
+        Self::hosted(cloud, identity.clone(), ManagedIdentity::imds([identity]))
+    }
+
+    /// A job with a service principal's secret in its environment, and no `az`.
+    pub fn pipeline(cloud: &Cloud) -> Self {
+        let mut machine = Self::bare(cloud, Identity::app());
+        machine.sandbox.use_secret(&machine.identity);
+        machine
+    }
+
+    pub fn container_app(cloud: &Cloud) -> Self {
+        let host = ManagedIdentity::app_service([Identity::system()]);
+        Self::hosted(cloud, Identity::system(), host)
+    }
+
+    pub fn hosted(cloud: &Cloud, identity: Identity, identity_host: ManagedIdentity) -> Self {
+        let mut sandbox = Sandbox::new();
+        let providers = tools::installed("conda/providers");
+        // With these, Terraform needs no registry and no `init` to find the providers.
+        let overrides = format!(
+            "provider_installation {{\n  dev_overrides {{\n    \
+             \"hashicorp/azurerm\" = {providers:?}\n    \
+             \"hashicorp/azuread\" = {providers:?}\n  }}\n}}\n"
+        );
+        let overrides = sandbox.write("terraformrc", overrides);
+        let path = [sandbox.var("PATH"), tools::installed("conda/bin")].join(":");
+        sandbox
+            .attach(cloud)
+            .attach(&identity_host)
+            .set("ARM_SUBSCRIPTION_ID", SUBSCRIPTION)
+            .set("PATH", path)
+            .set("NO_PROXY", "localhost,127.0.0.1")
+            .set("NODE_PATH", tools::installed("node/node_modules"))
+            .set("TF_CLI_CONFIG_FILE", overrides)
+            .set("TF_CLI_ARGS", "-no-color")
+            .set("TF_INPUT", "0")
+            .set("CHECKPOINT_DISABLE", "1");
+        Self {
+            sandbox,
+            identity,
+            identity_host,
+        }
+    }
+
+    /// `azbroker exec FLAGS -- COMMAND`, not yet started.
+    pub fn exec_command(&self, flags: &[&str], command: Words) -> Command {
+        let mut exec = self.sandbox.command(["exec"]);
+        exec.args(flags).arg("--").args(command);
+        exec
+    }
+
+    #[track_caller]
+    pub fn exec(&self, flags: &[&str], command: Words) -> Output {
+        Process::spawn(&mut self.exec_command(flags, command)).wait_within(CLIENT_PATIENCE)
+    }
+
+    #[track_caller]
+    pub fn run_without_broker(&self, command: Words) -> Output {
+        let mut program = self.sandbox.program(&command[0]);
+        Process::spawn(program.args(&command[1..])).wait_within(CLIENT_PATIENCE)
+    }
+}

@@ -1,0 +1,36 @@
+//! Where `tests/system/clients/install` put each client.
+
+use std::env;
+use std::path::PathBuf;
+
+/// A file or folder of the installation. A missing one fails the test.
+#[track_caller]
+pub fn installed(relative: &str) -> String {
+    let home = || env::home_dir().unwrap().join(".cache/azbroker-tools");
+    let root = env::var_os("AZBROKER_TOOLS").map_or_else(home, PathBuf::from);
+    let path = root.join("clients").join(relative);
+    assert!(
+        path.exists(),
+        "no {path:?}: run tests/system/clients/install"
+    );
+    path.display().to_string()
+}
+
+/// One of the small programs in `tests/system/clients/programs`.
+pub fn program(name: &str) -> String {
+    let folder = crate::in_repository("tests/system/clients/programs");
+    folder.join(name).display().to_string()
+}
+
+/// A client that is not redirected as a test expects falls back on Azure's real addresses.
+pub fn assert_network_is_loopback_only() {
+    let routes = std::fs::read_to_string("/proc/net/route").expect("Linux's routing table");
+    let isolated = routes
+        .lines()
+        .skip(1)
+        .all(|route| route.starts_with("lo\t"));
+    assert!(
+        isolated,
+        "this network has routes: use tests/system/run clients"
+    );
+}

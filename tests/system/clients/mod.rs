@@ -1,0 +1,14 @@
+//! Real Azure clients against the real binary, on loopback mocks. Run it with `tests/system/run clients`.
+
+mod azurite;
+mod failure;
+mod kubernetes;
+mod original_bug;
+mod pass_through;
+mod pulumi;
+mod real_az;
+mod scrub;
+mod sdks;
+mod signals;
+mod sources;
+mod terraform;

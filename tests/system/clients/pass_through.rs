@@ -1,0 +1,125 @@
+//! Calls that the stand-in `az` hands to the real one.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use kit::rig::*;
+use kit::*;
+
+const LIST_GROUPS: [&str; 7] = ["az", "group", "list", "--query", "[].id", "-o", "tsv"];
+
+fn existing_group_in(subscription: &str) -> String {
+    format!("/subscriptions/{subscription}/resourceGroups/{EXISTING_GROUP}\n")
+}
+
+fn files_in(folder: &Path) -> BTreeMap<PathBuf, String> {
+    let entries = walkdir::WalkDir::new(folder).into_iter().flatten();
+    let files = entries.filter(|entry| entry.file_type().is_file());
+    let read = |path: &Path| String::from_utf8_lossy(&std::fs::read(path).unwrap()).into();
+    files
+        .map(|file| (file.path().to_owned(), read(file.path())))
+        .collect()
+}
+
+#[test]
+fn a_call_runs_as_the_brokers_identity_and_leaves_the_users_profile_alone() {
+    let cloud = Cloud::start();
+    let mut laptop = Machine::laptop(&cloud);
+    let sandbox = laptop.sandbox.use_secret(&Identity::app());
+    // Not the first one, which is what a plain `az login` would pick.
+    sandbox.set("ARM_SUBSCRIPTION_ID", SECOND_SUBSCRIPTION);
+    let profile = sandbox.path("home/.azure");
+    let before = files_in(&profile);
+    let exec = sandbox.exec([]);
+
+    let groups = exec.cmd.run(LIST_GROUPS).success();
+
+    assert_eq!(groups.stdout, existing_group_in(SECOND_SUBSCRIPTION));
+    cloud.assert_arm_called_only_by(&Identity::app());
+    let shown = exec
+        .cmd
+        .run(["az", "account", "show", "--query", "id", "-o", "tsv"]);
+    assert_eq!(shown.success().stdout.trim(), SECOND_SUBSCRIPTION);
+    let private = files_in(&sandbox.path("tmp"));
+    assert!(
+        private
+            .keys()
+            .any(|path| path.ends_with("azureProfile.json"))
+    );
+    private.values().for_each(|text| assert_no_secrets(text));
+    exec.finish(0).success();
+    assert!(files_in(&profile) == before, "the user's profile changed");
+    wait_until("the private profile to go", || {
+        std::fs::read_dir(sandbox.path("tmp")).unwrap().count() == 0
+    });
+}
+
+#[test]
+fn a_call_keeps_the_users_other_tenants_when_az_is_the_source() {
+    let cloud = Cloud::start();
+    let laptop = Machine::laptop(&cloud);
+    let elsewhere = [
+        &LIST_GROUPS[..],
+        &["--subscription", OTHER_TENANT_SUBSCRIPTION],
+    ]
+    .concat();
+
+    let groups = laptop.exec(&[], words(elsewhere)).success();
+
+    assert_eq!(groups.stdout, existing_group_in(OTHER_TENANT_SUBSCRIPTION));
+    cloud.assert_arm_called_only_by(&laptop.identity.in_tenant(OTHER_TENANT));
+}
+
+#[test]
+fn a_call_is_refused_where_azs_default_subscription_is_not_the_runs() {
+    let cloud = Cloud::start();
+    let mut laptop = Machine::laptop(&cloud);
+    laptop
+        .sandbox
+        .set("ARM_SUBSCRIPTION_ID", SECOND_SUBSCRIPTION);
+
+    let refused = laptop.exec(&[], words(LIST_GROUPS)).exits(1);
+
+    refused.says(&[SUBSCRIPTION, SECOND_SUBSCRIPTION, "--subscription"]);
+    assert_eq!(cloud.arm.count(), 0);
+}
+
+#[test]
+fn a_script_can_change_the_subscription_but_not_the_identity() {
+    let cloud = Cloud::start();
+    let runner = Machine::runner(&cloud);
+    RealAz::install(&runner.sandbox, &cloud);
+    let exec = runner.sandbox.exec([]);
+    let az = |line: &str| exec.cmd.run(line.split(' '));
+
+    for line in [
+        "az login --use-device-code",
+        "az logout",
+        "az account clear",
+    ] {
+        az(line).exits(1).says(&["azbroker", "cannot be changed"]);
+    }
+    az("az login --identity").success();
+    az(&format!("az account set -s {SECOND_SUBSCRIPTION}")).success();
+
+    assert_eq!(az("az account show").json()["id"], SECOND_SUBSCRIPTION);
+    let groups = exec.cmd.run(LIST_GROUPS).success();
+    assert_eq!(groups.stdout, existing_group_in(SECOND_SUBSCRIPTION));
+    cloud.assert_arm_called_only_by(&runner.identity);
+    exec.finish(0).success();
+}
+
+#[test]
+fn first_calls_made_at_once_all_succeed() {
+    let cloud = Cloud::start();
+    let runner = Machine::runner(&cloud);
+    RealAz::install(&runner.sandbox, &cloud);
+    let script = r#""$@" & "$@" & "$@" & wait"#;
+
+    let shell = [&["/bin/sh", "-c", script, "sh"][..], &LIST_GROUPS].concat();
+    let groups = runner.exec(&[], words(shell)).success();
+
+    let expected = existing_group_in(SUBSCRIPTION).repeat(3);
+    assert_eq!(groups.stdout, expected, "{}", groups.stderr);
+    cloud.assert_arm_called_only_by(&runner.identity);
+}

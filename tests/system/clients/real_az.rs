@@ -1,0 +1,90 @@
+//! The real Azure CLI, as the broker's source and as its client.
+
+use super::failure::assert_shows_failure;
+use super::original_bug::FAR_EAST;
+use kit::rig::*;
+use kit::*;
+
+fn is_a_source(install: fn(&Sandbox, &Cloud) -> RealAz, identity: &Identity) {
+    let cloud = Cloud::start();
+    let mut machine = Machine::bare(&cloud, identity.clone());
+    machine.sandbox.unset("ARM_SUBSCRIPTION_ID");
+    let sandbox = machine.sandbox.set("TZ", FAR_EAST);
+    install(sandbox, &cloud).log_in(sandbox, identity);
+
+    let exec = sandbox.exec([]);
+
+    assert_eq!(exec.cmd.var("ARM_SUBSCRIPTION_ID"), Some(SUBSCRIPTION));
+    let reply = exec.ask(VAULT);
+    let claims = reply.claims();
+    assert_eq!(claims.assert_is(identity)["aud"], VAULT);
+    let expires_on: i64 = reply.value()["expires_on"]
+        .as_str()
+        .unwrap()
+        .parse()
+        .unwrap();
+    let error = expires_on - claims["exp"].as_i64().unwrap();
+    assert!(error.abs() < 120, "the expiry is off by {error} s");
+    let refusal = exec.ask(UNKNOWN_RESOURCE).refusal("source_failed");
+    assert_mentions(&refusal, &["AADSTS500011"]);
+    exec.finish(0).says(&["azure-cli", identity.name()]);
+    assert_eq!(machine.identity_host.count(), 0);
+}
+
+#[test]
+fn the_current_az_is_a_source() {
+    is_a_source(RealAz::install, &Identity::person());
+    is_a_source(RealAz::install, &Identity::app());
+}
+
+#[test]
+fn az_2_45_is_a_source() {
+    is_a_source(RealAz::install_old, &Identity::app());
+}
+
+#[test]
+fn serve_follows_login_account_set_and_logout() {
+    let cloud = Cloud::start();
+    let mut machine = Machine::bare(&cloud, Identity::person());
+    let sandbox = machine.sandbox.unset("ARM_SUBSCRIPTION_ID");
+    let az = RealAz::install(sandbox, &cloud);
+    let serve = sandbox.serve();
+    let serves = |identity: &Identity| {
+        let reply = serve.ask(VAULT);
+        reply.status == 200 && reply.claims().is(identity)
+    };
+    assert_mentions(&serve.ask(VAULT).refusal("no_credential"), &["az login"]);
+
+    az.log_in(sandbox, &machine.identity);
+    wait_until("the sign-in", || serves(&machine.identity));
+
+    let switch = ["account", "set", "-s", OTHER_TENANT_SUBSCRIPTION];
+    az.run(sandbox, &switch).success();
+    let guest = machine.identity.in_tenant(OTHER_TENANT);
+    wait_until("the other tenant", || serves(&guest));
+
+    az.run(sandbox, &["logout"]).success();
+    wait_until("the sign-out", || serve.ask(VAULT).status == 403);
+}
+
+#[test]
+fn the_current_az_is_a_client() {
+    let cloud = Cloud::start();
+    let machine = Machine::pipeline(&cloud);
+    let az = RealAz::install(&machine.sandbox, &cloud);
+
+    for args in [["login", "--identity"], ["group", "list"]] {
+        let command = words([&az.program, args[0], args[1]]);
+        let output = machine.exec(&[], command).success();
+        assert_mentions(&output.stdout, &[SUBSCRIPTION]);
+        cloud.assert_arm_called_only_by(&machine.identity);
+    }
+}
+
+#[test]
+fn the_current_az_shows_a_failure() {
+    assert_shows_failure(|cloud, machine| {
+        let az = RealAz::install(&machine.sandbox, cloud);
+        words([&az.program, "login", "--identity"])
+    });
+}

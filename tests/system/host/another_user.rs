@@ -1,0 +1,70 @@
+//! Callers and listeners that belong to another user. Changing the user takes root.
+
+use kit::*;
+
+/// Runs `work` on a thread whose sockets belong to user 1234.
+fn as_another_user<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    let run = || {
+        // SAFETY: the calls take no pointers, and change only this thread, which then ends.
+        let users = unsafe { [libc::setfsuid(1234), libc::setfsuid(1234)] };
+        assert_eq!(users, [0, 1234], "this test needs root");
+        work()
+    };
+    std::thread::scope(|scope| scope.spawn(run).join().unwrap())
+}
+
+/// The kernel reports a socket that has been closed as root's.
+#[test]
+fn cannot_stop_the_daemon_by_hanging_up_before_it_looks() {
+    let serve = ready(&emulated());
+    let call = Call::new("POST", &format!("{}/azbroker/v1/stop", serve.url));
+    serve.process.signal(libc::SIGSTOP);
+    as_another_user(|| drop(call.header("Metadata", "true").start()));
+    std::thread::sleep(millis(300));
+    serve.process.signal(libc::SIGCONT);
+    wait_until("the refusal", || {
+        metric(&serve, "requests_total{outcome=\"not_admitted\"}") == 1.0
+    });
+    serve.ask(VAULT).token();
+}
+
+#[test]
+fn who_holds_the_port_is_not_sent_the_key() {
+    let mut sandbox = emulated();
+    set_key(&mut sandbox, KEY);
+    let holder = as_another_user(|| Server::http(|_| Reply::new(200, "{}")));
+    let listener = Endpoint { url: holder.url() };
+    for command in ["wait", "whoami", "token", "flush", "stop"] {
+        tell(&sandbox, &listener, &[command])
+            .exits(1)
+            .says(&["another user"]);
+    }
+    assert_eq!(holder.count(), 0);
+}
+
+fn send_as_another_user(call: Call) -> Reply {
+    as_another_user(|| call.send())
+}
+
+#[test]
+fn is_refused_with_the_setting_named() {
+    let (sandbox, az) = laptop();
+    let serve = sandbox.serve();
+    let reply = send_as_another_user(serve.call(VAULT));
+    assert_mentions(&reply.refusal("not_admitted"), &["callers"]);
+    assert_eq!(az.count_for(VAULT), 0);
+}
+
+#[test]
+fn is_served_with_the_key_or_under_callers_loopback() {
+    let exec = emulated().exec([]);
+    let key = exec.cmd.var("IDENTITY_HEADER").unwrap();
+    let serve = emulated().set("AZBROKER_CALLERS", "loopback").serve();
+    let calls = [
+        exec.call(VAULT).header("X-IDENTITY-HEADER", key),
+        serve.call(VAULT),
+    ];
+    for reply in calls.map(send_as_another_user) {
+        assert_eq!(reply.status, 200, "{reply:?}");
+    }
+}

@@ -1,0 +1,51 @@
+//! The man pages in `man`, and the completions in each shell.
+
+use kit::*;
+
+#[test]
+fn man_shows_every_page_with_no_warning() {
+    let mut sandbox = Sandbox::new();
+    sandbox.set("PATH", "/usr/bin:/bin").set("MANWIDTH", "100");
+    let mut pages = vec![vec![], vec!["state", "scrub"]];
+    pages.extend(SUBCOMMANDS.map(|command| vec![command]));
+    for words in pages {
+        let page = sandbox
+            .run([&["man"], &words[..]].concat())
+            .success()
+            .stdout;
+        let mut man = sandbox.program(on_path("man"));
+        let shown = Process::spawn_with_input(man.args(["--warnings", "-l", "-"]), page).wait();
+        assert_eq!(shown.stderr, "", "{words:?}");
+        let usage = format!("azbroker {}", words.join(" "));
+        assert_mentions(&shown.success().stdout, &["SYNOPSIS", &usage, "Example"]);
+    }
+}
+
+#[test]
+fn each_shell_loads_its_completions() {
+    let mut sandbox = Sandbox::new();
+    sandbox
+        .set("PATH", "/usr/bin:/bin")
+        .set("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1");
+    sandbox
+        .set("POWERSHELL_TELEMETRY_OPTOUT", "1")
+        .set("POWERSHELL_UPDATECHECK", "Off");
+    let bash = "source ./saved; COMP_WORDS=(azbroker serve --shut); COMP_CWORD=2
+                _azbroker azbroker --shut serve; echo $COMPREPLY";
+    let fish = "source ./saved; complete -C 'azbroker serve --shut'";
+    let pwsh = "Get-Content -Raw saved | Invoke-Expression
+                (TabExpansion2 'azbroker serve --shut' 21).CompletionMatches.CompletionText";
+    // zsh completes only at a terminal, so here it only loads the function.
+    let zsh = "autoload compinit; compinit -u -D; source ./saved; functions $_comps[azbroker]";
+    for (name, program, script) in [
+        ("bash", "bash", bash),
+        ("fish", "fish", fish),
+        ("powershell", "pwsh", pwsh),
+        ("zsh", "zsh", zsh),
+    ] {
+        sandbox.write("saved", sandbox.run(["completions", name]).success().stdout);
+        let output = finish(sandbox.program(on_path(program)).args(["-c", script])).success();
+        assert_eq!(output.stderr, "", "{name}");
+        assert_mentions(&output.stdout, &["--shutdown-delay"]);
+    }
+}

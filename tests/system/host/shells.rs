@@ -1,0 +1,149 @@
+//! The output of `azbroker env`, run in the shell that it is for.
+
+use std::collections::BTreeMap;
+
+use kit::*;
+
+const VALUE: &str = "it's \"a\" $HOME $(echo x) (echo x) `echo x` \\ \\' \\\\ \\n !! #;\n* ‘b’ ü\\";
+const AWKWARD_KEY: &str = r#"PLANTED'"$HOME$(echo)`echo`;&|<>!#~{a,b}*\'\\"#;
+
+const SH: &str = r#"eval "$("$BROKER" env --stand-in)"; /usr/bin/env -0"#;
+
+/// The variables that a child of `shell` gets. `script` ends by printing them.
+fn variables_after(sandbox: &Sandbox, shell: &str, script: &str) -> BTreeMap<String, String> {
+    let mut command = sandbox.program(on_path(shell));
+    command.env("BROKER", azbroker()).env("LANG", "C.UTF-8");
+    if shell == "pwsh" {
+        command.args(["-NoProfile", "-NonInteractive"]);
+        command
+            .env("POWERSHELL_TELEMETRY_OPTOUT", "1")
+            .env("POWERSHELL_UPDATECHECK", "Off");
+        command.env("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1");
+    }
+    let output = finish(command.args(["-c", script])).success();
+    assert_eq!(output.stderr, "");
+    let pairs = output
+        .stdout
+        .split('\0')
+        .filter_map(|pair| pair.split_once('='));
+    pairs
+        .map(|(name, value)| (name.into(), value.into()))
+        .collect()
+}
+
+fn assert_values_arrive(shell: &str, script: &str) {
+    let mut sandbox = Sandbox::new();
+    fix_port(&mut sandbox);
+    set_key(&mut sandbox, AWKWARD_KEY);
+    let data = sandbox.path(VALUE);
+    sandbox.set("XDG_DATA_HOME", &data).set("NO_PROXY", VALUE);
+    sandbox.use_secret(&Identity::app()).set("MSI_ENDPOINT", "");
+
+    let variables = variables_after(&sandbox, shell, script);
+    assert_eq!(variables["IDENTITY_HEADER"], AWKWARD_KEY);
+    assert_eq!(
+        variables["no_proxy"],
+        format!("{VALUE},127.0.0.1,localhost")
+    );
+    assert!(variables["PATH"].starts_with(data.to_str().unwrap()));
+    assert!(variables["PATH"].ends_with(&format!(":{}", sandbox.var("PATH"))));
+    for name in ["ARM_CLIENT_SECRET", "MSI_ENDPOINT"] {
+        assert_eq!(variables.get(name), None, "{name}");
+    }
+    let wanted = sandbox
+        .run(["env", "--stand-in", "--format", "json"])
+        .json();
+    for (name, value) in wanted["set"].as_object().unwrap() {
+        // PowerShell adds its own folder to PATH, and each shell has its own run, which is recorded.
+        let (arrived, may_differ) = (
+            &variables[name],
+            ["PATH", "AZBROKER_RUN", "AZBROKER_EXPORTED"],
+        );
+        assert!(
+            may_differ.contains(&name.as_str()) || arrived == value,
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn values_stay_text_in_bash_dash_and_zsh() {
+    for shell in ["bash", "dash", "zsh"] {
+        assert_values_arrive(shell, SH);
+    }
+}
+
+#[test]
+fn values_stay_text_in_fish() {
+    assert_values_arrive(
+        "fish",
+        "$BROKER env --stand-in --format fish | source; /usr/bin/env -0",
+    );
+}
+
+#[test]
+fn values_stay_text_in_powershell() {
+    let script = "& $env:BROKER env --stand-in --format powershell | Out-String | Invoke-Expression
+                  /usr/bin/env -0";
+    assert_values_arrive("pwsh", script);
+}
+
+/// fish keeps a universal variable on disk for all shells, and cannot hide it from one.
+#[test]
+fn in_fish_a_universal_credential_is_named_and_not_erased() {
+    let sandbox = Sandbox::new();
+    let fish = |script| {
+        finish(
+            sandbox
+                .program(on_path("fish"))
+                .args(["-c", script, azbroker()]),
+        )
+    };
+    fish("set -Ux ARM_CLIENT_SECRET PLANTED").success();
+    let output = fish("$argv[1] env --format fish | source");
+    assert_eq!(fish("printf %s $ARM_CLIENT_SECRET").stdout, PLANTED);
+    output.says(&["ARM_CLIENT_SECRET", "universal"]);
+}
+
+#[test]
+fn a_dotenv_file_can_be_sourced() {
+    let (mut sandbox, value) = (Sandbox::new(), "\"a\" $HOME `echo x` #;");
+    fix_port(&mut sandbox);
+    let script = r#""$BROKER" env --format dotenv >file; set -a; . ./file; /usr/bin/env -0"#;
+    let variables = variables_after(sandbox.set("NO_PROXY", value), "dash", script);
+    assert_eq!(
+        variables["no_proxy"],
+        format!("{value},127.0.0.1,localhost")
+    );
+}
+
+#[test]
+fn a_variables_name_stays_text_too() {
+    let (mut sandbox, name) = (Sandbox::new(), "A;echo");
+    let first = sandbox.run(["env", "--format", "json"]).json();
+    let record = first["set"]["AZBROKER_EXPORTED"].as_str().unwrap();
+    sandbox
+        .set("AZBROKER_EXPORTED", record.replace("ARM_USE_MSI", name))
+        .set(name, "true");
+    let script = sandbox.run(["env"]).success().stdout;
+    assert_eq!(
+        finish(sandbox.program("/bin/sh").args(["-c", &script]))
+            .success()
+            .stdout,
+        ""
+    );
+}
+
+#[test]
+fn the_documented_lines_work_in_either_order() {
+    let mut sandbox = Sandbox::new();
+    let _az = sandbox.signed_in_az();
+    fix_port(&mut sandbox);
+    let (serve, env) = (r#""$0" serve &"#, r#"eval "$("$0" env)""#);
+    for (first, second) in [(serve, env), (env, serve)] {
+        let script =
+            format!("{first}\n{second}\n\"$0\" wait && \"$0\" token\n\"$0\" stop\nwait $!");
+        let output = finish(sandbox.program("/bin/sh").args(["-c", &script, azbroker()]));
+        output.claims().assert_is(&Identity::person());
+    }
+}
