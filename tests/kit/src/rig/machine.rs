@@ -1,7 +1,7 @@
 //! The kinds of machine that a user runs a tool on, each with its own source of tokens.
 
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::{Cloud, RealAz, tools};
 use crate::*;
@@ -81,6 +81,7 @@ impl Machine {
             .set("TF_CLI_ARGS", "-no-color")
             .set("TF_INPUT", "0")
             .set("CHECKPOINT_DISABLE", "1");
+        super::pulumi::set_up(&mut sandbox, &identity_host);
         Self {
             sandbox,
             identity,
@@ -102,7 +103,24 @@ impl Machine {
 
     #[track_caller]
     pub fn run_without_broker(&self, command: Words) -> Output {
-        let mut program = self.sandbox.program(&command[0]);
-        Process::spawn(program.args(&command[1..])).wait_within(CLIENT_PATIENCE)
+        Process::spawn(&mut self.command(command)).wait_within(CLIENT_PATIENCE)
+    }
+
+    /// A command with no broker around it, not yet started.
+    pub fn command(&self, words: Words) -> Command {
+        let mut command = self.sandbox.program(&words[0]);
+        command.args(&words[1..]);
+        command
+    }
+}
+
+/// Polls until `holds` is true, for as long as a real client may take. The client must not end first.
+#[track_caller]
+pub fn wait_for_client(client: &mut Process, what: &str, mut holds: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        let hopeful = client.is_running() && start.elapsed() < CLIENT_PATIENCE;
+        assert!(hopeful, "gave up waiting for {what}:\n{}", client.stdout());
+        std::thread::sleep(millis(25));
     }
 }

@@ -16,12 +16,14 @@ mod cloud;
 mod machine;
 mod network;
 mod project;
+mod pulumi;
 mod real_az;
 pub mod tools;
 
 pub use blob::Blob;
 pub use cloud::{Cloud, EXISTING_GROUP, assert_called_only_by};
-pub use machine::{CLIENT_PATIENCE, Machine, Words, words};
+pub use machine::{CLIENT_PATIENCE, Machine, Words, wait_for_client, words};
 pub use network::own_network;
 pub use project::{Engine, Project};
+pub use pulumi::Stack;
 pub use real_az::RealAz;

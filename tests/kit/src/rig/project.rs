@@ -113,7 +113,7 @@ output "greeting" {{
         words([program.as_str(), &folder].into_iter().chain(args))
     }
 
-    fn write(&self, name: &str, program: &str) {
+    pub fn write(&self, name: &str, program: &str) {
         std::fs::write(self.path().join(name), program).unwrap();
     }
 }

@@ -1,6 +1,6 @@
-//! What Pulumi's Python SDK would write into state. Pulumi's CLI and plugins are not run.
+//! The inputs that Pulumi's Python SDKs give a provider that has no arguments.
 
-use super::sources;
+use crate::clients::sources;
 use kit::rig::*;
 use kit::*;
 
