@@ -21,12 +21,12 @@ fn each_way(broker: &Endpoint, key: &str) -> [Call; 3] {
     ]
 }
 
-/// Which of the two keys get a token.
+/// Tells, for each of the two keys, whether it gets a token.
 fn accepted(broker: &Endpoint) -> [bool; 2] {
     [KEY, NEXT_KEY].map(|key| with_key(broker, key).send().status == 200)
 }
 
-/// `serve` and `env` both refuse the file by name.
+/// Checks that `serve` and `env` both refuse the key file and name it.
 #[track_caller]
 fn assert_unusable(sandbox: &Sandbox, path: &Path, why: &str) {
     for command in ["serve", "env"] {
@@ -124,7 +124,7 @@ fn a_rotated_key_is_in_force_at_the_next_request() {
     let mut kept_alive = with_key(&serve, KEY).start();
     kept_alive.reply().unwrap().token();
 
-    // As `cp -p` or `rsync -t` would do it: the length and the time stay the same.
+    // The file keeps its length and modification time, as it would under `cp -p` or `rsync -t`.
     let next = sandbox.write("next.key", NEXT_KEY);
     let file = std::fs::File::options().write(true).open(&next).unwrap();
     let old = path.metadata().unwrap();

@@ -1,4 +1,4 @@
-//! `azbroker env`, and what a daemon or a command makes of its exports. `shells` runs its output.
+//! `azbroker env`, and how other commands treat its exports. The system tests run it in real shells.
 
 use kit::*;
 
@@ -6,17 +6,6 @@ fn changes(sandbox: &Sandbox, flags: &[&str]) -> Value {
     sandbox
         .run([&["env", "--format", "json"], flags].concat())
         .json()
-}
-
-/// Does to the sandbox what `eval "$(azbroker env FLAGS)"` does to a shell.
-fn apply_env(sandbox: &mut Sandbox, flags: &[&str]) {
-    let changes = changes(sandbox, flags);
-    for name in changes["unset"].as_array().unwrap() {
-        sandbox.unset(name.as_str().unwrap());
-    }
-    for (name, value) in changes["set"].as_object().unwrap() {
-        sandbox.set(name, value.as_str().unwrap());
-    }
 }
 
 /// Reads a `GITHUB_ENV` file as the runner does.
@@ -104,7 +93,7 @@ fn on_github_the_runner_is_told_to_mask_the_key() {
 fn a_dotenv_file_quotes_only_what_needs_it_and_refuses_what_it_cannot_hold() {
     let mut sandbox = Sandbox::new();
     let dotenv = |sandbox: &Sandbox| sandbox.run(["env", "--format", "dotenv"]);
-    // `docker run --env-file` takes all after the first `=` as it stands.
+    // `docker run --env-file` takes everything after the first `=` literally.
     let plain = dotenv(&sandbox).success().stdout;
     assert_eq!(read_github_file(&plain), changes(&sandbox, &[])["set"]);
     let quoted = dotenv(sandbox.set("NO_PROXY", "$a #b")).success().stdout;
@@ -156,7 +145,7 @@ fn the_exports_alone_admit_our_commands_and_the_stand_in() {
         "--url",
         &serve.url,
     ];
-    apply_env(&mut shell, &flags);
+    shell.eval_env(&flags);
     shell.run(["wait"]).success();
     get_token(&shell).claims().assert_is(&Identity::person());
     let account = finish(shell.program("az").args(["account", "show", "-o", "json"])).json();
@@ -169,9 +158,9 @@ fn a_second_env_changes_nothing() {
     let (mut sandbox, _entra) = runner();
     fix_port(&mut sandbox);
     let first = changes(&sandbox, &["--stand-in"]);
-    apply_env(&mut sandbox, &["--stand-in"]);
+    sandbox.eval_env(&["--stand-in"]);
     let second = changes(&sandbox, &["--stand-in"]);
-    // Each shell has a run of its own, so the values to match are those that were applied.
+    // Each `env` gives a new run id, so compare with the values that were applied.
     let names = first["set"].as_object().unwrap().keys();
     let applied: Value = names.map(|name| (name, sandbox.var(name))).collect();
     assert_eq!(second, json!({"set": applied, "unset": []}));
@@ -182,7 +171,7 @@ fn a_daemon_started_after_env_calls_neither_itself_nor_the_stand_in() {
     let (mut sandbox, az) = laptop();
     let imds = ManagedIdentity::imds([Identity::system()]);
     fix_port(sandbox.attach(&imds));
-    apply_env(&mut sandbox, &["--stand-in"]);
+    sandbox.eval_env(&["--stand-in"]);
     let serve = sandbox.serve();
     sandbox.run(["wait"]).success();
     serve.ask(VAULT).claims().assert_is(&Identity::person());
@@ -207,8 +196,8 @@ fn a_daemon_started_after_env_names_the_credential_that_it_lost_and_takes_no_oth
             "IDENTITY_ENDPOINT" => sandbox.attach(&host),
             _ => sandbox.name_client(&Identity::app()).set(variable, PLANTED),
         };
-        apply_env(&mut sandbox, &[]);
-        apply_env(&mut sandbox, &[]);
+        sandbox.eval_env(&[]);
+        sandbox.eval_env(&[]);
         let serve = sandbox.serve();
         assert_mentions(&serve.ask(VAULT).refusal("no_credential"), &[variable]);
         assert_eq!(az.count(), 0);
@@ -220,7 +209,7 @@ fn a_daemon_started_before_env_or_given_its_credential_again_keeps_its_identity(
     let (mut sandbox, _entra) = runner();
     fix_port(&mut sandbox);
     let before = sandbox.serve();
-    apply_env(&mut sandbox, &[]);
+    sandbox.eval_env(&[]);
     get_token(&sandbox).claims().assert_is(&Identity::app());
     stop(&sandbox, before);
     let after = sandbox.use_secret(&Identity::app()).serve();

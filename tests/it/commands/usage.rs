@@ -133,7 +133,7 @@ fn no_command_leaks_a_secret_at_trace_level() {
     let (laptop, _az) = laptop();
     let (machine, _imds) = virtual_machine();
     let (runner, _entra) = runner();
-    // A process that ends, or is dropped, has its stderr searched.
+    // The kit searches each process's stderr for secrets when the process ends or is dropped.
     for mut sandbox in [laptop, machine, runner] {
         sandbox.set("RUST_LOG", "trace");
         assert!(get_token(&sandbox).success().stdout.contains(PLANTED));

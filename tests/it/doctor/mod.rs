@@ -2,7 +2,7 @@
 
 use kit::*;
 
-/// The JSON report, checked to be safe to paste.
+/// Returns the JSON report, after checking that it is safe to paste.
 fn report(sandbox: &Sandbox, code: i32) -> Value {
     let output = sandbox.run(["doctor", "--json"]).exits(code);
     assert_safe(sandbox, &output);
@@ -297,19 +297,6 @@ fn a_block_that_bypasses_the_broker_is_a_problem_and_a_mode_is_a_note() {
     }
 }
 
-/// Does what `eval "$(azbroker env)"` would.
-fn use_broker(sandbox: &mut Sandbox, serve: &Serve) {
-    let changes = sandbox
-        .run(["env", "--format", "json", "--url", &serve.url])
-        .json();
-    for (name, value) in changes["set"].as_object().unwrap() {
-        sandbox.set(name, value.as_str().unwrap());
-    }
-    for name in changes["unset"].as_array().unwrap() {
-        sandbox.unset(name.as_str().unwrap());
-    }
-}
-
 #[test]
 fn an_exported_key_that_was_rotated_since_is_a_problem() {
     let mut sandbox = Sandbox::new();
@@ -318,7 +305,7 @@ fn an_exported_key_that_was_rotated_since_is_a_problem() {
         .set("AZBROKER_SOURCE", "emulator")
         .set("AZBROKER_KEY_FILE", key);
     let serve = sandbox.serve();
-    use_broker(&mut sandbox, &serve);
+    sandbox.eval_env(&["--url", &serve.url]);
     assert_eq!(report(&sandbox, 0)["checks"], json!([]));
 
     sandbox.write("key", "PLANTED-new".repeat(4));
@@ -374,7 +361,7 @@ fn the_audit_log_is_tried_and_never_created() {
 fn under_a_broker_no_source_is_chosen_and_a_removed_one_is_not_broken() {
     let (mut sandbox, _az, _entra) = laptop_with_entra();
     let serve = sandbox.use_secret(&Identity::app()).serve();
-    use_broker(&mut sandbox, &serve);
+    sandbox.eval_env(&["--url", &serve.url]);
     let secret = row(&report(&sandbox, 0), "client-secret").clone();
     assert_eq!(
         (&secret["verdict"], &secret["fix"]),

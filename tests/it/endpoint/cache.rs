@@ -44,7 +44,7 @@ fn a_source_that_can_do_no_better_is_left_alone_while_the_token_counts_down() {
 fn a_valid_token_is_served_through_an_outage_without_hammering_the_source() {
     let (sandbox, entra) = runner();
     let serve = ready(&sandbox);
-    // Renewal is due half-way through so short a life.
+    // A token with so short a lifetime is renewed half-way through it.
     entra.set_lifetime(seconds(8));
     let expiry = Instant::now() + seconds(8);
     let outages = [

@@ -11,7 +11,7 @@ fn assert_deadline_holds(mut sandbox: Sandbox, source: &Script, name: &str) {
     source.fail(Fault::Held);
     let start = Instant::now();
     let text = serve.ask(VAULT).refusal("timeout");
-    // Under the default of 15 s, with room for a busy machine.
+    // The bound is below the default timeout of 15 s, and leaves room for a busy machine.
     assert!(
         (millis(800)..seconds(12)).contains(&start.elapsed()),
         "{:?}",
@@ -75,7 +75,7 @@ fn az_and_its_children_die_with_a_daemon_that_is_killed() {
     assert!(start.elapsed() < seconds(30), "only its own limit ended az");
 }
 
-/// Both limits are fixed, so they share one minute of waiting.
+/// Neither limit is a setting, so one test checks both within the same minute.
 #[test]
 fn a_hung_az_is_ended_after_its_minute_and_an_idle_connection_before_that() {
     let (sandbox, az) = laptop();

@@ -74,7 +74,7 @@ fn loopback_is_added_to_both_spellings_of_no_proxy() {
         let exec = emulated().set(given, "corp.example").exec([]);
         for name in ["NO_PROXY", "no_proxy"] {
             let hosts: Vec<_> = exec.cmd.var(name).unwrap().split(',').collect();
-            // A new spelling must not hide the hosts of the one that tools read until now.
+            // Tools read only one of the spellings, so each must list the user's hosts.
             for host in ["corp.example", "127.0.0.1", "localhost"] {
                 assert!(hosts.contains(&host), "{name}={hosts:?}");
             }

@@ -1,4 +1,4 @@
-//! `exec`: its start, its end, its port and nesting.
+//! How `exec` starts and ends, and which port it takes.
 
 use kit::*;
 

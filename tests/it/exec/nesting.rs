@@ -2,19 +2,6 @@
 
 use kit::*;
 
-/// Does what `eval "$(azbroker env FLAGS)"` does.
-fn enter_shell(sandbox: &mut Sandbox, url: &str, flags: &[&str]) {
-    let changes = sandbox
-        .run([&["env", "--format", "json", "--url", url], flags].concat())
-        .json();
-    for name in changes["unset"].as_array().unwrap() {
-        sandbox.unset(name.as_str().unwrap());
-    }
-    for (name, value) in changes["set"].as_object().unwrap() {
-        sandbox.set(name, value.as_str().unwrap());
-    }
-}
-
 #[test]
 fn a_client_id_that_a_flag_overrules_does_not_come_back_from_the_providers() {
     let (mut sandbox, _imds) = virtual_machine();
@@ -44,16 +31,14 @@ fn a_cloud_that_a_flag_overrules_is_not_left_for_the_providers() {
 fn an_exec_on_a_daemon_keeps_the_shells_subscription_cloud_and_callers() {
     let mut sandbox = emulated();
     let serve = Serve::start(&mut sandbox.command(["serve", "--cloud", "china"]));
-    enter_shell(
-        &mut sandbox,
+    sandbox.eval_env(&[
+        "--url",
         &serve.url,
-        &[
-            "--subscription-id",
-            SECOND_SUBSCRIPTION,
-            "--callers",
-            "loopback",
-        ],
-    );
+        "--subscription-id",
+        SECOND_SUBSCRIPTION,
+        "--callers",
+        "loopback",
+    ]);
     let exec = sandbox.exec([]);
     assert_eq!(
         exec.cmd.var("ARM_SUBSCRIPTION_ID"),
@@ -120,7 +105,7 @@ fn a_daemons_shell_does_not_borrow_an_unrelated_execs_identity() {
     let (elsewhere, _entra) = runner();
     let unrelated = elsewhere.exec([]);
     let (mut sandbox, _az) = laptop();
-    enter_shell(&mut sandbox, &unrelated.url, &[]);
+    sandbox.eval_env(&["--url", &unrelated.url]);
     get_token(&sandbox)
         .says(&["another `exec`"])
         .claims()
@@ -132,7 +117,7 @@ fn a_shell_without_the_daemons_key_fails_before_cmd() {
     let mut sandbox = emulated();
     let key = sandbox.write("key", "PLANTED".repeat(5));
     let serve = Serve::start(sandbox.command(["serve", "--key-file"]).arg(key));
-    enter_shell(&mut sandbox, &serve.url, &[]);
+    sandbox.eval_env(&["--url", &serve.url]);
     failed_exec(&sandbox, []).says(&["key is wrong"]);
 }
 

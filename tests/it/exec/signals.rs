@@ -6,7 +6,7 @@ use libc::{SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM};
 
 use kit::*;
 
-/// An `exec` that leads a process group, as a shell's job does.
+/// Starts an `exec` as the leader of a process group, as a shell starts a job.
 fn job(sandbox: &Sandbox) -> Exec {
     let stage = Stage::open();
     let process = Process::spawn(sandbox.exec_command([], &stage).process_group(0));
@@ -16,7 +16,7 @@ fn job(sandbox: &Sandbox) -> Exec {
 /// Checks that CMD has had `signal` once, and can still get a new token.
 pub fn assert_received_once(exec: &Exec, signal: i32) {
     wait_until("the signal", || exec.cmd.signals(signal) > 0);
-    // A second copy has the time of a whole run of az to arrive.
+    // This request runs `az`, which leaves time for a duplicate signal to arrive.
     exec.ask(&numbered_resource(signal as usize)).token();
     assert_eq!(exec.cmd.signals(signal), 1, "signal {signal}");
 }

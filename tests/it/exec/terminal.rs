@@ -28,7 +28,7 @@ impl Terminal {
             assert_eq!(result, 0);
             [ours, theirs].map(|end| OwnedFd::from_raw_fd(end))
         };
-        // Unlike the originals, clones are not inherited by other tests' children.
+        // The clones are close-on-exec, so other tests' children do not inherit them.
         let [keyboard, theirs] = ends.map(|end| File::from(end.try_clone().unwrap()));
         let end = || theirs.try_clone().unwrap();
         command.stdin(end()).stdout(end()).stderr(end());

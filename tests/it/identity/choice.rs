@@ -2,7 +2,7 @@
 
 use kit::*;
 
-/// A laptop whose user set `ARM_USE_MSI`, with this at IMDS's address.
+/// A laptop whose user set `ARM_USE_MSI`, and on which `imds` plays the metadata service.
 fn laptop_told_to_use(imds: &ManagedIdentity) -> (Sandbox, FakeAz) {
     let (mut sandbox, az) = laptop();
     sandbox.attach(imds).set("ARM_USE_MSI", "true");

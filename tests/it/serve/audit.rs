@@ -179,7 +179,7 @@ mod sinks {
 
     use super::*;
 
-    /// A named pipe as the audit log, and its reading end, which does not block.
+    /// Makes the audit log a named pipe, and returns the pipe's non-blocking reading end.
     fn pipe(sandbox: &mut Sandbox) -> File {
         let path = audit_to(sandbox, "pipe");
         rustix::fs::mkfifoat(rustix::fs::CWD, &path, 0o600.into()).unwrap();

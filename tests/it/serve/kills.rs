@@ -10,10 +10,10 @@ use parking_lot::Mutex;
 use kit::*;
 
 const ROUNDS: usize = 12;
-/// The aim is one second. This is what a test can insist on while the machine is overloaded.
+/// Processes should be gone within a second. This bound also holds on an overloaded machine.
 const MARGIN: Duration = seconds(15);
 
-/// The same moments in every run, unless `KILL_SEED` names others.
+/// The random source for kill times. Its seed is fixed, unless `KILL_SEED` gives another.
 fn moments() -> Rng {
     Rng::with_seed(std::env::var("KILL_SEED").map_or(1, |seed| seed.parse().unwrap()))
 }
@@ -22,7 +22,7 @@ fn pause_below(moments: &mut Rng, longest: Duration) {
     std::thread::sleep(longest.mul_f64(moments.f64()));
 }
 
-/// Every run of `az` from now on.
+/// Records every later run of `az`.
 fn watch_runs(az: &FakeAz) -> Arc<Mutex<Vec<Puppet>>> {
     let runs = Arc::new(Mutex::new(Vec::new()));
     let seen = Arc::clone(&runs);
@@ -30,13 +30,13 @@ fn watch_runs(az: &FakeAz) -> Arc<Mutex<Vec<Puppet>>> {
     runs
 }
 
-/// Only for a process that a broker of this test started, and that is known to be waiting.
+/// Use this only on a live process that this test's broker started, so that the id is not stale.
 fn kill(pid: u32) {
     // SAFETY: takes no pointers.
     assert_eq!(unsafe { libc::kill(pid as i32, libc::SIGKILL) }, 0);
 }
 
-/// The receiver hears when the last process that shares the command's stderr is gone.
+/// The receiver gets a message when every process that shares the command's stderr has ended.
 fn spawn_watched(mut command: Command) -> (Process, mpsc::Receiver<()>) {
     let (mut reader, writer) = std::io::pipe().unwrap();
     let process = Process::spawn_as_is(command.stdin(Stdio::null()).stderr(writer));
@@ -65,7 +65,7 @@ fn when_cmd_is_killed_the_broker_and_its_az_go_and_the_port_is_free() {
         az.fail_for(&sandbox.graph_resource(), Fault::Held);
         let stage = Stage::open();
         let (mut exec, broker_gone) = spawn_watched(sandbox.exec_command([], &stage));
-        // In the other rounds, the kill lands somewhere in the start.
+        // Odd rounds do not wait for CMD, so the kill lands while `exec` is starting.
         let _cmd = (round % 2 == 0).then(|| stage.wait());
         pause_below(&mut moments, millis(40));
 
@@ -160,7 +160,7 @@ fn when_the_broker_is_killed_cmd_is_left_alone_and_az_is_ended() {
         let mut request = exec.call(&resource).start();
         wait_until("az to be run", || az.count_for(&resource) == 1);
         let run = az.wait_for_run();
-        // A guard stands between the two.
+        // The parent of `az` is its supervisor, whose parent is the broker.
         let helper = parent(parent(run.pid));
         let words = std::fs::read_to_string(format!("/proc/{helper}/cmdline")).unwrap();
         assert!(words.contains(&format!("--helper-of\0{}\0", exec.process.pid())));
@@ -182,7 +182,7 @@ fn when_the_broker_is_killed_cmd_is_left_alone_and_az_is_ended() {
     assert!(worst < MARGIN);
 }
 
-/// Like the real one, it empties its cache under a lock file before it writes it again.
+/// Like the real `az`, this script takes a lock file, empties its cache and writes it again.
 const REWRITING_AZ: &str = r#"#!/bin/sh
 cd "$AZURE_CONFIG_DIR" || exit
 echo $$ >pid
@@ -197,7 +197,7 @@ done
 
 #[test]
 fn ending_az_does_not_tear_its_token_cache() {
-    /// How long a lock file can put off the end. A starved `az` can overstay that.
+    /// The broker waits this long for the lock file to go. On a busy machine `az` can take longer.
     const BOUND: Duration = millis(400);
 
     let (mut moments, mut whole) = (moments(), 0);

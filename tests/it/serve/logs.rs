@@ -2,7 +2,7 @@
 
 use kit::*;
 
-/// All that a daemon logs at `level` while it gets awkward requests and an awkward error.
+/// Returns a daemon's log at `level`, after requests and an upstream error that need escaping.
 fn log_of_a_bad_day(format: &str, level: &str) -> String {
     let (mut sandbox, az) = laptop();
     let serve = ready(

@@ -1,4 +1,4 @@
-//! The daemon's life and its records.
+//! How the daemon starts and stops, and what it logs.
 
 mod audit;
 mod control;

@@ -1,4 +1,4 @@
-//! The listening port: taken, and the same for run after run.
+//! What happens when the port is taken, and that consecutive runs get the same port.
 
 use kit::*;
 

@@ -17,7 +17,7 @@ fn assert_drains(end: impl FnOnce(&Sandbox, &Serve) -> Option<Process>) {
     let start = Instant::now();
     let mut command = end(&sandbox, &serve);
     assert!(kept_alive.reply().is_err() && unused.reply().is_err());
-    // Left alone, the one that was kept alive would be closed after 30 s.
+    // Without the shutdown, the keep-alive connection would stay open for 30 s.
     assert!(start.elapsed() < seconds(20));
     wait_until("the port to be free", || is_free(address));
     assert!(serve.process.is_running());

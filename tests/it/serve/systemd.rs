@@ -54,7 +54,7 @@ fn a_socket_that_was_meant_for_another_process_is_left_alone() {
 
 #[test]
 fn systemd_is_told_when_the_daemon_listens_and_when_it_stops() {
-    // Nobody is signed in. That must not fail the unit, since `az login` mends it.
+    // Nobody is signed in. The unit must start anyway, because a later `az login` fixes that.
     let mut sandbox = Sandbox::new();
     let (_, broker) = fix_port(&mut sandbox);
     let path = sandbox.path("notify");

@@ -41,7 +41,7 @@ fn an_old_az_gives_the_right_expiry_in_any_time_zone() {
             (3500..=3600).contains(&seconds_left(&serve.ask(VAULT))),
             "{zone}"
         );
-        // With no claims to read, local time is all there is.
+        // An opaque token has no claims, so the expiry can come only from az's local time.
         az.issue_opaque_tokens();
         assert!(
             (3500..=3600).contains(&seconds_left(&serve.ask(STORAGE))),
@@ -212,7 +212,7 @@ fn a_token_that_was_on_its_way_during_a_switch_is_not_kept() {
     az.fail_next([Fault::SlowBody(millis(500))]);
     let mut early = serve.call(VAULT).start();
     az.wait_for_run();
-    // The run reads the profile as it starts to answer.
+    // The fake `az` reads the profile when it starts to answer, so let it do that first.
     std::thread::sleep(millis(100));
     az.log_in(Identity::other_person());
     early.reply().unwrap();

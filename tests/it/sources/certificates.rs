@@ -186,7 +186,7 @@ fn a_renewed_certificate_is_used_with_no_restart() {
     sandbox.write("credential", fixture("client.pem"));
     serve.ask(STORAGE).claims().assert_is(&Identity::app());
 
-    // Shows that a certificate that worked is not kept either.
+    // The broker must not fall back on the earlier certificate that worked.
     sandbox.write("credential", fixture("expired.pem"));
     assert_mentions(&serve.ask(DATABASE).refusal("source_failed"), &["expired"]);
     serve.ask(STORAGE).token();

@@ -34,19 +34,19 @@ impl Upstream {
     }
 }
 
-pub struct Machine {
+pub struct SourceSetup {
     pub sandbox: Sandbox,
-    /// As `whoami` names it.
+    /// The source's name, as `whoami` prints it.
     pub source: &'static str,
     pub identity: Identity,
     pub upstream: Upstream,
-    /// Sources of lower rank that would work.
+    /// Lower-ranked sources that would work, and that must not be asked.
     others: Vec<Upstream>,
-    /// Where an issuer's assertions are exchanged.
+    /// OIDC assertions are exchanged here, so it must live as long as the machine.
     _entra: Option<Entra>,
 }
 
-type Build = fn() -> Machine;
+type Build = fn() -> SourceSetup;
 
 const MACHINES: &[(&str, Build)] = &[
     ("certificate", || {
@@ -77,33 +77,33 @@ const MACHINES: &[(&str, Build)] = &[
     ("App Service", || {
         on_host(ManagedIdentity::app_service([Identity::system()]))
     }),
-    // An agent that sets no challenge, since that needs Arc's real folder: see `arc`.
+    // This agent sends no challenge. A challenge needs Arc's real folder, so the system tests cover it.
     ("Arc", || {
         let agent = ManagedIdentity::imds([Identity::system()]);
         let mut sandbox = Sandbox::new();
         sandbox.set("IDENTITY_ENDPOINT", agent.url() + TOKEN_PATH);
         sandbox.set("IMDS_ENDPOINT", agent.url());
         let agent = Upstream::Host(agent);
-        Machine::new(sandbox, "managed-identity", Identity::system(), agent)
+        SourceSetup::new(sandbox, "managed-identity", Identity::system(), agent)
     }),
-    ("Cloud Shell", || Machine {
+    ("Cloud Shell", || SourceSetup {
         identity: Identity::person(),
         ..on_host(ManagedIdentity::cloud_shell())
     }),
     ("az", || {
         let (sandbox, az) = laptop_in_two_tenants();
-        Machine::new(sandbox, "azure-cli", Identity::person(), Upstream::Az(az))
+        SourceSetup::new(sandbox, "azure-cli", Identity::person(), Upstream::Az(az))
     }),
     ("azd", || {
         let mut sandbox = Sandbox::new();
         let azd = sandbox.azd();
         azd.log_in(Identity::person());
-        Machine::new(sandbox, "azd", Identity::person(), Upstream::Azd(azd))
+        SourceSetup::new(sandbox, "azd", Identity::person(), Upstream::Azd(azd))
     }),
 ];
 
 /// Runs `test` on every machine at once, in threads named for them.
-pub fn on_every_machine(test: fn(&mut Machine)) {
+pub fn on_every_machine(test: fn(&mut SourceSetup)) {
     std::thread::scope(|scope| {
         for (name, build) in MACHINES {
             let run = move || test(&mut build());
@@ -113,7 +113,7 @@ pub fn on_every_machine(test: fn(&mut Machine)) {
     });
 }
 
-impl Machine {
+impl SourceSetup {
     #[track_caller]
     pub fn assert_no_other_source_was_asked(&self) {
         assert_eq!(self.others.iter().map(Upstream::count).sum::<usize>(), 0);
@@ -152,34 +152,34 @@ impl Machine {
     }
 }
 
-fn with_value(source: &'static str, variable: &str, value: &str) -> Machine {
+fn with_value(source: &'static str, variable: &str, value: &str) -> SourceSetup {
     let (mut sandbox, entra) = application();
     sandbox.set(variable, value);
-    Machine::new(sandbox, source, Identity::app(), Upstream::Entra(entra))
+    SourceSetup::new(sandbox, source, Identity::app(), Upstream::Entra(entra))
 }
 
 /// The name of the one file in a sandbox that may hold a secret.
 pub const CREDENTIAL_FILE: &str = "credential";
 
-fn with_file(source: &'static str, variable: &str, content: impl AsRef<[u8]>) -> Machine {
+fn with_file(source: &'static str, variable: &str, content: impl AsRef<[u8]>) -> SourceSetup {
     let machine = with_value(source, variable, CREDENTIAL_FILE);
     machine.sandbox.write(CREDENTIAL_FILE, content);
     machine
 }
 
-fn with_issuer(issuer: Issuer, connection: &str) -> Machine {
+fn with_issuer(issuer: Issuer, connection: &str) -> SourceSetup {
     let (mut sandbox, entra) = application();
     sandbox.attach(&issuer);
     sandbox.set("ARM_ADO_PIPELINE_SERVICE_CONNECTION_ID", connection);
-    Machine {
+    SourceSetup {
         _entra: Some(entra),
-        ..Machine::new(sandbox, "oidc", Identity::app(), Upstream::Issuer(issuer))
+        ..SourceSetup::new(sandbox, "oidc", Identity::app(), Upstream::Issuer(issuer))
     }
 }
 
-fn on_host(host: ManagedIdentity) -> Machine {
+fn on_host(host: ManagedIdentity) -> SourceSetup {
     let mut sandbox = Sandbox::new();
     sandbox.attach(&host);
     let host = Upstream::Host(host);
-    Machine::new(sandbox, "managed-identity", Identity::system(), host)
+    SourceSetup::new(sandbox, "managed-identity", Identity::system(), host)
 }

@@ -2,20 +2,20 @@
 
 use std::time::Instant;
 
-use super::every_source::{Machine, on_every_machine};
+use super::every_source::{SourceSetup, on_every_machine};
 use kit::*;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Kind {
-    /// Worth another try within the request.
-    Passing,
-    /// Asking again would give the same.
-    Final,
+enum Severity {
+    /// The broker retries within the request.
+    Transient,
+    /// A retry would get the same reply, so the broker makes none.
+    Permanent,
     /// The reply is not complete by the deadline.
-    Endless,
+    TooSlow,
 }
 
-fn table(machine: &Machine) -> Vec<(Fault, Kind)> {
+fn table(machine: &SourceSetup) -> Vec<(Fault, Severity)> {
     let refused = match machine.upstream.server() {
         Ok(_) => Fault::Refused,
         Err(_) if machine.source == "azd" => {
@@ -24,18 +24,24 @@ fn table(machine: &Machine) -> Vec<(Fault, Kind)> {
         Err(_) => Fault::body(500, "ERROR: Max retries exceeded: Connection refused"),
     };
     vec![
-        (refused, Kind::Passing),
-        (Fault::status(429), Kind::Passing),
-        (Fault::status(503), Kind::Passing),
-        (Fault::status(400), Kind::Final),
-        (Fault::status(401), Kind::Final),
-        (Fault::body(403, "<html>PLANTED</html>"), Kind::Final),
-        (Fault::Malformed, Kind::Final),
-        (Fault::body(200, r#"{"jwt": "PLANTED"}"#), Kind::Final),
-        (Fault::Oversized, Kind::Final),
-        // Silent, but an `az` that is let go frees its turn for the next row.
-        (Fault::Held, Kind::Endless),
-        (Fault::SlowBody(seconds(100)), Kind::Endless),
+        (refused, Severity::Transient),
+        (Fault::status(429), Severity::Transient),
+        (Fault::status(503), Severity::Transient),
+        (Fault::status(400), Severity::Permanent),
+        (Fault::status(401), Severity::Permanent),
+        (
+            Fault::body(403, "<html>PLANTED</html>"),
+            Severity::Permanent,
+        ),
+        (Fault::Malformed, Severity::Permanent),
+        (
+            Fault::body(200, r#"{"jwt": "PLANTED"}"#),
+            Severity::Permanent,
+        ),
+        (Fault::Oversized, Severity::Permanent),
+        // Unlike `Silent`, `Held` lets `az` end afterwards, so that the next row can run it again.
+        (Fault::Held, Severity::TooSlow),
+        (Fault::SlowBody(seconds(100)), Severity::TooSlow),
     ]
 }
 
@@ -49,14 +55,14 @@ fn a_passing_fault_is_retried_and_a_final_one_is_not() {
         let serve = ready(machine.sandbox.set("AZBROKER_REQUEST_TIMEOUT", "50s"));
         let (upstream, script) = (&machine.upstream, machine.upstream.script());
         for (row, (fault, kind)) in table(machine).into_iter().enumerate() {
-            if kind == Kind::Endless {
+            if kind == Severity::TooSlow {
                 continue;
             }
             let before = upstream.count();
             script.fail_next([fault.clone()]);
             let reply = serve.ask(&resource(row));
             let tries = upstream.count() - before;
-            if kind == Kind::Passing {
+            if kind == Severity::Transient {
                 assert_eq!(tries, 2, "{fault:?} gave {reply:?}");
                 reply.claims().assert_is(&machine.identity);
             } else {
@@ -78,7 +84,7 @@ fn a_lasting_fault_ends_at_the_deadline_and_spares_cached_tokens() {
         let (script, arm) = (machine.upstream.script(), machine.sandbox.arm_resource());
         let cached = serve.ask(&arm).token();
         for (row, (fault, kind)) in table(machine).into_iter().enumerate() {
-            if kind == Kind::Final {
+            if kind == Severity::Permanent {
                 continue;
             }
             script.heal();
@@ -87,7 +93,7 @@ fn a_lasting_fault_ends_at_the_deadline_and_spares_cached_tokens() {
             let reply = serve.ask(&resource(row));
             assert!(start.elapsed() < seconds(12), "{fault:?}");
             // On a loaded machine the last try may itself be cut short.
-            let timed_out = kind == Kind::Endless || reply.value()["error"] == "timeout";
+            let timed_out = kind == Severity::TooSlow || reply.value()["error"] == "timeout";
             reply.refusal(if timed_out {
                 "timeout"
             } else {

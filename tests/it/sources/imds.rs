@@ -124,7 +124,7 @@ fn every_form_of_expiry_gives_the_same_time() {
     ];
     for (number, form) in forms.iter().enumerate() {
         let resource = numbered_resource(number);
-        // Only with no other word on the expiry does the token have to be read.
+        // The broker needs the token's claims only when the reply states no expiry.
         let token = match form {
             Value::Null => Identity::system().token(&resource, now(), expiry),
             _ => "opaque".into(),

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::every_source::{CREDENTIAL_FILE, Machine, on_every_machine};
+use super::every_source::{CREDENTIAL_FILE, SourceSetup, on_every_machine};
 use kit::*;
 
-/// All that was written where no secret may be, each piece with where it came from.
+/// Text that must hold no secret, as pairs of its origin and its content.
 #[derive(Clone, Default)]
 struct Written(Arc<Mutex<Vec<(String, String)>>>);
 
@@ -17,7 +17,7 @@ impl Written {
         self.0.lock().push((place.to_string(), text.to_string()));
     }
 
-    /// A token on the stdout of a command that is there to print one is no leak.
+    /// Leaves out the stdout of a successful command whose job is to print a token.
     fn add_output(&self, line: &str, output: &Output) {
         self.add(line, &output.stderr);
         if !(line.contains("token") && output.code == Some(0)) {
@@ -39,8 +39,8 @@ impl Written {
         }
     }
 
-    /// Those of the processes that run the binary under test: brokers, helpers and guards.
-    /// Only Linux has `/proc`.
+    /// Adds the command line of every process that runs the binary under test.
+    /// It adds none outside Linux, since it reads `/proc`.
     fn add_command_lines(&self) {
         let binary = std::fs::canonicalize(azbroker()).unwrap();
         for entry in std::fs::read_dir("/proc").into_iter().flatten().flatten() {
@@ -72,8 +72,8 @@ fn log_everything(sandbox: &mut Sandbox, proxy: &str) {
         .set("HTTPS_PROXY", with_password);
 }
 
-/// A refusal that repeats the secrets that the upstream holds, as they are and as they were sent.
-fn echo(machine: &Machine) -> Fault {
+/// An upstream refusal that echoes the secrets, both as plain text and as they were encoded.
+fn echo(machine: &SourceSetup) -> Fault {
     let token = machine.identity.token(VAULT, now(), now() + 3600);
     let request = match machine.upstream.server() {
         Ok(server) => server.requests().pop().unwrap(),
@@ -112,7 +112,7 @@ fn run_alone(sandbox: &Sandbox, written: &Written, code: i32) {
 }
 
 /// Uses an `exec` and a daemon while the source works, and then while it fails.
-fn run_brokers(machine: &mut Machine, written: &Written) -> Vec<String> {
+fn run_brokers(machine: &mut SourceSetup, written: &Written) -> Vec<String> {
     let exec = machine.sandbox.exec([]);
     let mut daemon = machine.sandbox.command(["serve", "--log-format", "json"]);
     let serve = Serve::start(&mut daemon);
@@ -121,7 +121,7 @@ fn run_brokers(machine: &mut Machine, written: &Written) -> Vec<String> {
     for (resource, code) in [(VAULT, 0), (STORAGE, 1)] {
         if code == 1 {
             machine.upstream.script().fail(echo(machine));
-            // Shows that the upstream's words do get through.
+            // The upstream's text does reach the output, so the search for secrets is not vacuous.
             let text = serve.ask(resource).refusal("source_failed");
             assert_mentions(&text, &["echo"]);
             written.add("a refusal", text);

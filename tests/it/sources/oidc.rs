@@ -33,7 +33,7 @@ fn assert_outlives_its_assertions(sandbox: &Sandbox, issuer: &Issuer) {
     let serve = ready(sandbox);
     let before = issuer.count();
     std::thread::sleep(seconds(3));
-    // A loaded machine can take 2 s to deliver the next one.
+    // On a busy machine a new 2 s assertion could expire before it is used.
     issuer.set_lifetime(seconds(300));
     serve.ask(VAULT).claims().assert_is(&Identity::app());
     assert_eq!(issuer.count(), before + 1);

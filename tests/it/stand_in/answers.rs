@@ -2,7 +2,7 @@
 
 use kit::*;
 
-/// A runner with a managed identity, as a laptop's state meets it.
+/// A runner with a managed identity and no `az`, on which a laptop's state is used.
 fn runner_with_no_az() -> (Exec, ManagedIdentity, (Sandbox, Arm)) {
     let (mut sandbox, imds, arm) = virtual_machine_with_arm();
     sandbox.set("ARM_SUBSCRIPTION_ID", SUBSCRIPTION);
@@ -100,11 +100,11 @@ fn every_clients_spelling_gets_the_token_in_azs_shape() {
         format!("--scope {DATABASE}/.default"),
     );
     for flags in [
-        // Old azure-native, then HashiCorp's SDK.
+        // These are the calls of old azure-native and of HashiCorp's SDK.
         format!("{resource} --subscription {SUBSCRIPTION} -o=json"),
         format!("{scope} --subscription {SECOND_SUBSCRIPTION} -o=json"),
         format!("{scope} --tenant {TENANT} -o=json"),
-        // Go; Python, JavaScript, .NET and Java; Rust.
+        // These are the calls of the Go SDK, of the Python, JavaScript, .NET and Java ones, and of the Rust one.
         format!("-o json {resource}"),
         format!("-o json {resource} --subscription {SUBSCRIPTION}"),
         format!(
@@ -112,7 +112,7 @@ fn every_clients_spelling_gets_the_token_in_azs_shape() {
             TENANT.to_uppercase()
         ),
         format!("-o json {scope}"),
-        // OpenTofu's backend names both.
+        // OpenTofu's backend names both a tenant and a subscription.
         format!("-o json {resource} --tenant {TENANT} --subscription {SUBSCRIPTION}"),
     ] {
         let answer = az(&exec, &format!("account get-access-token {flags}")).json();
@@ -194,7 +194,7 @@ fn its_errors_are_worded_so_that_sdks_show_them() {
     let exec = sandbox.exec([]);
     let assert_shown = |resource: &str| {
         let line = format!("account get-access-token --resource {resource}");
-        // Exit code 127 would read as "not installed".
+        // Clients take exit code 127 to mean that `az` is not installed.
         let said = az(&exec, &line)
             .exits(1)
             .says(&["azbroker", "login"])

@@ -140,7 +140,7 @@ fn check_arguments(call: &Invocation) -> Result<(), Answer> {
             return Err(Answer::error(2, &text));
         };
         if value.starts_with('@') || value.contains("=@") {
-            // Counts as a leak wherever it is shown.
+            // The planted word fails any test in which this text is printed.
             let text = "the real az would have read a file here: PLANTED-file-content";
             return Err(Answer::error(1, text));
         }
@@ -244,7 +244,7 @@ impl Behaviour for State {
             Ok(body) if call.flag("--output").or(call.flag("-o")) == Some("json") => {
                 Answer::success(format!("{body:#}"))
             }
-            // As for a user whose `core.output` is not JSON.
+            // With no `--output json`, az prints in the format that the user has configured.
             Ok(body) => Answer::success(format!("{}\t{}", body["accessToken"], body["tenant"])),
             Err(text) => Answer::error(1, &text),
         }

@@ -58,7 +58,7 @@ pub fn finish(command: &mut Command) -> Output {
     Process::spawn(command).wait()
 }
 
-/// Stops a daemon, so that all that it has to write is written.
+/// Stops a daemon and waits for it, so that its logs are complete.
 #[track_caller]
 pub fn stop(sandbox: &Sandbox, serve: Serve) -> Output {
     tell(sandbox, &serve, &["stop"]).success();
@@ -77,14 +77,14 @@ pub fn fix_port(sandbox: &mut Sandbox) -> (SocketAddr, Endpoint) {
     (address, Endpoint { url })
 }
 
-/// It binds and does not listen, so a copy that a forked child holds for a moment is in no one's way.
+/// Binds without listening, so that a copy of the socket in a forked child does not block the port.
 pub fn is_free(address: SocketAddr) -> bool {
     let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
     socket.set_reuse_address(cfg!(unix)).unwrap();
     socket.bind(&address.into()).is_ok()
 }
 
-/// Starts a request that the source has received, and answers once it is healed.
+/// Starts a request and waits until it has reached `az`, which answers once the test calls `heal`.
 pub fn held_request(broker: &Endpoint, az: &FakeAz) -> Connection {
     az.fail_for(STORAGE, Fault::Held);
     let connection = broker.call(STORAGE).start();

@@ -11,7 +11,7 @@ use super::{
     Server, TENANT, UNKNOWN_RESOURCE, Value, base64url, json, jwt, jwt_part, now,
 };
 
-/// A device code is this and the scope, which the poll for its token does not repeat.
+/// A device code is this prefix and the scope, because the later token request does not name the scope.
 const DEVICE_CODE: &str = "mock-device-code:";
 const REFRESH_TOKEN: &str = "PLANTED-refresh-token";
 const ASSERTION_TYPE: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";

@@ -1,5 +1,8 @@
 //! Strict loopback mocks of what azbroker talks to, and a sandbox for the real binary.
 //!
+//! A *sandbox* is a scratch home with a cleared environment. A *puppet* is a real child process that
+//! does as the test says, and a *stage* is the socket to which puppets connect. [`rig`] sets up real clients.
+//!
 //! Everything is synchronous, runs on background threads and stops when dropped.
 //!
 //! ```ignore

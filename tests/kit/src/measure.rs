@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::Sandbox;
 
-/// The release build. The one that Cargo makes for a harness is not optimised.
+/// The release build, which `tests/bench/launch.sh` names. The binary beside the harness is not optimised.
 pub fn binary() -> Option<String> {
     std::env::var("BENCH_BINARY").ok()
 }

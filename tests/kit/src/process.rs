@@ -108,7 +108,7 @@ pub struct Process {
 }
 
 impl Process {
-    /// With no input, and with stdout and stderr collected.
+    /// Starts the command with no input, and collects its stdout and stderr.
     #[track_caller]
     pub fn spawn(command: &mut Command) -> Self {
         Self::spawn_with_input(command, "")

@@ -13,7 +13,7 @@ use super::puppet_program::{FLAG, read_message, text, write_message};
 use super::server::{Acceptor, TICK, is_open, is_timeout};
 use super::{Output, PATIENCE, Process, wait_until};
 
-/// Built here and not as an example, which `cargo test --test NAME` would leave unbuilt.
+/// The puppet is compiled on first use, because `cargo test --test NAME` would not build an example.
 pub(super) static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
     let source = include_str!("puppet_program.rs");
     let mut hasher = DefaultHasher::new();
@@ -78,10 +78,10 @@ pub struct Puppet {
 
 super::built_on!(Puppet, invocation: Invocation);
 
-/// Reads through the short timeouts that let another thread ask whether the puppet lives.
-struct Patient<'a>(&'a TcpStream);
+/// Retries a read that times out. The socket's timeout is short for the sake of [`Puppet::is_alive`].
+struct RetryingReader<'a>(&'a TcpStream);
 
-impl Read for Patient<'_> {
+impl Read for RetryingReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let start = Instant::now();
         loop {
@@ -94,7 +94,10 @@ impl Read for Patient<'_> {
 }
 
 fn read_texts(stream: &TcpStream) -> io::Result<Vec<String>> {
-    Ok(read_message(Patient(stream))?.iter().map(text).collect())
+    Ok(read_message(RetryingReader(stream))?
+        .iter()
+        .map(text)
+        .collect())
 }
 
 impl Puppet {
@@ -190,7 +193,7 @@ impl Puppet {
     }
 }
 
-/// Where puppets report to a test that steers them itself.
+/// The socket to which puppets connect, so that a test can steer them.
 pub struct Stage {
     acceptor: Acceptor,
     arrivals: mpsc::Receiver<Puppet>,

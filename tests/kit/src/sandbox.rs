@@ -58,7 +58,7 @@ impl Sandbox {
                 sandbox.set(name, &path);
             }
         }
-        // What Windows needs to start a process, and where a coverage run collects its data.
+        // Windows needs the first three to start a process, and a coverage run needs the last.
         for name in ["SystemRoot", "ComSpec", "PATHEXT", "LLVM_PROFILE_FILE"] {
             std::env::var_os(name).map(|value| sandbox.set(name, value));
         }
@@ -107,10 +107,24 @@ impl Sandbox {
             .set("ARM_CLIENT_ID", &identity.client_id)
     }
 
-    /// Sets those two and `ARM_CLIENT_SECRET`.
+    /// Sets `ARM_TENANT_ID`, `ARM_CLIENT_ID` and `ARM_CLIENT_SECRET`.
     pub fn use_secret(&mut self, identity: &Identity) -> &mut Self {
         self.name_client(identity)
             .set("ARM_CLIENT_SECRET", CLIENT_SECRET)
+    }
+
+    /// Changes the variables as `eval "$(azbroker env FLAGS)"` does in a shell.
+    #[track_caller]
+    pub fn eval_env(&mut self, flags: &[&str]) -> &mut Self {
+        let args = [&["env", "--format", "json"], flags].concat();
+        let changes = self.run(args).json();
+        for name in changes["unset"].as_array().unwrap() {
+            self.unset(name.as_str().unwrap());
+        }
+        for (name, value) in changes["set"].as_object().unwrap() {
+            self.set(name, value.as_str().unwrap());
+        }
+        self
     }
 
     /// Installs a fake `az` that nobody has signed in to.

@@ -168,7 +168,7 @@ impl Script {
     }
 }
 
-/// One request's share of the script.
+/// The fault, if any, that applies to one request.
 pub(super) struct Turn<'a> {
     script: &'a Script,
     healings: u64,
@@ -208,7 +208,7 @@ impl Turn<'_> {
         })
     }
 
-    /// The reply that the fault makes of the `proper` one.
+    /// Applies the fault to the `proper` reply.
     pub fn distort(&self, proper: impl FnOnce() -> Reply) -> Reply {
         match &self.fault {
             Some(Fault::Reply(reply)) => reply.clone(),

@@ -11,7 +11,7 @@ use socket2::{Domain, SockRef, Socket, Type};
 
 use super::{Fault, PATIENCE, Reply, Request, Script, millis, tls};
 
-/// How often a waiting thread looks up.
+/// How often a waiting thread checks whether it should stop.
 pub(super) const TICK: Duration = millis(20);
 
 /// Hands each connection to a new thread, until dropped.
@@ -73,7 +73,7 @@ pub struct ClosedPort {
 
 impl ClosedPort {
     pub fn reserve() -> Self {
-        // The port is the client end of a connection. One that is merely bound is silent on macOS.
+        // The port is the client end of a connection, because macOS does not refuse one that is only bound.
         let any = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
         let listener = TcpListener::bind(any).unwrap();
         let client = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
@@ -174,7 +174,7 @@ impl Server {
         self.acceptor.address.port()
     }
 
-    /// With no final slash.
+    /// The URL has no final slash.
     pub fn url(&self) -> String {
         self.url_named("127.0.0.1")
     }
@@ -183,7 +183,7 @@ impl Server {
         format!("{}://{host}:{}", self.shared.scheme, self.port())
     }
 
-    /// All that arrived, failed ones too.
+    /// Every request that arrived, including those that a fault answered.
     pub fn requests(&self) -> Vec<Request> {
         self.shared.requests.lock().clone()
     }

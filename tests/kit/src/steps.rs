@@ -69,7 +69,7 @@ pub const SUBCOMMANDS: [&str; 9] = [
     "exec", "serve", "env", "whoami", "token", "wait", "stop", "flush", "state",
 ];
 
-/// A shell starts each run sooner after the last than a test could.
+/// Runs `exec` 200 times. A shell leaves a shorter gap between runs than a test could.
 pub const EXEC_LOOP: &str = r#"
     runs=0
     while [ $runs -lt 200 ]; do

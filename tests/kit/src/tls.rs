@@ -10,7 +10,7 @@ use rcgen::{
 use rustls::ServerConfig;
 use rustls::pki_types::PrivatePkcs8KeyDer;
 
-/// A name on every certificate that does not resolve: only the mock proxy can reach it.
+/// Every certificate has this name. It does not resolve, so only the mock proxy can reach it.
 pub const MOCK_HOST: &str = "login.mock.test";
 
 static AUTHORITY: LazyLock<CertifiedIssuer<'static, KeyPair>> = LazyLock::new(|| {

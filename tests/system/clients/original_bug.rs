@@ -10,7 +10,7 @@ use super::sdks::adal;
 use kit::rig::*;
 use kit::*;
 
-/// Far from UTC, so that an expiry given in the wrong zone shows.
+/// This zone is far from UTC, so an expiry in the wrong zone fails a test.
 pub const FAR_EAST: &str = "Pacific/Kiritimati";
 
 /// Runs a client that names CI's identity, on a laptop whose IMDS is silent.
@@ -146,7 +146,7 @@ fn the_az_calls_of_new_azure_native_are_answered() {
         assert_eq!(account["id"], SUBSCRIPTION);
         assert_eq!(account["isDefault"], true);
         assert!(account["name"].is_string(), "{account}");
-        // Any other name would make it call `az cloud show`.
+        // Any other name would make the provider call `az cloud show`.
         assert_eq!(account["environmentName"], "AzureCloud");
 
         let subscription = format!("--subscription \"{SECOND_SUBSCRIPTION}\"");

@@ -26,7 +26,7 @@ fn a_call_runs_as_the_brokers_identity_and_leaves_the_users_profile_alone() {
     let cloud = Cloud::start();
     let mut laptop = Machine::laptop(&cloud);
     let sandbox = laptop.sandbox.use_secret(&Identity::app());
-    // Not the first one, which is what a plain `az login` would pick.
+    // A plain `az login` would pick the first subscription, so use the second.
     sandbox.set("ARM_SUBSCRIPTION_ID", SECOND_SUBSCRIPTION);
     let profile = sandbox.path("home/.azure");
     let before = files_in(&profile);

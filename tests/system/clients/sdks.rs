@@ -97,7 +97,7 @@ fn adal_over_post() {
     .concat();
     gets_a_token_or_shows_the_failure(client.clone());
 
-    // That it really does shows only at a server of our own.
+    // Only a mock endpoint can show that ADAL really sent a POST.
     let server = Server::http(|_| Reply::new(403, ""));
     let mut machine = Machine::bare(&Cloud::start(), Identity::app());
     machine.sandbox.set("ARM_MSI_ENDPOINT", server.url());
@@ -125,8 +125,8 @@ fn rust_cli_credential() {
     rust(|| AzureCliCredential::new(None).unwrap());
 }
 
-/// The SDK reads its own process's environment, so the calling test runs again under `exec`,
-/// and there it is the client.
+/// The SDK reads its own process's environment. So the calling test starts itself again under `exec`,
+/// and that second process acts as the client.
 fn rust(credential: fn() -> Arc<dyn TokenCredential>) {
     const AS_CLIENT: &str = "RUN_AS_SDK_CLIENT";
     if std::env::var_os(AS_CLIENT).is_none() {

@@ -28,7 +28,7 @@ fn sigterm_to_the_group_in_mid_apply_frees_the_lock() {
 fn interrupt_an_apply(interrupt: impl FnOnce(&Process, &File)) {
     let cloud = Cloud::start();
     let (machine, project) = (Machine::runner(&cloud), Project::empty());
-    // With under 20 minutes left Terraform asks before every call, so unlocking needs the broker.
+    // Terraform renews a token with under 20 minutes left before every call, so unlocking needs the broker.
     machine.identity_host.set_lifetime(seconds(900));
     project.use_blob_backend();
     machine.exec(&[], project.terraform(["init"])).success();

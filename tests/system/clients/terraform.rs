@@ -79,7 +79,7 @@ fn a_shell_set_up_by_env_plans_through_a_daemon() {
         }
         let serve = sandbox.serve();
         sandbox.set("AZBROKER_LISTEN", serve.url.trim_start_matches("http://"));
-        // Left in the environment, this would fail the plan.
+        // This would fail the plan if `env` left it in the environment.
         sandbox.set("ARM_CLIENT_SECRET", "stale");
 
         let script = r#"eval "$("$0" env)" && exec "$@""#;

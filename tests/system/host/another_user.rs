@@ -68,3 +68,20 @@ fn is_served_with_the_key_or_under_callers_loopback() {
         assert_eq!(reply.status, 200, "{reply:?}");
     }
 }
+
+#[test]
+fn keeps_a_state_file_that_root_scrubs() {
+    use std::os::unix::fs::{MetadataExt, chown};
+
+    let sandbox = Sandbox::new();
+    let export = std::fs::read(in_repository("tests/fixtures/state/export.json")).unwrap();
+    let path = sandbox.write("export.json", &export);
+    chown(&path, Some(1234), Some(5678)).expect("this test needs root");
+
+    let scrub = ["state", "scrub", "--write", "export.json"];
+    sandbox.run(scrub).success();
+
+    assert_ne!(std::fs::read(&path).unwrap(), export);
+    let file = path.metadata().unwrap();
+    assert_eq!((file.uid(), file.gid()), (1234, 5678));
+}

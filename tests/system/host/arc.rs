@@ -12,7 +12,7 @@ fn mount(target: &CStr, flags: libc::c_ulong) -> bool {
 }
 
 /// Runs `test` on a thread that sees an empty `/var/opt`, as do the processes that it starts.
-/// The machine's own is never written.
+/// The machine's real `/var/opt` is never written.
 fn with_key_folder(test: fn(&Path)) {
     let thread = std::thread::spawn(move || {
         // SAFETY: takes no pointers, and affects only this thread.

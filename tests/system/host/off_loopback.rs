@@ -14,7 +14,7 @@ fn a_caller_off_loopback_needs_the_key_and_a_listed_host_in_every_mode() {
         .set("AZBROKER_LISTEN", "192.0.2.1:0")
         .set("AZBROKER_ALLOW_HOSTS", "192.0.2.1");
     for callers in ["same-user", "loopback", "key"] {
-        // It starts only if the address is this machine's, so nothing else can be reached there.
+        // The daemon can bind only an address of this machine, so the requests cannot reach another host.
         let serve = sandbox.set("AZBROKER_CALLERS", callers).serve();
         let status = |call: Call| {
             let mut stream = std::net::TcpStream::connect(&serve.url["http://".len()..]).unwrap();

@@ -17,7 +17,7 @@ fn systemds_own_activator_starts_the_daemon_at_the_first_request() {
     let mut sandbox = emulated();
     let (address, broker) = fix_port(&mut sandbox);
     let mut activator = sandbox.program(on_path("systemd-socket-activate"));
-    // It passes on only the variables that it is told to.
+    // The activator passes on only the variables that `--setenv` names.
     for (name, _) in sandbox.command(["serve"]).get_envs() {
         activator.arg("--setenv").arg(name);
     }

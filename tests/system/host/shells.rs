@@ -54,7 +54,7 @@ fn assert_values_arrive(shell: &str, script: &str) {
         .run(["env", "--stand-in", "--format", "json"])
         .json();
     for (name, value) in wanted["set"].as_object().unwrap() {
-        // PowerShell adds its own folder to PATH, and each shell has its own run, which is recorded.
+        // PowerShell adds its own folder to PATH, and each shell gets a run id of its own.
         let (arrived, may_differ) = (
             &variables[name],
             ["PATH", "AZBROKER_RUN", "AZBROKER_EXPORTED"],

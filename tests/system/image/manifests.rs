@@ -53,7 +53,7 @@ fn pod_of_the_job(site: &Site) -> Value {
     let command = [vec!["sh", "-c", &around, "sh"], texts_of(&job["command"])].concat();
     job["command"] = json!(command);
 
-    // What the workload identity webhook adds.
+    // The workload identity webhook would add these.
     let token = site.machine.sandbox.write("token", assertion(3600));
     let for_sidecar = site
         .for_broker()

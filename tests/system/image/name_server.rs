@@ -7,7 +7,7 @@ use kit::*;
 const HEADER: usize = 12;
 const TYPE_A: [u8; 2] = [0, 1];
 const NO_SUCH_NAME: u8 = 3;
-/// The question's name, type A, class IN, good for 60 s: 127.0.0.1.
+/// A DNS answer record: the question's name, type A, class IN, a TTL of 60 s and 127.0.0.1.
 const RECORD: [u8; 16] = [0xc0, 12, 0, 1, 0, 1, 0, 0, 0, 60, 0, 4, 127, 0, 0, 1];
 
 /// Resolves [`MOCK_HOST`] on 127.0.0.1:53 until the process ends.

@@ -9,7 +9,7 @@ use kit::*;
 
 pub const BROKER_IMAGE: &str = "localhost/azbroker";
 pub const JOB_IMAGE: &str = "localhost/job";
-/// On the loopback device, but no loopback address.
+/// This address is on the loopback device, but outside 127.0.0.0/8.
 pub const BRIDGE_ADDRESS: &str = "192.0.2.1";
 
 fn from_script(name: &str) -> String {
@@ -60,7 +60,7 @@ pub struct Cleanup;
 impl Drop for Cleanup {
     fn drop(&mut self) {
         podman(["pod", "rm", "--all", "--force", "--time=0"]);
-        // A container that lends its network cannot go until the one that shares it has.
+        // podman cannot remove a container while another one shares its network.
         if podman(["rm", "--all", "--force", "--time=0"]).code != Some(0) {
             podman(["rm", "--all", "--force", "--time=0"]);
         }

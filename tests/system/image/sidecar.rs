@@ -49,7 +49,7 @@ fn it_is_unhealthy_until_a_token_can_be_had() {
     assert_healthy("broker");
 }
 
-/// The two containers are made once. Each round starts both anew, so the cache is empty.
+/// The two containers are created once. Each round restarts both, so the cache is empty.
 #[test]
 fn a_job_gets_a_token_as_its_first_act_100_times_of_100() {
     let site = Site::start();

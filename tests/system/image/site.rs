@@ -56,7 +56,7 @@ impl Given {
 }
 
 pub struct Site {
-    // First, so that the containers end before their mocks and files do.
+    // This field is dropped first, so that the containers end before their mocks and files do.
     _containers: Cleanup,
     pub cloud: Cloud,
     pub machine: Machine,
@@ -76,7 +76,7 @@ impl Site {
         }
     }
 
-    fn passing(&self, names: &[&str]) -> Given {
+    fn with_variables(&self, names: &[&str]) -> Given {
         let pass = |given: Given, name: &&str| given.set(name, &self.machine.sandbox.var(name));
         let authority = self.machine.sandbox.var("SSL_CERT_FILE");
         let given = names.iter().fold(Given::default(), pass);
@@ -85,7 +85,7 @@ impl Site {
 
     /// The mocks' addresses, and no credential.
     pub fn for_broker(&self) -> Given {
-        self.passing(&[
+        self.with_variables(&[
             "AZBROKER_ARM_URL",
             "AZBROKER_AUTHORITY",
             "AZBROKER_GRAPH_URL",
@@ -103,11 +103,11 @@ impl Site {
             .set("ARM_CLIENT_SECRET", CLIENT_SECRET)
     }
 
-    /// Programs and the mock ARM's address, and no word of how to sign in.
+    /// The client programs and the mock ARM's address, with no sign-in settings.
     pub fn for_job(&self) -> Given {
         let conda = tools::installed("conda");
         let settings = self.machine.sandbox.var("TF_CLI_CONFIG_FILE");
-        self.passing(&["ARM_METADATA_HOSTNAME", "CHECKPOINT_DISABLE", "TF_CLI_ARGS"])
+        self.with_variables(&["ARM_METADATA_HOSTNAME", "CHECKPOINT_DISABLE", "TF_CLI_ARGS"])
             .set("PATH", &format!("{conda}/bin:/usr/bin"))
             .set("TF_CLI_CONFIG_FILE", "/terraformrc")
             .mount(&settings, "/terraformrc")
@@ -137,7 +137,7 @@ impl Site {
         given.create("job", &[&own, flags, &command].concat());
     }
 
-    /// Terraform has read the project's resource group, as `identity`.
+    /// Checks that Terraform has read the project's resource group as `identity`.
     #[track_caller]
     pub fn assert_planned(&self, stdout: &str, identity: &Identity) {
         let group = format!("/subscriptions/{SUBSCRIPTION}/resourceGroups/{EXISTING_GROUP}");

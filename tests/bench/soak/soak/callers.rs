@@ -58,7 +58,7 @@ fn half_close(daemon: &Daemon, random: &mut Rng) {
     });
 }
 
-/// A resource that nobody asks for again, so that the cache must let go of it.
+/// Asks for a resource that nobody asks for again, so that the cache must evict it.
 fn novel(daemon: &Daemon, random: &mut Rng) {
     let resource = format!("https://once{}.mock.test", random.u64(..));
     ask(daemon, &resource, |_| ());
@@ -77,7 +77,7 @@ fn kept_alive(daemon: &Daemon, random: &mut Rng) {
     }
 }
 
-/// Leaves at any point of a request or of the wait for its reply, by a close or by a reset.
+/// Closes or resets the connection at a random point of a request, or of the wait for its reply.
 fn hang_up(daemon: &Daemon, random: &mut Rng) {
     let text = daemon.serve.call(usual(random)).text();
     let length = random.usize(..2 * text.len()).min(text.len());

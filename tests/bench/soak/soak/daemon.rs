@@ -14,7 +14,7 @@ use kit::*;
 
 const DESCRIPTORS: u64 = 160;
 const SHORTAGE: Duration = millis(1500);
-/// The run of `az` that never ends is given 60 s.
+/// Recovery can take this long, because the daemon gives a hung `az` 60 s.
 const RECOVERY: Duration = seconds(90);
 
 pub struct Daemon<'a> {
@@ -102,7 +102,7 @@ impl<'a> Daemon<'a> {
     }
 
     /// Reads and checks the reply to a request that has just been sent. `began` is when its
-    /// connection last showed life. Returns the status, unless the connection was closed.
+    /// connection was last active. Returns the status, unless the connection was closed.
     pub fn judge(
         &self,
         connection: &mut Connection,
@@ -164,7 +164,7 @@ impl<'a> Daemon<'a> {
         }
     }
 
-    /// The least of several looks, since a renewal may be under way at any one.
+    /// Takes the least of several samples, since a renewal may be under way during any one.
     pub fn weigh(&self) -> Rest {
         let pid = self.pid();
         let descriptors = |_| {

@@ -1,4 +1,4 @@
-//! Cycles of faults, with a rest after each in which the daemons are weighed.
+//! Cycles of faults. After each one the daemons rest, and their use of resources is measured.
 
 mod callers;
 mod daemon;
@@ -13,7 +13,7 @@ use kit::*;
 
 const TOKEN_LIFE: Duration = seconds(8);
 const REQUEST_TIMEOUT: Duration = seconds(2);
-/// Past every bound of the daemon's, on a busy machine.
+/// The margin that is added to each of the daemon's time limits, for a busy machine.
 const SLACK: Duration = seconds(3);
 /// The cycle in which sources hang for good, so that the daemon must end `az` itself.
 const SILENT_CYCLE: usize = 3;
@@ -95,7 +95,7 @@ fn endure(daemon: &Daemon, cycle: usize) {
             daemon.source.heal();
             sleep(millis(random.u64(100..400)));
         }
-        // Outlasts the tokens in every other cycle.
+        // In every other cycle the fault lasts longer than the tokens do.
         daemon.source.fail(fault(cycle));
         sleep(if cycle.is_multiple_of(2) {
             TOKEN_LIFE

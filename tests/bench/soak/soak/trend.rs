@@ -1,16 +1,16 @@
-//! Whether a daemon holds more late in the soak than it did early.
+//! Detects whether a daemon holds more resources late in the soak than it did early.
 
 use std::fmt;
 
 use kit::measure::median;
 
-/// One for each third.
+/// The soak is compared in thirds, and each third needs a cycle.
 pub const FEWEST_CYCLES: usize = 3;
-/// The allocator may keep the buffer of one oversized reply, which is a step and no leak.
+/// The allocator may keep the buffer of one oversized reply. A single rise of this size is not a leak.
 const STEP_KIB: f64 = 1024.0;
-/// A cycle has about a thousand requests, so this is the smallest allocation for each.
+/// A cycle has about a thousand requests, so leaking 16 bytes in each would add this much.
 const CREEP_KIB: f64 = 16.0;
-/// Until then the heap is still settling.
+/// With fewer cycles than this, the heap is still settling and a slow leak cannot be seen.
 const CYCLES_TO_SEE_CREEP: usize = 12;
 
 /// What a daemon holds between two cycles.
@@ -33,7 +33,7 @@ impl fmt::Display for Rest {
 }
 
 /// Prints each third's median, and returns what grew from the second to the last.
-/// In the first, the allocator is still meeting each fault for the first time.
+/// The first third is left out, because the heap grows when each fault first occurs.
 pub fn growth(rests: &[Rest]) -> Vec<String> {
     let check = |name: &str, pick: fn(&Rest) -> u64, allowance: f64| {
         let [first, second, last] = [0, 1, 2].map(|third| {

@@ -18,7 +18,7 @@ struct Laptop {
     cloud: Cloud,
 }
 
-/// A `serve` that holds the ARM and Graph tokens, and what `azbroker env` says of it.
+/// A `serve` that has cached the ARM and Graph tokens, and the variables that `azbroker env` gives for it.
 struct Warm {
     _serve: Serve,
     changes: Value,
@@ -160,7 +160,7 @@ pub fn plan(effort: Effort) -> Vec<Line> {
     let projects = [(); 2].map(|()| Project::reading_a_group(""));
     let [words, hanging_words] = projects.each_ref().map(|it| it.terraform(["plan"]));
 
-    // Once it has asked IMDS it only waits, so the other plans run meanwhile.
+    // Once this plan has asked IMDS it only waits, so the other plans run meanwhile.
     let mut alone = laptop.alone(&hanging_words);
     alone.env("ARM_USE_MSI", "true").process_group(0);
     alone.env("ARM_MSI_ENDPOINT", imds.url() + TOKEN_PATH);

@@ -42,7 +42,7 @@ pub enum Core {
 pub struct Loaded {
     pub endpoint: Endpoint,
     pub pids: Vec<u32>,
-    /// Asked for in rotation.
+    /// The load asks for these in rotation.
     pub resources: Vec<String>,
 }
 

@@ -37,7 +37,7 @@ const ROWS: [(&str, Row); 14] = [
     ("state", state::check_and_scrub),
 ];
 
-/// The default of the setting, in seconds.
+/// The default of `probe_timeout`, in seconds.
 const PROBE_TIMEOUT: f64 = 0.5;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -80,7 +80,7 @@ pub fn run(mut args: Vec<String>) -> i32 {
     i32::from(!passed)
 }
 
-/// Each contender's results. They take turns, in reverse order every other round.
+/// Returns each contender's results. The contenders take turns, in reverse order every other round.
 fn alternate<T, const N: usize>(rounds: usize, contenders: [&dyn Fn() -> T; N]) -> [Vec<T>; N] {
     let mut results = [(); N].map(|()| Vec::new());
     for round in 0..rounds {

@@ -10,7 +10,7 @@ use kit::*;
 
 const ROUNDS: usize = 5;
 const MIB: f64 = 1024.0;
-/// What counts as the same time for each request, at ten times the size.
+/// The time of a request counts as constant if it stays within this ratio at ten times the size.
 const FLAT: Target = Target::RatioAtMost(1.25);
 /// The memory limit of the broker's container in `docker/job.yaml`.
 const POD_LIMIT: Target = Target::AtMost(64.0 * MIB);
@@ -19,7 +19,7 @@ const NEW_CONNECTIONS: Load = Load {
     ..Load::USUAL
 };
 
-/// Our samples and those that they are held against, round by round.
+/// azbroker's samples and the baseline's, round by round.
 struct Contest<'a> {
     samples: [Vec<Sample>; 2],
     beside: &'a str,
@@ -45,7 +45,7 @@ impl<'a> Contest<'a> {
         self.line(work, Unit::Seconds, |sample| 1.0 / sample.rate, FLAT)
     }
 
-    /// Where wrk's core is the limit, rates are alike and only this shows a difference.
+    /// When wrk's core is the bottleneck the rates are alike, and only CPU time shows a difference.
     fn cpu(&self) -> Line {
         let work = "server's CPU time a request";
         self.line(work, Unit::Seconds, |s| s.cpu_per_request, Target::None)
@@ -113,7 +113,7 @@ pub fn beside_a_hang(effort: Effort) -> Vec<Line> {
         wait_until("az to hang", || az.count_for(&resource) > 0);
         let sample = Load::USUAL.on(&broker, effort);
         az.heal();
-        // A token shows that each one waited through the whole load.
+        // Each connection gets a token now, which shows that it stayed open through the whole load.
         for mut waiter in waiters {
             waiter.reply().unwrap().token();
         }
@@ -148,7 +148,7 @@ pub fn more_connections(effort: Effort) -> Vec<Line> {
 }
 
 pub fn more_resources(effort: Effort) -> Vec<Line> {
-    // Entra, because IMDS's rate limit would make filling the cache take a minute.
+    // The source is Entra, because IMDS's rate limit would make filling the cache take a minute.
     let (entra, identity) = (Entra::start(), with_full_size_tokens(Identity::assigned(1)));
     entra.register(Application::new(identity.clone()));
     let mut sandbox = Sandbox::new();

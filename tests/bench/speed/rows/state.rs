@@ -1,4 +1,4 @@
-//! Runs `tests/bench/state`, and holds its figures against their targets.
+//! Runs `tests/bench/state`, and compares its figures with their targets.
 
 use std::process::Command;
 

@@ -12,11 +12,11 @@ pub enum Unit {
 
 #[derive(Clone, Copy)]
 pub enum Target {
-    /// Shown only to explain another line.
+    /// The line has no target, and is shown only to explain another.
     None,
     RatioAtLeast(f64),
     RatioAtMost(f64),
-    /// The ratio is turned over: the other's time by ours.
+    /// The baseline's time divided by ours must be at least this.
     TimesFaster(f64),
     AtMost(f64),
     /// Bounds the difference, not the ratio.
@@ -74,7 +74,7 @@ impl Line {
         }
     }
 
-    /// Round by round, so that a drift in the machine's speed cancels out.
+    /// Compares round by round, so that a drift in the machine's speed cancels out.
     fn comparisons(&self) -> Vec<f64> {
         let compare = |(ours, theirs): (&f64, &f64)| match self.target {
             Target::MoreByAtMost(_) => ours - theirs,
@@ -118,7 +118,7 @@ impl Line {
     }
 }
 
-/// In Markdown. A row with no lines is one that failed.
+/// The table is Markdown. A row with no lines is one that failed.
 pub fn print(results: &[(&str, Option<Vec<Line>>)]) {
     let head = [
         "Row", "Work", "Measured", "Beside", "Ratio", "Target", "Met",

@@ -62,7 +62,7 @@ pub fn no_source(effort: Effort) -> Vec<Line> {
 }
 
 pub fn probe(effort: Effort) -> Vec<Line> {
-    /// Stands for "costs nothing".
+    /// A difference below this many seconds counts as none.
     const NOISE: f64 = 0.01;
     let (mut sandbox, imds) = (Sandbox::new(), silent_imds());
     let _az = sandbox.signed_in_az();
@@ -109,7 +109,7 @@ pub fn deadline(effort: Effort) -> Vec<Line> {
     let az = laptop.signed_in_az();
     pipeline.attach(&entra).use_secret(&Identity::app());
     let (machine, imds) = measured_machine();
-    // They only wait, so they can do it together.
+    // These cases only wait, so they can run at the same time.
     std::thread::scope(|scope| {
         let runs = [
             scope.spawn(|| refused("az", &laptop, &az)),

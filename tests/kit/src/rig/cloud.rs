@@ -26,7 +26,7 @@ pub struct Cloud {
     pub graph: Server,
     pub blob: Blob,
     groups: Groups,
-    /// Storage accounts are addressed by host name, which only this resolves.
+    /// Storage accounts are addressed by host name, and only this proxy resolves those names.
     proxy: Proxy,
 }
 
@@ -49,7 +49,7 @@ impl Cloud {
         }
     }
 
-    /// Looks at the calls since the last look.
+    /// Checks and clears the calls that ARM has recorded.
     #[track_caller]
     pub fn assert_arm_called_only_by(&self, identity: &Identity) -> Vec<Request> {
         assert_called_only_by(&self.arm, identity)

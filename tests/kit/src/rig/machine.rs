@@ -20,7 +20,7 @@ pub struct Machine {
     pub sandbox: Sandbox,
     /// Whom this machine's tokens are for.
     pub identity: Identity,
-    /// Silent, except where the machine has a managed identity.
+    /// The metadata service. It never answers unless the machine has a managed identity.
     pub identity_host: ManagedIdentity,
 }
 

@@ -49,7 +49,7 @@ output "{alias}" {{
         self.write(&format!("{alias}.tf"), &program);
     }
 
-    /// Declares one resource group, with no word of how to sign in.
+    /// Declares one resource group, with no sign-in settings.
     pub fn manage_a_group(&self) {
         let program = format!(
             r#"{}

@@ -22,9 +22,9 @@ impl RealAz {
         }
     }
 
-    /// The same for 2.45, which gives expiry only in local time. Only an application can sign in.
+    /// Installs az 2.45, which gives an expiry only in local time. Only an application can sign in to it.
     pub fn install_old(sandbox: &Sandbox, cloud: &Cloud) -> Self {
-        // It asks Microsoft about any authority that it does not take for AD FS.
+        // az 2.45 asks Microsoft about any authority but AD FS, so the mock poses as AD FS.
         let entra = format!("{}/{TENANT}", cloud.entra.url());
         let front = Server::https(move |request| match request.path.as_str() {
             "/adfs/.well-known/openid-configuration" => {
