@@ -7,22 +7,22 @@ use std::time::{Duration, SystemTime};
 use tokio::time::Instant;
 
 use super::renewal;
-use crate::token::{Failure, Principal, Secret, Token};
+use crate::model::{Failure, Principal, Reason, Secret, Token};
 
 /// Some clients read `expires_in` 0 as "for ever".
 const SHORTEST_LIFE: Duration = Duration::from_secs(1);
 
-/// The wall clock runs on while a laptop sleeps. The steady one never jumps back.
+/// The wall clock runs on while a laptop sleeps. The monotonic one never jumps back.
 #[derive(Clone, Copy)]
 pub struct Moment {
     pub wall: SystemTime,
-    pub steady: Instant,
+    pub monotonic: Instant,
 }
 
-pub struct Entry {
+pub struct CachedToken {
     token: Token,
     principal: Principal,
-    steady_end: Instant,
+    monotonic_end: Instant,
     serial: u64,
     renew_below_ms: AtomicU64,
     in_use: AtomicBool,
@@ -31,12 +31,12 @@ pub struct Entry {
 /// A token that was valid when it was handed out.
 #[derive(Clone)]
 pub struct Grant {
-    entry: Arc<Entry>,
+    entry: Arc<CachedToken>,
     pub remaining: Duration,
     pub expires_on: SystemTime,
 }
 
-impl Entry {
+impl CachedToken {
     pub fn new(token: Token, principal: Principal, now: Moment) -> Result<Self, Failure> {
         static MADE: AtomicU64 = AtomicU64::new(0);
         let life = token
@@ -48,7 +48,7 @@ impl Entry {
         let entry = Self {
             token,
             principal,
-            steady_end: now.steady + life,
+            monotonic_end: now.monotonic + life,
             serial: MADE.fetch_add(1, Relaxed),
             renew_below_ms: 0.into(),
             in_use: false.into(),
@@ -60,18 +60,18 @@ impl Entry {
     /// `None` once it has expired by either clock.
     pub fn remaining(&self, now: Moment) -> Option<Duration> {
         let by_wall = self.token.expires_on.duration_since(now.wall).ok()?;
-        Some(by_wall.min(self.steady_end.duration_since(now.steady)))
+        Some(by_wall.min(self.monotonic_end.duration_since(now.monotonic)))
             .filter(|left| *left >= SHORTEST_LIFE)
     }
 
     pub fn grant(self: Arc<Self>, now: Moment) -> Option<Grant> {
         let remaining = self.remaining(now)?;
         self.in_use.store(true, Relaxed);
-        // The source's own figure stands, unless the wall clock has been set back since.
-        let by_steady = now.wall + remaining;
-        let set_back = by_steady + SHORTEST_LIFE < self.token.expires_on;
+        // We report the source's expiry time, unless the wall clock has been set back since the fetch.
+        let by_monotonic = now.wall + remaining;
+        let set_back = by_monotonic + SHORTEST_LIFE < self.token.expires_on;
         let expires_on = if set_back {
-            by_steady
+            by_monotonic
         } else {
             self.token.expires_on
         };
@@ -82,7 +82,7 @@ impl Entry {
         })
     }
 
-    /// Lower for an older entry.
+    /// An older entry has a lower number.
     pub fn serial(&self) -> u64 {
         self.serial
     }
@@ -119,14 +119,15 @@ impl Grant {
         &self.entry.principal
     }
 
-    pub(super) fn entry(&self) -> &Entry {
+    pub(super) fn entry(&self) -> &CachedToken {
         &self.entry
     }
 }
 
 pub fn expired() -> Failure {
-    Failure::source(
+    Failure::upstream(
         "the source gave a token that has expired by this machine's clock",
         "check the clock, then try again",
     )
+    .because(Reason::ClockSuspect)
 }

@@ -5,16 +5,16 @@ use std::time::Duration;
 
 use tokio::time::timeout_at;
 
-use super::entry::{self, Entry, Moment};
+use super::entry::{self, CachedToken, Moment};
 use super::gate::Gate;
 use super::session::Session;
 use super::{Broker, FAILURE_MEMORY, Mode, Pending, in_background, renewal, timed_out};
+use crate::model::{Ask, Failure, Reason, Retry, Token};
 use crate::source::Backoff;
-use crate::token::{Ask, Failure, Retry, Token};
 
-/// Different tokens being fetched or queued. It is also the most `az` runs that can wait.
+/// The most tokens that may be fetched or queued at once. This also bounds the queue for `az`.
 const FLIGHT_LIMIT: usize = 64;
-/// A tool is ended by its own runner, which needs this long to do it with care.
+/// The runner of `az` needs this long past its time limit to end it without tearing its token cache.
 const ENDING_TIME: Duration = Duration::from_secs(5);
 
 impl Broker {
@@ -23,7 +23,7 @@ impl Broker {
         self: &Arc<Self>,
         session: &Arc<Session>,
         key: &Ask,
-    ) -> Result<Pending<Arc<Entry>>, Failure> {
+    ) -> Result<Pending<Arc<CachedToken>>, Failure> {
         let mut flights = session.flights.lock();
         if let Some(pending) = flights.get(key) {
             return Ok(pending.clone());
@@ -36,7 +36,7 @@ impl Broker {
                 "too many requests: the limit of {FLIGHT_LIMIT} different tokens are waiting for {}",
                 session.upstream()
             );
-            return Err(Failure::source(cause, "try again shortly"));
+            return Err(Failure::upstream(cause, "try again shortly"));
         }
         let (broker, owner, ask) = (Arc::clone(self), Arc::clone(session), key.clone());
         let pending = in_background(async move {
@@ -44,7 +44,7 @@ impl Broker {
             let settled = if broker.is_current(&owner) {
                 broker.settle(&owner, &ask, fetched)
             } else {
-                Err(left_behind())
+                Err(session_replaced())
             };
             owner.flights.lock().remove(&ask);
             settled
@@ -53,10 +53,10 @@ impl Broker {
         Ok(pending)
     }
 
-    /// Starts a fetch that nobody waits for. Those who do wait queue behind few of these, and
-    /// have half of the flights to themselves.
+    /// Starts a renewal in the background. Only a few run at once, so callers never queue behind
+    /// many, and half of the flights stay free for callers.
     pub(super) fn renew(self: &Arc<Self>, session: &Arc<Session>, key: &Ask) {
-        let room = (session.source.limits().at_once * 4).min(FLIGHT_LIMIT / 2);
+        let room = (session.source.traits().at_once * 4).min(FLIGHT_LIMIT / 2);
         if session.flights.lock().len() < room {
             drop(self.flight(session, key));
         }
@@ -68,23 +68,23 @@ impl Broker {
         key: &Ask,
     ) -> Result<Token, Failure> {
         let (source, deadline) = (&session.source, self.deadline());
-        let limits = source.limits();
-        let gate = self.gate.get_or_init(|| Gate::new(limits));
-        let too_late = |_| timed_out(session.upstream(), self.settings.request_timeout).passing();
+        let traits = source.traits();
+        let gate = self.gate.get_or_init(|| Gate::new(traits));
+        let too_late = |_| timed_out(session.upstream(), self.settings.request_timeout).transient();
         let mut backoff = Backoff::until(deadline);
         loop {
             let turn = timeout_at(deadline, gate.enter()).await.map_err(too_late)?;
             if !self.is_current(session) {
-                return Err(left_behind());
+                return Err(session_replaced());
             }
             let Moment {
                 wall: asked_at,
-                steady: start,
+                monotonic: start,
             } = self.now();
-            let end = if limits.overtime.is_zero() {
+            let end = if traits.overtime.is_zero() {
                 deadline
             } else {
-                deadline.max(start + limits.overtime + ENDING_TIME)
+                deadline.max(start + traits.overtime + ENDING_TIME)
             };
             let attempt = timeout_at(end, source.fetch(key))
                 .await
@@ -96,7 +96,7 @@ impl Broker {
             // The laptop slept while the source was answering.
             let ran_out = |token: &Token| (asked_at..self.now().wall).contains(&token.expires_on);
             let attempt = match attempt {
-                Ok(token) if ran_out(&token) => Err(entry::expired().passing()),
+                Ok(token) if ran_out(&token) => Err(entry::expired().transient()),
                 attempt => attempt,
             };
             match attempt {
@@ -112,18 +112,21 @@ impl Broker {
         session: &Session,
         key: &Ask,
         fetched: Result<Token, Failure>,
-    ) -> Result<Arc<Entry>, Failure> {
+    ) -> Result<Arc<CachedToken>, Failure> {
         let now = self.now();
         let held = session
             .entry(key)
             .and_then(|entry| Some((entry.remaining(now)?, entry)));
         let checked = fetched.and_then(|token| {
             let principal = self.rules.accept(session, key, &token)?;
-            Entry::new(token, principal, now)
+            CachedToken::new(token, principal, now)
         });
         if *key == self.settings.first_resource().into() {
-            let retry = checked.as_ref().err().map(|failure| failure.retry);
-            session.set_needs_selector(retry == Some(Retry::WithSelector));
+            session.set_needs_selector(
+                checked
+                    .as_ref()
+                    .is_err_and(|failure| failure.reason == Reason::NeedsSelector),
+            );
         }
         match (checked, held) {
             (Ok(new), Some((left, held)))
@@ -133,13 +136,13 @@ impl Broker {
                 Ok(held)
             }
             (Ok(new), _) => {
-                tracing::debug!("got a token for {}", key.resource);
+                tracing::debug!(resource = %key.resource, "got a token for {}", key.resource);
                 let new = Arc::new(new);
                 session.keep(key, Arc::clone(&new));
                 Ok(new)
             }
             (Err(failure), held) => {
-                let failure = failure.within(session.source.account().source);
+                let failure = failure.within(&session.source.account().source);
                 let asked_to_wait = if let Retry::After(pause) = failure.retry {
                     pause
                 } else {
@@ -148,17 +151,16 @@ impl Broker {
                 session.remember_failure(
                     key,
                     failure.clone(),
-                    now.steady + asked_to_wait.max(FAILURE_MEMORY),
+                    now.monotonic + asked_to_wait.max(FAILURE_MEMORY),
                 );
                 if let Some((left, held)) = held {
                     held.renew_below(renewal::after_failure(left, asked_to_wait));
-                    tracing::warn!(
-                        "cannot renew the token for {}, which lasts {}s more: {failure}",
+                    tracing::warn!(resource = %key.resource, code = ?failure.code, seconds_left = left.as_secs(), "cannot renew the token for {}, which lasts {}s more: {failure}",
                         key.resource,
                         left.as_secs()
                     );
                 } else if self.mode == Mode::Following {
-                    tracing::info!("no token for {}: {failure}", key.resource);
+                    tracing::info!(resource = %key.resource, code = ?failure.code, "no token for {}: {failure}", key.resource);
                 }
                 Err(failure)
             }
@@ -166,7 +168,7 @@ impl Broker {
     }
 }
 
-/// No caller sees this: each asks again in the new session.
-fn left_behind() -> Failure {
-    Failure::source("the sign-in changed or the cache was flushed", "try again")
+/// No caller sees this failure, because each one asks again in the new session.
+fn session_replaced() -> Failure {
+    Failure::upstream("the sign-in changed or the cache was flushed", "try again")
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 use tokio::time::{Instant, sleep_until};
 
-use crate::source::Limits;
+use crate::source::Traits;
 
 pub struct Gate {
     turns: Semaphore,
@@ -15,10 +15,10 @@ pub struct Gate {
 }
 
 impl Gate {
-    pub fn new(limits: Limits) -> Self {
+    pub fn new(traits: Traits) -> Self {
         Self {
-            turns: Semaphore::new(limits.at_once),
-            per_second: limits.per_second,
+            turns: Semaphore::new(traits.at_once),
+            per_second: traits.per_second,
             recent_starts: Mutex::default(),
         }
     }

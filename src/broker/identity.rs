@@ -1,5 +1,5 @@
-//! The identity rules: which token a request means, which tokens a source may give, and who may
-//! have one that is not the identity they named.
+//! The rules for each request: which token it means, which tokens we accept from the source, and what
+//! happens when it names an identity that is not ours.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -10,9 +10,8 @@ use parking_lot::Mutex;
 use super::entry::Grant;
 use super::session::{CACHE_LIMIT, Session};
 use crate::config::Settings;
-use crate::token::{
-    Account, Ask, Claims, Code, Failure, Id, Kind, Principal, Selector, SourceName, Token,
-};
+use crate::model::{Account, Ask, Claims, Code, Failure, Id, Kind, Principal, Selector, Token};
+use crate::policy;
 
 pub struct Rules {
     settings: Arc<Settings>,
@@ -28,27 +27,29 @@ impl Rules {
         }
     }
 
-    /// What to ask the source for. Naming our own tenant or identity is the same as naming none.
+    /// Returns what to ask the source for. A request that names our own tenant or identity gets the same key
+    /// as one that names none.
     pub fn cache_key<'a>(&self, session: &Session, ask: &'a Ask) -> Result<Cow<'a, Ask>, Failure> {
-        self.key_as(session.source.account(), session.principal(), ask)
+        self.key_as(session, session.principal(), ask)
     }
 
-    /// Where the token is, if it was fetched before another showed that `ask` names our own ids.
+    /// The key that `ask` had before any token revealed our own ids. Its token may still be cached there.
     pub fn key_before_first_token<'a>(
         &self,
         session: &Session,
         ask: &'a Ask,
     ) -> Option<Cow<'a, Ask>> {
-        let account = session.source.account();
-        self.key_as(account, &account.principal, ask).ok()
+        self.key_as(session, &session.source.account().principal, ask)
+            .ok()
     }
 
     fn key_as<'a>(
         &self,
-        account: &Account,
+        session: &Session,
         ours: &Principal,
         ask: &'a Ask,
     ) -> Result<Cow<'a, Ask>, Failure> {
+        let account = session.source.account();
         if ask.tenant.is_none() && ask.selector.is_none() {
             return Ok(Cow::Borrowed(ask));
         }
@@ -57,12 +58,12 @@ impl Rules {
             .as_ref()
             .filter(|tenant| !self.is_home(ours, tenant));
         if tenant.is_some() {
-            self.settings.allowed.tenant(tenant)?;
+            policy::allow_tenant(&self.settings, tenant)?;
         }
         let foreign = ask
             .selector
             .as_ref()
-            .filter(|selector| !self.means(selector, ours));
+            .filter(|selector| !self.matches(selector, ours));
         if let (Kind::ServicePrincipal, Some(selector @ Selector::Client(_))) =
             (account.kind, foreign)
         {
@@ -70,21 +71,21 @@ impl Rules {
         }
         Ok(Cow::Owned(Ask {
             resource: ask.resource.clone(),
-            tenant: tenant.filter(|_| spans_tenants(account)).cloned(),
+            tenant: tenant
+                .filter(|_| session.source.traits().spans_tenants)
+                .cloned(),
             selector: foreign
                 .filter(|_| account.kind == Kind::ManagedIdentity)
                 .cloned(),
         }))
     }
 
-    /// The checks that need to know whose token it is.
-    pub fn release(&self, session: &Session, ask: &Ask, grant: Grant) -> Result<Grant, Failure> {
+    /// Makes the checks that are possible only once the token's owner is known.
+    pub fn authorize(&self, session: &Session, ask: &Ask, grant: Grant) -> Result<Grant, Failure> {
         let (account, holder) = (session.source.account(), grant.principal());
-        if let Some(tenant) = ask
-            .tenant
-            .as_ref()
-            .filter(|tenant| !spans_tenants(account) && !self.is_home(holder, tenant))
-        {
+        if let Some(tenant) = ask.tenant.as_ref().filter(|tenant| {
+            !session.source.traits().spans_tenants && !self.is_home(holder, tenant)
+        }) {
             return Err(Failure::new(
                 Code::WrongIdentity,
                 format!(
@@ -97,18 +98,26 @@ impl Rules {
             account.kind,
             ask.selector
                 .as_ref()
-                .filter(|selector| !self.means(selector, holder)),
+                .filter(|selector| !self.matches(selector, holder)),
         ) {
             (Kind::ServicePrincipal, Some(selector)) => {
                 return Err(not_this_application(selector, holder));
             }
-            (Kind::Person, Some(selector)) => self.notice(selector, holder),
+            (Kind::Person, Some(selector)) => self.notice("a tool", selector, holder),
+            (Kind::Person, None) => {
+                let configured = self.settings.client_id.clone().map(Selector::Client);
+                if let Some(selector) =
+                    configured.filter(|selector| !self.matches(selector, holder))
+                {
+                    self.notice("the setting client_id", &selector, holder);
+                }
+            }
             _ => {}
         }
         Ok(grant)
     }
 
-    /// Whose token this is, if it is one that we may serve for `key`.
+    /// Checks a token that the source gave for `key`, and returns whose it is.
     pub fn accept(
         &self,
         session: &Session,
@@ -118,9 +127,9 @@ impl Rules {
         let account = session.source.account();
         let claims = Claims::read(token.secret());
         let reported = reported_principal(account, key);
-        self.check_tenant(key, &claims.principal, &reported)?;
+        check_tenant(&claims.principal, &reported)?;
         check_identity(account, key, &claims, &reported)?;
-        self.check_expected(account, &claims.principal)?;
+
         let principal = Principal {
             name: reported.name.clone(),
             ..Principal::default()
@@ -128,59 +137,17 @@ impl Rules {
         .or(&claims.principal)
         .or(&reported)
         .or(&shown_before(session, key));
-        if key.tenant.is_none() {
-            self.settings.allowed.tenant(principal.tenant_id.as_ref())?;
-        }
+        let proof = policy::Evidence {
+            claimed: &claims.principal,
+            ask: key,
+        };
+        policy::check(&self.settings, account.kind, &principal, Some(proof))?;
         check_unchanged(session, key, &principal)?;
-        // A token that cannot be read shows nothing, and must not keep a later one from showing it.
+        // An opaque token has no claims to pin, so the next readable one does the pinning.
         if key.selector.is_none() && claims.principal != Principal::default() {
             pin(session, key, &principal);
         }
         Ok(principal)
-    }
-
-    fn check_tenant(
-        &self,
-        key: &Ask,
-        claimed: &Principal,
-        reported: &Principal,
-    ) -> Result<(), Failure> {
-        let configured = self
-            .settings
-            .tenant_id
-            .as_ref()
-            .filter(|_| key.tenant.is_none());
-        let mut wanted = [configured, reported.tenant_id.as_ref()]
-            .into_iter()
-            .flatten();
-        match wanted
-            .find(|wanted| !wanted.is_domain() && differs(Some(wanted), claimed.tenant_id.as_ref()))
-        {
-            Some(wanted) => Err(Failure::new(
-                Code::WrongIdentity,
-                format!("the token is for {claimed}, but the tenant should be {wanted}"),
-                "correct tenant_id (ARM_TENANT_ID), or pick a source in that tenant with `source`",
-            )),
-            None => Ok(()),
-        }
-    }
-
-    fn check_expected(&self, account: &Account, claimed: &Principal) -> Result<(), Failure> {
-        let expected = &self.settings.expect_principal;
-        if expected.is_empty() || claimed.is_among(expected, account.kind) {
-            return Ok(());
-        }
-        let cause = match &claimed.object_id {
-            Some(id) => format!(
-                "the token is for {claimed} (object id {id}), which is not in expect_principal"
-            ),
-            None => "the token's claims do not say whose it is, and expect_principal is set".into(),
-        };
-        Err(Failure::new(
-            Code::WrongIdentity,
-            cause,
-            "sign in as the expected principal, or change expect_principal",
-        ))
     }
 
     fn is_home(&self, ours: &Principal, tenant: &Id) -> bool {
@@ -191,7 +158,7 @@ impl Rules {
     }
 
     /// Whether `selector` names `principal`, or is to be answered as if it did.
-    fn means(&self, selector: &Selector, principal: &Principal) -> bool {
+    fn matches(&self, selector: &Selector, principal: &Principal) -> bool {
         match selector {
             Selector::Client(id) => {
                 principal.client_id.as_ref() == Some(id)
@@ -202,7 +169,7 @@ impl Rules {
         }
     }
 
-    fn notice(&self, selector: &Selector, person: &Principal) {
+    fn notice(&self, asker: &str, selector: &Selector, person: &Principal) {
         let mut noticed = self.noticed.lock();
         if noticed.contains(selector) {
             return;
@@ -212,14 +179,25 @@ impl Rules {
         }
         noticed.insert(selector.clone());
         tracing::warn!(
-            "a tool asked for the {selector}, which is not available here; it gets the token of {person}"
+            asked = selector.value(),
+            "{asker} asked for the {selector}, which is not available here; it gets the token of {person}"
         );
     }
 }
 
-/// Cloud Shell's person is reached through a managed identity endpoint, which takes no tenant.
-fn spans_tenants(account: &Account) -> bool {
-    account.source != SourceName::ManagedIdentity
+fn check_tenant(claimed: &Principal, reported: &Principal) -> Result<(), Failure> {
+    match &reported.tenant_id {
+        Some(wanted)
+            if !wanted.is_domain() && differs(Some(wanted), claimed.tenant_id.as_ref()) =>
+        {
+            Err(Failure::new(
+                Code::WrongIdentity,
+                format!("the token is for {claimed}, but the tenant should be {wanted}"),
+                "correct tenant_id (ARM_TENANT_ID), or pick a source in that tenant with `source`",
+            ))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Who the source says that a token for `key` belongs to.
@@ -296,7 +274,8 @@ fn shown_before(session: &Session, key: &Ask) -> Principal {
     }
 }
 
-/// All of a host's managed identities are in one tenant, so that much holds with a selector too.
+/// Refuses a token whose principal differs from an earlier one. The tenant is compared for a selector too,
+/// because all of a host's managed identities share one tenant.
 fn check_unchanged(session: &Session, key: &Ask, principal: &Principal) -> Result<(), Failure> {
     let before = shown_before(session, key);
     let tenant = before.tenant_id.as_ref().filter(|id| !id.is_domain());
@@ -327,7 +306,7 @@ fn pin(session: &Session, key: &Ask, principal: &Principal) {
     }
 }
 
-/// What is unknown differs from nothing.
+/// True only when both ids are known. So a token that lacks a claim passes the check of that claim.
 fn differs(one: Option<&Id>, other: Option<&Id>) -> bool {
     one.zip(other).is_some_and(|(one, other)| one != other)
 }

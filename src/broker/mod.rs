@@ -32,16 +32,18 @@ use session::Session;
 pub use stats::{Stats, UPSTREAM_BUCKETS};
 
 use crate::config::{ALWAYS_LOGGED, Settings};
-use crate::source::{Choice, Sources};
-use crate::token::{Account, Ask, Code, Failure, Retry};
+use crate::model::{Account, Ask, Code, Failure, Reason, Retry};
+use crate::policy;
+use crate::source::{Choice, SignInWatch, SourceFinder};
 
-/// How long a failure is repeated before the source, or the machine, is asked again.
+/// How long callers get a remembered failure before we try again.
 const FAILURE_MEMORY: Duration = Duration::from_secs(1);
-/// The least time in which a second fetch is worth starting. A fetch gives up with less than this
-/// to spare after its failure is forgotten, so the caller who started it never starts another.
+/// A caller starts a second fetch only with this much time left. It exceeds the longest pause of
+/// `Backoff` plus `LAST_TRY`, less `FAILURE_MEMORY`, so the caller whose own fetch ran out of time
+/// never starts another.
 const SECOND_FETCH: Duration = Duration::from_millis(1500);
 
-/// The wall clock, which tests replace. Timeouts go by tokio's.
+/// The wall clock, which tests replace. Timeouts use tokio's monotonic clock.
 pub type Clock = Arc<dyn Fn() -> SystemTime + Send + Sync>;
 
 /// Work that runs in a task of its own, so it outlives any one of those who wait for it.
@@ -49,21 +51,21 @@ type Pending<T> = Shared<BoxFuture<'static, Result<T, Failure>>>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
-    /// One run, one principal: tokens of any other are refused.
+    /// A run keeps its first principal, and refuses the tokens of any other.
     Pinned,
-    /// The daemon: it follows the user's sign-in.
+    /// The daemon follows the user's sign-in.
     Following,
 }
 
 pub struct Broker {
     settings: Arc<Settings>,
-    sources: Arc<dyn Sources>,
+    finder: Arc<dyn SourceFinder>,
     mode: Mode,
     clock: Clock,
     rules: Rules,
     session: RwLock<Option<Arc<Session>>>,
     choosing: Mutex<Choosing>,
-    /// Shared by all sessions, as the limits are the source's.
+    /// All sessions share this, because the rate limits belong to the source.
     gate: OnceLock<Gate>,
     stats: Stats,
     must_announce: AtomicBool,
@@ -78,14 +80,14 @@ enum Choosing {
 impl Broker {
     pub fn new(
         settings: Arc<Settings>,
-        sources: Arc<dyn Sources>,
+        finder: Arc<dyn SourceFinder>,
         mode: Mode,
         clock: Clock,
     ) -> Arc<Self> {
         let broker = Arc::new(Self {
             rules: Rules::new(Arc::clone(&settings)),
             settings,
-            sources,
+            finder,
             mode,
             clock,
             session: RwLock::default(),
@@ -98,9 +100,29 @@ impl Broker {
         broker
     }
 
-    /// The answer, if it needs no waiting.
+    /// Whether `follow_sign_in` has any work to do. This is cheap, so a burst of requests can skip it.
+    pub fn is_sign_in_check_due(&self) -> bool {
+        self.mode == Mode::Following
+            && self
+                .current()
+                .is_some_and(|session| session.source.watch().is_some_and(SignInWatch::is_due))
+    }
+
+    /// Looks for a change of sign-in, off the event loop.
+    pub async fn follow_sign_in(&self, deadline: Instant) -> Result<(), Failure> {
+        if self.is_sign_in_check_due()
+            && let Some(session) = self.current()
+            && let Some(watch) = session.source.watch()
+        {
+            self.with_deadline(deadline, watch.check(&*session.source).map(Ok))
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// The answer, if it needs no waiting. Call `follow_sign_in` first.
     pub fn cached(self: &Arc<Self>, ask: &Ask) -> Option<Result<Grant, Failure>> {
-        if let Err(refusal) = self.settings.allowed.resource(&ask.resource) {
+        if let Err(refusal) = policy::allow_resource(&self.settings, &ask.resource) {
             return Some(Err(refusal));
         }
         let session = self.current()?;
@@ -120,16 +142,18 @@ impl Broker {
         if grant.entry().is_due(grant.remaining) {
             self.renew(&session, &key);
         }
-        Some(self.rules.release(&session, ask, grant))
+        Some(self.rules.authorize(&session, ask, grant))
     }
 
     pub async fn token(self: &Arc<Self>, ask: &Ask, deadline: Instant) -> Result<Grant, Failure> {
+        self.follow_sign_in(deadline).await?;
         if let Some(answer) = self.cached(ask) {
             return answer;
         }
         let patience = deadline.min(self.deadline());
-        let mut outcome = self.by(deadline, self.fetch(ask)).await;
-        // A fetch runs out of time when its first caller does. One who came later has time left.
+        let mut outcome = self.with_deadline(deadline, self.fetch(ask)).await;
+        // A shared fetch ends at its first caller's deadline. A caller who joined later may have time for
+        // another.
         while let Err(Failure {
             retry: Retry::After(asked),
             ..
@@ -149,8 +173,8 @@ impl Broker {
         outcome
     }
 
-    /// Who we are, as shown by a token. With several managed identities and none named, that is
-    /// only the source.
+    /// Returns our identity as a token shows it. On a host with several managed identities and none named,
+    /// only the source is known.
     pub async fn whoami(self: &Arc<Self>, deadline: Instant) -> Result<Account, Failure> {
         let outcome = self
             .token(&self.settings.first_resource().into(), deadline)
@@ -160,24 +184,36 @@ impl Broker {
                 principal: grant.principal().clone(),
                 ..self.account(deadline).await?
             }),
-            Err(failure) if failure.retry == Retry::WithSelector => self.account(deadline).await,
+            Err(failure) if failure.reason == Reason::NeedsSelector => self.account(deadline).await,
             Err(failure) => Err(failure),
         }
     }
 
     /// Who we are, as far as is known without asking for a token.
     pub async fn account(self: &Arc<Self>, deadline: Instant) -> Result<Account, Failure> {
-        Ok(self.by(deadline, self.session()).await?.account())
+        let session = self.with_deadline(deadline, self.session()).await?;
+        let mut account = session.account();
+        policy::check(&self.settings, account.kind, &account.principal, None)?;
+        if let Some(wanted) = &self.settings.subscription_id
+            && account.subscription_id.is_none()
+        {
+            account = account.in_subscription(Some(
+                self.subscription_named(&session, wanted, deadline).await?,
+            ));
+        }
+        account.has_other_tenants |=
+            session.source.traits().spans_tenants && self.settings.allow_tenants.len() > 1;
+        Ok(account)
     }
 
-    /// `whoami` before a run starts, when `az` may take all of its time.
+    /// Like `whoami`, but `az` gets its whole time limit. It is for the start of a run.
     pub async fn sign_in(self: &Arc<Self>) -> Result<Account, Failure> {
         let deadline = self.deadline();
         let overtime = self
-            .by(deadline, self.session())
+            .with_deadline(deadline, self.session())
             .await?
             .source
-            .limits()
+            .traits()
             .overtime;
         self.whoami(deadline.max(Instant::now() + overtime)).await
     }
@@ -195,7 +231,7 @@ impl Broker {
                 .is_some_and(|session| session.needs_selector())
     }
 
-    /// What is left of the token that shows that the source works.
+    /// The remaining life of the token for `Settings::first_resource`, which decides readiness.
     pub fn time_to_expiry(&self) -> Option<Duration> {
         self.current()?
             .remaining(&self.settings.first_resource().into(), self.now())
@@ -207,16 +243,15 @@ impl Broker {
         }
     }
 
-    /// What a caller who is still waiting is waiting for.
+    /// Names the upstream that is holding up a request, for messages.
     pub fn waiting_for(&self) -> &'static str {
-        // Finding any other source takes no time.
-        self.session
-            .read()
-            .as_ref()
-            .map_or("IMDS", |session| session.upstream())
+        match &*self.session.read() {
+            Some(session) => session.upstream(),
+            None => self.finder.waiting_for(),
+        }
     }
 
-    /// For a run that began before any source was found: the identity is never left unsaid.
+    /// Logs the identity once a source is found, for a run that began with none.
     pub fn announce_when_found(&self) {
         self.must_announce.store(true, Relaxed);
     }
@@ -242,17 +277,17 @@ impl Broker {
             }
             let key = self.rules.cache_key(&session, ask)?;
             let fetched = self.flight(&session, &key)?.await;
-            // After a flush or a new sign-in, what was fetched belongs to the past.
+            // After a flush or a new sign-in, the fetched token must not be served.
             let latest = self.session().await?;
             if Arc::ptr_eq(&latest, &session) {
                 let grant = fetched?.grant(self.now()).ok_or_else(entry::expired)?;
-                return self.rules.release(&session, ask, grant);
+                return self.rules.authorize(&session, ask, grant);
             }
             session = latest;
         }
     }
 
-    async fn by<T>(
+    async fn with_deadline<T>(
         &self,
         deadline: Instant,
         work: impl Future<Output = Result<T, Failure>>,
@@ -273,6 +308,7 @@ impl Broker {
             return Some(session);
         };
         tracing::info!(
+            upstream = session.upstream(),
             "the sign-in of {} changed, so its cached tokens are dropped",
             session.upstream()
         );
@@ -281,13 +317,14 @@ impl Broker {
         Some(next)
     }
 
-    /// False after a flush or a new sign-in.
+    /// Returns false once a flush or a new sign-in has replaced the session.
     fn is_current(&self, session: &Arc<Session>) -> bool {
         self.current()
             .is_some_and(|current| Arc::ptr_eq(&current, session))
     }
 
     async fn session(self: &Arc<Self>) -> Result<Arc<Session>, Failure> {
+        self.follow_sign_in(self.deadline()).await?;
         loop {
             match self.current() {
                 Some(session) => return Ok(session),
@@ -308,9 +345,9 @@ impl Broker {
         let broker = Arc::clone(self);
         let pending = in_background(async move {
             let start = Instant::now();
-            // Past every probe that a choice can make, so that a stuck one is not waited on for ever.
+            // This is longer than all probes together. It only bounds one that is stuck.
             let limit = (broker.settings.request_timeout + broker.settings.probe_timeout) * 6;
-            let chosen = timeout_at(start + limit, broker.sources.choose())
+            let chosen = timeout_at(start + limit, broker.finder.choose())
                 .await
                 .unwrap_or_else(|_| Err(timed_out("the search for a source", limit)))
                 .map(|choice| broker.adopt(choice, start.elapsed()));
@@ -332,7 +369,8 @@ impl Broker {
             let _ = self.settle(&session, &self.settings.first_resource().into(), Ok(token));
         }
         if self.must_announce.load(Relaxed) {
-            tracing::info!(target: ALWAYS_LOGGED, "running as {}", session.account());
+            let account = session.account();
+            tracing::info!(target: ALWAYS_LOGGED, source = %account.source, "running as {account}");
         }
         *self.session.write() = Some(Arc::new(session));
     }
@@ -340,7 +378,7 @@ impl Broker {
     fn now(&self) -> Moment {
         Moment {
             wall: (self.clock)(),
-            steady: Instant::now(),
+            monotonic: Instant::now(),
         }
     }
 }
@@ -348,7 +386,12 @@ impl Broker {
 fn in_background<T: Clone + Send + Sync + 'static>(
     work: impl Future<Output = Result<T, Failure>> + Send + 'static,
 ) -> Pending<T> {
-    let stopped = |_| Err(Failure::source("the broker is stopping", "start it again"));
+    let stopped = |_| {
+        Err(Failure::upstream(
+            "the broker is stopping",
+            "start it again",
+        ))
+    };
     tokio::spawn(work)
         .map(move |joined| joined.unwrap_or_else(stopped))
         .boxed()

@@ -11,21 +11,21 @@ use moka::sync::Cache;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::entry::{Entry, Grant, Moment};
+use super::entry::{CachedToken, Grant, Moment};
 use super::{Mode, Pending};
+use crate::model::{Account, Ask, Failure, Id, Listing, Principal, Retry, Subscription};
 use crate::source::Source;
-use crate::token::{Account, Ask, Failure, Id, Listing, Principal, Retry, SourceName};
 
 pub const CACHE_LIMIT: u64 = 1024;
 
 pub struct Session {
     pub source: Arc<dyn Source>,
     pub known: Arc<Known>,
-    pub flights: Mutex<HashMap<Ask, Pending<Arc<Entry>>>>,
-    /// ARM's list, and until when it is good.
+    pub flights: Mutex<HashMap<Ask, Pending<Arc<CachedToken>>>>,
+    /// ARM's list of subscriptions, and the time at which it expires.
     pub subscriptions: tokio::sync::Mutex<Option<(Listing, Instant)>>,
-    tokens: Cache<Ask, Arc<Entry>>,
-    /// Apart from the tokens, so that requests for nonsense push none of them out.
+    tokens: Cache<Ask, Arc<CachedToken>>,
+    /// These are kept apart from the tokens, so that bad requests evict no token.
     failures: Mutex<HashMap<Ask, (Failure, Instant)>>,
     needs_selector: AtomicBool,
 }
@@ -34,7 +34,9 @@ pub struct Session {
 #[derive(Default)]
 pub struct Known {
     pub at_home: OnceLock<Principal>,
-    /// Its object id in each tenant. `None` is its own.
+    /// The subscription that the settings give by name.
+    pub named_subscription: OnceLock<Subscription>,
+    /// The principal's object id in each tenant. The key `None` is its home tenant.
     pub object_ids: Mutex<HashMap<Option<Id>, Id>>,
 }
 
@@ -45,7 +47,8 @@ impl Session {
             known: Arc::default(),
             flights: Mutex::default(),
             subscriptions: tokio::sync::Mutex::default(),
-            // Least recently used, because moka's default may turn a new token away when it is full.
+            // We evict the least recently used token, because moka's default policy may reject a new one
+            // when the cache is full.
             tokens: Cache::builder()
                 .max_capacity(CACHE_LIMIT)
                 .eviction_policy(EvictionPolicy::lru())
@@ -55,7 +58,7 @@ impl Session {
         }
     }
 
-    /// This session with no tokens. A run keeps its principal even so.
+    /// Returns a copy of this session with no tokens. A run's principal stays pinned.
     pub fn emptied(&self, mode: Mode) -> Self {
         let known = if mode == Mode::Pinned {
             Arc::clone(&self.known)
@@ -82,16 +85,8 @@ impl Session {
             .unwrap_or(&self.source.account().principal)
     }
 
-    /// What the source asks, by the name that users know it by.
     pub fn upstream(&self) -> &'static str {
-        match self.source.account().source {
-            SourceName::ClientCertificate | SourceName::ClientSecret => "Entra",
-            SourceName::Oidc => "Entra or the OIDC issuer",
-            SourceName::ManagedIdentity => "the managed identity endpoint (IMDS or the host's own)",
-            SourceName::AzureCli => "az",
-            SourceName::Azd => "azd",
-            SourceName::Emulator => "the emulator",
-        }
+        self.source.traits().upstream
     }
 
     pub fn grant(&self, key: &Ask, now: Moment) -> Option<Grant> {
@@ -102,16 +97,16 @@ impl Session {
         self.tokens.get(key)?.remaining(now)
     }
 
-    pub fn entry(&self, key: &Ask) -> Option<Arc<Entry>> {
+    pub fn entry(&self, key: &Ask) -> Option<Arc<CachedToken>> {
         self.tokens.get(key)
     }
 
-    pub fn entries(&self) -> impl Iterator<Item = (Arc<Ask>, Arc<Entry>)> {
+    pub fn entries(&self) -> impl Iterator<Item = (Arc<Ask>, Arc<CachedToken>)> {
         self.tokens.run_pending_tasks();
         self.tokens.iter()
     }
 
-    pub fn keep(&self, key: &Ask, entry: Arc<Entry>) {
+    pub fn keep(&self, key: &Ask, entry: Arc<CachedToken>) {
         self.failures.lock().remove(key);
         self.tokens.insert(key.clone(), entry);
     }
@@ -128,7 +123,7 @@ impl Session {
         }
     }
 
-    /// A passing one says how long it will still be repeated.
+    /// A transient one says how long it will still be repeated.
     pub fn recent_failure(&self, key: &Ask) -> Option<Failure> {
         let (failure, until) = self.failures.lock().get(key)?.clone();
         let left = until.duration_since(Instant::now());

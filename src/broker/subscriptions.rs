@@ -8,9 +8,10 @@ use tokio::time::{Instant, timeout_at};
 
 use super::session::Session;
 use super::{Broker, timed_out};
-use crate::token::{Ask, Failure, Id, Listing, SourceName, Subscription};
+use crate::model::{Ask, Failure, Id, Listing, Subscription, SubscriptionRef};
+use crate::policy;
 
-/// Leaves the stand-in `az` time for a token within its 9 s.
+/// This leaves the stand-in `az` enough of its 9 s to get a token as well.
 const LISTING_LIMIT: Duration = Duration::from_secs(5);
 const KEEP_WHOLE_LIST: Duration = Duration::from_secs(300);
 const KEEP_PARTIAL_LIST: Duration = Duration::from_secs(30);
@@ -20,19 +21,37 @@ impl Broker {
     pub async fn subscriptions(self: &Arc<Self>, deadline: Instant) -> Result<Listing, Failure> {
         let listing = async {
             let session = self.session().await?;
-            let Some(known) = session.source.subscriptions() else {
+            let Some(listing) = session.source.subscriptions().await else {
                 return Ok(self.listed_by_arm(&session).await);
             };
-            let is_allowed =
-                |known: &Subscription| self.settings.allowed.tenant(Some(&known.tenant_id)).is_ok();
-            let (allowed, forbidden) = known.into_iter().partition(is_allowed);
-            Ok(Listing {
-                allowed,
-                forbidden,
-                unlisted: Vec::new(),
-            })
+            let mut listing = listing?;
+            let is_forbidden = |known: &mut Subscription| {
+                policy::allow_tenant(&self.settings, Some(&known.tenant_id)).is_err()
+            };
+            listing
+                .forbidden
+                .extend(listing.allowed.extract_if(.., is_forbidden));
+            Ok(listing)
         };
-        self.by(deadline, listing).await
+        self.with_deadline(deadline, listing).await
+    }
+
+    /// The answer is kept, so that renaming a subscription does not move a run.
+    pub(super) async fn subscription_named<'a>(
+        self: &Arc<Self>,
+        session: &'a Session,
+        wanted: &SubscriptionRef,
+        deadline: Instant,
+    ) -> Result<&'a Subscription, Failure> {
+        if let Some(known) = session.known.named_subscription.get() {
+            return Ok(known);
+        }
+        let listing = self.subscriptions(deadline).await?;
+        let found = listing.find(wanted, session.principal().tenant_id.as_ref())?;
+        Ok(session
+            .known
+            .named_subscription
+            .get_or_init(|| found.clone()))
     }
 
     async fn listed_by_arm(self: &Arc<Self>, session: &Session) -> Listing {
@@ -42,10 +61,10 @@ impl Broker {
         }
         let account = session.account();
         let is_other = |tenant: &&Id| {
-            account.source != SourceName::ManagedIdentity
+            session.source.traits().spans_tenants
                 && account.principal.tenant_id.as_ref() != Some(tenant)
         };
-        let others = self.settings.allowed.tenants.iter().filter(is_other);
+        let others = self.settings.allow_tenants.iter().filter(is_other);
         let tenants: Vec<Option<Id>> = [None]
             .into_iter()
             .chain(others.cloned().map(Some))
@@ -63,9 +82,12 @@ impl Broker {
                 Ok(subscriptions) => listing.allowed.extend(subscriptions),
                 Err(failure) => {
                     tracing::warn!(
+                        tenant = tenant.as_ref().map(Id::as_str),
                         "cannot list subscriptions, so the stand-in az lacks some: {failure}"
                     );
-                    listing.unlisted.extend(tenant);
+                    listing
+                        .unlisted
+                        .extend(tenant.or_else(|| session.principal().tenant_id.clone()));
                     keep = KEEP_PARTIAL_LIST;
                 }
             }
@@ -84,12 +106,12 @@ impl Broker {
             .token(
                 &Ask {
                     tenant,
-                    ..self.settings.arm.clone().into()
+                    ..self.settings.arm_url.clone().into()
                 },
                 deadline,
             )
             .await?;
-        let listing = timeout_at(deadline, self.sources.subscriptions(grant.secret())).await;
+        let listing = timeout_at(deadline, self.finder.subscriptions(grant.secret())).await;
         listing.unwrap_or_else(|_| Err(timed_out("ARM", limit)))
     }
 }

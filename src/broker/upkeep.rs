@@ -7,18 +7,20 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use super::{Broker, FAILURE_MEMORY};
-use crate::token::Account;
+use crate::model::Account;
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
-/// Goes by each token's remaining life, not by a timer for each, so a laptop's sleep upsets nothing.
+/// This sweeps by remaining life and keeps no timer for each token, so it stays right after a laptop has
+/// slept.
 pub async fn renew_tokens_in_use(broker: Weak<Broker>) {
     loop {
         sleep(SWEEP_INTERVAL).await;
         let Some(broker) = broker.upgrade() else {
             return;
         };
+        drop(broker.follow_sign_in(broker.deadline()).await);
         let Some(session) = broker.current() else {
             continue;
         };
@@ -33,7 +35,7 @@ pub async fn renew_tokens_in_use(broker: Weak<Broker>) {
                 None => session.forget(&key),
             }
         }
-        // Only some may start now, so the nearest to expiry go first.
+        // Only a few renewals run at once, so the tokens nearest to expiry go first.
         due.sort_unstable_by_key(|(remaining, serial, _)| (*remaining, *serial));
         for (_, _, key) in due {
             broker.renew(&session, &key);
@@ -52,7 +54,7 @@ impl Broker {
             let state = state.map_err(|failure| failure.with_fix());
             if told.as_ref() != Some(&state) {
                 match &state {
-                    Ok(account) => tracing::info!("serving as {account}"),
+                    Ok(account) => tracing::info!(source = %account.source, "serving as {account}"),
                     Err(why) => tracing::warn!("not ready: {why}"),
                 }
             }
@@ -71,6 +73,7 @@ impl Broker {
         let before = self.current();
         for _ in 0..pause.as_secs() {
             sleep(Duration::from_secs(1)).await;
+            drop(self.follow_sign_in(self.deadline()).await);
             if self.current().as_ref().map(Arc::as_ptr) != before.as_ref().map(Arc::as_ptr) {
                 return;
             }

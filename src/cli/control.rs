@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::context::{Context, block_on};
-use super::log::Prefix;
-use super::output::{Exit, showing_wait, tell};
-use crate::config::{Env, Flags, parse_timeout};
-use crate::token::{Code, Failure};
+use super::output::Exit;
+use crate::config::{Flags, parse_timeout};
+use crate::env::Env;
+use crate::log::Prefix;
+use crate::log::{showing_wait, tell};
+use crate::model::{Code, Failure};
+use crate::run::{Context, block_on};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -41,7 +43,7 @@ pub struct FlushArgs {
 
 pub fn wait(args: WaitArgs, env: Env) -> Result<(), Exit> {
     let context = Context::new(args.flags, env, Prefix::OurName)?;
-    block_on(async {
+    Ok(block_on(async {
         let deadline = Instant::now() + args.timeout;
         let client = context.daemon(args.timeout)?;
         let polling = async {
@@ -50,7 +52,7 @@ pub fn wait(args: WaitArgs, env: Env) -> Result<(), Exit> {
                     Ok(_) => return Ok(()),
                     Err(error) => Failure::from(error),
                 };
-                // No wait mends a refusal of the caller.
+                // Waiting does not help a caller who is not admitted.
                 if failure.code == Code::NotAdmitted {
                     return Err(failure);
                 }
@@ -61,12 +63,12 @@ pub fn wait(args: WaitArgs, env: Env) -> Result<(), Exit> {
                 sleep(POLL_INTERVAL).await;
             }
         };
-        Ok(showing_wait(
+        showing_wait(
             || format!("a token from the broker at {}", client.url()),
             polling,
         )
-        .await?)
-    })
+        .await
+    })?)
 }
 
 pub fn stop(args: StopArgs, env: Env) -> Result<(), Exit> {
@@ -85,5 +87,7 @@ pub fn stop(args: StopArgs, env: Env) -> Result<(), Exit> {
 
 pub fn flush(args: FlushArgs, env: Env) -> Result<(), Exit> {
     let context = Context::new(args.flags, env, Prefix::OurName)?;
-    block_on(async { Ok(context.daemon(context.patience())?.flush().await?) })
+    Ok(block_on(async {
+        Ok(context.daemon(context.patience())?.flush().await?)
+    })?)
 }

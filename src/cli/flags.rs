@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Arg, ArgMatches, Command, value_parser};
 
 use crate::config::{Flags, SETTINGS, Setting};
+use crate::source;
 
 const HEADING: &str =
     "Settings (each is also a variable, AZBROKER_NAME, and a key in the settings file)";
@@ -19,7 +20,7 @@ impl clap::Args for Flags {
         command.args(
             [config]
                 .into_iter()
-                .chain(SETTINGS.iter().map(flag))
+                .chain(SETTINGS.iter().copied().map(flag))
                 .map(|arg| arg.help_heading(HEADING)),
         )
     }
@@ -31,7 +32,7 @@ impl clap::Args for Flags {
 
 impl clap::FromArgMatches for Flags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let given = |setting: &Setting| {
+        let given = |setting: &&Setting| {
             Some((
                 setting.name,
                 matches.get_one::<String>(setting.name)?.clone(),
@@ -61,6 +62,7 @@ fn flag(setting: &Setting) -> Arg {
         .value_name(setting.value_name)
         .help(format!(
             "{} [default: {fallbacks}{}]",
-            setting.help, setting.default
+            setting.help(&source::names()),
+            setting.default
         ))
 }

@@ -7,7 +7,7 @@ use clap_mangen::Man;
 
 use super::Cli;
 use super::output::{Exit, print};
-use crate::token::Failure;
+use crate::model::Failure;
 
 /// Print a shell's completions
 #[derive(clap::Args)]
@@ -41,7 +41,7 @@ pub fn man(args: &ManArgs) -> Result<(), Exit> {
         .iter()
         .try_fold(&root, |command, name| command.find_subcommand(name));
     let command = command.ok_or_else(|| {
-        Exit::wrong_input(Failure::source(
+        Exit::wrong_input(Failure::usage(
             "there is no such command",
             "see `azbroker --help`",
         ))

@@ -1,15 +1,14 @@
-//! The command line: the only place that prints or reads the real environment.
+//! The command line: arguments in, results out. Only this module reads the real environment.
 
-mod context;
 mod control;
 mod doctor;
 mod env;
 mod exec;
 mod flags;
-mod log;
+
 mod manual;
 mod output;
-mod running;
+
 mod serve;
 mod stand_in;
 mod state;
@@ -24,8 +23,9 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use output::Exit;
 
-use crate::config::Env;
+use crate::env::Env;
 use crate::os::supervised;
+use crate::{handoff, log};
 
 const EXAMPLE: &str = "Example:
   azbroker exec -- terraform plan
@@ -58,6 +58,10 @@ enum Command {
 }
 
 /// Runs the `azbroker` command with this process's arguments and environment.
+#[allow(
+    clippy::disallowed_methods,
+    reason = "this is where the real environment becomes a value"
+)]
 pub fn run() -> ExitCode {
     let args: Vec<OsString> = std::env::args_os().collect();
     let env: Env = std::env::vars_os().collect();
@@ -67,9 +71,11 @@ pub fn run() -> ExitCode {
         .unwrap_or_default();
     let word = args.get(1).and_then(|word| word.to_str());
     let outcome = match word {
-        // Before the name, since on Windows the stand-in is a copy that runs itself again.
+        // This comes before the check of the name, because on Windows the stand-in is a copy that runs itself as a guard.
         Some(supervised::GUARD_COMMAND) => return supervised::guard_main(args[2..].to_vec()),
-        _ if called_as.eq_ignore_ascii_case("az") => stand_in::run(&args[1..], env),
+        _ if let Some(stand_in) = handoff::stand_in::called(called_as) => {
+            stand_in::run(stand_in, &args[1..], &env)
+        }
         _ => match Cli::try_parse_from(&args) {
             Ok(cli) => dispatch(cli.command, env),
             Err(usage) => {
@@ -109,6 +115,6 @@ fn dispatch(command: Command, env: Env) -> Result<(), Exit> {
         Command::Flush(args) => control::flush(args, env),
         Command::Completions(args) => manual::completions(&args),
         Command::Man(args) => manual::man(&args),
-        Command::State(args) => Err(Exit::quietly(state::run(args))),
+        Command::State(args) => Err(Exit::quietly(state::run(args, &env))),
     }
 }

@@ -1,28 +1,32 @@
-//! Results on stdout, all else on stderr. A closed pipe is never a panic.
+//! Results on stdout, and how a command ends. A closed pipe is never a panic.
 
-use std::fmt::Display;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::process::ExitCode;
-use std::time::Duration;
 
-use super::log;
 use crate::config::Mistake;
-use crate::token::Failure;
+use crate::log;
+use crate::model::{Failure, Reason};
 
 pub const FAILED: u8 = 1;
 pub const WRONG_INPUT: u8 = 2;
 
-/// How a command ends, and what it says last.
 pub struct Exit {
     code: ExitCode,
-    text: String,
+    last_words: LastWords,
+}
+
+enum LastWords {
+    Nothing,
+    Failure(Box<Failure>),
+    /// Text that is printed as it is, before any log has been set up.
+    Text(String),
 }
 
 impl Exit {
-    pub fn new(code: u8, text: String) -> Self {
+    pub fn with_text(code: u8, text: String) -> Self {
         Self {
             code: code.into(),
-            text,
+            last_words: LastWords::Text(text),
         }
     }
 
@@ -30,7 +34,7 @@ impl Exit {
     pub fn quietly(code: ExitCode) -> Self {
         Self {
             code,
-            text: String::new(),
+            last_words: LastWords::Nothing,
         }
     }
 
@@ -39,16 +43,21 @@ impl Exit {
     }
 
     pub fn with_code(self, code: u8) -> Self {
-        Self::new(code, self.text)
+        Self {
+            code: code.into(),
+            ..self
+        }
     }
 
-    pub fn text(&self) -> &str {
-        &self.text
+    pub fn is_quiet(&self) -> bool {
+        matches!(self.last_words, LastWords::Nothing)
     }
 
     pub fn report(self) -> ExitCode {
-        if !self.text.is_empty() {
-            log::last_words(&self.text);
+        match &self.last_words {
+            LastWords::Nothing => {}
+            LastWords::Failure(failure) => log::failure(failure),
+            LastWords::Text(text) => log::line(text),
         }
         log::finish();
         self.code
@@ -57,31 +66,31 @@ impl Exit {
 
 impl From<Failure> for Exit {
     fn from(failure: Failure) -> Self {
-        Self::new(
-            FAILED,
-            format!(
-                "azbroker: error: {}\nazbroker: fix: {}",
-                failure.cause(),
-                failure.fix()
-            ),
-        )
-    }
-}
-
-impl From<crate::client::Error> for Exit {
-    fn from(error: crate::client::Error) -> Self {
-        Failure::from(error).into()
+        let code = if failure.reason == Reason::WrongSetting {
+            WRONG_INPUT
+        } else {
+            FAILED
+        };
+        Self {
+            code: code.into(),
+            last_words: LastWords::Failure(Box::new(failure)),
+        }
     }
 }
 
 impl From<Vec<Mistake>> for Exit {
     fn from(mistakes: Vec<Mistake>) -> Self {
-        let lines: Vec<String> = mistakes
-            .iter()
-            .map(|mistake| format!("azbroker: error: {mistake}"))
-            .collect();
-        Self::new(WRONG_INPUT, lines.join("\n"))
+        Self::with_text(WRONG_INPUT, text_of(&mistakes))
     }
+}
+
+pub fn text_of(mistakes: &[Mistake]) -> String {
+    Vec::from_iter(
+        mistakes
+            .iter()
+            .map(|mistake| format!("azbroker: error: {mistake}")),
+    )
+    .join("\n")
 }
 
 pub fn print(result: impl AsRef<[u8]>) -> Result<(), Exit> {
@@ -94,7 +103,7 @@ pub fn print(result: impl AsRef<[u8]>) -> Result<(), Exit> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
             Err(Exit::quietly(FAILED.into()))
         }
-        Err(error) => Err(Failure::source(
+        Err(error) => Err(Failure::system(
             format!("cannot write the result: {error}"),
             "check where stdout leads",
         )
@@ -102,22 +111,6 @@ pub fn print(result: impl AsRef<[u8]>) -> Result<(), Exit> {
     }
 }
 
-pub fn tell(news: impl Display) {
-    drop(io::stderr().write_all(format!("azbroker: {news}\n").as_bytes()));
-}
-
-/// Runs `work`. After each second on a terminal, says what it waits for if that is news.
-pub async fn showing_wait<T>(waiting_for: impl Fn() -> String, work: impl Future<Output = T>) -> T {
-    let mut work = std::pin::pin!(work);
-    let mut told = None;
-    loop {
-        if let Ok(outcome) = tokio::time::timeout(Duration::from_secs(1), &mut work).await {
-            return outcome;
-        }
-        let now = Some(waiting_for()).filter(|_| io::stderr().is_terminal());
-        if let Some(what) = now.as_ref().filter(|_| now != told) {
-            tell(format_args!("waiting for {what}..."));
-        }
-        told = now;
-    }
+pub fn print_json(value: &impl serde::Serialize) -> Result<(), Exit> {
+    print(serde_json::to_string_pretty(value).expect("the keys are text") + "\n")
 }

@@ -1,10 +1,11 @@
 use serde::Serialize;
 
-use super::context::{Context, block_on};
-use super::log::Prefix;
-use super::output::{Exit, print};
-use crate::config::{Env, Flags};
-use crate::token::{Account, Id};
+use super::output::{Exit, print, print_json};
+use crate::config::Flags;
+use crate::env::Env;
+use crate::log::Prefix;
+use crate::model::{Account, Id};
+use crate::run::{Context, block_on};
 
 /// Show who the broker is, and through which source
 #[derive(clap::Args)]
@@ -19,13 +20,10 @@ pub struct Args {
 
 pub fn run(args: Args, env: Env) -> Result<(), Exit> {
     let context = Context::new(args.flags, env, Prefix::OurName)?;
-    let account = block_on(async { Ok(context.access(true).await?.whoami().await?) })?;
+    let account = block_on(context.whoami())?;
     let fields = Fields::of(&account);
     if args.json {
-        return print(format!(
-            "{}\n",
-            serde_json::to_string_pretty(&fields).expect("the keys are text")
-        ));
+        return print_json(&fields);
     }
     print(
         fields

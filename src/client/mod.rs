@@ -1,28 +1,37 @@
 //! HTTP to a running broker, for our own commands and the stand-in `az`.
 
-use std::io::ErrorKind;
+mod link;
+
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http_body_util::{BodyExt, Empty, Limited};
+use http_body_util::{BodyExt, Full, Limited};
 use hyper::client::conn::http1;
 use hyper::header::{HOST, HeaderValue};
-use hyper::{Method, Request, StatusCode};
+use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use tokio::net::TcpStream;
 use tokio::task::JoinHandle;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 use url::Url;
 
-use crate::config::is_loopback;
-use crate::endpoint::api::{self, Flushed, Status, Stopping};
-use crate::os::socket_owner::listener_is_mine;
-use crate::token::{Ask, Code, Failure, Listing, Secret, Token, from_epoch_seconds};
+pub use link::{Link, NO_KEY};
 
+use crate::config::is_loopback;
+use crate::model::{
+    Ask, Code, Failure, Listing, Reason, Retry, Secret, Selector, Token, from_epoch_seconds,
+};
+use crate::os::blocking;
+use crate::os::socket_owner::Owners;
+use crate::protocol::{self, Flushed, Status, Stopping};
+
+const RETRY_PAUSE: Duration = Duration::from_millis(5);
 const REPLY_LIMIT: usize = 4 * 1024 * 1024;
-/// Beyond the longest `request_timeout`.
+/// This is longer than any `request_timeout` can be.
 const LONGEST_DRAIN: Duration = Duration::from_secs(3660);
 
 pub struct Client {
@@ -36,7 +45,7 @@ pub struct Client {
 
 #[derive(Debug)]
 pub enum Error {
-    /// Nothing listens there.
+    /// Nothing listens there, or only the router of an `exec` does.
     Absent(Failure),
     Failed(Failure),
 }
@@ -49,8 +58,8 @@ impl From<Error> for Failure {
 }
 
 /// An open connection, which ends when the broker closes it.
-struct Line {
-    sender: http1::SendRequest<Empty<Bytes>>,
+pub struct OpenConnection {
+    sender: http1::SendRequest<Full<Bytes>>,
     closed: JoinHandle<hyper::Result<()>>,
 }
 
@@ -76,6 +85,7 @@ impl Client {
                 "AZBROKER_URL is not an http URL",
                 "set it as `azbroker env` does, or unset it",
             )
+            .because(Reason::WrongSetting)
         })?;
         Ok(Self {
             address,
@@ -85,50 +95,60 @@ impl Client {
         })
     }
 
+    /// For a listener on this machine, which must be this user's.
+    pub fn local(address: SocketAddr, key: Option<Secret>, patience: Duration) -> Self {
+        Self {
+            address: address.to_string(),
+            key,
+            same_user: true,
+            deadline: Instant::now() + patience,
+        }
+    }
+
     pub fn url(&self) -> String {
         format!("http://{}", self.address)
     }
 
-    pub fn key(&self) -> Option<&Secret> {
-        self.key.as_ref()
-    }
-
-    pub fn without_key(&self) -> Self {
-        Self {
-            address: self.address.clone(),
-            key: None,
-            ..*self
-        }
-    }
-
     pub async fn whoami(&self) -> Result<Status, Error> {
-        self.call(Method::GET, api::WHOAMI).await
+        self.call(Method::GET, protocol::WHOAMI).await
     }
 
     pub async fn account(&self) -> Result<Status, Error> {
-        self.call(Method::GET, api::ACCOUNT).await
+        self.call(Method::GET, protocol::ACCOUNT).await
     }
 
     pub async fn subscriptions(&self) -> Result<Listing, Error> {
-        self.call(Method::GET, api::SUBSCRIPTIONS).await
+        self.call(Method::GET, protocol::SUBSCRIPTIONS).await
     }
 
     pub async fn token(&self, ask: &Ask) -> Result<Token, Error> {
         #[derive(Deserialize)]
-        struct Issued {
+        struct TokenReply {
             access_token: String,
             expires_on: String,
         }
-        // Neither a resource nor an id holds anything that a query must escape.
+        // No resource, id or ARM path holds anything that a query must escape.
+        let selector = ask
+            .selector
+            .as_ref()
+            .map_or(String::new(), |selector| match selector {
+                Selector::Client(id) => format!("&client_id={id}"),
+                Selector::Object(id) => format!("&object_id={id}"),
+                Selector::ArmPath(path) => format!("&msi_res_id={path}"),
+            });
         let tenant = ask
             .tenant
             .as_ref()
             .map(|tenant| format!("&tenant={tenant}"))
             .unwrap_or_default();
-        let issued: Issued = self
+        let issued: TokenReply = self
             .call(
                 Method::GET,
-                &format!("{}?resource={}{tenant}", api::TOKEN, ask.resource),
+                &format!(
+                    "{}?resource={}{tenant}{selector}",
+                    protocol::TOKEN,
+                    ask.resource
+                ),
             )
             .await?;
         let expires_on = issued.expires_on.parse().ok().map(from_epoch_seconds);
@@ -138,16 +158,18 @@ impl Client {
     }
 
     pub async fn flush(&self) -> Result<(), Error> {
-        self.call::<Flushed>(Method::POST, api::FLUSH)
+        self.call::<Flushed>(Method::POST, protocol::FLUSH)
             .await
             .map(drop)
     }
 
-    /// Returns when the daemon has drained, or at once with the delay that it keeps first.
+    /// Returns when the daemon has drained. If it has a `shutdown_delay`, this returns that delay at once.
     pub async fn stop(&self) -> Result<Duration, Error> {
         let asking = async {
             let mut line = self.connect().await?;
-            let stopping: Stopping = self.exchange(&mut line, Method::POST, api::STOP).await?;
+            let stopping: Stopping = self
+                .exchange(&mut line, Method::POST, protocol::STOP, Bytes::new())
+                .await?;
             Ok((line, stopping))
         };
         let (line, stopping) = self.in_time(asking).await?;
@@ -159,12 +181,46 @@ impl Client {
         Ok(Duration::from_millis(stopping.delay_ms))
     }
 
-    async fn call<T: DeserializeOwned>(&self, method: Method, target: &str) -> Result<T, Error> {
+    pub async fn call<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        target: &str,
+    ) -> Result<T, Error> {
         self.in_time(async {
-            self.exchange(&mut self.connect().await?, method, target)
+            self.exchange(&mut self.connect().await?, method, target, Bytes::new())
                 .await
         })
         .await
+    }
+
+    pub async fn post<T: DeserializeOwned>(
+        &self,
+        target: &str,
+        body: &impl Serialize,
+    ) -> Result<T, Error> {
+        self.post_on(&mut self.open().await?, target, body).await
+    }
+
+    /// A connection for several calls that must all reach the same process.
+    pub async fn open(&self) -> Result<OpenConnection, Error> {
+        self.in_time(self.connect()).await
+    }
+
+    pub async fn post_on<T: DeserializeOwned>(
+        &self,
+        line: &mut OpenConnection,
+        target: &str,
+        body: &impl Serialize,
+    ) -> Result<T, Error> {
+        let body = serde_json::to_vec(body).expect("our messages have only text keys");
+        self.in_time(self.exchange(line, Method::POST, target, body.into()))
+            .await
+    }
+
+    /// Sends somebody else's request as it is, and returns whatever comes back.
+    pub async fn relay(&self, request: Request<Bytes>) -> Result<Response<Bytes>, Error> {
+        self.in_time(async { self.send(&mut self.connect().await?, request).await })
+            .await
     }
 
     async fn in_time<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
@@ -182,64 +238,84 @@ impl Client {
         ))
     }
 
-    async fn connect(&self) -> Result<Line, Error> {
-        let stream = TcpStream::connect(&self.address).await.map_err(|error| {
+    async fn dial(&self) -> io::Result<TcpStream> {
+        if let Ok(address) = self.address.parse::<SocketAddr>() {
+            return TcpStream::connect(address).await;
+        }
+        let (host, port) = self
+            .address
+            .rsplit_once(':')
+            .ok_or(ErrorKind::InvalidInput)?;
+        let port = port.parse().map_err(io::Error::other)?;
+        let mut addresses = blocking::resolve(host).await?;
+        addresses
+            .iter_mut()
+            .for_each(|address| address.set_port(port));
+        TcpStream::connect(&addresses[..]).await
+    }
+
+    async fn connect(&self) -> Result<OpenConnection, Error> {
+        let stream = self.dial().await.map_err(|error| {
             let cause = format!("no broker is running at {} ({error})", self.url());
-            let failure = Failure::new(
-                Code::NoCredential,
-                cause,
-                "start the daemon with `azbroker serve`, or check AZBROKER_URL and listen",
-            );
-            if error.kind() == ErrorKind::ConnectionRefused {
-                Error::Absent(failure)
-            } else {
-                Error::Failed(failure)
+            let fix = "start the daemon with `azbroker serve`, or check AZBROKER_URL and listen";
+            let failure = Failure::new(Code::NoCredential, cause, fix);
+            match error.kind() {
+                ErrorKind::ConnectionRefused | ErrorKind::ConnectionReset => Error::Absent(failure),
+                _ => Error::Failed(failure),
             }
         })?;
-        // Before the key is sent: anyone can listen on a free port.
-        if let Some(listener) = stream
-            .peer_addr()
-            .ok()
-            .filter(|peer| self.same_user && is_loopback(peer.ip()))
-        {
-            let whose = match listener_is_mine(listener) {
-                Ok(true) => None,
-                Ok(false) => Some("belongs to another user".to_owned()),
-                Err(error) => Some(format!("has an owner that cannot be told ({error})")),
-            };
-            if let Some(whose) = whose {
-                let cause = format!(
-                    "the listener at {} {whose}, and callers is same-user",
-                    self.url()
-                );
-                let fix = "if it is your sidecar, set AZBROKER_CALLERS=loopback; otherwise use another port";
-                return Err(Error::Failed(Failure::new(Code::NotAdmitted, cause, fix)));
-            }
+        // Anyone can listen on a free port, so this check comes before the key is sent.
+        let listener = stream.peer_addr().map_err(|_| self.hung_up())?;
+        if self.same_user && is_loopback(listener.ip()) {
+            self.check_owner(listener).await.map_err(Error::Failed)?;
         }
         let (sender, connection) = http1::handshake(TokioIo::new(stream))
             .await
-            .map_err(|_| self.not_a_broker())?;
-        Ok(Line {
+            .map_err(|_| self.hung_up())?;
+        Ok(OpenConnection {
             sender,
             closed: tokio::spawn(connection),
         })
     }
 
+    async fn check_owner(&self, listener: SocketAddr) -> Result<(), Failure> {
+        let refuse = |whose: &str| {
+            let cause = format!(
+                "the listener at {} {whose}, and callers is same-user",
+                self.url()
+            );
+            let fix =
+                "if it is your sidecar, set AZBROKER_CALLERS=loopback; otherwise use another port";
+            Failure::new(Code::NotAdmitted, cause, fix)
+        };
+        match Owners::default().listener_is_mine(listener).await {
+            Ok(true) => Ok(()),
+            Ok(false) => Err(refuse("belongs to another user")),
+            // It may have closed since we connected.
+            Err(error) => {
+                Err(refuse(&format!("has an owner that cannot be told ({error})")).transient())
+            }
+        }
+    }
+
     async fn exchange<T: DeserializeOwned>(
         &self,
-        line: &mut Line,
+        line: &mut OpenConnection,
         method: Method,
         target: &str,
+        body: Bytes,
     ) -> Result<T, Error> {
         #[derive(Deserialize)]
         struct Refusal {
             error: Code,
             message: String,
+            /// An older broker sends only the message.
+            failure: Option<Failure>,
         }
+
         let mut request = Request::builder()
             .method(method)
             .uri(target)
-            .header(HOST, &self.address)
             .header("Metadata", "true");
         if let Some(mut key) = self
             .key
@@ -249,28 +325,46 @@ impl Client {
             key.set_sensitive(true);
             request = request.header("X-IDENTITY-HEADER", key);
         }
-        let request = request
-            .body(Empty::new())
-            .map_err(|_| self.not_a_broker())?;
-        let (head, body) = line
-            .sender
-            .send_request(request)
-            .await
-            .map_err(|_| self.not_a_broker())?
-            .into_parts();
+        let request = request.body(body).map_err(|_| self.not_a_broker())?;
+        let reply = self.send(line, request).await?;
+        if reply.status() == StatusCode::OK {
+            return serde_json::from_slice(reply.body()).map_err(|_| self.not_a_broker());
+        }
+        let refusal: Refusal =
+            serde_json::from_slice(reply.body()).map_err(|_| self.not_a_broker())?;
+        Err(match refusal.failure {
+            Some(failure) if failure.reason == Reason::NoDaemon => Error::Absent(failure),
+            Some(failure) => Error::Failed(failure),
+            None => Error::Failed(Failure::from_message(refusal.error, &refusal.message)),
+        })
+    }
+
+    async fn send(
+        &self,
+        line: &mut OpenConnection,
+        mut request: Request<Bytes>,
+    ) -> Result<Response<Bytes>, Error> {
+        let host = HeaderValue::from_str(&self.address).map_err(|_| self.not_a_broker())?;
+        request.headers_mut().insert(HOST, host);
+        line.sender.ready().await.map_err(|_| self.hung_up())?;
+        let reply = line.sender.send_request(request.map(Full::new)).await;
+        let reply = reply.map_err(|error| {
+            if error.is_parse() {
+                self.not_a_broker()
+            } else {
+                self.hung_up()
+            }
+        })?;
+        let (head, body) = reply.into_parts();
         let body = Limited::new(body, REPLY_LIMIT)
             .collect()
             .await
-            .map_err(|_| self.not_a_broker())?
-            .to_bytes();
-        if head.status == StatusCode::OK {
-            return serde_json::from_slice(&body).map_err(|_| self.not_a_broker());
-        }
-        let refusal: Refusal = serde_json::from_slice(&body).map_err(|_| self.not_a_broker())?;
-        Err(Error::Failed(Failure::from_message(
-            refusal.error,
-            &refusal.message,
-        )))
+            .map_err(|_| self.not_a_broker())?;
+        Ok(Response::from_parts(head, body.to_bytes()))
+    }
+
+    fn hung_up(&self) -> Error {
+        Error::Failed(Failure::from(self.not_a_broker()).transient())
     }
 
     fn not_a_broker(&self) -> Error {
@@ -278,9 +372,29 @@ impl Client {
             "what listens at {} did not answer as azbroker does",
             self.url()
         );
-        Error::Failed(Failure::source(
+        Error::Failed(Failure::upstream(
             cause,
             "check AZBROKER_URL and listen, or run `azbroker doctor`",
         ))
+    }
+}
+
+/// Calls the standard port again for as long as it may only be changing hands.
+pub async fn retrying<T, F: Future<Output = Result<T, Error>>>(
+    patience: Duration,
+    attempt: impl Fn() -> F,
+) -> Result<T, Failure> {
+    let deadline = Instant::now() + patience;
+    loop {
+        match attempt().await {
+            Err(
+                Error::Absent(_)
+                | Error::Failed(Failure {
+                    retry: Retry::After(_),
+                    ..
+                }),
+            ) if Instant::now() < deadline => sleep(RETRY_PAUSE).await,
+            outcome => return Ok(outcome?),
+        }
     }
 }

@@ -3,14 +3,14 @@
 use url::Url;
 
 use super::parse::known_url;
-use crate::token::Resource;
+use crate::model::Resource;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Cloud(&'static Facts);
+pub struct Cloud(&'static CloudFacts);
 
 #[derive(Debug, PartialEq, Eq)]
-struct Facts {
-    /// As Terraform's providers spell it, then as `az` does, then other spellings in use.
+struct CloudFacts {
+    /// The first name is the providers' spelling, and the second is `az`'s. Any others are accepted too.
     names: &'static [&'static str],
     authorities: &'static [&'static str],
     arm: &'static str,
@@ -20,7 +20,7 @@ struct Facts {
 }
 
 impl Cloud {
-    pub const PUBLIC: Self = Self(&Facts {
+    pub const PUBLIC: Self = Self(&CloudFacts {
         names: &[
             "public",
             "AzureCloud",
@@ -34,7 +34,7 @@ impl Cloud {
         graph: "https://graph.microsoft.com",
         oidc_audience: "api://AzureADTokenExchange",
     });
-    const US_GOVERNMENT: Self = Self(&Facts {
+    const US_GOVERNMENT: Self = Self(&CloudFacts {
         names: &[
             "usgovernment",
             "AzureUSGovernment",
@@ -48,7 +48,7 @@ impl Cloud {
         graph: "https://graph.microsoft.us",
         oidc_audience: "api://AzureADTokenExchangeUSGov",
     });
-    const CHINA: Self = Self(&Facts {
+    const CHINA: Self = Self(&CloudFacts {
         names: &["china", "AzureChinaCloud", "AzureChina"],
         authorities: &["login.chinacloudapi.cn", "login.partner.microsoftonline.cn"],
         arm: "https://management.chinacloudapi.cn",
@@ -73,11 +73,16 @@ impl Cloud {
         })
     }
 
-    pub(super) fn of_authority(authority: &Url) -> Option<Self> {
-        let host = authority.host_str()?;
+    /// The cloud that `authority` belongs to, else the public one.
+    pub(super) fn of_authority(authority: Option<Url>) -> Self {
+        let host = authority
+            .as_ref()
+            .and_then(Url::host_str)
+            .unwrap_or_default();
         Self::ALL
             .into_iter()
             .find(|cloud| cloud.0.authorities.contains(&host))
+            .unwrap_or(Self::PUBLIC)
     }
 
     pub fn name(self) -> &'static str {
@@ -96,7 +101,7 @@ impl Cloud {
         known_resource(self.0.arm)
     }
 
-    pub(super) fn graph(self) -> Resource {
+    pub fn graph(self) -> Resource {
         known_resource(self.0.graph)
     }
 
@@ -104,16 +109,25 @@ impl Cloud {
         known_resource(self.0.oidc_audience)
     }
 
-    pub(super) fn arm_spellings(self, configured: &Resource) -> Vec<Resource> {
-        [
+    /// Adds every spelling of ARM to a list that has one of them.
+    pub(super) fn with_arm_spellings(
+        self,
+        mut list: Vec<Resource>,
+        arm: &Resource,
+    ) -> Vec<Resource> {
+        let spellings: Vec<Resource> = [
             self.0.arm,
             self.0.classic_arm,
-            configured.as_str().trim_end_matches('/'),
+            arm.as_str().trim_end_matches('/'),
         ]
         .into_iter()
         .flat_map(|bare| [Resource::parse(bare), Resource::parse(&format!("{bare}/"))])
         .flatten()
-        .collect()
+        .collect();
+        if list.iter().any(|resource| spellings.contains(resource)) {
+            list.extend(spellings);
+        }
+        list
     }
 }
 

@@ -3,13 +3,18 @@
 use std::ffi::OsStr;
 use std::path::Path;
 
-use crate::os::{files, text};
-use crate::token::{Code, Failure, Secret};
+use crate::model::{Code, Failure, Reason, Secret};
+use crate::os::{blocking, files, text};
 
 const SHORTEST: usize = 32;
 const LONGEST: usize = 1024;
 
+/// Waits a bounded time for the file. It is for the start of a command, before anything is served.
 pub fn read_key(path: &Path) -> Result<Secret, Failure> {
+    blocking::wait(path, read_key_blocking)?
+}
+
+pub fn read_key_blocking(path: &Path) -> Result<Secret, Failure> {
     const MAKE_ONE: &str = "make one with `openssl rand -hex 32`";
     let unusable = |why: &str, fix: &str| {
         Failure::new(
@@ -17,6 +22,7 @@ pub fn read_key(path: &Path) -> Result<Secret, Failure> {
             format!("the key file {} {why}", shown(path)),
             fix,
         )
+        .because(Reason::WrongSetting)
     };
     let content = text::read(path, 4 * LONGEST as u64)
         .map_err(|error| unusable(&format!("cannot be read: {error}"), "check key_file"))?;
@@ -41,11 +47,11 @@ pub fn read_key(path: &Path) -> Result<Secret, Failure> {
     }
 }
 
-/// People put the key itself in the setting, and it must not be repeated.
+/// People sometimes put the key itself in the setting, so a path that looks like a key is not shown.
 fn shown(path: &Path) -> String {
     let long = |text: &OsStr| text.len() >= SHORTEST && !text.as_encoded_bytes().contains(&b'.');
     let may_be_key = path.iter().any(long) || (path.is_relative() && long(path.as_os_str()));
-    if may_be_key && !path.exists() {
+    if may_be_key && !files::exists(path) {
         "that key_file names (it takes a path, not the key)".into()
     } else {
         path.display().to_string()

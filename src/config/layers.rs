@@ -1,14 +1,16 @@
 //! Finds each setting's value among flags, variables and the file, and collects every mistake.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fmt;
-use std::io::ErrorKind;
+use std::io;
 use std::path::{Path, PathBuf};
 
-use super::env::Env;
-use super::table::{SETTINGS, Setting};
-use crate::os::text;
-use crate::token::one_line;
+use super::{SETTINGS, Setting, parse};
+use crate::env::{Env, export_mark};
+use crate::model::one_line;
+use crate::os::{blocking, text};
+use crate::vars::{self, Role};
 
 const FILE_LIMIT: u64 = 256 * 1024;
 
@@ -17,6 +19,12 @@ const FILE_LIMIT: u64 = 256 * 1024;
 pub struct Flags {
     pub config: Option<PathBuf>,
     pub values: BTreeMap<&'static str, String>,
+}
+
+impl Flags {
+    pub fn has(&self, setting: &Setting) -> bool {
+        self.values.contains_key(setting.name)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -38,151 +46,207 @@ impl fmt::Display for Mistake {
 pub struct Layers<'a> {
     flags: &'a Flags,
     env: &'a Env,
+    /// The names of the sources, which this layer does not know.
+    pub sources: &'a [&'static str],
     file: Option<(PathBuf, toml::Table)>,
-    mistakes: Vec<Mistake>,
+    mistakes: RefCell<Vec<Mistake>>,
 }
 
-struct Found {
+/// A setting's value from the highest layer that has one.
+struct Given {
     origin: String,
-    value: toml::Value,
-    /// The settings file's folder, when the value is from there.
-    folder: Option<PathBuf>,
+    value: Result<toml::Value, String>,
+    /// The folder that a relative path starts from.
+    folder: PathBuf,
+}
+
+impl Given {
+    fn mark(&self, setting: &Setting) -> String {
+        export_mark(
+            setting.name,
+            format!("{}={:?}", self.origin, self.value).as_ref(),
+        )
+    }
+}
+
+/// A value that a flag outranks.
+pub struct Overruled {
+    /// The variable, or the file and key.
+    pub origin: String,
+    /// How `AZBROKER_OVERRULED` lists it.
+    pub mark: String,
 }
 
 impl<'a> Layers<'a> {
-    pub fn open(flags: &'a Flags, env: &'a Env) -> Self {
+    pub fn open(flags: &'a Flags, env: &'a Env, sources: &'a [&'static str]) -> Self {
         let mut layers = Self {
             flags,
             env,
+            sources,
             file: None,
-            mistakes: Vec::new(),
+            mistakes: RefCell::default(),
         };
-        let named = flags.config.clone().or_else(|| env.path("AZBROKER_CONFIG"));
+        let named = flags
+            .config
+            .clone()
+            .or_else(|| env.path(vars::AZBROKER_CONFIG));
         let required = named.is_some();
-        if let Some(path) = named.or_else(|| Some(env.config_folder()?.join("config.toml"))) {
-            // The usual way to say "no file".
-            if path != Path::new("/dev/null") {
-                layers.read_file(path, required);
-            }
+        // `/dev/null` is the usual way to say "no file".
+        if let Some(path) = named.or_else(|| Some(env.config_folder()?.join("config.toml")))
+            && path != Path::new("/dev/null")
+        {
+            layers.read_file(path, required);
         }
         layers.check_variable_names();
         layers
     }
 
-    pub fn one<T>(&mut self, name: &str, parse: impl Fn(&str) -> Result<T, String>) -> Option<T> {
-        let found = self.find(name)?;
-        self.keep(found.origin, as_text(&found.value).and_then(parse))
+    /// The value, else the setting's declared default.
+    pub fn value<T>(&self, setting: &Setting, parse: impl Fn(&str) -> Result<T, String>) -> T {
+        let default = parse(setting.default).expect("a declared default");
+        self.value_or(setting, parse, default)
+    }
+
+    pub fn value_or<T>(
+        &self,
+        setting: &Setting,
+        parse: impl Fn(&str) -> Result<T, String>,
+        default: T,
+    ) -> T {
+        self.optional(setting, parse).unwrap_or(default)
+    }
+
+    pub fn optional<T>(
+        &self,
+        setting: &Setting,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> Option<T> {
+        self.parsed(setting, |value, _| parse(as_text(value)?))
+    }
+
+    /// Like `optional`, but it records no mistake, because the setting's own declaration does.
+    pub fn peek<T>(
+        &self,
+        setting: &Setting,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> Option<T> {
+        as_text(&self.find(setting)?.value.ok()?)
+            .and_then(parse)
+            .ok()
     }
 
     /// A relative path in the file is relative to the file, never to the working directory.
-    pub fn path(&mut self, name: &str) -> Option<PathBuf> {
-        let folder = self.find(name)?.folder.unwrap_or_default();
-        let home = self.env.home();
-        self.one(name, |text| {
-            Ok(match text.strip_prefix("~/").zip(home.as_ref()) {
+    pub fn path(&self, setting: &Setting) -> Option<PathBuf> {
+        self.parsed(setting, |value, folder| {
+            let text = as_text(value)?;
+            Ok(match text.strip_prefix("~/").zip(self.env.home()) {
                 Some((rest, home)) => home.join(rest),
                 None => folder.join(text),
             })
         })
     }
 
-    pub fn list<T>(&mut self, name: &str, parse: impl Fn(&str) -> Result<T, String>) -> Vec<T> {
-        let numbered = |(index, item): (usize, &String)| {
-            parse(item).map_err(|why| format!("item {}: {why}", index + 1))
-        };
-        self.whole_list(name, |items| {
-            items.iter().enumerate().map(numbered).collect()
-        })
-        .unwrap_or_default()
+    pub fn list<T>(&self, setting: &Setting, parse: impl Fn(&str) -> Result<T, String>) -> Vec<T> {
+        self.whole_list(setting, |items| parse::each(items, &parse))
     }
 
     pub fn whole_list<T>(
-        &mut self,
-        name: &str,
-        parse: impl Fn(&[String]) -> Result<T, String>,
-    ) -> Option<T> {
-        let found = self.find(name)?;
-        self.keep(
-            found.origin,
-            as_list(&found.value).and_then(|items| parse(&items)),
-        )
+        &self,
+        setting: &Setting,
+        parse: impl Fn(&[String]) -> Result<Vec<T>, String>,
+    ) -> Vec<T> {
+        self.parsed(setting, |value, _| parse(&as_list(value)?))
+            .unwrap_or_default()
     }
 
-    /// The value in the file that `variable` names.
-    pub fn in_file<T>(
-        &mut self,
-        variable: &str,
-        parse: impl Fn(&str) -> Result<T, String>,
-    ) -> Option<T> {
-        let content = text::read(&self.env.path(variable)?, FILE_LIMIT);
-        let content = content
-            .map_err(|error| format!("cannot read the file: {error}; check its path and mode"));
-        self.keep(
-            variable.into(),
-            content.and_then(|content| parse(content.trim())),
-        )
-    }
-
-    /// Records a mistake in a value that is wrong only beside another.
-    pub fn reject(&mut self, name: &str, problem: &str) {
-        let origin = self
-            .find(name)
-            .map_or_else(|| name.to_owned(), |found| found.origin);
-        self.mistake(origin, problem.into());
+    /// Records a mistake in a value that is wrong only in combination with another.
+    pub fn reject(&self, setting: &Setting, problem: &str) {
+        let origin = self.find(setting).map(|given| given.origin);
+        self.mistake(origin.unwrap_or(setting.name.into()), problem.into());
     }
 
     pub fn finish(self) -> Result<(), Vec<Mistake>> {
-        if self.mistakes.is_empty() {
-            Ok(())
-        } else {
-            Err(self.mistakes)
+        match self.mistakes.into_inner() {
+            mistakes if mistakes.is_empty() => Ok(()),
+            mistakes => Err(mistakes),
         }
     }
 
-    fn find(&self, name: &str) -> Option<Found> {
-        let setting = SETTINGS.iter().find(|setting| setting.name == name)?;
-        let outside_file = |origin: String, text: String| Found {
-            origin,
-            value: text.into(),
-            folder: None,
+    fn parsed<T>(
+        &self,
+        setting: &Setting,
+        parse: impl Fn(&toml::Value, &Path) -> Result<T, String>,
+    ) -> Option<T> {
+        let given = self.find(setting)?;
+        let parsed = given.value.and_then(|value| parse(&value, &given.folder));
+        parsed
+            .map_err(|problem| self.mistake(given.origin, problem))
+            .ok()
+    }
+
+    fn find(&self, setting: &Setting) -> Option<Given> {
+        let flag = self.flags.values.get(setting.name).map(|text| Given {
+            origin: format!("--{}", setting.flag()),
+            value: Ok(text.as_str().into()),
+            folder: PathBuf::new(),
+        });
+        // Inside a run, a value that the run's own flag overruled is no new request.
+        let overruled = self.env.text(vars::AZBROKER_OVERRULED).unwrap_or_default();
+        let counts = |given: &Given| !overruled.split(',').any(|mark| mark == given.mark(setting));
+        flag.or_else(|| self.unflagged(setting).find(counts))
+    }
+
+    pub fn below_flag(&self, setting: &Setting) -> Vec<Overruled> {
+        let overruled = |given: Given| Overruled {
+            mark: given.mark(setting),
+            origin: given.origin,
         };
-        let variable = |name: &str| Some(outside_file(name.to_owned(), self.env.text(name)?));
-        let flag = || {
-            Some(outside_file(
-                format!("--{}", setting.flag()),
-                self.flags.values.get(name)?.clone(),
-            ))
-        };
+        self.unflagged(setting).map(overruled).collect()
+    }
+
+    /// The values in variables and in the file, in order of rank.
+    fn unflagged(&self, setting: &Setting) -> impl Iterator<Item = Given> {
         let key = || {
             let (path, table) = self.file.as_ref()?;
-            let value = table.get(name)?.clone();
-            Some(Found {
-                origin: key_origin(name, path),
-                value,
-                folder: path.parent().map(Path::to_owned),
+            Some(Given {
+                origin: key_origin(setting.name, path),
+                value: Ok(table.get(setting.name)?.clone()),
+                folder: path.parent()?.to_owned(),
             })
         };
-        flag()
-            .or_else(|| variable(&setting.variable()))
-            .or_else(key)
-            .or_else(|| setting.fallbacks.iter().find_map(|name| variable(name)))
+        let fallbacks = setting
+            .fallbacks
+            .iter()
+            .filter_map(|name| self.variable(name));
+        self.variable(&setting.variable())
+            .into_iter()
+            .chain(key())
+            .chain(fallbacks)
+    }
+
+    fn variable(&self, name: &str) -> Option<Given> {
+        let text = if vars::has_role(name, Role::File) {
+            read(&self.env.path(name)?)
+                .map_err(|error| format!("cannot read the file: {error}; check its path and mode"))
+        } else {
+            Ok(self.env.text(name)?)
+        };
+        Some(Given {
+            origin: name.into(),
+            value: text.map(Into::into),
+            folder: PathBuf::new(),
+        })
     }
 
     fn read_file(&mut self, path: PathBuf, required: bool) {
         let origin = path.display().to_string();
-        let content = match text::read(&path, FILE_LIMIT) {
+        let content = match read(&path) {
             Ok(content) => content,
-            Err(error)
-                if !required
-                    && matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
-            {
-                return;
-            }
+            Err(error) if !required && text::is_missing(&error) => return,
             Err(error) => {
-                return self.mistake(
-                    origin,
-                    format!("cannot read the settings file: {error}; check its path and mode"),
-                );
+                let problem =
+                    format!("cannot read the settings file: {error}; check its path and mode");
+                return self.mistake(origin, problem);
             }
         };
         let table: toml::Table = match content.parse() {
@@ -209,11 +273,12 @@ impl<'a> Layers<'a> {
         self.file = Some((path, table));
     }
 
-    /// Only near misses count: Kubernetes sets variables such as `AZBROKER_PORT` for a service of our name.
-    fn check_variable_names(&mut self) {
-        let known: Vec<String> = SETTINGS.iter().map(Setting::variable).collect();
+    /// Only likely typos are reported, because Kubernetes sets variables such as `AZBROKER_PORT` for a
+    /// service of our name.
+    fn check_variable_names(&self) {
+        let known: Vec<String> = SETTINGS.iter().map(|s| s.variable()).collect();
         for name in self.env.names().filter(|name| {
-            name.starts_with("AZBROKER_") && !known.iter().any(|known| known == name)
+            name.starts_with(vars::OWN_PREFIX) && !known.iter().any(|known| known == name)
         }) {
             let closest = known
                 .iter()
@@ -228,13 +293,13 @@ impl<'a> Layers<'a> {
         }
     }
 
-    fn keep<T>(&mut self, origin: String, parsed: Result<T, String>) -> Option<T> {
-        parsed.map_err(|problem| self.mistake(origin, problem)).ok()
+    fn mistake(&self, origin: String, problem: String) {
+        self.mistakes.borrow_mut().push(Mistake { origin, problem });
     }
+}
 
-    fn mistake(&mut self, origin: String, problem: String) {
-        self.mistakes.push(Mistake { origin, problem });
-    }
+fn read(path: &Path) -> io::Result<String> {
+    blocking::wait(path, |path| text::read(path, FILE_LIMIT))?
 }
 
 fn key_origin(key: &str, path: &Path) -> String {
@@ -275,7 +340,8 @@ fn as_text(value: &toml::Value) -> Result<&str, String> {
     }
 }
 
-/// An empty list is a mistake: as an allow list it would read "nothing" and mean "everything".
+/// An empty list is refused, because as an allow list it would seem to allow nothing and in fact allow
+/// everything.
 fn as_list(value: &toml::Value) -> Result<Vec<String>, String> {
     let items: Vec<&str> = match value.as_array() {
         Some(items) => items.iter().map(as_text).collect::<Result<_, _>>()?,

@@ -3,10 +3,11 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use strum::VariantArray;
 use url::Url;
 
 use super::layers::nearest;
-use crate::token::{Id, Resource, SourceName};
+use crate::model::{Id, Resource, SourceName, SubscriptionRef};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 
@@ -41,7 +42,24 @@ pub fn timeout(text: &str) -> Result<Duration, String> {
         })
 }
 
-pub fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
+/// One variant of an enum, by its name.
+pub fn variant<T: VariantArray + Copy + Into<&'static str>>(text: &str) -> Result<T, String> {
+    let choices = T::VARIANTS.iter().map(|value| ((*value).into(), *value));
+    choice(text, &Vec::from_iter(choices))
+}
+
+/// Parses each item of a list. An error says which one is wrong.
+pub fn each<T>(
+    items: &[String],
+    parse: impl Fn(&str) -> Result<T, String>,
+) -> Result<Vec<T>, String> {
+    let numbered = |(index, item): (usize, &String)| {
+        parse(item).map_err(|why| format!("item {}: {why}", index + 1))
+    };
+    items.iter().enumerate().map(numbered).collect()
+}
+
+fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
     if let Some((_, value)) = choices
         .iter()
         .find(|(name, _)| name.eq_ignore_ascii_case(text))
@@ -57,29 +75,31 @@ pub fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
     ))
 }
 
-/// `None` is `auto`.
-pub fn sources(items: &[String]) -> Result<Option<Vec<SourceName>>, String> {
-    // The nearest name would be azd, which is another sign-in.
+/// An empty list stands for `auto`.
+pub fn sources(items: &[String], known: &[&'static str]) -> Result<Vec<SourceName>, String> {
+    // Without this, the suggestion would be azd, which is a different sign-in.
     if items.iter().any(|item| item == "az" || item == "cli") {
         return Err("unknown value: did you mean azure-cli?".into());
     }
     let mut choices = vec![("auto", None)];
-    choices.extend(SourceName::ALL.map(|source| (source.as_str(), Some(source))));
+    choices.extend(known.iter().map(|name| (*name, Some(*name))));
     let named = items
         .iter()
         .map(|item| choice(item, &choices))
         .collect::<Result<Vec<_>, _>>()?;
-    match named[..] {
-        [None] => Ok(None),
-        _ if named.contains(&None) => {
-            Err("auto cannot be part of a list: use it alone, or name each source".into())
-        }
-        _ => Ok(named.into_iter().collect()),
+    if named.len() > 1 && named.contains(&None) {
+        return Err("auto cannot be part of a list: use it alone, or name each source".into());
     }
+    Ok(named.into_iter().flatten().map(SourceName::new).collect())
 }
 
 pub fn id(text: &str) -> Result<Id, String> {
     Id::parse(text).ok_or_else(|| format!("not an id: write {}", Id::FORM))
+}
+
+pub fn subscription(text: &str) -> Result<SubscriptionRef, String> {
+    SubscriptionRef::parse(text)
+        .ok_or_else(|| "not a subscription: write its id, or its name on one line".into())
 }
 
 pub fn resource(text: &str) -> Result<Resource, String> {

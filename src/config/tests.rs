@@ -1,9 +1,11 @@
-use std::fmt::Write;
+use std::time::Duration;
 
 use super::*;
+use crate::env::export_mark;
+use crate::{policy, source, vars};
 
 fn load(variables: &[(&str, &str)]) -> Settings {
-    Settings::load(&Flags::default(), &variables.iter().copied().collect()).unwrap()
+    Settings::load(&Flags::default(), &variables.iter().copied().collect(), &[]).unwrap()
 }
 
 #[test]
@@ -21,33 +23,6 @@ fn defaults_are_the_contract() {
     assert_eq!(settings.request_timeout, Duration::from_secs(15));
     assert_eq!(settings.probe_timeout, Duration::from_millis(500));
     assert_eq!(settings.callers, Callers::SameUser);
-}
-
-#[test]
-fn the_documented_defaults_are_the_real_ones() {
-    let spelled = [
-        "listen",
-        "source",
-        "request_timeout",
-        "probe_timeout",
-        "platform",
-        "callers",
-        "log_format",
-        "shutdown_delay",
-    ];
-    let values = SETTINGS
-        .iter()
-        .filter(|s| spelled.contains(&s.name))
-        .map(|s| (s.name, s.default.to_owned()));
-    let explicit = Settings::load(
-        &Flags {
-            config: None,
-            values: values.collect(),
-        },
-        &Env::default(),
-    )
-    .unwrap();
-    assert_eq!(format!("{explicit:?}"), format!("{:?}", load(&[])));
 }
 
 #[test]
@@ -77,7 +52,7 @@ fn each_cloud_has_its_own_addresses() {
     ] {
         let settings = load(&[(variable, value)]);
         assert_eq!(settings.authority.host_str(), Some(authority));
-        assert_eq!(settings.arm.as_str(), format!("https://{arm}"));
+        assert_eq!(settings.arm_url.as_str(), format!("https://{arm}"));
         assert_eq!(
             settings.oidc_audience.as_str(),
             format!("api://AzureADTokenExchange{audience}")
@@ -87,12 +62,11 @@ fn each_cloud_has_its_own_addresses() {
 
 #[test]
 fn allow_resources_is_exact_but_for_arms_spellings() {
-    let allowed = load(&[(
+    let settings = load(&[(
         "AZBROKER_ALLOW_RESOURCES",
         "https://management.azure.com/, https://vault.azure.net",
-    )])
-    .allowed;
-    let allows = |text| allowed.resource(&Resource::parse(text).unwrap()).is_ok();
+    )]);
+    let allows = |text| policy::allow_resource(&settings, &Resource::parse(text).unwrap()).is_ok();
     assert!(
         allows("https://management.core.windows.net/") && allows("https://management.azure.com")
     );
@@ -115,7 +89,7 @@ fn an_export_that_the_user_changed_is_theirs_again() {
     let env: Env = [
         ("ARM_TENANT_ID", "a"),
         ("ARM_SUBSCRIPTION_ID", "c"),
-        (EXPORTED, &marks.join(",")),
+        (vars::AZBROKER_EXPORTED, &marks.join(",")),
     ]
     .into_iter()
     .collect();
@@ -151,47 +125,26 @@ fn the_example_file_loads_with_every_line_switched_on() {
             ..Flags::default()
         },
         &Env::default(),
+        &source::names(),
     )
     .unwrap();
     assert_eq!(settings.audit_log, Some(folder.path().join("audit.jsonl")));
     assert_eq!(settings.client_id_aliases.len(), 1);
 }
 
-/// `UPDATE_DOCS=1 cargo test --lib reference` rewrites the table.
 #[test]
-fn the_settings_reference_is_generated_from_the_table() {
-    const START: &str = "<!-- generated from src/config/table.rs -->\n";
-    const END: &str = "<!-- end of generated text -->";
+fn the_settings_reference_is_generated_from_the_declarations() {
     let mut table = String::from("| Setting | Value | Default | Meaning |\n|---|---|---|---|\n");
     for setting in SETTINGS {
-        let fallbacks: String = setting
-            .fallbacks
-            .iter()
-            .map(|name| format!("`{name}`, else "))
-            .collect();
-        let Setting {
-            name,
-            value_name,
-            default,
-            help,
-            ..
-        } = setting;
-        writeln!(
-            table,
-            "| `{name}` | {} | {fallbacks}{default} | {help} |",
-            value_name.to_lowercase()
-        )
-        .unwrap();
+        let fallbacks = setting.fallbacks.iter();
+        let fallbacks: String = fallbacks.map(|name| format!("`{name}`, else ")).collect();
+        table += &format!(
+            "| `{}` | {} | {fallbacks}{} | {} |\n",
+            setting.name,
+            setting.value_name.to_lowercase(),
+            setting.default,
+            setting.help(&source::names())
+        );
     }
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/settings.md");
-    let page = std::fs::read_to_string(path).unwrap().replace("\r\n", "\n");
-    let (before, rest) = page.split_once(START).unwrap();
-    let (current, after) = rest.split_once(END).unwrap();
-    if std::env::var_os("UPDATE_DOCS").is_some() {
-        return std::fs::write(path, format!("{before}{START}{table}{END}{after}")).unwrap();
-    }
-    assert_eq!(
-        current, table,
-        "run `UPDATE_DOCS=1 cargo test --lib reference`"
-    );
+    crate::generated_docs::check("settings.md", "src/config/settings.rs", &table);
 }

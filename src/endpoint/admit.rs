@@ -1,34 +1,28 @@
 //! Who may ask. Every check here comes before any work.
 
 use std::borrow::Cow;
-use std::path::PathBuf;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use hyper::HeaderMap;
 use hyper::header::HeaderValue;
-use parking_lot::Mutex;
 
 use super::connections::Connection;
-use crate::config::{Callers, Settings, is_loopback, is_loopback_host, read_key};
+use super::key_file::KeyFile;
+use crate::config::{Callers, Settings, is_loopback, is_loopback_host};
 use crate::os::socket_owner::Owners;
-use crate::os::stamp::Stamp;
-use crate::token::{Code, Failure, Secret};
+use crate::protocol::RUN_HEADER;
+
+use crate::model::{Code, Failure, Secret};
 
 const HEADERS_LIMIT: usize = 16 * 1024;
 
 pub struct Admission {
     callers: Callers,
     hosts: Vec<String>,
-    owners: Owners,
-    run_key: Option<Secret>,
+    pub owners: Owners,
+    run_keys: Vec<Secret>,
     key_file: Option<KeyFile>,
-}
-
-/// Read again whenever it changes. While it is unusable, no key matches.
-struct KeyFile {
-    path: PathBuf,
-    loaded: Mutex<(Stamp, Option<Secret>)>,
 }
 
 /// What admission needs of a request's headers, gathered in one pass.
@@ -42,6 +36,8 @@ pub struct Presented<'a> {
     identity_header: Option<&'a [u8]>,
     pub bearer: Option<&'a [u8]>,
     basic: Option<&'a [u8]>,
+    /// The run that a router says the request is for.
+    pub run: Option<&'a [u8]>,
 }
 
 impl<'a> Presented<'a> {
@@ -54,6 +50,7 @@ impl<'a> Presented<'a> {
                 "host" => presented.several_hosts |= presented.host.replace(value).is_some(),
                 "metadata" => presented.metadata = bytes.eq_ignore_ascii_case(b"true"),
                 "x-identity-header" => presented.identity_header = Some(bytes),
+                RUN_HEADER => presented.run = Some(bytes),
                 "authorization" => {
                     presented.bearer = after_scheme(bytes, b"bearer ");
                     presented.basic = after_scheme(bytes, b"basic ");
@@ -65,8 +62,8 @@ impl<'a> Presented<'a> {
         presented
     }
 
-    fn keys(&self) -> impl Iterator<Item = Cow<'a, [u8]>> {
-        // What is not well-formed Basic counts as a wrong key, not as none.
+    pub fn keys(&self) -> impl Iterator<Item = Cow<'a, [u8]>> {
+        // A malformed Basic header counts as a wrong key, not as a missing one.
         let password = self.basic.map(|encoded| {
             let pair = STANDARD.decode(encoded).unwrap_or_default();
             Cow::Owned(
@@ -87,9 +84,9 @@ impl<'a> Presented<'a> {
 }
 
 impl Admission {
-    pub fn new(settings: &Settings, run_key: Option<Secret>) -> Result<Self, Failure> {
+    pub fn new(settings: &Settings, run_keys: Vec<Secret>) -> Result<Self, Failure> {
         let key_file = settings.key_file.clone().map(KeyFile::open).transpose()?;
-        // Our own address is safe to answer to: rebinding DNS takes a name.
+        // Our own address is a safe Host, because DNS rebinding needs a name.
         let mut hosts = settings.allow_hosts.clone();
         hosts.extend(
             (!settings.listen.ip().is_unspecified())
@@ -98,30 +95,33 @@ impl Admission {
         Ok(Self {
             callers: settings.callers,
             hosts,
-            owners: Owners::new(),
-            run_key,
+            owners: Owners::default(),
+            run_keys,
             key_file,
         })
     }
 
     /// Returns the rule that let the caller in.
-    pub fn admit(
+    pub async fn admit(
         &self,
         connection: &Connection,
         presented: &Presented<'_>,
     ) -> Result<Callers, Failure> {
         self.check_headers(presented)?;
-        if self.has_right_key(presented)? {
+        if self.has_right_key(presented).await? {
             return Ok(Callers::Key);
         }
-        connection
-            .admitted
-            .get_or_init(|| self.check_caller(connection))
-            .clone()?;
+        match connection.admitted.get() {
+            Some(verdict) => verdict.clone()?,
+            None => {
+                let verdict = Box::pin(self.check_caller(connection)).await;
+                connection.admitted.get_or_init(|| verdict).clone()?;
+            }
+        }
         Ok(self.callers)
     }
 
-    /// These keep out web pages and anything that can be talked into fetching a URL.
+    /// These checks keep out web pages and anything that can be talked into fetching a URL.
     pub fn check_headers(&self, presented: &Presented<'_>) -> Result<(), Failure> {
         if presented.size > HEADERS_LIMIT {
             let cause = format!("the headers are over the limit of {HEADERS_LIMIT} bytes");
@@ -164,23 +164,16 @@ impl Admission {
         Ok(())
     }
 
-    /// False when no key is set or none is presented.
-    fn has_right_key(&self, presented: &Presented<'_>) -> Result<bool, Failure> {
-        if self.run_key.is_none() && self.key_file.is_none() {
+    /// Returns false when no key is set or none is presented. A wrong key is an error.
+    async fn has_right_key(&self, presented: &Presented<'_>) -> Result<bool, Failure> {
+        if self.run_keys.is_empty() && self.key_file.is_none() {
             return Ok(false);
         }
         let mut any = false;
         for offered in presented.keys() {
-            let is_run_key = self
-                .run_key
-                .as_ref()
-                .is_some_and(|key| key.matches(&offered));
-            if !is_run_key
-                && !self
-                    .key_file
-                    .as_ref()
-                    .and_then(KeyFile::key)
-                    .is_some_and(|key| key.matches(&offered))
+            let is_right = |key: &Secret| key.matches(&offered);
+            if !self.run_keys.iter().any(is_right)
+                && !self.key_in_file().await?.as_ref().is_some_and(is_right)
             {
                 let fix = "use this broker's key: run `azbroker env` again with its key_file, or start the tool under `azbroker exec`";
                 return Err(refuse("the key is wrong", fix));
@@ -190,7 +183,14 @@ impl Admission {
         Ok(any)
     }
 
-    fn check_caller(&self, connection: &Connection) -> Result<(), Failure> {
+    async fn key_in_file(&self) -> Result<Option<Secret>, Failure> {
+        match &self.key_file {
+            Some(file) => Box::pin(file.key()).await,
+            None => Ok(None),
+        }
+    }
+
+    async fn check_caller(&self, connection: &Connection) -> Result<(), Failure> {
         const OTHERWISE: &str =
             "run as the broker's user, present the key, or set callers to loopback inside a pod";
         match self.callers {
@@ -203,7 +203,11 @@ impl Admission {
                 "present the key from key_file",
             )),
             Callers::Loopback => Ok(()),
-            Callers::SameUser => match self.owners.peer_is_me(connection.local, connection.peer) {
+            Callers::SameUser => match self
+                .owners
+                .peer_is_mine(connection.local, connection.peer)
+                .await
+            {
                 Ok(true) => Ok(()),
                 Ok(false) => Err(refuse(
                     "the caller is another user, and callers is same-user",
@@ -215,30 +219,6 @@ impl Admission {
                 )),
             },
         }
-    }
-}
-
-impl KeyFile {
-    fn open(path: PathBuf) -> Result<Self, Failure> {
-        let loaded = Mutex::new((Stamp::of(&path), Some(read_key(&path)?)));
-        Ok(Self { path, loaded })
-    }
-
-    fn key(&self) -> Option<Secret> {
-        let stamp = Stamp::of(&self.path);
-        let mut loaded = self.loaded.lock();
-        let changed = loaded.0 != stamp;
-        // A failed read may have been a passing one.
-        if changed || loaded.1.is_none() {
-            let key = read_key(&self.path);
-            match &key {
-                Ok(_) => tracing::info!("the key file changed, and its new key is in force"),
-                Err(failure) if changed => tracing::warn!("no key is accepted: {failure}"),
-                Err(_) => {}
-            }
-            *loaded = (stamp, key.ok());
-        }
-        loaded.1.clone()
     }
 }
 

@@ -13,9 +13,10 @@ use serde::Serialize;
 use super::connections::Connection;
 use crate::broker::Grant;
 use crate::config::Callers;
+use crate::model::{Ask, Failure, Id, Principal};
+use crate::os::blocking;
 use crate::os::files::append_private;
 use crate::os::spool::Spool;
-use crate::token::{Ask, Failure, Id, Principal};
 
 pub struct Audit {
     spool: Arc<Spool>,
@@ -25,14 +26,14 @@ pub struct Audit {
 struct LogFile {
     path: PathBuf,
     lost: AtomicU64,
-    /// Set from the first loss to the next good write, so that an outage is reported once.
+    /// This is true from the first lost line to the next good write, so an outage is reported once.
     failing: AtomicBool,
     /// A pipe stays open, since closing it would end its reader.
     stream: Mutex<Option<File>>,
 }
 
 /// A request, as far as it was understood.
-pub struct Event<'a> {
+pub struct Attempt<'a> {
     pub connection: &'a Connection,
     pub admitted_by: Option<Callers>,
     pub ask: Option<Ask>,
@@ -58,25 +59,27 @@ impl Audit {
             failing: false.into(),
             stream: Mutex::default(),
         });
-        let sink = Arc::clone(&file);
-        file.append(b"");
+        let (sink, first) = (Arc::clone(&file), Arc::clone(&file));
+        if let Err(stalled) = blocking::wait(path, move |_| first.append(b"")) {
+            file.lose(0, &stalled.to_string());
+        }
         Self {
             spool: Spool::new(move |lines| sink.append(lines)),
             file,
         }
     }
 
-    pub fn record(&self, event: &Event<'_>, outcome: Result<&Grant, &Failure>) {
+    pub fn record(&self, event: &Attempt<'_>, outcome: Result<&Grant, &Failure>) {
         let ask = event.ask.as_ref();
         let line = Line {
             time: format!("{:.3}", jiff::Timestamp::now()),
             caller: event.connection.peer,
-            admitted_by: event.admitted_by.map(Callers::as_str),
+            admitted_by: event.admitted_by.map(Into::into),
             principal: outcome.ok().map(Grant::principal),
             resource: ask.map(|ask| ask.resource.as_str()),
             asked_tenant: ask.and_then(|ask| ask.tenant.as_ref()),
             asked_identity: ask.and_then(|ask| Some(ask.selector.as_ref()?.value())),
-            outcome: outcome.map_or_else(|failure| failure.code.as_str(), |_| "served"),
+            outcome: outcome.map_or_else(|failure| failure.code.into(), |_| "served"),
         };
         let mut line = serde_json::to_vec(&line).expect("an audit line has only text keys");
         line.push(b'\n');
@@ -127,8 +130,7 @@ impl LogFile {
     fn lose(&self, lines: usize, why: &str) {
         self.lost.fetch_add(lines as u64, Relaxed);
         if !self.failing.swap(true, Relaxed) {
-            tracing::error!(
-                "cannot write the audit log {:?}: {why}. Tokens are still served",
+            tracing::error!(path = %self.path.display(), "cannot write the audit log {:?}: {why}. Tokens are still served",
                 self.path
             );
         }

@@ -1,5 +1,5 @@
 //! The open connections and their limits. One sweep a second keeps time for all of them, so a
-//! request costs no timer.
+//! request costs no timer. This code relies on the runtime having one thread.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -12,8 +12,9 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::task::AbortHandle;
 
+use super::router::Caller;
+use crate::model::Failure;
 use crate::os::process::raise_descriptor_limit;
-use crate::token::Failure;
 
 const CONNECTION_LIMIT: u64 = 1024;
 /// Descriptors kept for sources, files and `az`.
@@ -22,10 +23,10 @@ const FIRST_REQUEST_SECONDS: u64 = 10;
 const IDLE_SECONDS: u64 = 30;
 const NEVER: u64 = u64::MAX;
 
-type Table = Mutex<HashMap<u64, (Arc<Connection>, AbortHandle)>>;
+type OpenConnections = Mutex<HashMap<u64, (Arc<Connection>, AbortHandle)>>;
 
 pub struct Connections {
-    open: Arc<Table>,
+    open: Arc<OpenConnections>,
     limit: usize,
     /// Whole seconds since the start.
     clock: AtomicU64,
@@ -40,6 +41,12 @@ pub struct Connection {
     pub peer: SocketAddr,
     /// The verdict of `callers`, asked for once.
     pub admitted: OnceLock<Result<(), Failure>>,
+    /// It came to the standard port, so its requests may belong to any run.
+    pub is_routed: bool,
+    /// The run that its process belongs to, looked up once.
+    pub caller: OnceLock<Caller>,
+    /// Its first request has not arrived yet.
+    is_fresh: AtomicBool,
     /// `NEVER` during a request, which has a deadline of its own.
     closes_at: AtomicU64,
     last_used: AtomicU64,
@@ -47,11 +54,11 @@ pub struct Connection {
     is_held: AtomicBool,
 }
 
-/// A place among those who wait for the source.
-pub struct Seat<'a>(&'a Connections, &'a Connection);
+/// A reservation for one request that waits for the source. Dropping it frees the slot.
+pub struct WaitSlot<'a>(&'a Connections, &'a Connection);
 
 /// Takes a connection out of the table however its task ends.
-struct Listed(Arc<Table>, u64);
+struct Listed(Arc<OpenConnections>, u64);
 
 impl Connections {
     pub fn new() -> Self {
@@ -73,6 +80,7 @@ impl Connections {
         &self,
         local: SocketAddr,
         peer: SocketAddr,
+        is_routed: bool,
         serve: impl FnOnce(Arc<Connection>) -> F,
     ) where
         F: Future<Output = ()> + Send + 'static,
@@ -82,6 +90,9 @@ impl Connections {
             local,
             peer,
             admitted: OnceLock::new(),
+            is_routed,
+            caller: OnceLock::new(),
+            is_fresh: true.into(),
             closes_at: (self.clock.load(Relaxed) + FIRST_REQUEST_SECONDS).into(),
             last_used: id.into(),
             is_waiting: false.into(),
@@ -109,6 +120,7 @@ impl Connections {
 
     pub fn begin_request(&self, connection: &Connection) {
         connection.closes_at.store(NEVER, Relaxed);
+        connection.is_fresh.store(false, Relaxed);
     }
 
     pub fn end_request(&self, connection: &Connection) {
@@ -121,16 +133,19 @@ impl Connections {
     }
 
     /// Only half of the connections may wait, so there is always room for a cached reply.
-    pub fn take_seat<'a>(&'a self, connection: &'a Connection) -> Result<Seat<'a>, Failure> {
-        let seats = self.limit / 2;
-        if self.waiting.load(Relaxed) >= seats {
+    pub fn reserve_wait_slot<'a>(
+        &'a self,
+        connection: &'a Connection,
+    ) -> Result<WaitSlot<'a>, Failure> {
+        let slots = self.limit / 2;
+        if self.waiting.load(Relaxed) >= slots {
             let cause =
-                format!("too many requests: the limit of {seats} are waiting for the source");
-            return Err(Failure::source(cause, "try again shortly"));
+                format!("too many requests: the limit of {slots} are waiting for the source");
+            return Err(Failure::system(cause, "try again shortly"));
         }
         self.waiting.fetch_add(1, Relaxed);
         connection.is_waiting.store(true, Relaxed);
-        Ok(Seat(self, connection))
+        Ok(WaitSlot(self, connection))
     }
 
     pub fn close_longest_idle(&self) {
@@ -163,8 +178,11 @@ impl Connections {
     }
 
     /// Returns whether any request is still in flight.
-    pub fn close_idle(&self) -> bool {
-        let in_flight = |connection: &Connection| connection.closes_at.load(Relaxed) == NEVER;
+    pub fn close_idle(&self, spares_fresh: bool) -> bool {
+        let in_flight = |connection: &Connection| {
+            connection.closes_at.load(Relaxed) == NEVER
+                || (spares_fresh && connection.is_fresh.load(Relaxed))
+        };
         self.close_where(|connection| !in_flight(connection) && !connection.is_held.load(Relaxed));
         self.open
             .lock()
@@ -177,7 +195,7 @@ impl Connections {
         self.close_where(|_| true) > 0
     }
 
-    fn close_where(&self, close: impl Fn(&Connection) -> bool) -> usize {
+    pub fn close_where(&self, close: impl Fn(&Connection) -> bool) -> usize {
         self.open
             .lock()
             .extract_if(|_, (connection, _)| close(connection))
@@ -187,13 +205,14 @@ impl Connections {
 }
 
 impl Connection {
-    /// Keeps the connection open to the end of a drain, so that its closing says "stopped".
+    /// Keeps the connection open to the end of a drain. `azbroker stop` takes its closing to mean that the
+    /// daemon has stopped.
     pub fn hold(&self) {
         self.is_held.store(true, Relaxed);
     }
 }
 
-impl Drop for Seat<'_> {
+impl Drop for WaitSlot<'_> {
     fn drop(&mut self) {
         self.0.waiting.fetch_sub(1, Relaxed);
         self.1.is_waiting.store(false, Relaxed);

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde::Deserialize;
 
-use crate::token::{Ask, Code, Failure, Id, Resource, Selector};
+use crate::model::{Ask, Code, Failure, Id, Resource, Selector};
 
 /// IMDS, App Service and Cloud Shell differ only in headers and in where the parameters are.
 /// Only our own route may name a tenant.
@@ -93,7 +93,7 @@ fn decode(encoded: &[u8]) -> Cow<'_, [u8]> {
     Cow::Owned(decoded)
 }
 
-/// `+` and bytes that are not UTF-8 need no care: no value that we take may hold them.
+/// We need not handle `+` or invalid UTF-8, because no valid value contains them.
 fn text(encoded: &[u8]) -> String {
     String::from_utf8(decode(encoded).into_owned()).unwrap_or_default()
 }

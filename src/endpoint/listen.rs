@@ -9,40 +9,46 @@ use std::time::Duration;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{Instant, sleep};
 
 use super::Endpoint;
+use crate::model::Failure;
+use crate::os::port::BACKLOG;
+use crate::os::socket_owner::port_holder;
 
-const BACKLOG: u32 = 4096;
 /// Past this, hyper itself refuses a request's head. Our own, lower limits get the usual 403.
 const BUFFER_LIMIT: usize = 64 * 1024;
-/// Long enough for a request that is already on its way to be read, or a reply to be.
+/// This is long enough for a request or a reply that is already in transit to be read.
 const SETTLING_TIME: Duration = Duration::from_millis(25);
+/// How long a drain waits for the first request on a connection that may be another run's.
+const FIRST_REQUEST_GRACE: Duration = Duration::from_secs(2);
 
-pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
-    let socket = if address.is_ipv4() {
-        TcpSocket::new_v4()
-    } else {
-        TcpSocket::new_v6()
-    }?;
-    // On Unix this only skips TIME_WAIT. On Windows it would let two listeners share the port.
-    socket.set_reuseaddr(cfg!(unix))?;
-    socket.bind(address)?;
-    socket.listen(BACKLOG)
+pub async fn cannot_listen(address: SocketAddr, error: &io::Error) -> Failure {
+    if error.kind() == io::ErrorKind::AddrInUse {
+        let holder = port_holder(address)
+            .await
+            .unwrap_or_else(|| "another program".into());
+        return Failure::system(
+            format!("the port {address} is taken by {holder}"),
+            "stop that, or set listen to another port",
+        );
+    }
+    Failure::system(
+        format!("cannot listen on {address}: {error}"),
+        "set listen to an address of this machine",
+    )
 }
 
 impl Endpoint {
-    /// Serves until the future is dropped.
-    pub async fn serve(self: &Arc<Self>, listener: &TcpListener) -> Infallible {
-        tokio::select! {
-            never = self.accept(listener) => never,
-            never = self.connections.close_overdue() => never,
-        }
+    /// Serves a run's own port until the runtime ends.
+    pub fn serve_own_port(self: &Arc<Self>, listener: TcpListener) {
+        let endpoint = Arc::clone(self);
+        tokio::spawn(async move { endpoint.accept(&listener, false).await });
     }
 
     /// Closes the port, but first takes the callers who have already connected.
-    pub fn close(self: &Arc<Self>, listener: TcpListener) {
+    pub(super) fn close(self: &Arc<Self>, listener: TcpListener) {
         let Ok(listener) = listener.into_std() else {
             return;
         };
@@ -53,20 +59,24 @@ impl Endpoint {
             if let Ok((local, stream)) =
                 stream.and_then(|stream| Ok((stream.local_addr()?, stream)))
             {
-                self.converse(stream, local, peer);
+                self.serve_connection(stream, local, peer, true);
             }
         }
     }
 
-    /// After the port is closed: finishes the requests in flight and closes every connection.
+    /// Finishes the requests in flight and closes every connection. Call it after the port is closed.
     pub async fn drain(&self) {
-        let deadline = self.broker.deadline() + Duration::from_secs(1);
+        let (start, deadline) = (
+            Instant::now(),
+            self.broker.deadline() + Duration::from_secs(1),
+        );
         self.connections.start_draining();
         // On a busy machine one sleep can end before any connection has been looked at.
         sleep(Duration::from_millis(1)).await;
         loop {
             sleep(SETTLING_TIME).await;
-            if !self.connections.close_idle() || Instant::now() >= deadline {
+            let spares_fresh = self.router.has_seen_run() && start.elapsed() < FIRST_REQUEST_GRACE;
+            if !self.connections.close_idle(spares_fresh) || Instant::now() >= deadline {
                 break;
             }
         }
@@ -77,7 +87,11 @@ impl Endpoint {
         }
     }
 
-    async fn accept(self: &Arc<Self>, listener: &TcpListener) -> Infallible {
+    pub(super) async fn accept(
+        self: &Arc<Self>,
+        listener: &TcpListener,
+        is_routed: bool,
+    ) -> Infallible {
         let exact_address = listener
             .local_addr()
             .ok()
@@ -90,13 +104,13 @@ impl Endpoint {
                         tokio::task::yield_now().await;
                     }
                     if let Some(local) = exact_address.or_else(|| stream.local_addr().ok()) {
-                        self.converse(stream, local, peer);
+                        self.serve_connection(stream, local, peer, is_routed);
                     }
                 }
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
-                // Most likely out of descriptors, so free one.
+                // We are most likely out of descriptors, so we free one.
                 Err(error) => {
-                    tracing::debug!("cannot accept a connection: {error}");
+                    tracing::debug!(%error, "cannot accept a connection: {error}");
                     self.connections.close_longest_idle();
                     sleep(Duration::from_millis(5)).await;
                 }
@@ -104,18 +118,25 @@ impl Endpoint {
         }
     }
 
-    fn converse(self: &Arc<Self>, stream: TcpStream, local: SocketAddr, peer: SocketAddr) {
+    fn serve_connection(
+        self: &Arc<Self>,
+        stream: TcpStream,
+        local: SocketAddr,
+        peer: SocketAddr,
+        is_routed: bool,
+    ) {
         let (endpoint, mut http) = (Arc::clone(self), http1::Builder::new());
         http.half_close(true)
             .auto_date_header(false)
             .writev(false)
             .max_buf_size(BUFFER_LIMIT);
         self.connections
-            .spawn(local, peer, |connection| async move {
+            .spawn(local, peer, is_routed, |connection| async move {
                 let service = service_fn(|request| endpoint.answer(&connection, request));
-                // hyper's error says nothing that the caller sent, and most are callers hanging up.
+                // hyper's errors never quote the request, so they are safe to log. Most only mean that a
+                // caller hung up.
                 if let Err(error) = http.serve_connection(TokioIo::new(stream), service).await {
-                    tracing::trace!("connection from {peer}: {error}");
+                    tracing::trace!(%peer, "connection from {peer}: {error}");
                 }
             });
     }

@@ -4,17 +4,18 @@ use std::fmt::{Display, Write};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use hyper::StatusCode;
+use strum::VariantArray;
 
 use super::Endpoint;
 use super::audit::Audit;
 use super::reply::{self, Reply};
 use crate::broker::UPSTREAM_BUCKETS;
-use crate::token::Code;
+use crate::model::Code;
 
 #[derive(Default)]
 pub struct Counters {
     served: AtomicU64,
-    refused: [AtomicU64; Code::ALL.len()],
+    refused: [AtomicU64; Code::VARIANTS.len()],
     cache_hits: AtomicU64,
 }
 
@@ -66,8 +67,8 @@ impl Endpoint {
             "Requests for a token, by outcome.",
         )
         .outcome("served", &counters.served);
-        for code in Code::ALL {
-            page.outcome(code.as_str(), &counters.refused[code as usize]);
+        for &code in Code::VARIANTS {
+            page.outcome(code.into(), &counters.refused[code as usize]);
         }
         page.family("cache_hits_total", "counter", "Tokens served with no wait.")
             .sample("", counters.cache_hits.load(Relaxed));

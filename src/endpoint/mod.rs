@@ -1,28 +1,35 @@
-//! HTTP in: listening, admission, the dialects, health. It knows nothing of sources.
+//! HTTP in: listening, admission, routing between runs, the dialects and health. It knows nothing of sources.
 
 mod admit;
-pub mod api;
 mod audit;
+mod commands;
 mod connections;
 mod dialect;
+mod key_file;
 mod listen;
 mod metrics;
 mod reply;
+mod router;
 mod routes;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 
 use admit::Admission;
 use audit::Audit;
 use connections::Connections;
-pub use listen::bind;
+pub use listen::cannot_listen;
 use metrics::Counters;
+use router::Router;
+pub use router::digest_of;
 
 use crate::broker::Broker;
+use crate::client::Link;
 use crate::config::Settings;
-use crate::token::{Failure, Secret};
+use crate::model::{Failure, RunId, Secret};
+use crate::protocol::Registration;
 
 #[cfg(fuzzing)]
 pub mod parsers {
@@ -33,6 +40,11 @@ pub mod parsers {
 pub struct Endpoint {
     settings: Arc<Settings>,
     broker: Arc<Broker>,
+    /// A daemon has none.
+    run: Option<OwnRun>,
+    has_run_ended: AtomicBool,
+    inner_runs: watch::Sender<usize>,
+    router: Router,
     admission: Admission,
     audit: Option<Audit>,
     connections: Connections,
@@ -40,22 +52,50 @@ pub struct Endpoint {
     stop: Notify,
 }
 
+/// The `exec` that an endpoint belongs to.
+pub struct OwnRun {
+    pub registration: Registration,
+    /// This is good beside the key in `key_file`.
+    pub key: Secret,
+    /// The broker that it gets its tokens from, if any.
+    pub outer: Option<Link>,
+    /// The daemon that it mirrors, if any.
+    pub daemon_url: Option<String>,
+}
+
+impl OwnRun {
+    /// The key that the run's providers put in their URL.
+    fn providers_key(&self) -> Option<Secret> {
+        self.outer.as_ref()?.providers_key.clone()
+    }
+}
+
 impl Endpoint {
-    /// `run_key` is `exec`'s, good beside the one in `key_file`. Fails if that file is unusable.
+    /// Fails if `key_file` is unusable. It needs a runtime.
     pub fn new(
         settings: Arc<Settings>,
         broker: Arc<Broker>,
-        run_key: Option<Secret>,
+        run: Option<OwnRun>,
     ) -> Result<Arc<Self>, Failure> {
-        Ok(Arc::new(Self {
-            admission: Admission::new(&settings, run_key)?,
+        let keys = run
+            .iter()
+            .flat_map(|run| [Some(run.key.clone()), run.providers_key()]);
+        let endpoint = Arc::new(Self {
+            admission: Admission::new(&settings, keys.flatten().collect())?,
             audit: settings.audit_log.as_deref().map(Audit::new),
+            router: Router::new(run.as_ref().map(|run| run.registration.clone())),
             connections: Connections::new(),
             counters: Counters::default(),
             stop: Notify::new(),
+            has_run_ended: false.into(),
+            inner_runs: watch::Sender::new(0),
             settings,
             broker,
-        }))
+            run,
+        });
+        let swept = Arc::clone(&endpoint);
+        tokio::spawn(async move { swept.connections.close_overdue().await });
+        Ok(endpoint)
     }
 
     /// Ends when an admitted caller asks for `stop`.
@@ -63,10 +103,45 @@ impl Endpoint {
         self.stop.notified().await;
     }
 
+    /// From now on the run's own callers are refused. Inner runs and other runs are still served.
+    pub fn end_run(&self) {
+        self.has_run_ended.store(true, Relaxed);
+        let (own, has_inner_runs) = (self.run_id(), self.has_inner_runs());
+        self.connections
+            .close_where(|connection| match connection.is_routed {
+                true => connection
+                    .caller
+                    .get()
+                    .is_some_and(|caller| caller.run() == own),
+                false => !has_inner_runs,
+            });
+    }
+
+    pub fn has_inner_runs(&self) -> bool {
+        *self.inner_runs.borrow() > 0
+    }
+
+    pub async fn inner_runs_ended(&self) {
+        drop(
+            self.inner_runs
+                .subscribe()
+                .wait_for(|count| *count == 0)
+                .await,
+        );
+    }
+
+    pub fn has_connections(&self) -> bool {
+        self.connections.count() > 0
+    }
+
     /// Waits a bounded time for the audit log to be written.
     pub fn finish_audit(&self) {
         if let Some(audit) = &self.audit {
             audit.finish();
         }
+    }
+
+    fn run_id(&self) -> Option<RunId> {
+        Some(self.run.as_ref()?.registration.id)
     }
 }

@@ -8,32 +8,21 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::broker::Grant;
-use crate::token::{Code, Failure, Resource, epoch_seconds, rfc3339};
+use crate::model::{Code, Failure, Resource, rfc3339};
+use crate::protocol;
 
 pub type Reply = hyper::Response<Full<Bytes>>;
 
 const JSON: &str = "application/json";
 
-/// Joined by hand, as this is the hot path: a `Token` and a `Resource` hold nothing to escape.
-/// `expires_in` comes first because .NET lets the later of the two win.
 pub fn token(grant: &Grant, resource: &Resource) -> Reply {
-    let (mut expires_in, mut expires_on) = (itoa::Buffer::new(), itoa::Buffer::new());
-    let parts = [
-        r#"{"access_token":""#,
-        grant.secret().expose(),
-        r#"","token_type":"Bearer","resource":""#,
-        resource.as_str(),
-        r#"","expires_in":""#,
-        expires_in.format(grant.remaining.as_secs()),
-        r#"","expires_on":""#,
-        expires_on.format(epoch_seconds(grant.expires_on)),
-        r#""}"#,
-    ];
-    text(StatusCode::OK, JSON, parts.concat())
+    let json = protocol::token_json(grant.secret(), resource, grant.remaining, grant.expires_on);
+    text(StatusCode::OK, JSON, json)
 }
 
-/// No client retries a 403 with no `Retry-After`. Each shows one of the two texts.
-pub fn refusal(failure: &Failure) -> Reply {
+/// No client retries a 403 with no `Retry-After`. Each shows one of the two texts. Our own clients
+/// get the typed failure as well.
+pub fn refusal(failure: &Failure, is_for_own_client: bool) -> Reply {
     #[derive(Serialize)]
     struct Body<'a> {
         error: Code,
@@ -41,6 +30,8 @@ pub fn refusal(failure: &Failure) -> Reply {
         message: &'a str,
         #[serde(rename = "statusCode")]
         status_code: u16,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        failure: Option<&'a Failure>,
     }
     let (status, message) = (StatusCode::FORBIDDEN, &failure.message());
     with_json(
@@ -50,6 +41,7 @@ pub fn refusal(failure: &Failure) -> Reply {
             error_description: message,
             message,
             status_code: status.as_u16(),
+            failure: is_for_own_client.then_some(failure),
         },
     )
 }

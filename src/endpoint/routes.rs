@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Limited};
@@ -13,13 +13,15 @@ use hyper::{Method, Request, StatusCode};
 use tokio::time::{Instant, timeout_at};
 
 use super::admit::Presented;
-use super::audit::Event;
+use super::audit::Attempt;
 use super::connections::Connection;
 use super::reply::{self, Reply};
-use super::{Endpoint, api, dialect};
-use crate::broker::{Grant, Mode};
-use crate::config::TOKEN_PATH;
-use crate::token::{Account, Ask, Code, Failure};
+use super::router::run_has_ended;
+use super::{Endpoint, dialect};
+use crate::broker::Grant;
+use crate::config::{Callers, TOKEN_PATH};
+use crate::model::{Ask, Code, Failure, Resource};
+use crate::protocol::{self, RUN_HEADER, RUN_PREFIX};
 
 const TARGET_LIMIT: usize = 4 * 1024;
 const BODY_LIMIT: usize = 16 * 1024;
@@ -32,16 +34,46 @@ enum Dialect {
     Own,
 }
 
+/// A request whose head has been read.
+pub struct Received<'a> {
+    pub connection: &'a Connection,
+    pub head: &'a Parts,
+    /// The path in its plain form, with no run's prefix.
+    pub path: &'a str,
+    pub presented: Presented<'a>,
+}
+
+enum Served {
+    Token(Grant, Resource),
+    /// Another run's broker has made the whole reply.
+    Relayed(Reply),
+}
+
 impl Endpoint {
     pub(super) async fn answer(
-        &self,
+        self: &Arc<Self>,
         connection: &Connection,
         request: Request<Incoming>,
     ) -> Result<Reply, Infallible> {
         self.connections.begin_request(connection);
         let (head, body) = request.into_parts();
-        let mut reply = self.route(connection, &head, body).await;
-        if self.connections.is_draining() {
+        let (named_run, path) = split_path(head.uri.path());
+        let presented = Presented::of(&head.headers);
+        let named_run = presented.run.or(named_run.map(str::as_bytes));
+        let request = Received {
+            connection,
+            head: &head,
+            path,
+            presented,
+        };
+        let mut reply = match named_run {
+            None => self.route(&request, body).await,
+            Some(name) => Box::pin(self.route_for_run(name, &request, body)).await,
+        };
+        // A router that has given up the port no longer knows of every run.
+        if self.connections.is_draining()
+            || (connection.is_routed && self.router.has_given_up_port())
+        {
             reply
                 .headers_mut()
                 .insert(CONNECTION, HeaderValue::from_static("close"));
@@ -50,180 +82,145 @@ impl Endpoint {
         Ok(reply)
     }
 
-    async fn route(&self, connection: &Connection, head: &Parts, body: Incoming) -> Reply {
-        // The JavaScript SDK doubles the first slash when a variable ends in one.
-        let path = head.uri.path();
-        let path = path
-            .strip_prefix('/')
-            .filter(|rest| rest.starts_with('/'))
-            .unwrap_or(path);
-        let path = path.strip_suffix('/').unwrap_or(path);
-        let presented = Presented::of(&head.headers);
-        let dialect = match (&head.method, path) {
+    /// A later run may listen on the port of one that has ended, so the name must be checked.
+    async fn route_for_run(
+        self: &Arc<Self>,
+        name: &[u8],
+        request: &Received<'_>,
+        body: Incoming,
+    ) -> Reply {
+        let is_ours = self
+            .run_id()
+            .is_some_and(|own| own.to_string().as_bytes() == name);
+        let is_live = is_ours && !request.connection.is_routed && !self.has_run_ended.load(Relaxed);
+        let Some(proof) = is_live
+            .then(|| HeaderValue::from_bytes(name).ok())
+            .flatten()
+        else {
+            return reply::refusal(&run_has_ended(), false);
+        };
+        let mut reply = self.route(request, body).await;
+        reply.headers_mut().insert(RUN_HEADER, proof);
+        reply
+    }
+
+    async fn route(self: &Arc<Self>, request: &Received<'_>, body: Incoming) -> Reply {
+        let Received {
+            connection,
+            head,
+            path,
+            presented,
+        } = request;
+        let dialect = match (&head.method, *path) {
             (&Method::POST, TOKEN_PATH | "/token")
                 if presented.bearer.is_some() && !is_form(head) =>
             {
                 Dialect::Azd
             }
             (&Method::GET | &Method::POST, TOKEN_PATH) => Dialect::ManagedIdentity,
-            (&Method::GET, api::TOKEN) => Dialect::Own,
+            (&Method::GET, protocol::TOKEN) => Dialect::Own,
             (&Method::GET | &Method::HEAD, "/healthz") => {
                 return reply::text(StatusCode::OK, PLAIN, "alive\n");
             }
-            (&Method::GET | &Method::HEAD, "/readyz") => return self.readiness(),
+            (&Method::GET | &Method::HEAD, "/readyz") => return Box::pin(self.readiness()).await,
             (&Method::GET | &Method::HEAD, "/metrics") => return self.metrics(),
-            // Boxed, so that the rare routes do not enlarge every connection.
-            _ => return Box::pin(self.command(connection, head, path, &presented)).await,
+            // The box keeps the rare routes from enlarging every connection.
+            _ => return Box::pin(self.command(request, body)).await,
         };
-        let mut event = Event {
+        let mut attempt = Attempt {
             connection,
             admitted_by: None,
             ask: None,
         };
-        let outcome = self
-            .issue(&mut event, dialect, head, &presented, body)
-            .await;
-        self.record(&event, outcome.as_ref());
-        match (&outcome, &event.ask) {
-            _ if dialect == Dialect::Azd => reply::for_azd(outcome.as_ref()),
-            (Ok(grant), Some(ask)) => reply::token(grant, &ask.resource),
-            (Err(failure), _) => reply::refusal(failure),
-            (Ok(_), None) => unreachable!("a token is granted only for what was asked"),
+        let outcome = match self.issue(&mut attempt, dialect, request, body).await {
+            Ok(Served::Relayed(reply)) => return reply,
+            Ok(Served::Token(grant, resource)) => Ok((grant, resource)),
+            Err(failure) => Err(failure),
+        };
+        let granted = outcome.as_ref().map(|(grant, _)| grant);
+        self.record(&attempt, granted);
+        match &outcome {
+            _ if dialect == Dialect::Azd => reply::for_azd(granted),
+            Ok((grant, resource)) => reply::token(grant, resource),
+            Err(failure) => reply::refusal(failure, dialect == Dialect::Own),
         }
     }
 
-    /// Notes in `event` how far the request got.
+    /// Notes in `attempt` how far the request got.
     async fn issue(
         &self,
-        event: &mut Event<'_>,
+        attempt: &mut Attempt<'_>,
         dialect: Dialect,
-        head: &Parts,
-        presented: &Presented<'_>,
+        request: &Received<'_>,
         body: Incoming,
-    ) -> Result<Grant, Failure> {
-        event.admitted_by = Some(self.admission.admit(event.connection, presented)?);
+    ) -> Result<Served, Failure> {
+        let Received {
+            connection,
+            head,
+            presented,
+            ..
+        } = request;
+        let is_routed = connection.is_routed && dialect != Dialect::Own;
+        if dialect == Dialect::Own {
+            self.check_own_routes_are_open(connection)?;
+        }
+        // A run's own broker checks its key, so the router only has to recognise it.
+        let by_key = is_routed
+            .then(|| self.router.run_with_key(presented))
+            .flatten();
+        let admitted_by = match by_key {
+            Some(_) => self
+                .admission
+                .check_headers(presented)
+                .map(|()| Callers::Key)?,
+            None => self.admission.admit(connection, presented).await?,
+        };
+        attempt.admitted_by = Some(admitted_by);
+
         let query = head.uri.query().unwrap_or_default();
         if head.uri.path().len() + query.len() > TARGET_LIMIT {
             return Err(too_large("request line", TARGET_LIMIT));
         }
-        let (mut deadline, mut content) = (None, Bytes::new());
+        let (deadline, mut content) = (self.broker.deadline(), Bytes::new());
         if !body.is_end_stream() {
-            content = Box::pin(read_body(body, *deadline.insert(self.broker.deadline()))).await?;
+            content = Box::pin(read_body(body, deadline)).await?;
         }
-        let ask: &Ask = event.ask.insert(match dialect {
+        if is_routed
+            && self.may_have_other_runs()
+            && let Some(reply) =
+                Box::pin(self.relay_to_own_run(request, &content, by_key, admitted_by)).await?
+        {
+            return Ok(Served::Relayed(reply));
+        }
+        if dialect != Dialect::Own && self.has_run_ended.load(Relaxed) {
+            return Err(run_has_ended());
+        }
+
+        let ask: &Ask = attempt.ask.insert(match dialect {
             Dialect::Azd => dialect::from_azd(&content)?,
             _ => dialect::from_parameters(query.as_bytes(), &content, dialect == Dialect::Own)?,
         });
-        if let Some(answer) = self.broker.cached(ask) {
-            return answer.inspect(|_| self.counters.count_cache_hit());
+        if self.broker.is_sign_in_check_due() {
+            Box::pin(self.broker.follow_sign_in(deadline)).await?;
         }
-        let _seat = self.connections.take_seat(event.connection)?;
-        Box::pin(
-            self.broker
-                .token(ask, deadline.unwrap_or_else(|| self.broker.deadline())),
-        )
-        .await
-    }
-
-    async fn command(
-        &self,
-        connection: &Connection,
-        head: &Parts,
-        path: &str,
-        presented: &Presented<'_>,
-    ) -> Reply {
-        let mut event = Event {
-            connection,
-            admitted_by: None,
-            ask: None,
+        let grant = match self.broker.cached(ask) {
+            Some(answer) => answer.inspect(|_| self.counters.count_cache_hit())?,
+            None => {
+                let _slot = self.connections.reserve_wait_slot(connection)?;
+                Box::pin(self.broker.token(ask, deadline)).await?
+            }
         };
-        let outcome = async {
-            event.admitted_by = Some(self.admission.admit(connection, presented)?);
-            self.run_command(connection, &head.method, path).await
-        };
-        outcome.await.unwrap_or_else(|failure| {
-            if matches!(failure.code, Code::NotAdmitted | Code::InvalidRequest) {
-                self.record(&event, Err(&failure));
-            }
-            reply::refusal(&failure)
-        })
+        Ok(Served::Token(grant, ask.resource.clone()))
     }
 
-    async fn run_command(
-        &self,
-        connection: &Connection,
-        method: &Method,
-        path: &str,
-    ) -> Result<Reply, Failure> {
-        let (broker, deadline) = (&self.broker, self.broker.deadline());
-        let _seat = (method == Method::GET && !broker.is_ready())
-            .then(|| self.connections.take_seat(connection))
-            .transpose()?;
-        match (method, path) {
-            (&Method::GET, api::WHOAMI) => Ok(self.status(broker.whoami(deadline).await?)),
-            (&Method::GET, api::ACCOUNT) => match broker.account(deadline).await? {
-                account if account.principal.tenant_id.is_some() => Ok(self.status(account)),
-                _ => Ok(self.status(broker.whoami(deadline).await?)),
-            },
-            (&Method::GET, api::SUBSCRIPTIONS) => {
-                Ok(reply::ok(&broker.subscriptions(deadline).await?))
-            }
-            (&Method::POST, api::FLUSH) => {
-                let flushed = broker.cached_tokens();
-                broker.flush();
-                tracing::info!("cached tokens were flushed");
-                if broker.mode() == Mode::Following {
-                    // Readiness goes by a token in hand.
-                    let broker = Arc::clone(broker);
-                    tokio::spawn(async move { broker.whoami(deadline).await.map(drop) });
-                }
-                Ok(reply::ok(&api::Flushed { flushed }))
-            }
-            (&Method::POST, api::STOP) if broker.mode() == Mode::Pinned => Err(Failure::new(
-                Code::NotAllowed,
-                "this broker belongs to `azbroker exec`",
-                "end its command, and it stops too",
-            )),
-            (&Method::POST, api::STOP) => {
-                connection.hold();
-                self.stop.notify_one();
-                Ok(reply::ok(&api::Stopping {
-                    delay_ms: self.settings.shutdown_delay.as_millis() as u64,
-                    drain_ms: (self.settings.request_timeout + Duration::from_secs(3)).as_millis()
-                        as u64,
-                }))
-            }
-            _ => Err(Failure::new(
-                Code::InvalidRequest,
-                "no such path or method",
-                format!("GET {TOKEN_PATH}?resource=RESOURCE"),
-            )),
-        }
-    }
-
-    fn status(&self, account: Account) -> Reply {
-        reply::ok(&api::Status {
-            account,
-            cloud: self.settings.cloud.az_name().into(),
-            arm_url: self.settings.arm.to_string(),
-            pinned: self.broker.mode() == Mode::Pinned,
-            guards: api::Guards {
-                expect_principal: self.settings.expect_principal.clone(),
-                allow_resources: self
-                    .settings
-                    .allowed
-                    .resources
-                    .iter()
-                    .map(ToString::to_string)
-                    .collect(),
-                allow_tenants: self.settings.allowed.tenants.clone(),
-                audit_log: self.audit.is_some(),
-            },
-        })
-    }
-
-    fn readiness(&self) -> Reply {
-        if self.broker.is_ready() {
+    async fn readiness(&self) -> Reply {
+        if self
+            .broker
+            .follow_sign_in(self.broker.deadline())
+            .await
+            .is_ok()
+            && self.broker.is_ready()
+        {
             return reply::text(StatusCode::OK, PLAIN, "ready\n");
         }
         reply::text(
@@ -233,15 +230,33 @@ impl Endpoint {
         )
     }
 
-    fn record(&self, event: &Event<'_>, outcome: Result<&Grant, &Failure>) {
+    pub(super) fn record(&self, attempt: &Attempt<'_>, outcome: Result<&Grant, &Failure>) {
         self.counters
             .count_request(outcome.err().map(|failure| failure.code));
         if let Err(failure) = outcome {
-            tracing::debug!("refused {}: {failure}", event.connection.peer);
+            let peer = attempt.connection.peer;
+            tracing::debug!(%peer, code = ?failure.code, "refused {peer}: {failure}");
         }
         if let Some(audit) = &self.audit {
-            audit.record(event, outcome);
+            audit.record(attempt, outcome);
         }
+    }
+}
+
+/// Separates the run that a path names, if any, and drops the slashes that some clients add.
+fn split_path(path: &str) -> (Option<&str>, &str) {
+    // The JavaScript SDK doubles the first slash when a variable ends in one.
+    let path = path
+        .strip_prefix('/')
+        .filter(|rest| rest.starts_with('/'))
+        .unwrap_or(path);
+    let path = path.strip_suffix('/').unwrap_or(path);
+    match path
+        .strip_prefix(RUN_PREFIX)
+        .and_then(|rest| Some(rest.split_at(rest.find('/')?)))
+    {
+        Some((run, rest)) => (Some(run), rest),
+        None => (None, path),
     }
 }
 
@@ -251,7 +266,7 @@ fn is_form(head: &Parts) -> bool {
         && content_type.is_some_and(|value| value.as_bytes().starts_with(b"application/x-www-form"))
 }
 
-async fn read_body(body: Incoming, deadline: Instant) -> Result<Bytes, Failure> {
+pub async fn read_body(body: Incoming, deadline: Instant) -> Result<Bytes, Failure> {
     if body.size_hint().lower() > BODY_LIMIT as u64 {
         return Err(too_large("body", BODY_LIMIT));
     }

@@ -7,12 +7,13 @@ use hyper::HeaderMap;
 use hyper::header::{HeaderName, HeaderValue};
 
 use super::{
-    assert_ids_inert, assert_inert, assert_selector_inert, assert_well_told, first_line,
+    assert_clear_message, assert_ids_inert, assert_inert, assert_selector_inert, first_line,
     settings_with,
 };
 use crate::endpoint::parsers::{Admission, Presented, from_azd, from_parameters};
-use crate::handoff::az::parsers::{Call, Question, value_of};
-use crate::token::{Ask, Code, Failure, Selector};
+use crate::handoff::az::parsers::{Call, Question};
+use crate::handoff::value_of;
+use crate::model::{Ask, Code, Failure, Selector};
 
 /// A query on the first line, then a body.
 pub fn requests(data: &[u8]) {
@@ -28,7 +29,7 @@ pub fn requests(data: &[u8]) {
 
 fn check_ask(parsed: Result<Ask, Failure>) -> Option<Ask> {
     let ask = parsed
-        .inspect_err(assert_well_told)
+        .inspect_err(assert_clear_message)
         .inspect_err(|failure| assert_eq!(failure.code, Code::InvalidRequest))
         .ok()?;
     assert_inert(ask.resource.as_str());
@@ -50,8 +51,9 @@ fn check_ask(parsed: Result<Ask, Failure>) -> Option<Ask> {
 /// A header on each line.
 pub fn headers(data: &[u8]) {
     const LISTED: &str = "broker.example";
-    static ADMISSION: LazyLock<Admission> =
-        LazyLock::new(|| Admission::new(&settings_with("allow_hosts", LISTED), None).unwrap());
+    static ADMISSION: LazyLock<Admission> = LazyLock::new(|| {
+        Admission::new(&settings_with("allow_hosts", LISTED), Vec::new()).unwrap()
+    });
     let header = |line: &[u8]| {
         let (name, value) = line.split_at(line.iter().position(|byte| *byte == b':')?);
         let value = HeaderValue::from_bytes(value[1..].trim_ascii()).ok()?;
@@ -62,7 +64,7 @@ pub fn headers(data: &[u8]) {
         .filter_map(header)
         .collect();
     if let Err(refusal) = ADMISSION.check_headers(&Presented::of(&headers)) {
-        return assert_well_told(&refusal);
+        return assert_clear_message(&refusal);
     }
     let has = |name: &&str| headers.contains_key(*name);
     assert!(
@@ -102,7 +104,7 @@ pub fn az_arguments(data: &[u8]) {
     let call = match Call::parse(&words) {
         Ok(Some(call)) => call,
         Ok(None) => return,
-        Err(failure) => return assert_well_told(&failure),
+        Err(failure) => return assert_clear_message(&failure),
     };
     if let Call::Broker(Question::Token {
         resource, tenant, ..

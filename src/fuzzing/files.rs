@@ -7,13 +7,15 @@ use std::time::Duration;
 use tempfile::TempDir;
 
 use super::{
-    assert_ids_inert, assert_inert, assert_one_line, assert_selector_inert, assert_well_told,
+    assert_clear_message, assert_ids_inert, assert_inert, assert_one_line, assert_selector_inert,
     first_line, now, settings_with,
 };
-use crate::config::{Callers, Env, Flags, Settings};
-use crate::source::AzProfile;
-use crate::source::parsers::Certificate;
-use crate::token::Secret;
+use crate::azcli::Profile;
+use crate::config::{Callers, Flags, Settings};
+use crate::env::Env;
+use crate::model::Secret;
+use crate::policy;
+use crate::source::{self, Certificate};
 
 static FOLDER: LazyLock<TempDir> = LazyLock::new(|| TempDir::new().unwrap());
 
@@ -28,7 +30,7 @@ pub fn settings(data: &[u8]) {
         config: Some(save("config.toml", data)),
         ..Flags::default()
     };
-    let settings = match Settings::load(&flags, &Env::default()) {
+    let settings = match Settings::load(&flags, &Env::default(), &source::names()) {
         Ok(settings) => settings,
         Err(mistakes) => {
             assert!(!mistakes.is_empty());
@@ -46,7 +48,7 @@ pub fn settings(data: &[u8]) {
     for url in [&settings.authority, &settings.imds()] {
         assert!(url.path() == "/" && url.username().is_empty() && url.query().is_none());
     }
-    for resource in [&settings.arm, &settings.graph] {
+    for resource in [&settings.arm_url, &settings.graph_url] {
         assert!(
             resource
                 .as_str()
@@ -58,16 +60,11 @@ pub fn settings(data: &[u8]) {
     }
     let ids = [
         &settings.tenant_id,
-        &settings.subscription_id,
+        &settings.subscription_guid(),
         &settings.client_id,
     ];
     assert_ids_inert(ids.into_iter().flatten().chain(&settings.expect_principal));
-    assert!(
-        settings
-            .allowed
-            .resource(&settings.first_resource())
-            .is_ok()
-    );
+    assert!(policy::allow_resource(&settings, &settings.first_resource()).is_ok());
     assert!(
         settings
             .allow_hosts
@@ -94,9 +91,9 @@ pub fn az_profile(data: &[u8]) {
             .as_bytes(),
     );
     save("azureProfile.json", profile);
-    let profile = match AzProfile::read(FOLDER.path(), None) {
+    let profile = match Profile::read(FOLDER.path(), None) {
         Ok(profile) => profile,
-        Err(failure) => return assert_well_told(&failure),
+        Err(failure) => return assert_clear_message(&failure),
     };
     for entry in &profile.accounts {
         assert_ids_inert([&entry.id, &entry.tenant_id]);
@@ -106,7 +103,7 @@ pub fn az_profile(data: &[u8]) {
             .inspect(|subscription| assert_one_line(&subscription.name));
         match entry.user.selector() {
             Ok(selector) => assert_selector_inert(selector.as_ref()),
-            Err(failure) => assert_well_told(&failure),
+            Err(failure) => assert_clear_message(&failure),
         }
     }
     for settings in &*CHOICES {
@@ -117,12 +114,13 @@ pub fn az_profile(data: &[u8]) {
                     .iter()
                     .filter(|entry| entry.user == sign_in.user);
                 assert!(own.any(|entry| {
-                    (sign_in.subscription.as_ref())
-                        .is_none_or(|id| entry.id == *id && entry.tenant_id == sign_in.tenant)
+                    (sign_in.subscription.as_ref()).is_none_or(|found| {
+                        entry.id == found.id && entry.tenant_id == sign_in.tenant
+                    })
                 }));
             }
             Ok(None) => assert!(profile.accounts.is_empty()),
-            Err(failure) => assert_well_told(&failure),
+            Err(failure) => assert_clear_message(&failure),
         }
     }
 }
@@ -136,10 +134,10 @@ pub fn certificates(data: &[u8]) {
                 assert_eq!(assertion.expose().split('.').count(), 3);
                 assert_inert(assertion.expose());
             }
-            Err(failure) => assert_well_told(&failure),
+            Err(failure) => assert_clear_message(&failure),
         },
         Err(failure) => {
-            assert_well_told(&failure);
+            assert_clear_message(&failure);
             let message = failure.message();
             assert!(
                 !message.contains(FIXTURES_PASSWORD) && !message.contains("MII"),

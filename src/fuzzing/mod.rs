@@ -13,8 +13,9 @@ pub use state::{state_check, state_scrub};
 
 use std::time::SystemTime;
 
-use crate::config::{Env, Flags, Settings};
-use crate::token::{Failure, Id, Principal, Selector, from_epoch_seconds};
+use crate::config::{Flags, Settings};
+use crate::env::Env;
+use crate::model::{Failure, Id, Principal, Selector, from_epoch_seconds};
 
 fn now() -> SystemTime {
     from_epoch_seconds(1_800_000_000)
@@ -25,7 +26,7 @@ fn settings_with(name: &'static str, value: &str) -> Settings {
         config: None,
         values: [(name, value.to_owned())].into(),
     };
-    Settings::load(&flags, &Env::default()).unwrap()
+    Settings::load(&flags, &Env::default(), &crate::source::names()).unwrap()
 }
 
 /// The input's first line, and the rest.
@@ -34,7 +35,7 @@ fn first_line(data: &[u8]) -> (&[u8], &[u8]) {
     (parts.next().unwrap(), parts.next().unwrap_or_default())
 }
 
-/// It can stand on a command line, in a URL, in JSON or in a header, and mean nothing there.
+/// Asserts that `text` has no special meaning on a command line, in a URL, in JSON or in a header.
 fn assert_inert(text: &str) {
     assert!(
         !text.is_empty() && !text.starts_with(['-', '@']),
@@ -70,7 +71,7 @@ fn assert_printable(principal: &Principal) {
 }
 
 /// One short line with a cause and a fix, which no SDK takes for an absent endpoint.
-fn assert_well_told(failure: &Failure) {
+fn assert_clear_message(failure: &Failure) {
     let message = failure.message();
     assert_one_line(&message);
     assert!(

@@ -1,16 +1,16 @@
 //! What sources say, when they give a token and when they do not.
 
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
-use super::{assert_one_line, assert_printable, assert_well_told, first_line, now};
-use crate::config::Env;
+use super::{assert_clear_message, assert_one_line, assert_printable, first_line, now};
+use crate::azcli::{self, AZ};
+use crate::model::{Claims, Secret, rfc3339, without_secrets};
 use crate::os::supervised::Output;
-use crate::source::parsers::{Tool, explain, json, token};
-use crate::token::{Claims, Secret, rfc3339, without_secrets};
+use crate::upstream::entra_errors::explain;
+use crate::upstream::token_reply::{json, token};
 
 /// The input is read as a reply, and again as a token's claims.
 pub fn replies(data: &[u8]) {
@@ -42,8 +42,7 @@ pub fn complaints(data: &[u8]) {
     // The rare letters are kept out of the input, so only the planted values can bring them in.
     const SENT: &str = "Qq~ Qq+Qq";
     const JWT: &str = "eyJZz.eyJZz.Zz";
-    static AZ: LazyLock<Tool> =
-        LazyLock::new(|| Tool::new("az", "az login", &Env::default(), None));
+
     let text = String::from_utf8_lossy(data)
         .replace(['Q', 'Z'], "")
         .replace("\\u005", "");
@@ -53,16 +52,20 @@ pub fn complaints(data: &[u8]) {
     assert!(!said.contains(['Q', 'Z']), "{said}");
     assert!(said.chars().count() <= 303, "{said}");
     assert_one_line(&said);
-    explain(&said, "az login").inspect(assert_well_told);
+    explain(&said, "az login").inspect(assert_clear_message);
 
     let text = text.replace('^', JWT);
     let (stdout, stderr) = first_line(text.as_bytes());
-    let failure = AZ.failure(&Output {
-        success: false,
-        killed: false,
-        stdout: stdout.into(),
-        stderr: String::from_utf8_lossy(stderr).into(),
-    });
-    assert_well_told(&failure);
+    let failure = azcli::explain(
+        AZ,
+        &Output {
+            success: false,
+            killed: false,
+            stdout: stdout.into(),
+            stderr: String::from_utf8_lossy(stderr).into(),
+        },
+        &[],
+    );
+    assert_clear_message(&failure);
     assert!(!failure.message().contains("Zz"), "{failure}");
 }

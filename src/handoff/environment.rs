@@ -2,58 +2,39 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::config::{Callers, Cloud, EXPORTED, Env, REMOVED, Settings, TOKEN_PATH, export_mark};
-use crate::source::CREDENTIAL_VARIABLES;
-use crate::token::{Account, Id, Secret};
-
-pub const URL: &str = "AZBROKER_URL";
-pub const STAND_IN: &str = "AZBROKER_STAND_IN";
-/// Tells one run, or one shell, from the next, so that `az account set` stays within it.
-pub const RUN: &str = "AZBROKER_RUN";
-/// How `exec`'s values of `RUN` begin.
-pub const EXEC_RUN: &str = "exec";
-/// SDKs need some value in `IDENTITY_HEADER`. A broker with no key ignores it.
-const NO_KEY: &str = "azbroker";
-
-const CLIENT_ID_FILE: &str = "ARM_CLIENT_ID_FILE_PATH";
-
-/// Not credentials, but each sends some tool elsewhere.
-const DETOURS: &[&str] = &[
-    "AZURE_POD_IDENTITY_AUTHORITY_HOST",
-    "AZD_AUTH_CERT",
-    "PULUMI_ENABLE_AZCORE_BACKEND",
-    "AZCOPY_SPA_CLIENT_SECRET",
-    "AZCOPY_SPA_CERT_PATH",
-    "AZCOPY_SPA_CERT_PASSWORD",
-    "ARM_USE_CLI",
-];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Via {
-    /// Providers use the endpoint, as a managed identity
-    Endpoint,
-    /// Providers run the stand-in az, which can name other tenants
-    Cli,
-}
+use crate::client::NO_KEY;
+use crate::config::{Callers, Cloud, Overruled, Settings, TOKEN_PATH};
+use crate::env::{Env, export_mark};
+use crate::model::{Account, Id, Secret};
+use crate::vars;
 
 pub struct Handoff<'a> {
     pub settings: &'a Settings,
+    /// The broker that the SDKs, azd and our own commands call, with `key`.
     pub url: &'a str,
     pub key: Option<&'a Secret>,
-    /// Puts the key in `ARM_MSI_ENDPOINT`, for providers that can be admitted no other way.
-    pub key_in_url: bool,
-    pub via: Via,
-    /// Supplies the tenant and subscription that the settings leave open.
+    /// Where azurerm and azuread call. They cannot send a header, so a key has to go into their URL.
+    pub providers_url: &'a str,
+    pub providers_key: Option<&'a Secret>,
+    /// Providers and SDKs are to run the stand-in `az`.
+    pub uses_cli: bool,
+    /// The real `az` is somebody else than the run, so a tool that finds it must find it signed out.
+    pub hides_az: bool,
+    /// It supplies the tenant and the subscription that the settings leave open.
     pub account: Option<&'a Account>,
-    /// These two are the broker's, which under an outer one are not the settings'.
+    /// Under an outer broker, these two come from that broker and may differ from the settings.
     pub cloud: Cloud,
     pub callers: Callers,
     pub stand_in: Option<&'a Path>,
+    pub backstop: Option<PathBuf>,
+    /// The name of the run or the shell.
     pub run: Option<String>,
+    /// What the flags of an `exec` overrule. A shell has no such record.
+    pub overruled: Option<Vec<Overruled>>,
 }
 
 /// It holds the key, so it has no `Debug`.
@@ -61,37 +42,6 @@ pub struct Handoff<'a> {
 pub struct Changes {
     pub set: BTreeMap<String, OsString>,
     pub unset: BTreeSet<String>,
-}
-
-/// The variables that would bypass the broker.
-pub fn bypasses() -> impl Iterator<Item = &'static str> {
-    CREDENTIAL_VARIABLES
-        .iter()
-        .copied()
-        .flatten()
-        .chain(DETOURS)
-        .copied()
-}
-
-/// The key that was exported for the broker at `url`. A real host's `IDENTITY_HEADER` is never taken for one.
-pub fn exported_key(env: &Env, url: &str) -> Option<Secret> {
-    let is_for_broker =
-        env.text("IDENTITY_ENDPOINT")? == format!("{}{TOKEN_PATH}", url.trim_end_matches('/'));
-    env.secret("IDENTITY_HEADER").filter(|_| is_for_broker)
-}
-
-pub fn new_run(kind: &str) -> String {
-    format!(
-        "{kind}-{}-{}",
-        std::process::id(),
-        jiff::Timestamp::now().as_millisecond()
-    )
-}
-
-/// Whether `azbroker env` pointed this environment at the broker, and no `exec` since.
-pub fn is_daemons_shell(env: &Env) -> bool {
-    env.exported().iter().any(|name| name == URL)
-        && !env.text(RUN).is_some_and(|run| run.starts_with(EXEC_RUN))
 }
 
 /// An unescaped `/` would break the URL, and the provider's error would print the key.
@@ -102,16 +52,19 @@ pub fn key_for_url(key: &Secret) -> String {
 impl Handoff<'_> {
     pub fn changes(&self, env: &Env) -> Changes {
         let own = env.users_own();
-        let set = self.exports(&own);
-        let mut unset: BTreeSet<String> = bypasses()
-            .chain(["ARM_USE_MSI"])
-            .chain(set.contains_key("ARM_CLIENT_ID").then_some(CLIENT_ID_FILE))
+        let set = self.exports(&own, env.has(vars::AZBROKER_AZ_HOME));
+        let mut unset: BTreeSet<String> = vars::bypasses()
+            .chain([vars::ARM_USE_MSI])
+            .chain(
+                set.contains_key(vars::ARM_CLIENT_ID)
+                    .then_some(vars::ARM_CLIENT_ID_FILE_PATH),
+            )
             .map(str::to_owned)
             .chain(env.exported())
             .collect();
         unset.retain(|name| env.has(name) && !set.contains_key(name));
 
-        // What the user had set to the same value stays theirs.
+        // A variable that the user had already set to the same value is not recorded as our export.
         let changed = set
             .iter()
             .filter(|(name, value)| own.os(name) != Some(value));
@@ -132,91 +85,169 @@ impl Handoff<'_> {
             .collect();
 
         let mut changes = Changes { set, unset };
-        changes.set.insert(EXPORTED.into(), marks.join(",").into());
-        if !lost.is_empty() {
-            changes
-                .set
-                .insert(REMOVED.into(), Vec::from_iter(lost).join(",").into());
-        }
-        // These two extend the user's values, so they are not recorded as ours.
+        self.record_overruled(&own, &mut changes);
         changes
             .set
-            .extend(["NO_PROXY", "no_proxy"].map(|name| (name.into(), self.no_proxy(env).into())));
+            .insert(vars::AZBROKER_EXPORTED.into(), marks.join(",").into());
+        if !lost.is_empty() {
+            changes.set.insert(
+                vars::AZBROKER_REMOVED.into(),
+                Vec::from_iter(lost).join(",").into(),
+            );
+        }
+        // These two extend the user's values, so they are not recorded as ours.
+        changes.set.extend(
+            [vars::NO_PROXY, vars::NO_PROXY_LOWER]
+                .map(|name| (name.into(), self.no_proxy(env).into())),
+        );
         changes.set.extend(
             self.stand_in
-                .and_then(|folder| path_with(folder, env))
-                .map(|path| ("PATH".into(), path)),
+                .and_then(|folder| {
+                    path_with(
+                        &Vec::from_iter([folder].into_iter().chain(self.backstop.as_deref())),
+                        env,
+                    )
+                })
+                .map(|path| (vars::PATH.into(), path)),
         );
         changes
     }
 
-    fn exports(&self, own: &Env) -> BTreeMap<String, OsString> {
+    /// A command inside the run must not take an overruled value for a new request.
+    fn record_overruled(&self, own: &Env, changes: &mut Changes) {
+        let Some(overruled) = &self.overruled else {
+            changes.unset.extend(
+                own.has(vars::AZBROKER_OVERRULED)
+                    .then(|| vars::AZBROKER_OVERRULED.into()),
+            );
+            return;
+        };
+        let stays = |value: &&Overruled| {
+            !changes.set.contains_key(&value.origin) && !changes.unset.contains(&value.origin)
+        };
+        let marks = overruled
+            .iter()
+            .filter(stays)
+            .map(|value| value.mark.clone());
+        let marks = Vec::from_iter(own.text(vars::AZBROKER_OVERRULED).into_iter().chain(marks));
+        if !marks.is_empty() {
+            changes
+                .set
+                .insert(vars::AZBROKER_OVERRULED.into(), marks.join(",").into());
+        }
+    }
+
+    fn exports(&self, own: &Env, is_az_hidden: bool) -> BTreeMap<String, OsString> {
         let settings = self.settings;
         let endpoint = format!("{}{TOKEN_PATH}", self.url);
         let key = self.key.map_or(NO_KEY, Secret::expose);
-        let for_providers = match self.key.filter(|_| self.key_in_url) {
-            Some(key) => endpoint.replacen("://", &format!("://azbroker:{}@", key_for_url(key)), 1),
-            None => endpoint.clone(),
-        };
+        let mut for_providers = format!("{}{TOKEN_PATH}", self.providers_url);
+        if let Some(key) = self.providers_key {
+            for_providers =
+                for_providers.replacen("://", &format!("://azbroker:{}@", key_for_url(key)), 1);
+        }
         let tenant = settings
             .tenant_id
             .as_ref()
             .or_else(|| self.account?.principal.tenant_id.as_ref());
         let subscription = settings
-            .subscription_id
-            .as_ref()
-            .or_else(|| self.account?.subscription_id.as_ref());
+            .subscription_guid()
+            .or_else(|| self.account?.subscription_id.clone());
+        // Ansible's managed-identity mode takes the first subscription unless AZURE_SUBSCRIPTION_ID is
+        // set, and its default mode fails if only that is set. So the two are exported together.
+        let steers_ansible = match own.text(vars::ANSIBLE_AZURE_AUTH_SOURCE) {
+            Some(source) => source == "msi",
+            None => {
+                subscription.is_some()
+                    && self.cloud == Cloud::PUBLIC
+                    && !own.has(vars::AZURE_SECRET)
+            }
+        };
+        let users_az = own.os(vars::AZURE_CONFIG_DIR).map(OsString::from);
+        let signed_out = self
+            .stand_in
+            .filter(|_| self.hides_az)
+            .map(|folder| folder.join("signed-out").into_os_string());
         // Ids are kept in lower case, and a change of case would show as a diff in Pulumi.
         let as_given = |name: &str, id: &Id| {
             own.text(name)
                 .filter(|text| text.eq_ignore_ascii_case(id.as_str()))
                 .unwrap_or_else(|| id.to_string())
         };
-        // An outranked client id would come back from the providers as a request for that identity.
-        let client = settings
-            .client_id
-            .as_ref()
-            .filter(|_| own.first(&["ARM_CLIENT_ID", CLIENT_ID_FILE]).is_some());
-        // A name that we do not know is a custom cloud's, and stays.
+        // Providers send `ARM_CLIENT_ID` with each request, so a value that a setting overrules must be
+        // replaced.
+        let client = settings.client_id.as_ref().filter(|_| {
+            own.first([vars::ARM_CLIENT_ID, vars::ARM_CLIENT_ID_FILE_PATH])
+                .is_some()
+        });
+        // A name that we do not know belongs to a custom cloud, so we leave it.
         let providers_cloud = own
-            .text("ARM_ENVIRONMENT")
+            .text(vars::ARM_ENVIRONMENT)
             .map_or(Ok(Cloud::PUBLIC), |name| Cloud::parse(&name));
         let other_cloud = providers_cloud.is_ok_and(|theirs| theirs != self.cloud);
         let values: [(&str, Option<OsString>); _] = [
-            (RUN, self.run.clone().map(Into::into)),
+            (vars::AZBROKER_RUN, self.run.clone().map(Into::into)),
             (
-                "ARM_CLIENT_ID",
-                client.map(|id| as_given("ARM_CLIENT_ID", id).into()),
+                vars::ARM_CLIENT_ID,
+                client.map(|id| as_given(vars::ARM_CLIENT_ID, id).into()),
             ),
-            (URL, Some(self.url.into())),
+            (vars::AZBROKER_URL, Some(self.url.into())),
             (
-                "AZBROKER_CALLERS",
-                (self.callers != Callers::SameUser).then(|| self.callers.as_str().into()),
+                vars::AZBROKER_CALLERS,
+                (self.callers != Callers::SameUser).then(|| <&str>::from(self.callers).into()),
             ),
-            (STAND_IN, self.stand_in.map(Into::into)),
+            (vars::AZBROKER_STAND_IN, self.stand_in.map(Into::into)),
+            (vars::ARM_USE_MSI, (!self.uses_cli).then(|| "true".into())),
+            (vars::ARM_MSI_ENDPOINT, Some(for_providers.into())),
             (
-                "ARM_USE_MSI",
-                (self.via == Via::Endpoint).then(|| "true".into()),
-            ),
-            ("ARM_MSI_ENDPOINT", Some(for_providers.into())),
-            (
-                "ARM_TENANT_ID",
-                tenant.map(|id| as_given("ARM_TENANT_ID", id).into()),
+                vars::ARM_TENANT_ID,
+                tenant.map(|id| as_given(vars::ARM_TENANT_ID, id).into()),
             ),
             (
-                "ARM_SUBSCRIPTION_ID",
-                subscription.map(|id| as_given("ARM_SUBSCRIPTION_ID", id).into()),
+                vars::ARM_SUBSCRIPTION_ID,
+                subscription
+                    .as_ref()
+                    .map(|id| as_given(vars::ARM_SUBSCRIPTION_ID, id).into()),
             ),
             (
-                "ARM_ENVIRONMENT",
+                vars::AZURE_SUBSCRIPTION_ID,
+                subscription
+                    .filter(|_| steers_ansible || own.has(vars::AZURE_SUBSCRIPTION_ID))
+                    .map(|id| as_given(vars::AZURE_SUBSCRIPTION_ID, &id).into()),
+            ),
+            (
+                vars::ANSIBLE_AZURE_AUTH_SOURCE,
+                steers_ansible.then(|| "msi".into()),
+            ),
+            (
+                vars::AZBROKER_AZ_HOME,
+                signed_out.as_ref().and(users_az.clone()),
+            ),
+            // An outer run may have replaced the user's folder, which then comes back.
+            (
+                vars::AZURE_CONFIG_DIR,
+                signed_out.or(users_az.filter(|_| is_az_hidden)),
+            ),
+            (
+                vars::ARM_ENVIRONMENT,
                 other_cloud.then(|| self.cloud.name().into()),
             ),
-            ("IDENTITY_ENDPOINT", Some(endpoint.into())),
-            ("IDENTITY_HEADER", Some(key.into())),
-            ("AZURE_TOKEN_CREDENTIALS", Some("prod".into())),
-            ("AZD_AUTH_ENDPOINT", Some(self.url.into())),
-            ("AZD_AUTH_KEY", Some(key.into())),
-            ("AZCOPY_AUTO_LOGIN_TYPE", Some("MSI".into())),
+            (vars::IDENTITY_ENDPOINT, Some(endpoint.into())),
+            (vars::IDENTITY_HEADER, Some(key.into())),
+            (
+                vars::AZURE_TOKEN_CREDENTIALS,
+                Some(
+                    if self.uses_cli {
+                        "AzureCLICredential"
+                    } else {
+                        "prod"
+                    }
+                    .into(),
+                ),
+            ),
+            (vars::AZD_AUTH_ENDPOINT, Some(self.url.into())),
+            (vars::AZD_AUTH_KEY, Some(key.into())),
+            (vars::AZCOPY_AUTO_LOGIN_TYPE, Some("MSI".into())),
         ];
         values
             .into_iter()
@@ -226,13 +257,14 @@ impl Handoff<'_> {
 
     /// Both spellings get both lists, as tools differ in which they read.
     fn no_proxy(&self, env: &Env) -> String {
-        let lists = ["NO_PROXY", "no_proxy"].map(|name| env.text(name).unwrap_or_default());
+        let lists =
+            [vars::NO_PROXY, vars::NO_PROXY_LOWER].map(|name| env.text(name).unwrap_or_default());
         // Python and curl take `*` as "no proxy at all" only when it stands alone.
         if lists.iter().any(|list| list == "*") {
             return "*".into();
         }
         let own_host = self
-            .url
+            .providers_url
             .trim_start_matches("http://")
             .rsplit_once(':')
             .map(|(host, _)| host.trim_matches(['[', ']']));
@@ -263,9 +295,9 @@ impl Changes {
     }
 }
 
-fn path_with(first: &Path, env: &Env) -> Option<OsString> {
+fn path_with(first: &[&Path], env: &Env) -> Option<OsString> {
     // With no PATH, a program is looked for in these.
-    let path = env.os("PATH").unwrap_or(
+    let path = env.os(vars::PATH).unwrap_or(
         if cfg!(unix) {
             "/usr/local/bin:/usr/bin:/bin"
         } else {
@@ -273,6 +305,6 @@ fn path_with(first: &Path, env: &Env) -> Option<OsString> {
         }
         .as_ref(),
     );
-    let others = std::env::split_paths(path).filter(|folder| folder != first);
-    std::env::join_paths([first.to_owned()].into_iter().chain(others)).ok()
+    let others = std::env::split_paths(path).filter(|folder| !first.contains(&folder.as_path()));
+    std::env::join_paths(first.iter().map(PathBuf::from).chain(others)).ok()
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::environment::Changes;
-use crate::token::{Code, Failure};
+use crate::model::{Code, Failure, Quoting};
 
 // The values' docs go into completion scripts unescaped, so they hold no `$` or quote.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -74,23 +74,8 @@ fn assignment(format: Format, name: &str, value: &str) -> Result<String, Failure
         .all(|byte| byte.is_ascii_alphanumeric() || b"-_.,:/@%+=*[]".contains(&byte));
     let is_one_line = !value.contains(['\r', '\n']);
     Ok(match format {
-        Format::Fish => format!(
-            "set -gx {name} '{}';\n",
-            value.replace('\\', r"\\").replace('\'', r"\'")
-        ),
-        Format::Powershell => {
-            // PowerShell ends a string at typographic quotes too.
-            let doubled = |c: char| {
-                std::iter::repeat_n(
-                    c,
-                    1 + usize::from(matches!(c, '\'' | '\u{2018}'..='\u{201B}')),
-                )
-            };
-            format!(
-                "$env:{name} = '{}'\n",
-                value.chars().flat_map(doubled).collect::<String>()
-            )
-        }
+        Format::Fish => format!("set -gx {name} {};\n", Quoting::Unix.quote(value)),
+        Format::Powershell => format!("$env:{name} = {}\n", Quoting::PowerShell.quote(value)),
         // `docker run --env-file` keeps quotes, so only what needs them gets them.
         Format::Dotenv if is_plain => format!("{name}={value}\n"),
         Format::Dotenv if is_one_line && !value.contains(['\'', '\\']) => {
@@ -110,7 +95,7 @@ fn assignment(format: Format, name: &str, value: &str) -> Result<String, Failure
             }
             format!("{name}<<{end}\n{value}\n{end}\n")
         }
-        Format::Sh | Format::Json => format!("export {name}='{}'\n", value.replace('\'', r"'\''")),
+        Format::Sh | Format::Json => format!("export {name}={}\n", Quoting::Unix.quote(value)),
     })
 }
 

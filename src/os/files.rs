@@ -6,7 +6,7 @@ use std::io;
 use std::os::fd::AsFd;
 #[cfg(unix)]
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// The chassis asset tag of every Azure virtual machine.
 const AZURE_ASSET_TAG: &[u8] = b"7783-7084-3265-9085-8269-3286-77";
@@ -25,7 +25,7 @@ pub fn others_can_write(path: &Path) -> io::Result<bool> {
     Ok(path.metadata()?.permissions().mode() & 0o022 != 0)
 }
 
-/// Access lists are not read, so no file that exists is reported.
+/// We do not read Windows' access lists, so this is false for every file that exists.
 #[cfg(windows)]
 pub fn others_can_write(path: &Path) -> io::Result<bool> {
     path.metadata().map(|_| false)
@@ -68,6 +68,73 @@ fn replace(folder: &Path, name: &str, make: impl Fn(&Path) -> io::Result<()>) ->
     let replaced = make(&new).and_then(|()| fs::rename(&new, folder.join(name)));
     let _ = fs::remove_file(&new);
     replaced
+}
+
+/// Replaces a file in one step, unless it has that content already. `mode` counts on Unix only.
+pub fn write_if_changed(path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
+    if fs::read(path).is_ok_and(|old| old == content) {
+        return Ok(());
+    }
+    let (folder, name) = path
+        .parent()
+        .zip(path.file_name())
+        .ok_or(io::ErrorKind::InvalidInput)?;
+    replace(folder, &name.to_string_lossy(), |new| {
+        let mut options = OpenOptions::new();
+        #[cfg(unix)]
+        options.mode(mode);
+        #[cfg(windows)]
+        let _ = mode;
+        io::Write::write_all(
+            &mut options.write(true).create_new(true).open(new)?,
+            content,
+        )
+    })
+}
+
+/// Makes `name` in `folder` a command that prints `message` and fails. The message must be plain words.
+pub fn write_failing_script(folder: &Path, name: &str, message: &str) -> io::Result<()> {
+    let (name, script) = match cfg!(windows) {
+        true => (
+            format!("{name}.cmd"),
+            format!("@echo {message} 1>&2\r\n@exit /b 1\r\n"),
+        ),
+        false => (
+            name.to_owned(),
+            format!("#!/bin/sh\necho '{message}' >&2\nexit 1\n"),
+        ),
+    };
+    write_if_changed(&folder.join(name), script.as_bytes(), 0o700)
+}
+
+pub fn temp_dir() -> PathBuf {
+    std::env::temp_dir()
+}
+
+/// A new folder for this user alone.
+pub fn private_temp_dir(parent: &Path, prefix: &str) -> io::Result<tempfile::TempDir> {
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(fs::Permissions::from_mode(0o700));
+    builder.prefix(prefix).tempdir_in(parent)
+}
+
+pub fn exists(path: &Path) -> bool {
+    path.exists()
+}
+
+/// Locks a folder against other processes until the result is dropped. `None` means that one has it.
+pub fn try_lock_folder(folder: &Path) -> io::Result<Option<File>> {
+    // Unix can lock the folder itself, which leaves no file of ours in it.
+    let lock = match cfg!(unix) {
+        true => File::open(folder)?,
+        false => File::create(folder.join("azbroker.lock"))?,
+    };
+    match lock.try_lock() {
+        Ok(()) => Ok(Some(lock)),
+        Err(fs::TryLockError::WouldBlock) => Ok(None),
+        Err(fs::TryLockError::Error(error)) => Err(error),
+    }
 }
 
 /// Creates a folder and its missing parents, for this user alone.

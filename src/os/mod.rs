@@ -1,6 +1,9 @@
 //! What differs between systems: files, processes, signals and socket owners.
 
+pub mod blocking;
 pub mod files;
+pub mod permissions;
+pub mod port;
 pub mod process;
 pub mod signals;
 pub mod socket_owner;

@@ -7,8 +7,8 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 #[cfg(windows)]
 use tokio::signal::windows;
 
-/// Once one is made, the process survives those signals. It uses handlers, because children
-/// would inherit an ignored signal.
+/// Once this value has been made, SIGTERM, SIGINT and SIGHUP no longer end the process. It installs
+/// handlers, because children would inherit an ignored signal.
 #[cfg(unix)]
 pub struct StopSignals {
     terminate: Signal,
@@ -20,7 +20,7 @@ pub struct StopSignals {
 impl StopSignals {
     /// Needs a runtime.
     pub fn listen() -> io::Result<Self> {
-        // A log that reaches `ulimit -f` must fail to be written, not end us. The handler outlives this value.
+        // A write past `ulimit -f` must fail instead of ending us. The handler outlives this value.
         drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
         let under_nohup = is_ignored(libc::SIGHUP);
         Ok(Self {
@@ -52,11 +52,11 @@ fn is_ignored(signal: libc::c_int) -> bool {
     }
 }
 
-/// While one is held, the process survives Ctrl-C and Ctrl-Break.
+/// While this value lives, the process survives Ctrl-C and Ctrl-Break.
 #[cfg(windows)]
 pub struct StopSignals {
     interrupt: windows::CtrlC,
-    interrupt_hard: windows::CtrlBreak,
+    ctrl_break: windows::CtrlBreak,
     close: windows::CtrlClose,
 }
 
@@ -66,7 +66,7 @@ impl StopSignals {
     pub fn listen() -> io::Result<Self> {
         Ok(Self {
             interrupt: windows::ctrl_c()?,
-            interrupt_hard: windows::ctrl_break()?,
+            ctrl_break: windows::ctrl_break()?,
             close: windows::ctrl_close()?,
         })
     }
@@ -74,8 +74,46 @@ impl StopSignals {
     pub async fn next(&mut self) {
         tokio::select! {
             _ = self.interrupt.recv() => {}
-            _ = self.interrupt_hard.recv() => {}
+            _ = self.ctrl_break.recv() => {}
             _ = self.close.recv() => {}
         }
     }
+}
+
+/// Catches Ctrl-Z, so that the process can decide whether to be suspended.
+#[cfg(unix)]
+pub struct Suspensions(Signal);
+
+#[cfg(unix)]
+impl Suspensions {
+    /// Needs a runtime.
+    pub fn listen() -> io::Result<Self> {
+        signal(SignalKind::from_raw(libc::SIGTSTP)).map(Self)
+    }
+
+    pub async fn next(&mut self) {
+        self.0.recv().await;
+    }
+
+    pub fn suspend(&self) {
+        let _ =
+            rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::STOP);
+    }
+}
+
+/// Windows has no Ctrl-Z.
+#[cfg(windows)]
+pub struct Suspensions;
+
+#[cfg(windows)]
+impl Suspensions {
+    pub fn listen() -> io::Result<Self> {
+        Ok(Self)
+    }
+
+    pub async fn next(&mut self) {
+        std::future::pending().await
+    }
+
+    pub fn suspend(&self) {}
 }

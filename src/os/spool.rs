@@ -11,13 +11,13 @@ type Sink = Box<dyn Fn(&[u8]) + Send + Sync>;
 
 pub struct Spool {
     sink: Sink,
-    state: Mutex<State>,
+    state: Mutex<Backlog>,
     changed: Condvar,
     started: Once,
 }
 
 #[derive(Default)]
-struct State {
+struct Backlog {
     backlog: Vec<u8>,
     writing: bool,
 }
@@ -33,11 +33,11 @@ impl Spool {
         })
     }
 
-    /// False if the line was dropped because the sink is too far behind.
+    /// Returns false if the line was dropped because the sink is too far behind.
     pub fn push(self: &Arc<Self>, line: &[u8]) -> bool {
         self.started.call_once(|| {
             let spool = Arc::clone(self);
-            // With no thread the backlog fills, and lines count as dropped.
+            // If the thread cannot start, the backlog fills, and lines count as dropped.
             drop(std::thread::Builder::new().spawn(move || spool.write_for_ever()));
         });
         let mut state = self.state.lock();
@@ -51,7 +51,7 @@ impl Spool {
 
     /// Waits up to a second for the backlog to be written, and returns whether it was.
     pub fn drain(&self) -> bool {
-        let busy = |state: &mut State| state.writing || !state.backlog.is_empty();
+        let busy = |state: &mut Backlog| state.writing || !state.backlog.is_empty();
         !self
             .changed
             .wait_while_for(&mut self.state.lock(), busy, Duration::from_secs(1))

@@ -1,5 +1,8 @@
 use std::path::Path;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
+
+/// How long a cached token may be held up by a check that its files are unchanged.
+pub const PATIENCE: Duration = Duration::from_millis(250);
 
 /// Changes whenever a file does, at the cost of one `stat`.
 #[derive(Clone, Copy, PartialEq, Eq)]

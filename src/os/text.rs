@@ -29,6 +29,14 @@ pub fn read_bytes(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// Whether the error means that there is no such file.
+pub fn is_missing(error: &io::Error) -> bool {
+    matches!(
+        error.kind(),
+        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+    )
+}
+
 /// Decodes UTF-8 or UTF-16 and drops the BOM. Line ends stay as they are.
 pub fn decode(mut bytes: Vec<u8>) -> io::Result<(String, Encoding)> {
     let utf16 = |big_endian: bool, bom: bool| Encoding::Utf16 { big_endian, bom };

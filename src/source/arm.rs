@@ -5,10 +5,10 @@ use reqwest::{Method, Request};
 use serde_json::Value;
 use url::Url;
 
-use super::http::{Http, secret_header};
-use crate::token::{Claims, Failure, Id, Resource, Secret, Subscription, one_line};
+use crate::model::{Claims, Failure, Id, Resource, Secret, Subscription, one_line};
+use crate::upstream::http::{Http, secret_header};
 
-const PAGE_LIMIT: usize = 20;
+const PAGE_LIMIT: usize = 100;
 
 pub async fn subscriptions(
     http: &Http,
@@ -18,7 +18,7 @@ pub async fn subscriptions(
     let first = Url::parse(arm.as_str())
         .and_then(|arm| arm.join("/subscriptions?api-version=2022-12-01"))
         .map_err(|error| {
-            Failure::source(format!("ARM's address is wrong: {error}"), "check arm_url")
+            Failure::upstream(format!("ARM's address is wrong: {error}"), "check arm_url")
         })?;
     let tenant = Claims::read(token).principal.tenant_id;
     let mut found = Vec::new();
@@ -35,29 +35,35 @@ pub async fn subscriptions(
                 reply.status.as_u16(),
                 reply.reason(&[token])
             );
-            return Err(Failure::source(cause, "check arm_url and cloud"));
+            return Err(Failure::upstream(cause, "check arm_url and cloud"));
         }
         let page = reply.json();
-        found.extend(
-            page["value"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .filter_map(|item| read(item, tenant.as_ref())),
-        );
+        let items = page["value"]
+            .as_array()
+            .ok_or_else(|| incomplete("its reply is not a list"))?;
+        found.extend(items.iter().filter_map(|item| read(item, tenant.as_ref())));
+        let Some(next) = page["nextLink"].as_str().filter(|link| !link.is_empty()) else {
+            return Ok(found);
+        };
         // The token goes to ARM's own origin only.
-        match page["nextLink"]
-            .as_str()
-            .and_then(|link| Url::parse(link).ok())
-        {
-            Some(next) if next.origin() == first.origin() => url = next,
-            _ => break,
-        }
+        let next = Url::parse(next)
+            .ok()
+            .filter(|next| next.origin() == first.origin());
+        url = next.ok_or_else(|| incomplete("its next page is on another host"))?;
     }
-    Ok(found)
+    Err(incomplete(&format!(
+        "it has more than the limit of {PAGE_LIMIT} pages"
+    )))
 }
 
-/// A delegated subscription names its home tenant, but is reached with the token's.
+fn incomplete(why: &str) -> Failure {
+    Failure::upstream(
+        format!("ARM's list of subscriptions is incomplete: {why}"),
+        "check arm_url and any proxy",
+    )
+}
+
+/// A delegated subscription names its owner's tenant, but we reach it through the token's tenant.
 fn read(item: &Value, token_tenant: Option<&Id>) -> Option<Subscription> {
     Some(Subscription {
         id: Id::parse(item["subscriptionId"].as_str()?)?,

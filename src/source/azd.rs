@@ -1,114 +1,119 @@
 //! The Azure Developer CLI's sign-in.
 
-use std::io::ErrorKind;
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::tool::Tool;
-use super::{Limits, Machine, Source, Verdict};
+use super::{Machine, SignInWatch, Source, Step, Traits, Verdict};
+use crate::azcli::{Runner, SignInProgram};
 use crate::config::Settings;
-use crate::os::stamp::Stamp;
-use crate::os::text;
-use crate::token::{Account, Ask, Code, Failure, Id, Kind, Principal, SourceName, Token};
+use crate::model::{Account, Ask, Code, Failure, Id, Kind, Principal, Token};
+use crate::os::{blocking, text};
+use crate::vars;
 
-const LOGIN: &str = "azd auth login";
+pub const STEP: Step = Step {
+    name: "azd",
+    waits_for: "azd's files",
+    is_real: true,
+    find: |machine, _| Box::pin(find(machine)),
+};
+
+const AZD: SignInProgram = SignInProgram {
+    name: "azd",
+    login: "azd auth login",
+    folder_variable: vars::AZD_CONFIG_DIR,
+    busy_file: None,
+};
 
 struct Install {
-    tool: Tool,
+    runner: Runner,
     auth_file: PathBuf,
     settings: Arc<Settings>,
 }
 
 struct Azd {
     install: Arc<Install>,
-    stamp: Stamp,
-    /// `Null` when signed out.
+    watch: SignInWatch,
+    /// This is `Null` when azd was signed out, or its file could not be read.
     user: Value,
     account: Account,
 }
 
-pub fn find(machine: &Machine) -> Result<Verdict, Failure> {
+async fn find(machine: &Machine) -> Result<Verdict, Failure> {
     let env = &machine.env;
     let folder = env
-        .path("AZD_CONFIG_DIR")
+        .path(vars::AZD_CONFIG_DIR)
         .or_else(|| Some(env.home()?.join(".azd")));
     let Some(folder) = folder.and_then(|folder| std::path::absolute(folder).ok()) else {
-        return Ok(Verdict::absent("not signed in", &format!("run `{LOGIN}`")));
+        return Ok(Verdict::Absent(AZD.signed_out()));
     };
-    let tool = Tool::new("azd", LOGIN, env, None).with_folder("AZD_CONFIG_DIR", &folder);
     let install = Install {
-        tool,
+        runner: Runner::isolated(AZD, &folder, env).await,
         auth_file: folder.join("auth.json"),
         settings: Arc::clone(&machine.settings),
     };
-    let azd = Azd::open(Arc::new(install))?;
-    if azd.user.is_null() {
-        return Ok(Verdict::Absent(azd.install.tool.signed_out()));
+    if install.user().await?.is_null() {
+        return Ok(Verdict::Absent(AZD.signed_out()));
     }
-    azd.install.tool.program()?;
-    Ok(Verdict::ready(azd))
+    install.runner.program().await?;
+    Ok(Verdict::ready(Azd::open(Arc::new(install)).await))
 }
 
 impl Install {
-    /// azd on a managed identity counts as signed out: we ask the host ourselves, with a bound.
-    fn user(&self) -> Result<Value, Failure> {
-        let parsed = text::read(&self.auth_file, 1024 * 1024)
-            .and_then(|text| Ok(serde_json::from_str::<Value>(&text)?));
-        match parsed {
-            Ok(auth) => {
-                let user = &auth["auth"]["account"]["currentUser"];
-                Ok(if user["managedIdentity"] == true {
-                    Value::Null
-                } else {
-                    user.clone()
-                })
-            }
-            Err(error)
-                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
-            {
-                Ok(Value::Null)
-            }
-            Err(error) => Err(Failure::source(
+    /// azd on a managed identity counts as signed out, because we ask the host ourselves.
+    async fn user(&self) -> Result<Value, Failure> {
+        let read = |path: &Path| -> io::Result<Value> {
+            Ok(serde_json::from_str(&text::read(path, 1024 * 1024)?)?)
+        };
+        match blocking::run(&self.auth_file, read).await? {
+            Ok(auth) => match &auth["auth"]["account"]["currentUser"] {
+                user if user["managedIdentity"] == true => Ok(Value::Null),
+                user => Ok(user.clone()),
+            },
+            Err(error) if text::is_missing(&error) => Ok(Value::Null),
+            Err(error) => Err(Failure::upstream(
                 format!("cannot read {}: {error}", self.auth_file.display()),
-                format!("run `{LOGIN}` again"),
+                format!("run `{}` again", AZD.login),
             )),
         }
     }
 }
 
 impl Azd {
-    fn open(install: Arc<Install>) -> Result<Self, Failure> {
-        let stamp = Stamp::of(&install.auth_file);
-        let user = install.user()?;
+    async fn open(install: Arc<Install>) -> Self {
+        let mut watch = SignInWatch::start(vec![install.auth_file.clone()]).await;
+        let user = install.user().await.unwrap_or_else(|_| {
+            watch.forget_stamps();
+            Value::Null
+        });
         let id = |field: &str| user[field].as_str().and_then(Id::parse);
-        let client_id = id("clientId");
-        let account = Account {
-            source: SourceName::Azd,
-            kind: if client_id.is_some() {
-                Kind::ServicePrincipal
-            } else {
-                Kind::Person
-            },
-            principal: Principal {
-                tenant_id: install
-                    .settings
-                    .tenant_id
-                    .clone()
-                    .or_else(|| id("tenantId")),
-                client_id,
-                ..Principal::default()
-            },
-            subscription_id: install.settings.subscription_id.clone(),
+        let principal = Principal {
+            tenant_id: install
+                .settings
+                .tenant_id
+                .clone()
+                .or_else(|| id("tenantId")),
+            client_id: id("clientId"),
+            ..Principal::default()
         };
-        Ok(Self {
+        let kind = if principal.client_id.is_some() {
+            Kind::ServicePrincipal
+        } else {
+            Kind::Person
+        };
+        let account = Account {
+            subscription_id: install.settings.subscription_guid(),
+            ..Account::new(STEP.name, kind, principal)
+        };
+        Self {
             install,
-            stamp,
+            watch,
             user,
             account,
-        })
+        }
     }
 }
 
@@ -118,34 +123,33 @@ impl Source for Azd {
         &self.account
     }
 
-    fn limits(&self) -> Limits {
-        Limits::TOOL
+    fn traits(&self) -> Traits {
+        Traits::of_program(AZD.name)
     }
 
     async fn fetch(&self, ask: &Ask) -> Result<Token, Failure> {
-        if self.install.user()?.is_null() {
-            return Err(self.install.tool.signed_out());
+        if self.install.user().await?.is_null() {
+            return Err(AZD.signed_out());
         }
-        let mut args = [
+        let scope = ask.resource.scope();
+        let mut args = vec![
             "auth",
             "token",
             "--output",
             "json",
             "--no-prompt",
             "--scope",
-        ]
-        .map(String::from)
-        .to_vec();
-        args.push(ask.resource.scope());
+            &scope,
+        ];
         if let Some(tenant) = ask
             .tenant
             .as_ref()
             .or(self.install.settings.tenant_id.as_ref())
         {
-            args.extend(["--tenant-id".into(), tenant.to_string()]);
+            args.extend(["--tenant-id", tenant.as_str()]);
         }
-        let token = self.install.tool.token(args).await?;
-        if self.install.user()? != self.user {
+        let token = self.install.runner.token(&args).await?;
+        if self.install.user().await? != self.user {
             return Err(Failure::new(
                 Code::WrongIdentity,
                 "azd has been signed in to another account since this run began",
@@ -155,10 +159,14 @@ impl Source for Azd {
         Ok(token)
     }
 
-    fn successor(&self) -> Option<Arc<dyn Source>> {
-        if Stamp::of(&self.install.auth_file) == self.stamp {
+    fn watch(&self) -> Option<&SignInWatch> {
+        Some(&self.watch)
+    }
+
+    async fn reopen(&self) -> Option<Arc<dyn Source>> {
+        if self.user.is_null() && self.install.user().await.is_err() {
             return None;
         }
-        Some(Arc::new(Self::open(Arc::clone(&self.install)).ok()?))
+        Some(Arc::new(Self::open(Arc::clone(&self.install)).await))
     }
 }

@@ -7,29 +7,38 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::json;
 
-use super::{Limits, Machine, Source, Verdict};
-use crate::token::{
-    Account, Ask, Failure, Id, Kind, Principal, Secret, SourceName, Subscription, Token,
-    epoch_seconds,
+use super::{Machine, Source, Step, Traits, Verdict};
+use crate::model::{
+    Account, Ask, Failure, Id, Kind, Listing, Principal, Secret, Token, epoch_seconds,
+};
+
+pub const STEP: Step = Step {
+    name: "emulator",
+    waits_for: "the emulator",
+    is_real: false,
+    find: |machine, _| Box::pin(async { Ok(find(machine)) }),
 };
 
 const LIFETIME: Duration = Duration::from_secs(3600);
 
 struct Emulator(Account);
 
-pub fn find(machine: &Machine) -> Verdict {
+fn find(machine: &Machine) -> Verdict {
     let settings = &machine.settings;
     let made_up = |last: u8| Id::parse(&format!("00000000-0000-0000-0000-{last:012}"));
+    let principal = Principal {
+        tenant_id: settings.tenant_id.clone().or_else(|| made_up(1)),
+        object_id: made_up(2),
+        client_id: settings.client_id.clone().or_else(|| made_up(3)),
+        name: Some(STEP.name.into()),
+    };
+    let given = settings
+        .subscription_id
+        .as_ref()
+        .and_then(|wanted| Id::parse(wanted.as_str()));
     Verdict::ready(Emulator(Account {
-        source: SourceName::Emulator,
-        kind: Kind::Person,
-        principal: Principal {
-            tenant_id: settings.tenant_id.clone().or_else(|| made_up(1)),
-            object_id: made_up(2),
-            client_id: settings.client_id.clone().or_else(|| made_up(3)),
-            name: Some("emulator".into()),
-        },
-        subscription_id: settings.subscription_id.clone().or_else(|| made_up(4)),
+        subscription_id: given.or_else(|| made_up(4)),
+        ..Account::new(STEP.name, Kind::Person, principal)
     }))
 }
 
@@ -39,15 +48,15 @@ impl Source for Emulator {
         &self.0
     }
 
-    fn limits(&self) -> Limits {
-        Limits::WEB
+    fn traits(&self) -> Traits {
+        Traits::of_service(STEP.waits_for)
     }
 
     async fn fetch(&self, ask: &Ask) -> Result<Token, Failure> {
         let principal = &self.0.principal;
         let tenant = ask.tenant.as_ref().or(principal.tenant_id.as_ref());
         let now = SystemTime::now();
-        // Backdated as Entra does it, for a service whose clock is a little behind.
+        // Entra backdates its tokens too, for a service whose clock is a little behind.
         let issued = epoch_seconds(now).saturating_sub(300);
         let claims = json!({
             "aud": ask.resource.as_str(),
@@ -68,11 +77,11 @@ impl Source for Emulator {
         ];
         let jwt = parts.map(|part| URL_SAFE_NO_PAD.encode(part)).join(".");
         Token::new(Secret::new(jwt), now + LIFETIME).ok_or_else(|| {
-            Failure::source("the token would be too long", "ask for a shorter resource")
+            Failure::upstream("the token would be too long", "ask for a shorter resource")
         })
     }
 
-    fn subscriptions(&self) -> Option<Vec<Subscription>> {
-        Some(Vec::new())
+    async fn subscriptions(&self) -> Option<Result<Listing, Failure>> {
+        Some(Ok(Listing::default()))
     }
 }

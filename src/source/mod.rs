@@ -1,97 +1,119 @@
-//! Where tokens come from: the choice, and one module for each source behind one trait.
+//! Where tokens come from. `chain` lists the sources in order, and no source imports another.
 
+mod application;
 mod arm;
-mod az;
 mod azd;
-mod certificate;
-mod choice;
+mod azure_cli;
+mod chain;
+mod client_certificate;
+mod client_secret;
+mod credential;
 mod emulator;
-mod entra;
-mod http;
+mod grant;
 mod managed;
-mod material;
-mod reply;
+mod oidc;
 mod retry;
-mod tool;
+mod watch;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 
-pub use az::{Profile as AzProfile, config_folder as az_config_folder};
-pub use choice::{Machine, Step};
-pub use http::TOLERATED_SKEW;
-pub use material::{CREDENTIAL_VARIABLES, secrets_in};
-pub use retry::Backoff;
-pub use tool::{STAND_IN_MARKER, real_program, without_broker};
-
-use crate::token::{Account, Ask, Failure, Secret, Subscription, Token};
-
+pub use chain::{Machine, Probe, Step, names, real_names};
 #[cfg(fuzzing)]
-pub mod parsers {
-    pub use super::certificate::Certificate;
-    pub use super::entra::explain;
-    pub use super::reply::{json, token};
-    pub use super::tool::Tool;
-}
+pub use client_certificate::Certificate;
+pub use retry::Backoff;
+pub use watch::SignInWatch;
+
+use crate::model::{Account, Ask, Code, Failure, Listing, Secret, Subscription, Token};
 
 #[async_trait]
 pub trait Source: Send + Sync {
     /// What is known without a token.
     fn account(&self) -> &Account;
 
-    fn limits(&self) -> Limits;
+    fn traits(&self) -> Traits;
 
-    /// One attempt. The caller bounds it and retries it.
+    /// Makes one attempt. The caller bounds it and retries it.
     async fn fetch(&self, ask: &Ask) -> Result<Token, Failure>;
 
-    /// The source to use from now on, if the user has signed in or out. Every request calls this.
-    fn successor(&self) -> Option<Arc<dyn Source>> {
+    /// `None` when only ARM can tell.
+    async fn subscriptions(&self) -> Option<Result<Listing, Failure>> {
         None
     }
 
-    /// `None` when only ARM can tell.
-    fn subscriptions(&self) -> Option<Vec<Subscription>> {
+    /// A source whose user can sign in and out has a watch on its files.
+    fn watch(&self) -> Option<&SignInWatch> {
         None
+    }
+
+    /// Reads the sign-in again, after the watch has seen a change.
+    async fn reopen(&self) -> Option<Arc<dyn Source>> {
+        None
+    }
+
+    /// The source to use from now on, if the sign-in has changed. Every request calls this, so it does no I/O.
+    fn successor(&self) -> Option<Arc<dyn Source>> {
+        self.watch()?.successor()
     }
 }
 
-/// How hard a source may be worked.
+/// What the broker must know about a source to use it well.
 #[derive(Clone, Copy, Debug)]
-pub struct Limits {
+pub struct Traits {
+    /// What the source asks, by the name that users know it by.
+    pub upstream: &'static str,
     pub at_once: usize,
     pub per_second: Option<usize>,
     /// How long a fetch may go on after its callers have been released.
     pub overtime: Duration,
+    /// Whether a request can name another tenant than the source's own.
+    pub spans_tenants: bool,
 }
 
-impl Limits {
-    /// IMDS allows 20 a second. The rest is left for the probe and for others on the host.
-    pub const IMDS: Self = Self {
+impl Traits {
+    pub const fn of_service(upstream: &'static str) -> Self {
+        Self {
+            upstream,
+            at_once: 16,
+            per_second: None,
+            overtime: Duration::ZERO,
+            spans_tenants: true,
+        }
+    }
+
+    pub const fn of_program(name: &'static str) -> Self {
+        Self {
+            at_once: 1,
+            overtime: crate::azcli::RUN_LIMIT,
+            ..Self::of_service(name)
+        }
+    }
+
+    /// IMDS allows 20 requests a second. The rest is left for the probe and for others on the host.
+    pub const OF_HOST: Self = Self {
         at_once: 5,
         per_second: Some(16),
-        overtime: Duration::ZERO,
-    };
-    pub const WEB: Self = Self {
-        at_once: 16,
-        per_second: None,
-        overtime: Duration::ZERO,
-    };
-    pub const TOOL: Self = Self {
-        at_once: 1,
-        per_second: None,
-        overtime: tool::RUN_LIMIT,
+        spans_tenants: false,
+        ..Self::of_service("the managed identity endpoint (IMDS or the host's own)")
     };
 }
 
 /// All that the broker needs from the machine that it runs on.
 #[async_trait]
-pub trait Sources: Send + Sync {
+pub trait SourceFinder: Send + Sync {
     async fn choose(&self) -> Result<Choice, Failure>;
 
-    /// The subscriptions that an ARM token can see.
-    async fn subscriptions(&self, arm_token: &Secret) -> Result<Vec<Subscription>, Failure>;
+    /// What `choose` is waiting for at this moment.
+    fn waiting_for(&self) -> &'static str {
+        "the search for a source"
+    }
+
+    /// The subscriptions that an ARM token can see. Only a source with no list of its own needs this.
+    async fn subscriptions(&self, _arm_token: &Secret) -> Result<Vec<Subscription>, Failure> {
+        Ok(Vec::new())
+    }
 }
 
 #[derive(Clone)]
@@ -101,22 +123,38 @@ pub struct Choice {
     pub first_token: Option<Token>,
 }
 
-/// Absent lets the choice move on. Broken stops it, so that a typo never changes who you are.
+impl Choice {
+    pub fn new(source: impl Source + 'static, first_token: Option<Token>) -> Self {
+        Self {
+            source: Arc::new(source),
+            first_token,
+        }
+    }
+}
+
+/// What a step of the chain found. A step whose source is configured but broken returns an error
+/// instead. That stops the choice, so a typo never changes who you are.
+#[derive(Clone)]
 pub enum Verdict {
     Ready(Choice),
+    /// The choice moves on to the next step.
     Absent(Failure),
-    Broken(Failure),
+    /// The source named `to` has the same identity, and is used in this one's place.
+    HandOver {
+        to: &'static str,
+        why: Failure,
+    },
 }
 
 impl Verdict {
     fn ready(source: impl Source + 'static) -> Self {
-        Self::Ready(Choice {
-            source: Arc::new(source),
-            first_token: None,
-        })
+        Self::Ready(Choice::new(source, None))
     }
 
     fn absent(why: impl AsRef<str>, fix: &str) -> Self {
-        Self::Absent(Failure::new(crate::token::Code::NoCredential, why, fix))
+        Self::Absent(Failure::new(Code::NoCredential, why, fix))
     }
 }
+
+/// The name of the source that asks the host. `azure-cli` can hand over to it.
+const MANAGED_IDENTITY: &str = "managed-identity";

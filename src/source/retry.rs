@@ -2,9 +2,12 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use crate::token::{Failure, Retry};
+use crate::model::{Failure, Retry};
 
-/// The pauses between tries at a passing fault.
+/// No try starts later than this before its deadline, where it would turn a cause into a bare timeout.
+const LAST_TRY: Duration = Duration::from_millis(200);
+
+/// The pauses between tries after a transient failure.
 pub struct Backoff {
     next: Duration,
     deadline: Instant,
@@ -12,8 +15,6 @@ pub struct Backoff {
 
 impl Backoff {
     const LONGEST: Duration = Duration::from_secs(2);
-    /// A try that starts later than this before the deadline would turn a cause into a bare timeout.
-    const LAST_TRY: Duration = Duration::from_millis(200);
 
     pub fn until(deadline: Instant) -> Self {
         Self {
@@ -28,10 +29,10 @@ impl Backoff {
             return false;
         };
         let pause = asked.max(self.next);
-        if Instant::now() + pause + Self::LAST_TRY >= self.deadline {
+        if Instant::now() + pause + LAST_TRY >= self.deadline {
             return false;
         }
-        tracing::debug!("trying again in {pause:?}: {failure}");
+        tracing::debug!(?pause, "trying again in {pause:?}: {failure}");
         self.next = (self.next * 2).min(Self::LONGEST);
         sleep(pause).await;
         true

@@ -1,10 +1,10 @@
 //! The words of a finding: what it will break, and the fix.
 
-use super::finding::{Format, Home, Rank};
-use super::rules::{Fault, Verdict};
+use super::finding::{FileKind, Home, Rank};
+use super::rules::{Fault, Violation};
 
-pub fn breaks(verdict: &Verdict) -> String {
-    let effect = match verdict.fault {
+pub fn breaks(violation: &Violation) -> String {
+    let effect = match violation.fault {
         Fault::Secret => "It bypasses the broker, and sign-in fails with 401 once it is rotated.",
         Fault::ShortLivedToken => {
             "It bypasses the broker, and sign-in fails once it expires, usually within minutes."
@@ -44,7 +44,7 @@ pub fn breaks(verdict: &Verdict) -> String {
         Fault::BrokenKubeconfig => "It is not valid YAML or JSON, so it may hide a static token.",
         Fault::Kafka => "Refresh loses the cluster once it is rotated.",
     };
-    match verdict.rank {
+    match violation.rank {
         Rank::ClearCredential => {
             format!("Anyone who can read this file has a credential. {effect}")
         }
@@ -52,12 +52,12 @@ pub fn breaks(verdict: &Verdict) -> String {
     }
 }
 
-pub fn fix(verdict: &Verdict, home: Home, format: Format) -> String {
-    let rotate = match verdict.rank {
+pub fn fix(violation: &Violation, home: Home, format: FileKind) -> String {
+    let rotate = match violation.rank {
         Rank::ClearCredential => "Rotate it. ",
         _ => "",
     };
-    let step = match verdict.fault {
+    let step = match violation.fault {
         Fault::AuxiliaryTenants => {
             "Run under `azbroker exec --via cli`, or let this provider keep its own credentials."
         }
@@ -74,13 +74,13 @@ pub fn fix(verdict: &Verdict, home: Home, format: Format) -> String {
     format!("{rotate}{step}")
 }
 
-fn removal(home: Home, format: Format) -> &'static str {
+fn removal(home: Home, format: FileKind) -> &'static str {
     match home {
         Home::PulumiProvider(Some(_)) => {
             "This provider may need its own credentials. If the broker's identity can do its work, \
              drop the key from the program and run `azbroker state scrub --all-providers`."
         }
-        Home::PulumiProvider(None) if format == Format::PulumiExport => {
+        Home::PulumiProvider(None) if format == FileKind::PulumiExport => {
             "Drop the key from the program and the stack config, then run `pulumi stack export | \
              azbroker state scrub - | pulumi stack import`."
         }

@@ -5,7 +5,7 @@ use serde_json::value::RawValue;
 
 use super::error::Unreadable;
 use super::finding::{Findings, Home, Removal, Repair};
-use super::json::{self, Source};
+use super::json::{self, JsonText};
 use super::rules::{self, Provider};
 
 #[derive(Deserialize)]
@@ -15,22 +15,27 @@ pub struct Backend<'a> {
     config: Option<&'a RawValue>,
 }
 
-pub fn read(backend: &Backend, source: &Source, findings: &mut Findings) -> Result<(), Unreadable> {
-    // A type that Terraform could not have written may be azurerm mistyped, so it is not clean.
+pub fn read(
+    backend: &Backend,
+    source: &JsonText,
+    findings: &mut Findings,
+) -> Result<(), Unreadable> {
+    // A type that Terraform could not have written may be a damaged `azurerm`, so it is an error and not
+    // "clean".
     let is_name = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_';
     let kind = json::string(backend.r#type).filter(|kind| kind.chars().all(is_name));
     if kind.ok_or_else(|| source.malformed(backend.r#type))? != "azurerm" {
         return Ok(());
     }
     let config = source.object(backend.config)?;
-    let verdicts = rules::judge(Provider::TerraformBackend, &config.settings)?;
+    let violations = rules::judge(Provider::TerraformBackend, &config.settings)?;
     // Terraform writes an unset key as null. `hash` stays, or it would ask for a new `init`.
-    let removable = verdicts.iter().filter(|v| v.fault.is_removable());
+    let removable = violations.iter().filter(|v| v.fault.is_removable());
     findings.repairs.push(Repair {
         removal: Removal::Default,
         edits: removable.map(|v| config.set_null(v.index)).collect(),
         encrypted_ids: false,
     });
-    findings.add("backend azurerm", Home::BackendCache, verdicts);
+    findings.add("backend azurerm", Home::BackendCache, violations);
     Ok(())
 }

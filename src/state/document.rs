@@ -9,8 +9,8 @@ use serde_json::value::RawValue;
 
 use super::backend_cache::{self, Backend};
 use super::error::Unreadable;
-use super::finding::{Findings, Format};
-use super::json::{self, Source};
+use super::finding::{FileKind, Findings};
+use super::json::{self, JsonText};
 use super::pulumi::{self, Checkpoint, Deployment};
 
 const OLDEST_VERSION: u32 = 3;
@@ -40,7 +40,7 @@ pub fn read(name: &Path, text: &str) -> Result<Findings, Unreadable> {
     let root: Root<Deployment, Checkpoint, Backend> =
         serde_json::from_str(text).map_err(|error| explain(text, &error))?;
     let mut findings = Findings::new(name, root.format()?);
-    let source = Source::new(text);
+    let source = JsonText::new(text);
     if let Some(deployment) = root.deployment {
         pulumi::read_deployment(deployment, &source, &mut findings)?;
     } else if let Some(checkpoint) = root.checkpoint {
@@ -52,17 +52,17 @@ pub fn read(name: &Path, text: &str) -> Result<Findings, Unreadable> {
 }
 
 impl<D, C, B> Root<'_, D, C, B> {
-    fn format(&self) -> Result<Format, Unreadable> {
+    fn format(&self) -> Result<FileKind, Unreadable> {
         let by_terraform = self.terraform_version.is_some() || self.lineage.is_some();
         let (format, newest) = match (&self.deployment, &self.checkpoint, &self.backend) {
-            (Some(_), None, None) => (Format::PulumiExport, NEWEST_PULUMI_VERSION),
-            (None, Some(_), None) => (Format::PulumiCheckpoint, NEWEST_PULUMI_VERSION),
+            (Some(_), None, None) => (FileKind::PulumiExport, NEWEST_PULUMI_VERSION),
+            (None, Some(_), None) => (FileKind::PulumiCheckpoint, NEWEST_PULUMI_VERSION),
             (None, None, None) if !by_terraform => return Err(Unreadable::Unknown),
             (None, None, None) if self.resources.is_some() => {
                 return Err(Unreadable::ResourceState);
             }
             // The cache has no backend once a module has gone back to local state.
-            (None, None, _) => (Format::TerraformBackendCache, NEWEST_CACHE_VERSION),
+            (None, None, _) => (FileKind::TerraformBackendCache, NEWEST_CACHE_VERSION),
             _ => return Err(Unreadable::Unknown),
         };
         let version = self.version.and_then(|raw| raw.get().parse().ok());

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::limits::{EXPANSION_RATIO, HCL_TIME, MIB, SOURCE_BYTES};
+use super::limits::{EXPANSION_RATIO, MIB, SOURCE_BYTES};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unreadable {
@@ -46,8 +46,7 @@ pub enum Unreadable {
     TooManyAliases,
     #[error("its nesting is past the limit of {0} levels")]
     TooDeep(usize),
-    #[error("parsing it took longer than the limit of {} s", HCL_TIME.as_secs())]
-    TooSlow,
+
     #[error("this folder holds no Pulumi or Terraform file")]
     NothingFound,
     #[error("its locks cannot be listed: {0}")]
@@ -83,7 +82,7 @@ impl Unreadable {
                 "if you trust the file, decompress it and pass the result"
             }
             Self::TooLarge(_) => "check that it is the right file; if so, split it",
-            Self::TooManyAliases | Self::TooDeep(_) | Self::TooSlow => {
+            Self::TooManyAliases | Self::TooDeep(_) => {
                 "check that it is the right file; if so, simplify its deepest value"
             }
         }

@@ -14,7 +14,7 @@ use crate::os::text;
 pub enum Input {
     Stdin,
     Named(PathBuf),
-    /// Met in a search. Unless `certain`, only its first bytes suggest that it is a state.
+    /// A search found this file. Unless `certain`, only its first bytes suggest that it is a state.
     Found {
         path: PathBuf,
         certain: bool,
@@ -57,9 +57,9 @@ impl Input {
 /// `home` stands for `~` in such a path.
 pub fn check_file(path: &Path, bytes: &[u8], home: Option<&Path>) -> Result<Checked, Unreadable> {
     let mut checked = check_bytes(path, bytes)?;
-    let mut verdicts = HashMap::new();
+    let mut violations = HashMap::new();
     for (file, finding) in std::mem::take(&mut checked.kubeconfig_files) {
-        let is_static = verdicts.entry(file).or_insert_with_key(|file| {
+        let is_static = violations.entry(file).or_insert_with_key(|file| {
             locate(file, path, home).is_some_and(|file| holds_credential(&file))
         });
         checked.findings.extend(is_static.then_some(finding));

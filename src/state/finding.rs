@@ -6,44 +6,42 @@ use serde::{Serialize, Serializer};
 
 use super::json::Edit;
 use super::pulumi::OwnCredentials;
-use super::rules::Verdict;
+use super::rules::Violation;
 use super::{advice, shell};
 
 /// How bad a finding is, from the least to the worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Rank {
     Notice,
     PinnedIdentity,
-    /// Sends sign-in elsewhere. From here up, a finding bypasses the broker.
+    /// The setting sends sign-in elsewhere. This rank and those above it bypass the broker.
     PinnedEndpoint,
     EncryptedCredential,
     ClearCredential,
 }
 
 impl Rank {
-    pub const WORST_FIRST: [Self; 5] = [
-        Self::ClearCredential,
-        Self::EncryptedCredential,
-        Self::PinnedEndpoint,
-        Self::PinnedIdentity,
-        Self::Notice,
-    ];
-
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Notice => "notice",
-            Self::PinnedIdentity => "pinned-identity",
-            Self::PinnedEndpoint => "pinned-endpoint",
-            Self::EncryptedCredential => "encrypted-credential",
-            Self::ClearCredential => "clear-credential",
-        }
+        self.into()
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Format {
+pub enum FileKind {
     PulumiExport,
     PulumiCheckpoint,
     PulumiConfig,
@@ -120,14 +118,14 @@ pub struct Repair {
 /// Collects what a reader finds in one file.
 pub struct Findings {
     path: PathBuf,
-    pub format: Format,
+    pub format: FileKind,
     pub list: Vec<Finding>,
     pub repairs: Vec<Repair>,
     pub kubeconfig_files: Vec<(String, Finding)>,
 }
 
 impl Findings {
-    pub fn new(path: &Path, format: Format) -> Self {
+    pub fn new(path: &Path, format: FileKind) -> Self {
         Self {
             path: path.to_owned(),
             format,
@@ -138,23 +136,23 @@ impl Findings {
     }
 
     /// Adds one finding for each key, at its worst rank: Pulumi repeats inputs in outputs.
-    pub fn add(&mut self, provider: &str, home: Home, mut verdicts: Vec<Verdict>) {
-        verdicts.sort_by(|a, b| a.key.cmp(&b.key).then(b.rank.cmp(&a.rank)));
-        verdicts.dedup_by(|later, first| later.key == first.key);
-        verdicts.sort_by_key(|verdict| (std::cmp::Reverse(verdict.rank), verdict.line));
-        for verdict in verdicts {
-            let scrub = if verdict.fault.is_removable() {
+    pub fn add(&mut self, provider: &str, home: Home, mut violations: Vec<Violation>) {
+        violations.sort_by(|a, b| a.key.cmp(&b.key).then(b.rank.cmp(&a.rank)));
+        violations.dedup_by(|later, first| later.key == first.key);
+        violations.sort_by_key(|violation| (std::cmp::Reverse(violation.rank), violation.line));
+        for violation in violations {
+            let scrub = if violation.fault.is_removable() {
                 home.removal()
             } else {
                 Removal::Never
             };
             let finding = Finding {
                 path: self.path.clone(),
-                line: Some(verdict.line),
+                line: Some(violation.line),
                 provider: provider.to_owned(),
-                rank: verdict.rank,
-                breaks: advice::breaks(&verdict),
-                fix: advice::fix(&verdict, home, self.format),
+                rank: violation.rank,
+                breaks: advice::breaks(&violation),
+                fix: advice::fix(&violation, home, self.format),
                 command: (scrub == Removal::Default)
                     .then(|| shell::scrub_command(&self.path))
                     .flatten(),
@@ -164,9 +162,9 @@ impl Findings {
                     (Home::PulumiProvider(why), Removal::AllProviders) => why,
                     _ => None,
                 },
-                key: verdict.key,
+                key: violation.key,
             };
-            match verdict.kubeconfig_file {
+            match violation.kubeconfig_file {
                 Some(file) => self.kubeconfig_files.push((file, finding)),
                 None => self.list.push(finding),
             }

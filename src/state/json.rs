@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use super::error::Unreadable;
 use super::limits::JSON_DEPTH;
-use super::rules::{Setting, Value};
+use super::rules::{StoredSetting, Value};
 
 /// The key that marks Pulumi's wrappers, and the value that makes one a secret.
 const SIGNATURE: &str = "4dabf18193072939515e22adb298388d";
@@ -21,7 +21,7 @@ pub struct Edit {
 }
 
 /// A whole JSON text. The raw values given to its methods must borrow from it.
-pub struct Source<'a> {
+pub struct JsonText<'a> {
     text: &'a str,
     /// The last offset asked for and its line, so that counting lines stays linear.
     cursor: Cell<(usize, usize)>,
@@ -30,7 +30,7 @@ pub struct Source<'a> {
 /// An object's members as settings, and where each one lies.
 #[derive(Default)]
 pub struct Object {
-    pub settings: Vec<Setting>,
+    pub settings: Vec<StoredSetting>,
     places: Vec<Place>,
     start: usize,
 }
@@ -40,7 +40,7 @@ struct Place {
     value: Range<usize>,
 }
 
-impl<'a> Source<'a> {
+impl<'a> JsonText<'a> {
     pub fn new(text: &'a str) -> Self {
         let cursor = Cell::new((0, 1));
         Self { text, cursor }
@@ -57,7 +57,7 @@ impl<'a> Source<'a> {
             .into_iter()
             .map(|(key, value)| {
                 let key_start = self.span(key).start;
-                let setting = Setting {
+                let setting = StoredSetting {
                     key: string(key).unwrap_or_default(),
                     value: value_of(value),
                     line: self.line(key_start),

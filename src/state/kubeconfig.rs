@@ -6,6 +6,7 @@ use super::error::Unreadable;
 use super::finding::Rank;
 use super::limits::SOURCE_BYTES;
 use super::yaml;
+use crate::vars;
 
 /// Under `users[].user`.
 const CREDENTIALS: &[&str] = &[
@@ -20,10 +21,10 @@ const CREDENTIALS: &[&str] = &[
 /// How kubelogin is given a secret.
 const SECRET_FLAGS: &[&str] = &["--client-secret", "--password"];
 const SECRET_VARIABLES: &[&str] = &[
-    "AAD_SERVICE_PRINCIPAL_CLIENT_SECRET",
-    "AAD_USER_PRINCIPAL_PASSWORD",
-    "AZURE_CLIENT_SECRET",
-    "AZURE_PASSWORD",
+    vars::AAD_SERVICE_PRINCIPAL_CLIENT_SECRET,
+    vars::AAD_USER_PRINCIPAL_PASSWORD,
+    vars::AZURE_CLIENT_SECRET,
+    vars::AZURE_PASSWORD,
 ];
 
 pub enum Kubeconfig {

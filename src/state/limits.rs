@@ -1,7 +1,5 @@
 //! The stated limits on input. `docs/state.md` lists them.
 
-use std::time::Duration;
-
 pub const MIB: u64 = 1024 * 1024;
 
 /// A state file, both as stored and once expanded.
@@ -14,8 +12,5 @@ pub const EXPANSION_RATIO: u64 = 500;
 pub const EXPANSION_FLOOR: u64 = 32 * MIB;
 
 pub const JSON_DEPTH: usize = 512;
-/// For YAML. The HCL parser has the same limit of its own.
+/// How deep YAML and HCL may nest.
 pub const SOURCE_DEPTH: usize = 64;
-
-/// The HCL parser backtracks, and some malformed input would keep it busy for years.
-pub const HCL_TIME: Duration = Duration::from_secs(10);

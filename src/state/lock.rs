@@ -47,7 +47,7 @@ fn lock_folders(checkpoint: &Path) -> Vec<(String, PathBuf)> {
         .collect()
 }
 
-/// Pulumi takes any file in the folder for a lock, but for its storage layer's `.attrs`.
+/// Pulumi counts every file in the folder as a lock, except the `.attrs` files of its storage layer.
 fn oldest_lock(folder: &Path) -> io::Result<Option<Timestamp>> {
     let entries = match fs::read_dir(folder) {
         Err(e) if matches!(e.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {

@@ -9,13 +9,14 @@ mod document;
 mod error;
 mod files;
 mod finding;
-mod hcl;
+
 mod json;
 mod kubeconfig;
 mod limits;
 mod lock;
 mod packing;
-mod permissions;
+
+mod program;
 mod pulumi;
 mod replace;
 mod rules;
@@ -23,18 +24,21 @@ mod search;
 mod shell;
 mod stack_config;
 mod survey;
+mod terraform;
+mod tree;
 mod yaml;
 
 use std::path::Path;
 
 pub use error::Unreadable;
 pub use files::{Input, check_file};
-pub use finding::{Finding, Format, Rank, Removal};
+pub use finding::{FileKind, Finding, Rank, Removal};
 pub use lock::find as find_lock;
 pub use packing::is_compressed;
+pub use program::{Hints, Program, Tool, look};
 pub use pulumi::OwnCredentials;
-pub use replace::{Refusal, Replaced, replace};
-pub use search::{Syntax, search};
+pub use replace::{NotReplaced, Replaced, replace};
+pub use search::{Syntax, is_folder, search};
 pub use shell::printable;
 pub use survey::survey;
 
@@ -43,7 +47,7 @@ use packing::Unpacked;
 
 /// What one file holds.
 pub struct Checked {
-    pub format: Format,
+    pub format: FileKind,
     pub findings: Vec<Finding>,
     /// Kubeconfigs named by path, each with the finding that holds if that file has a credential.
     kubeconfig_files: Vec<(String, Finding)>,
@@ -51,9 +55,9 @@ pub struct Checked {
 
 /// A state without its auth settings.
 pub struct Scrubbed {
-    /// In the input's compression and encoding. `None` when there was nothing to remove.
+    /// These have the input's compression and encoding. There are none when nothing was removed.
     pub bytes: Option<Vec<u8>>,
-    pub format: Format,
+    pub format: FileKind,
     pub removed: Vec<Finding>,
     pub left: Vec<Finding>,
     /// A provider was scrubbed although its client or tenant id could not be compared.
@@ -67,7 +71,7 @@ pub fn check_bytes(name: &Path, bytes: &[u8]) -> Result<Checked, Unreadable> {
     let findings = match syntax {
         Syntax::State => document::read(name, &text)?,
         Syntax::Yaml => stack_config::read(name, &text)?,
-        Syntax::Hcl => hcl::read(name, &text)?,
+        Syntax::Hcl => terraform::read(name, &text)?,
     };
     Ok(Checked {
         format: findings.format,

@@ -57,7 +57,7 @@ pub fn unpack(bytes: &[u8], limit: u64) -> Result<Unpacked<'_>, Unreadable> {
     Ok(Unpacked { text, packing })
 }
 
-/// The ASCII in the first `length` bytes of a file's text, from any part of its start.
+/// Returns the ASCII in the first `length` bytes of a file's text. `start` may be any prefix of the file.
 pub fn peek_ascii(start: &[u8], length: u64) -> Vec<u8> {
     let mut ascii = Vec::new();
     match Compression::of(start) {
@@ -69,7 +69,7 @@ pub fn peek_ascii(start: &[u8], length: u64) -> Vec<u8> {
     ascii
 }
 
-/// Spares the usual state a copy of itself.
+/// Borrows plain UTF-8, which avoids copying a large state.
 fn borrow_utf8(bytes: &[u8]) -> Option<(Cow<'_, str>, Encoding)> {
     let looks_like_utf16 = bytes.iter().take(2).any(|&byte| byte == 0);
     let text = str::from_utf8(bytes).ok().filter(|_| !looks_like_utf16)?;
@@ -108,7 +108,7 @@ impl Packing {
 }
 
 impl Compression {
-    /// Goes by content, as Pulumi does.
+    /// Detects the compression from the content, as Pulumi does.
     fn of(bytes: &[u8]) -> Option<Self> {
         match bytes {
             [0x1F, 0x8B, ..] => Some(Self::Gzip),

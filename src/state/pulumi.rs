@@ -10,8 +10,8 @@ use serde_json::value::RawValue;
 
 use super::error::Unreadable;
 use super::finding::{Findings, Home, Repair};
-use super::json::{self, Object, Source};
-use super::rules::{self, Fault, Provider, Value, Verdict};
+use super::json::{self, JsonText, Object};
+use super::rules::{self, Fault, Provider, Value, Violation};
 use super::stack_config;
 
 /// Why the broker's one identity may not be able to stand in for a provider's credentials.
@@ -32,18 +32,18 @@ pub struct Checkpoint<'a> {
 #[derive(Deserialize)]
 pub struct Deployment<'a> {
     #[serde(borrow)]
-    resources: Option<Providers<'a, Resource<'a>>>,
+    resources: Option<Providers<'a, StateResource<'a>>>,
     pending_operations: Option<Providers<'a, Operation<'a>>>,
 }
 
 #[derive(Deserialize)]
 struct Operation<'a> {
     #[serde(borrow)]
-    resource: Resource<'a>,
+    resource: StateResource<'a>,
 }
 
 #[derive(Deserialize)]
-struct Resource<'a> {
+struct StateResource<'a> {
     #[serde(borrow)]
     r#type: Cow<'a, str>,
     urn: Option<&'a RawValue>,
@@ -56,12 +56,12 @@ struct Judged {
     provider: Provider,
     urn: String,
     pending: bool,
-    sides: [(Object, Vec<Verdict>); 2],
+    sides: [(Object, Vec<Violation>); 2],
 }
 
 pub fn read_checkpoint(
     checkpoint: Checkpoint,
-    source: &Source,
+    source: &JsonText,
     findings: &mut Findings,
 ) -> Result<(), Unreadable> {
     let config = source.object(checkpoint.config)?;
@@ -74,7 +74,7 @@ pub fn read_checkpoint(
 
 pub fn read_deployment(
     deployment: Deployment,
-    source: &Source,
+    source: &JsonText,
     findings: &mut Findings,
 ) -> Result<(), Unreadable> {
     let settled = deployment.resources.into_iter().flat_map(|list| list.0);
@@ -101,7 +101,7 @@ pub fn read_deployment(
     Ok(())
 }
 
-/// Copies of one provider, such as a pending operation's, share a URN and are not several.
+/// Copies of one provider, such as the one in a pending operation, share a URN and count as one.
 fn ids_differ(providers: &[Judged], key: &str) -> bool {
     let named: Vec<_> = (providers.iter())
         .filter_map(|judged| Some((&judged.urn, judged.readable(key)?)))
@@ -115,13 +115,13 @@ fn ids_differ(providers: &[Judged], key: &str) -> bool {
 impl Judged {
     fn new(
         provider: Provider,
-        resource: &Resource,
+        resource: &StateResource,
         pending: bool,
-        source: &Source,
+        source: &JsonText,
     ) -> Result<Self, Unreadable> {
         let side = |raw| {
             let object = source.object(raw)?;
-            rules::judge(provider, &object.settings).map(|verdicts| (object, verdicts))
+            rules::judge(provider, &object.settings).map(|violations| (object, violations))
         };
         let urn = resource.urn.and_then(json::string);
         Ok(Self {
@@ -133,8 +133,8 @@ impl Judged {
     }
 
     fn has(&self, fault: Fault) -> bool {
-        let mut verdicts = self.sides.iter().flat_map(|(_, verdicts)| verdicts);
-        verdicts.any(|verdict| verdict.fault == fault)
+        let mut violations = self.sides.iter().flat_map(|(_, violations)| violations);
+        violations.any(|violation| violation.fault == fault)
     }
 
     /// An Azure provider's values for `key`, inputs first.
@@ -156,10 +156,10 @@ impl Judged {
         let encrypted_ids = ids.any(|id| matches!(id, Value::Encrypted));
         drop(ids);
         let (mut edits, mut all) = (Vec::new(), Vec::new());
-        for (object, verdicts) in self.sides {
-            let removable = verdicts.iter().filter(|v| v.fault.is_removable());
+        for (object, violations) in self.sides {
+            let removable = violations.iter().filter(|v| v.fault.is_removable());
             edits.extend(object.remove(&removable.map(|v| v.index).collect::<Vec<_>>()));
-            all.extend(verdicts);
+            all.extend(violations);
         }
         if !edits.is_empty() {
             findings.repairs.push(Repair {
@@ -174,21 +174,21 @@ impl Judged {
 }
 
 /// The providers that we have rules for, out of an array of `T`. The rest take no memory.
-struct Providers<'a, T>(Vec<(Provider, Resource<'a>)>, PhantomData<T>);
+struct Providers<'a, T>(Vec<(Provider, StateResource<'a>)>, PhantomData<T>);
 
-impl<'a> From<Operation<'a>> for Resource<'a> {
+impl<'a> From<Operation<'a>> for StateResource<'a> {
     fn from(operation: Operation<'a>) -> Self {
         operation.resource
     }
 }
 
-impl<'de, 'a, T: Deserialize<'de> + Into<Resource<'a>>> Deserialize<'de> for Providers<'a, T> {
+impl<'de, 'a, T: Deserialize<'de> + Into<StateResource<'a>>> Deserialize<'de> for Providers<'a, T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_seq(Self(Vec::new(), PhantomData))
     }
 }
 
-impl<'de, 'a, T: Deserialize<'de> + Into<Resource<'a>>> Visitor<'de> for Providers<'a, T> {
+impl<'de, 'a, T: Deserialize<'de> + Into<StateResource<'a>>> Visitor<'de> for Providers<'a, T> {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -197,7 +197,7 @@ impl<'de, 'a, T: Deserialize<'de> + Into<Resource<'a>>> Visitor<'de> for Provide
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
         while let Some(item) = items.next_element::<T>()? {
-            let resource: Resource = item.into();
+            let resource: StateResource = item.into();
             let package = resource.r#type.strip_prefix("pulumi:providers:");
             if let Some(provider) = package.and_then(Provider::of_pulumi_package) {
                 self.0.push((provider, resource));

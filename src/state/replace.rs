@@ -9,7 +9,8 @@ use tempfile::{NamedTempFile, TempPath};
 
 use super::error::Unreadable;
 use super::finding::Finding;
-use super::{lock, permissions};
+use super::lock;
+use crate::os::permissions;
 
 const MOST_BACKUPS_A_SECOND: u32 = 100;
 
@@ -21,7 +22,7 @@ pub struct Replaced {
 
 /// Why the file was left as it was.
 #[derive(Debug, thiserror::Error)]
-pub enum Refusal {
+pub enum NotReplaced {
     #[error("its stack is locked")]
     Locked(Box<Finding>),
     #[error("it changed while it was being scrubbed")]
@@ -33,7 +34,7 @@ pub enum Refusal {
 }
 
 /// Puts `new` in the place of `old`, which is what was read from `path`. A link stays a link.
-pub fn replace(path: &Path, old: &[u8], new: &[u8]) -> Result<Replaced, Refusal> {
+pub fn replace(path: &Path, old: &[u8], new: &[u8]) -> Result<Replaced, NotReplaced> {
     refuse_if_locked(path)?;
     let target = fs::canonicalize(path)?;
     let folder = target.parent().unwrap_or(&target);
@@ -43,11 +44,11 @@ pub fn replace(path: &Path, old: &[u8], new: &[u8]) -> Result<Replaced, Refusal>
     let mut backup = keep_backup(write_private(folder, old)?, &target)?;
     sync(folder);
 
-    // Last, to leave another writer the least time. Taking Pulumi's lock would close the gap, but
-    // a kill would then leave the stack locked.
+    // These checks come last, to leave another writer the least time. Taking Pulumi's lock would close the
+    // gap, but a kill would then leave the stack locked.
     refuse_if_locked(path)?;
     if !holds(&target, old)? {
-        return Err(Refusal::Changed);
+        return Err(NotReplaced::Changed);
     }
     let hard_linked = permissions::is_hard_linked(&target);
     replacement.persist(&target).map_err(|e| e.error)?;
@@ -59,8 +60,8 @@ pub fn replace(path: &Path, old: &[u8], new: &[u8]) -> Result<Replaced, Refusal>
     })
 }
 
-fn refuse_if_locked(path: &Path) -> Result<(), Refusal> {
-    lock::find(path)?.map_or(Ok(()), |lock| Err(Refusal::Locked(Box::new(lock))))
+fn refuse_if_locked(path: &Path) -> Result<(), NotReplaced> {
+    lock::find(path)?.map_or(Ok(()), |lock| Err(NotReplaced::Locked(Box::new(lock))))
 }
 
 fn write_private(folder: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
@@ -126,7 +127,7 @@ mod tests {
             let path = folder.path().join("state.json");
             fs::write(&path, now).unwrap();
             let outcome = replace(&path, b"old", b"new");
-            assert!(matches!(outcome, Err(Refusal::Changed)), "{now}");
+            assert!(matches!(outcome, Err(NotReplaced::Changed)), "{now}");
             assert_eq!(fs::read_to_string(&path).unwrap(), now);
             assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
         }

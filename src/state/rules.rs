@@ -110,7 +110,7 @@ pub enum Value {
     Computed,
 }
 
-pub struct Setting {
+pub struct StoredSetting {
     pub key: String,
     pub value: Value,
     pub line: usize,
@@ -137,7 +137,8 @@ pub enum Fault {
 }
 
 impl Fault {
-    /// The rest are only reported: the broker cannot stand in for them.
+    /// Whether `scrub` may remove it. Other faults are only reported, because the broker cannot replace
+    /// those settings.
     pub fn is_removable(self) -> bool {
         !matches!(
             self,
@@ -150,10 +151,10 @@ impl Fault {
     }
 }
 
-pub struct Verdict {
+pub struct Violation {
     /// The setting's place in the list that was judged.
     pub index: usize,
-    /// Always one of the keys above, so it is safe to print.
+    /// This is always one of the keys above, so it is safe to print.
     pub key: String,
     pub line: usize,
     pub fault: Fault,
@@ -162,14 +163,14 @@ pub struct Verdict {
 }
 
 /// Judges the settings of one provider or block.
-pub fn judge(provider: Provider, settings: &[Setting]) -> Result<Vec<Verdict>, Unreadable> {
+pub fn judge(provider: Provider, settings: &[StoredSetting]) -> Result<Vec<Violation>, Unreadable> {
     let recorded_under_broker = provider == Provider::PulumiAzuread
         && settings.iter().any(|setting| {
             setting.key == "msiEndpoint"
                 && matches!(&setting.value, Value::Clear(url) if is_standard(url))
         });
-    let mut verdicts = Vec::new();
-    for (index, Setting { key, value, line }) in settings.iter().enumerate() {
+    let mut violations = Vec::new();
+    for (index, StoredSetting { key, value, line }) in settings.iter().enumerate() {
         let Some(fault) = provider.fault_of(key) else {
             continue;
         };
@@ -189,7 +190,7 @@ pub fn judge(provider: Provider, settings: &[Setting]) -> Result<Vec<Verdict>, U
             },
             _ => rank(fault, value),
         };
-        verdicts.extend(ranked.map(|(fault, rank)| Verdict {
+        violations.extend(ranked.map(|(fault, rank)| Violation {
             index,
             key: key.clone(),
             line: *line,
@@ -198,7 +199,7 @@ pub fn judge(provider: Provider, settings: &[Setting]) -> Result<Vec<Verdict>, U
             kubeconfig_file,
         }));
     }
-    Ok(verdicts)
+    Ok(violations)
 }
 
 fn rank(fault: Fault, value: &Value) -> Option<(Fault, Rank)> {

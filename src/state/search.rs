@@ -43,23 +43,27 @@ impl Syntax {
     }
 }
 
-pub type Found = Result<Input, (PathBuf, Unreadable)>;
+pub type SearchHit = Result<Input, (PathBuf, Unreadable)>;
+
+pub fn is_folder(path: &Path) -> bool {
+    path.is_dir()
+}
 
 /// The files under `folder`, by name. Links to files are followed, and links to folders are not.
-pub fn search(folder: &Path) -> impl Iterator<Item = Found> + use<> {
+pub fn search(folder: &Path) -> impl Iterator<Item = SearchHit> + use<> {
     walk(folder, |_| true)
 }
 
 /// The folder's own files, its backend cache, and the stacks of a backend that is kept in it.
-pub(super) fn search_shallow(folder: &Path) -> impl Iterator<Item = Found> + use<> {
+pub(super) fn search_shallow(folder: &Path) -> impl Iterator<Item = SearchHit> + use<> {
     walk(folder, |entry| {
         entry.depth() > 1 || entry.file_name() == ".terraform" || entry.file_name() == ".pulumi"
     })
 }
 
-fn walk(folder: &Path, enter: fn(&DirEntry) -> bool) -> impl Iterator<Item = Found> + use<> {
+fn walk(folder: &Path, enter: fn(&DirEntry) -> bool) -> impl Iterator<Item = SearchHit> + use<> {
     let root = folder.to_owned();
-    // The rules go by the names of folders, which `.` does not show.
+    // The rules depend on folder names, which a path such as `.` hides.
     let real_root = folder.canonicalize().unwrap_or_else(|_| root.clone());
     let real = move |entry: &DirEntry| {
         real_root.join(entry.path().strip_prefix(&root).unwrap_or(entry.path()))
@@ -92,8 +96,8 @@ fn is_skipped(folder: &Path) -> bool {
 
 fn recognise(path: &Path, real: &Path) -> Option<Input> {
     let name = path.file_name()?.to_string_lossy();
-    // With the capital only: `pulumi.yml` is a common name for a CI workflow.
-    let is_pulumis = name.starts_with("Pulumi.");
+    // The capital letter matters, because `pulumi.yml` is a common name for a CI workflow.
+    let is_pulumi_file = name.starts_with("Pulumi.");
     let name = name.to_ascii_lowercase();
     let is_json = [".json", ".json.gz", ".json.zst"]
         .iter()
@@ -102,7 +106,7 @@ fn recognise(path: &Path, real: &Path) -> Option<Input> {
     let certain = match Syntax::of(path) {
         // Terraform passes over hidden files, such as an editor's locks.
         Syntax::Hcl => !name.starts_with('.'),
-        Syntax::Yaml => is_pulumis && !name.ends_with(".deploy.yaml"),
+        Syntax::Yaml => is_pulumi_file && !name.ends_with(".deploy.yaml"),
         Syntax::State => real.ends_with(".terraform/terraform.tfstate") || (is_json && in_backend),
     };
     (certain || (is_json && may_be_pulumi_state(path))).then(|| Input::Found {
@@ -130,7 +134,7 @@ fn may_be_pulumi_state(path: &Path) -> bool {
         || has(r#""manifest":{"#)
         || ascii.starts_with(br#"{"version":3,"deployment""#)
         || ascii.starts_with(br#"{"version":3,"checkpoint""#);
-    // What cannot be looked into is passed on, so that it is reported and not called clean.
+    // A file that we cannot inspect counts as a possible state, so that it is reported and not called clean.
     let is_opaque = read.is_err() || (packing::is_compressed(&start) && ascii.is_empty());
     (has_body && has_mark) || is_opaque
 }

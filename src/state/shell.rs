@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use crate::model::{Quoting, is_unprintable};
+
 pub fn scrub_command(path: &Path) -> Option<String> {
     let path = path.to_str().filter(|path| *path != "-")?;
     let not_a_flag = if path.starts_with('-') { "./" } else { "" };
@@ -27,12 +29,6 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
-/// Whether a terminal would act on this character, or reorder the text around it.
-fn is_unprintable(c: char) -> bool {
-    c.is_control()
-        || matches!(c, '\u{61C}' | '\u{200B}'..='\u{200F}' | '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
-}
-
 /// Quotes for PowerShell on Windows, and elsewhere for sh and fish alike.
 /// A word that cannot be shown as it is gets no command at all.
 fn quote(word: &str) -> Option<String> {
@@ -43,16 +39,5 @@ fn quote(word: &str) -> Option<String> {
     if !word.is_empty() && word.chars().all(is_plain) {
         return Some(word.to_owned());
     }
-    let mut quoted = String::from("'");
-    for c in word.chars() {
-        match c {
-            // PowerShell ends a string at typographic quotes too.
-            '\'' | '\u{2018}'..='\u{201B}' if cfg!(windows) => quoted.extend([c, c]),
-            // fish reads a backslash inside single quotes, so it goes outside them as well.
-            '\'' | '\\' if !cfg!(windows) => quoted.extend(['\'', '\\', c, '\'']),
-            _ => quoted.push(c),
-        }
-    }
-    quoted.push('\'');
-    Some(quoted)
+    Some(Quoting::NATIVE.quote(word))
 }

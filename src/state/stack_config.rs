@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::error::Unreadable;
-use super::finding::{Findings, Format, Home};
-use super::rules::{self, Provider, Setting, Value};
-use super::yaml::{self, Content, Node};
+use super::finding::{FileKind, Findings, Home};
+use super::rules::{self, Provider, StoredSetting, Value};
+use super::yaml::{self, Content, YamlNode};
 
 /// A stack or project file that has any top-level key has one of these.
 const KNOWN_KEYS: &[&str] = &[
@@ -42,7 +42,7 @@ pub fn read(name: &Path, text: &str) -> Result<Findings, Unreadable> {
             settings.extend(settings_of(config.value, value_of));
         }
     }
-    let mut findings = Findings::new(name, Format::PulumiConfig);
+    let mut findings = Findings::new(name, FileKind::PulumiConfig);
     judge(settings, Home::StackConfig, &mut findings)?;
     for document in &documents {
         judge_program(document, &mut findings)?;
@@ -50,10 +50,10 @@ pub fn read(name: &Path, text: &str) -> Result<Findings, Unreadable> {
     Ok(findings)
 }
 
-fn judge_program(project: &Node, findings: &mut Findings) -> Result<(), Unreadable> {
+fn judge_program(project: &YamlNode, findings: &mut Findings) -> Result<(), Unreadable> {
     for resource in project
         .get("resources")
-        .map(Node::entries)
+        .map(YamlNode::entries)
         .unwrap_or_default()
     {
         let package = match resource.value.get("type").map(|node| &node.content) {
@@ -71,9 +71,9 @@ fn judge_program(project: &Node, findings: &mut Findings) -> Result<(), Unreadab
     Ok(())
 }
 
-fn settings_of(map: &Node, value_of: fn(&Node) -> Value) -> Vec<Setting> {
+pub fn settings_of(map: &YamlNode, value_of: fn(&YamlNode) -> Value) -> Vec<StoredSetting> {
     (map.entries().iter())
-        .map(|entry| Setting {
+        .map(|entry| StoredSetting {
             key: entry.key.to_owned(),
             value: value_of(entry.value),
             line: entry.line,
@@ -81,7 +81,7 @@ fn settings_of(map: &Node, value_of: fn(&Node) -> Value) -> Vec<Setting> {
         .collect()
 }
 
-fn property_value(node: &Node) -> Value {
+pub fn property_value(node: &YamlNode) -> Value {
     match (&node.content, &node.entries()[..]) {
         (Content::Scalar(text), _) if text.replace("$$", "").contains("${") => Value::Computed,
         // It is encrypted in state, but its argument is in this file all the same.
@@ -92,30 +92,34 @@ fn property_value(node: &Node) -> Value {
 }
 
 /// Judges settings named `package:key`, or `package:config:key` as old versions wrote them.
-pub fn judge(config: Vec<Setting>, home: Home, findings: &mut Findings) -> Result<(), Unreadable> {
-    let mut packages: BTreeMap<String, Vec<Setting>> = BTreeMap::new();
+pub fn judge(
+    config: Vec<StoredSetting>,
+    home: Home,
+    findings: &mut Findings,
+) -> Result<(), Unreadable> {
+    let mut packages: BTreeMap<String, Vec<StoredSetting>> = BTreeMap::new();
     for setting in config {
         if let Some((package, key)) = setting.key.split_once(':') {
             let key = key.strip_prefix("config:").unwrap_or(key).to_owned();
             let settings = packages.entry(package.to_owned()).or_default();
-            settings.push(Setting { key, ..setting });
+            settings.push(StoredSetting { key, ..setting });
         }
     }
     for (package, settings) in packages {
         if let Some(provider) = Provider::of_pulumi_package(&package) {
-            let verdicts = rules::judge(provider, &settings)?;
-            findings.add(&format!("config {package}"), home, verdicts);
+            let violations = rules::judge(provider, &settings)?;
+            findings.add(&format!("config {package}"), home, violations);
         }
     }
     Ok(())
 }
 
-fn value_of(node: &Node) -> Value {
+fn value_of(node: &YamlNode) -> Value {
     match (&node.content, &node.entries()[..]) {
         (Content::Null, _) => Value::Unset,
         (Content::Scalar(text), _) => Value::Clear(text.clone()),
         (_, [only]) if only.key == "secure" => Value::Encrypted,
-        // The project file's way to give every stack a value.
+        // This is how a project file gives every stack a value.
         (_, [only]) if only.key == "value" => value_of(only.value),
         _ => Value::Clear(node.to_json().to_string()),
     }

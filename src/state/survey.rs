@@ -27,7 +27,7 @@ pub struct Survey {
     pub partial: bool,
 }
 
-enum Step {
+enum Progress {
     Checked(Vec<Finding>),
     Unreadable(PathBuf, Unreadable),
     Skipped,
@@ -38,13 +38,13 @@ pub fn survey(folder: &Path, time: Duration) -> Survey {
     let deadline = Instant::now() + time;
     let (sender, steps) = mpsc::channel();
     let folder = folder.to_owned();
-    // A thread of its own, because a read from a dead mount cannot be given a timeout.
+    // This runs on its own thread, because a read from a dead mount cannot be given a timeout.
     let worker = thread::Builder::new().spawn(move || {
         for (count, found) in search::search_shallow(&folder).enumerate() {
             let step = match found {
-                _ if count == MOST_FILES => Some(Step::Skipped),
+                _ if count == MOST_FILES => Some(Progress::Skipped),
                 Ok(input) => look_at(&input, &folder),
-                Err((path, error)) => Some(Step::Unreadable(relative(&path, &folder), error)),
+                Err((path, error)) => Some(Progress::Unreadable(relative(&path, &folder), error)),
             };
             if step.is_some_and(|step| sender.send(step).is_err()) || count == MOST_FILES {
                 break;
@@ -57,12 +57,12 @@ pub fn survey(folder: &Path, time: Duration) -> Survey {
     };
     loop {
         match steps.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
-            Ok(Step::Checked(findings)) => {
+            Ok(Progress::Checked(findings)) => {
                 survey.files += 1;
                 survey.findings.extend(findings);
             }
-            Ok(Step::Unreadable(path, error)) => survey.unreadable.push((path, error)),
-            Ok(Step::Skipped) => survey.partial = true,
+            Ok(Progress::Unreadable(path, error)) => survey.unreadable.push((path, error)),
+            Ok(Progress::Skipped) => survey.partial = true,
             Err(end) => {
                 survey.partial |= end == RecvTimeoutError::Timeout;
                 break;
@@ -73,10 +73,10 @@ pub fn survey(folder: &Path, time: Duration) -> Survey {
     survey
 }
 
-fn look_at(input: &Input, folder: &Path) -> Option<Step> {
+fn look_at(input: &Input, folder: &Path) -> Option<Progress> {
     let (path, name) = (input.path(), relative(input.path(), folder));
     if path.metadata().is_ok_and(|file| file.len() > LARGEST_FILE) {
-        return Some(Step::Skipped);
+        return Some(Progress::Skipped);
     }
     let findings = input.read(io::empty()).and_then(|bytes| {
         let mut findings = check_bytes(&name, &bytes)?.findings;
@@ -87,9 +87,9 @@ fn look_at(input: &Input, folder: &Path) -> Option<Step> {
         Ok(findings)
     });
     match findings {
-        Ok(findings) => Some(Step::Checked(findings)),
+        Ok(findings) => Some(Progress::Checked(findings)),
         Err(error) if input.excuses(&error) => None,
-        Err(error) => Some(Step::Unreadable(name, error)),
+        Err(error) => Some(Progress::Unreadable(name, error)),
     }
 }
 

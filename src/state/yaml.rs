@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 use super::error::Unreadable;
 use super::limits::{SOURCE_BYTES, SOURCE_DEPTH};
 
-pub struct Node {
+pub struct YamlNode {
     pub content: Content,
     pub line: usize,
     /// Its size and depth with every alias written out.
@@ -20,23 +20,23 @@ pub struct Node {
 pub enum Content {
     Null,
     Scalar(String),
-    List(Vec<Rc<Node>>),
+    List(Vec<Rc<YamlNode>>),
     /// Keys and values by turns.
-    Map(Vec<Rc<Node>>),
+    Map(Vec<Rc<YamlNode>>),
 }
 
 /// Parses every document in `text`.
-pub fn parse(text: &str) -> Result<Vec<Rc<Node>>, Unreadable> {
+pub fn parse(text: &str) -> Result<Vec<Rc<YamlNode>>, Unreadable> {
     let mut documents = Vec::new();
-    let mut open: Vec<(Node, usize)> = Vec::new();
-    let mut anchors: HashMap<usize, Rc<Node>> = HashMap::new();
+    let mut open: Vec<(YamlNode, usize)> = Vec::new();
+    let mut anchors: HashMap<usize, Rc<YamlNode>> = HashMap::new();
     let mut aliased = 0;
     for event in Parser::new_from_str(text) {
         let (event, span) = event.map_err(|error| match error.info() {
             "recursion limit exceeded" => Unreadable::TooDeep(SOURCE_DEPTH),
             _ => invalid(error.marker()),
         })?;
-        let new = |content, size: usize, depth| Node {
+        let new = |content, size: usize, depth| YamlNode {
             content,
             line: span.start.line(),
             size: size as u64 + 1,
@@ -98,14 +98,14 @@ fn invalid(place: &saphyr_parser::Marker) -> Unreadable {
     }
 }
 
-pub struct Entry<'a> {
+pub struct YamlEntry<'a> {
     pub key: &'a str,
     pub line: usize,
-    pub value: &'a Node,
+    pub value: &'a YamlNode,
 }
 
-impl Node {
-    fn push(&mut self, child: Rc<Node>) {
+impl YamlNode {
+    fn push(&mut self, child: Rc<YamlNode>) {
         self.size += child.size;
         self.depth = self.depth.max(child.depth + 1);
         if let Content::List(children) | Content::Map(children) = &mut self.content {
@@ -114,7 +114,7 @@ impl Node {
     }
 
     /// A map's entries, followed by those that `<<` merges in and it does not override.
-    pub fn entries(&self) -> Vec<Entry<'_>> {
+    pub fn entries(&self) -> Vec<YamlEntry<'_>> {
         let Content::Map(children) = &self.content else {
             return Vec::new();
         };
@@ -126,7 +126,7 @@ impl Node {
                     merged.extend(maps.iter().flat_map(|map| map.entries()));
                 }
                 (Content::Scalar(key), _) if key == "<<" => merged.extend(value.entries()),
-                (Content::Scalar(key), _) => entries.push(Entry { key, line, value }),
+                (Content::Scalar(key), _) => entries.push(YamlEntry { key, line, value }),
                 _ => {}
             }
         }
@@ -135,7 +135,7 @@ impl Node {
         entries
     }
 
-    pub fn get(&self, key: &str) -> Option<&Node> {
+    pub fn get(&self, key: &str) -> Option<&YamlNode> {
         let found = self.entries().into_iter().find(|entry| entry.key == key);
         found.map(|entry| entry.value)
     }

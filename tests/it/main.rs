@@ -7,13 +7,17 @@
 )]
 
 mod admission;
+mod architecture;
 mod commands;
 mod doctor;
 mod endpoint;
 mod exec;
 mod identity;
 mod mocks;
+mod runs;
 mod serve;
 mod sources;
+#[cfg(target_os = "linux")]
+mod stalls;
 mod stand_in;
 mod state;

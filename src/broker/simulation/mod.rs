@@ -12,7 +12,7 @@ use oracle::Tally;
 
 const USUAL_SEEDS: Range<u64> = 0..1000;
 
-/// Each must arise at least once in ten runs, or the runs prove too little.
+/// Each of these must arise in at least one run in ten, or the simulation is too weak to prove anything.
 const SITUATIONS: [&str; 29] = [
     "IMDS got 15 calls in a second",
     "IMDS got 5 calls at once",
@@ -20,7 +20,7 @@ const SITUATIONS: [&str; 29] = [
     "a caller hung up",
     "a flush or a sign-in while a caller waited",
     "a request for a token that had run out",
-    "asked again after a passing fault",
+    "asked again after a transient fault",
     "no source was found",
     "refused as a new principal",
     "refused as not allowed",
@@ -59,7 +59,7 @@ fn seeds() -> Range<u64> {
     }
 }
 
-/// A runtime of its own ends the run's tasks with it.
+/// Each run has its own runtime, so its tasks end with it.
 fn simulate(seed: u64) -> Tally {
     tokio::runtime::Builder::new_current_thread()
         .enable_time()

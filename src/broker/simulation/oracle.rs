@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::world::{Act, Call, HOME, World};
+use super::world::{AZ, Act, HOME, MANAGED, SourceCall, World};
 use crate::broker::Grant;
-use crate::token::{Ask, Code, Failure, Id, Kind, Retry, SourceName};
+use crate::model::{Ask, Code, Failure, Id, Kind, Retry};
 
 pub const ALIAS: &str = "alias-app";
 pub const FORBIDDEN_TENANT: &str = "forbidden";
@@ -122,9 +122,9 @@ impl Oracle {
         let token = &state.issued[serial];
 
         let by_wall = token.expires_on().duration_since(wall).unwrap_or_default();
-        let by_steady = token.steady_ends.iter().map(|end| *end - now);
-        let at_most = by_wall.min(by_steady.clone().max().unwrap());
-        let at_least = by_wall.min(by_steady.min().unwrap());
+        let by_monotonic = token.monotonic_ends.iter().map(|end| *end - now);
+        let at_most = by_wall.min(by_monotonic.clone().max().unwrap());
+        let at_least = by_wall.min(by_monotonic.min().unwrap());
         self.require(!at_most.is_zero(), "no expired token is served", ask);
         let stated = grant.expires_on.duration_since(wall).unwrap_or_default();
         let is_true = (SECOND..=at_most).contains(&grant.remaining)
@@ -163,11 +163,11 @@ impl Oracle {
     pub fn check_calls(&mut self) {
         let world = Arc::clone(&self.world);
         let (state, source) = (world.state(), world.host.source());
-        let mut previous: HashMap<(&Ask, u32), &Call> = HashMap::new();
+        let mut previous: HashMap<(&Ask, u32), &SourceCall> = HashMap::new();
         for (index, call) in state.calls.iter().enumerate() {
             let ask = &call.ask;
             self.count("upstream calls", true);
-            if source == SourceName::ManagedIdentity {
+            if source == MANAGED {
                 let earlier = state.calls[..=index].iter().rev();
                 let in_a_second = earlier
                     .take_while(|old| old.start + SECOND > call.start)
@@ -181,7 +181,7 @@ impl Oracle {
                 self.count("IMDS got 15 calls in a second", in_a_second == 15);
                 self.count("IMDS got 5 calls at once", call.at_once == 5);
             }
-            if source == SourceName::AzureCli {
+            if source == AZ {
                 self.require(call.at_once == 1, "one az runs at a time", ask);
             }
             if let Some(old) = previous.insert((ask, call.era), call) {
@@ -195,7 +195,7 @@ impl Oracle {
                 })) = old.act
                 {
                     self.require(rest >= Some(asked), "Retry-After is obeyed", ask);
-                    self.count("asked again after a passing fault", true);
+                    self.count("asked again after a transient fault", true);
                 }
             }
             let situation = match call.act {
@@ -211,12 +211,15 @@ impl Oracle {
             self.count(situation, true);
         }
         for token in &state.issued {
-            self.count("the source repeated a token", token.steady_ends.len() > 1);
+            self.count(
+                "the source repeated a token",
+                token.monotonic_ends.len() > 1,
+            );
         }
     }
 }
 
-fn last_call_failed(calls: &[Call]) -> bool {
+fn last_call_failed(calls: &[SourceCall]) -> bool {
     let last = calls.iter().rev().find_map(|call| call.act.as_ref());
     matches!(last, Some(Act::Fail(_)))
 }

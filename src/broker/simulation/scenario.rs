@@ -9,9 +9,9 @@ use tokio::task::JoinHandle;
 use tokio::time::{advance, sleep, timeout};
 
 use super::oracle::{ALIAS, FORBIDDEN_TENANT, Oracle, Tally};
-use super::world::{ARM, Act, HOME, HOUR, Host, World, ask, client_id, id, object_id};
+use super::world::{ARM, Act, HOME, HOUR, HostKind, MANAGED, World, ask, client_id, id, object_id};
 use crate::broker::{Broker, Mode};
-use crate::token::{Ask, Code, Failure, Retry, Selector, SourceName};
+use crate::model::{Ask, Code, Failure, Retry, Selector};
 
 const STEPS: usize = 34;
 const RESOURCES: [&str; 3] = [ARM, "https://vault.example", "https://vault.example/"];
@@ -24,14 +24,14 @@ struct Run {
     broker: Arc<Broker>,
     oracle: Arc<Mutex<Oracle>>,
     /// The few requests that this run's tools keep making.
-    habits: Vec<Ask>,
+    usual_requests: Vec<Ask>,
     callers: Vec<JoinHandle<()>>,
 }
 
 /// What arose in the run, or the first promise that was broken.
 pub async fn run(seed: u64) -> Result<Tally, String> {
     let mut random = Rng::with_seed(seed);
-    let host = pick(&mut random, &Host::ALL);
+    let host = pick(&mut random, &HostKind::ALL);
     let mode = pick(&mut random, &[Mode::Pinned, Mode::Following]);
     let settings = [
         ("client_id_aliases", ALIAS),
@@ -40,7 +40,7 @@ pub async fn run(seed: u64) -> Result<Tally, String> {
     ];
     let (world, broker) = World::start(host, mode, &settings);
     let mut run = Run {
-        habits: (0..5)
+        usual_requests: (0..5)
             .map(|_| any_ask(&mut random))
             .chain([ask(ARM)])
             .collect(),
@@ -64,7 +64,7 @@ impl Run {
         let nothing = Failure::new(Code::NoCredential, "nothing found", "sign in");
         let search = Duration::from_millis(pick(&mut self.random, &[0, 0, 400, 3000]));
         self.world.state().search = (search, (self.random.u8(..5) == 0).then_some(nothing));
-        self.change_weather();
+        self.change_fault_rates();
         for step in 0..STEPS {
             if step == 4 {
                 self.world.state().search.1 = None;
@@ -81,7 +81,7 @@ impl Run {
             |random: &mut Rng| Duration::from_secs(60 * pick(random, &[1, 4, 20, 38, 57, 120]));
         match self.random.u8(..100) {
             0..58 => {
-                let ask = pick(&mut self.random, &self.habits);
+                let ask = pick(&mut self.random, &self.usual_requests);
                 for _ in 0..pick(&mut self.random, &[1, 1, 1, 3]) {
                     self.call(ask.clone());
                 }
@@ -92,12 +92,12 @@ impl Run {
             }
             65 => {
                 // Enough to pass the source's limits, if nothing held them back.
-                let is_imds = self.world.host.source() == SourceName::ManagedIdentity;
+                let is_imds = self.world.host.source() == MANAGED;
                 for index in 0..if is_imds { 24 } else { 6 } {
                     self.call(ask(&format!("api://{index}")));
                 }
             }
-            66..78 => self.change_weather(),
+            66..78 => self.change_fault_rates(),
             78..87 => {
                 let by = minutes(&mut self.random);
                 self.world.set_clock_forward(by);
@@ -132,7 +132,7 @@ impl Run {
     }
 
     /// Sets how often the source is slow, fails and lies from now on.
-    fn change_weather(&mut self) {
+    fn change_fault_rates(&mut self) {
         let mut random = self.random.fork();
         let [slow, failing, lying] =
             [[0, 0, 10, 60], [0, 0, 30, 100], [0, 0, 25, 70]].map(|odds| pick(&mut random, &odds));
@@ -149,7 +149,7 @@ impl Run {
                     &mut random,
                     &[Retry::No, after(0), after(0), after(3), after(20)],
                 );
-                Act::Fail(Failure::source("it failed", "wait").retry(retry))
+                Act::Fail(Failure::upstream("it failed", "wait").retry(retry))
             } else if random.u8(..100) < lying {
                 pick(
                     &mut random,
@@ -179,7 +179,7 @@ impl Run {
         for caller in self.callers.drain(..) {
             caller.await.unwrap();
         }
-        // The first leap ends the calls that are running, and the second any pause that they ask for.
+        // The first jump in time ends the calls in progress. The second ends any pause that they asked for.
         for _ in 0..2 {
             advance(SETTLING).await;
             sleep(Duration::from_millis(1)).await;

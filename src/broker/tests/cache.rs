@@ -2,7 +2,7 @@ use super::*;
 
 #[tokio::test(start_paused = true)]
 async fn a_token_in_use_is_renewed_before_twenty_minutes_remain() {
-    let rig = Rig::daemon(Host::ClientSecret);
+    let rig = Rig::daemon(HostKind::ClientSecret);
     rig.always(seconds(3), Act::Issue(HOUR));
     rig.arm().await.unwrap();
     for _ in 0..18 {
@@ -15,7 +15,7 @@ async fn a_token_in_use_is_renewed_before_twenty_minutes_remain() {
 
 #[tokio::test(start_paused = true)]
 async fn a_token_that_nobody_has_used_is_not_renewed() {
-    let rig = Rig::daemon(Host::NamedIdentity);
+    let rig = Rig::daemon(HostKind::NamedIdentity);
     rig.broker.account(rig.broker.deadline()).await.unwrap();
     assert_eq!(rig.broker.cached_tokens(), 1, "the probe's token");
     sleep(minutes(61)).await;
@@ -33,7 +33,7 @@ async fn a_token_that_nobody_has_used_is_not_renewed() {
 
 #[tokio::test(start_paused = true)]
 async fn a_source_that_repeats_its_token_is_left_alone_until_it_can_do_better() {
-    let rig = Rig::daemon(Host::AzPerson);
+    let rig = Rig::daemon(HostKind::AzPerson);
     rig.for_a_while(minutes(55), Duration::ZERO, Act::Repeat(HOUR));
     for _ in 0..55 * 6 {
         rig.arm().await.unwrap();
@@ -47,9 +47,9 @@ async fn a_source_that_repeats_its_token_is_left_alone_until_it_can_do_better() 
 
 #[tokio::test(start_paused = true)]
 async fn a_valid_token_is_served_through_an_outage_and_the_source_is_not_hammered() {
-    let rig = Rig::daemon(Host::SystemIdentity);
+    let rig = Rig::daemon(HostKind::SystemIdentity);
     rig.arm().await.unwrap();
-    rig.always(Duration::ZERO, passing_fault());
+    rig.always(Duration::ZERO, transient_fault());
     sleep(minutes(35)).await;
     for _ in 0..24 * 60 {
         assert!(rig.broker.cached(&ask(ARM)).unwrap().is_ok());
@@ -62,7 +62,7 @@ async fn a_valid_token_is_served_through_an_outage_and_the_source_is_not_hammere
 
 #[tokio::test(start_paused = true)]
 async fn after_a_two_hour_sleep_the_old_token_is_not_served() {
-    let rig = Rig::daemon(Host::AzPerson);
+    let rig = Rig::daemon(HostKind::AzPerson);
     rig.arm().await.unwrap();
     rig.world.set_clock_forward(HOUR * 2);
     assert!(!rig.broker.is_ready());
@@ -71,7 +71,7 @@ async fn after_a_two_hour_sleep_the_old_token_is_not_served() {
 
 #[tokio::test(start_paused = true)]
 async fn a_token_that_ran_out_in_a_sleep_while_it_was_fetched_is_fetched_again() {
-    let rig = Rig::daemon(Host::AzPerson);
+    let rig = Rig::daemon(HostKind::AzPerson);
     rig.arm().await.unwrap();
     rig.world.flush(&rig.broker);
     rig.for_a_while(seconds(1), seconds(2), Act::Repeat(HOUR));
@@ -84,7 +84,7 @@ async fn a_token_that_ran_out_in_a_sleep_while_it_was_fetched_is_fetched_again()
 
 #[tokio::test(start_paused = true)]
 async fn setting_the_clock_back_does_not_lengthen_a_tokens_life() {
-    let rig = Rig::daemon(Host::ClientSecret);
+    let rig = Rig::daemon(HostKind::ClientSecret);
     rig.arm().await.unwrap();
     rig.world.set_clock_back(HOUR * 24);
     sleep(minutes(10)).await;
@@ -95,7 +95,7 @@ async fn setting_the_clock_back_does_not_lengthen_a_tokens_life() {
 
 #[tokio::test(start_paused = true)]
 async fn one_call_serves_all_who_wait_and_outlives_the_caller_who_started_it() {
-    let rig = Rig::daemon(Host::ClientSecret);
+    let rig = Rig::daemon(HostKind::ClientSecret);
     rig.always(seconds(5), Act::Issue(HOUR));
     assert!(timeout(seconds(1), rig.arm()).await.is_err());
     sleep(seconds(1)).await;
@@ -106,7 +106,7 @@ async fn one_call_serves_all_who_wait_and_outlives_the_caller_who_started_it() {
 
 #[tokio::test(start_paused = true)]
 async fn a_cached_reply_does_not_wait_for_a_renewal_that_hangs() {
-    let rig = Rig::daemon(Host::AzPerson);
+    let rig = Rig::daemon(HostKind::AzPerson);
     rig.arm().await.unwrap();
     rig.always(HOUR, Act::Issue(HOUR));
     rig.world.set_clock_forward(minutes(50));
@@ -119,7 +119,7 @@ async fn a_cached_reply_does_not_wait_for_a_renewal_that_hangs() {
 
 #[tokio::test(start_paused = true)]
 async fn many_renewals_do_not_starve_a_caller_and_the_most_urgent_go_first() {
-    let rig = Rig::daemon(Host::AzPerson);
+    let rig = Rig::daemon(HostKind::AzPerson);
     rig.always(seconds(2), Act::Issue(HOUR));
     for index in 0..40 {
         rig.ask(&numbered(index)).await.unwrap();
@@ -134,7 +134,7 @@ async fn many_renewals_do_not_starve_a_caller_and_the_most_urgent_go_first() {
 
 #[tokio::test(start_paused = true)]
 async fn a_flush_cancels_the_fetches_that_had_not_begun() {
-    let rig = Rig::daemon(Host::AzPerson);
+    let rig = Rig::daemon(HostKind::AzPerson);
     rig.always(seconds(1), Act::Issue(HOUR));
     let asks: Vec<Ask> = (0..10).map(numbered).collect();
     let (outcomes, ()) = tokio::join!(join_all(asks.iter().map(|ask| rig.ask(ask))), async {
@@ -147,7 +147,7 @@ async fn a_flush_cancels_the_fetches_that_had_not_begun() {
 
 #[tokio::test(start_paused = true)]
 async fn the_sixty_fifth_different_fetch_is_refused_at_once() {
-    let rig = Rig::daemon(Host::AzPerson);
+    let rig = Rig::daemon(HostKind::AzPerson);
     rig.arm().await.unwrap();
     rig.always(HOUR, Act::Issue(HOUR));
     for index in 0..64 {
@@ -167,7 +167,7 @@ async fn the_sixty_fifth_different_fetch_is_refused_at_once() {
 
 #[tokio::test(start_paused = true)]
 async fn the_cache_holds_1024_tokens_and_keeps_those_in_use() {
-    let rig = Rig::daemon(Host::ClientSecret);
+    let rig = Rig::daemon(HostKind::ClientSecret);
     for index in 0..1200 {
         rig.arm().await.unwrap();
         rig.ask(&numbered(index)).await.unwrap();
@@ -179,7 +179,7 @@ async fn the_cache_holds_1024_tokens_and_keeps_those_in_use() {
 
 #[tokio::test(start_paused = true)]
 async fn requests_that_fail_push_no_token_out() {
-    let rig = Rig::daemon(Host::ClientSecret);
+    let rig = Rig::daemon(HostKind::ClientSecret);
     rig.arm().await.unwrap();
     rig.always(Duration::ZERO, failing(Retry::No));
     for index in 0..1200 {

@@ -2,7 +2,11 @@ use super::*;
 
 #[tokio::test(start_paused = true)]
 async fn a_silent_source_is_a_timeout_at_the_deadline() {
-    for host in [Host::AzPerson, Host::ClientSecret, Host::SystemIdentity] {
+    for host in [
+        HostKind::AzPerson,
+        HostKind::ClientSecret,
+        HostKind::SystemIdentity,
+    ] {
         let rig = Rig::daemon(host);
         rig.always(HOUR, Act::Issue(HOUR));
         assert_eq!(rig.refusal(&ask(ARM)).await.code, Code::Timeout);
@@ -12,7 +16,7 @@ async fn a_silent_source_is_a_timeout_at_the_deadline() {
 
 #[tokio::test(start_paused = true)]
 async fn a_token_that_az_gives_after_the_deadline_is_cached() {
-    let rig = Rig::daemon(Host::AzPerson);
+    let rig = Rig::daemon(HostKind::AzPerson);
     rig.always(seconds(50), Act::Issue(HOUR));
     assert_eq!(rig.refusal(&ask(ARM)).await.code, Code::Timeout);
     sleep(seconds(36)).await;
@@ -23,9 +27,9 @@ async fn a_token_that_az_gives_after_the_deadline_is_cached() {
 #[tokio::test(start_paused = true)]
 async fn signing_in_allows_az_sixty_seconds_and_others_only_the_deadline() {
     for (host, takes, ends, succeeds) in [
-        (Host::AzPerson, 59, 59, true),
-        (Host::AzPerson, 600, 60, false),
-        (Host::ClientSecret, 59, 15, false),
+        (HostKind::AzPerson, 59, 59, true),
+        (HostKind::AzPerson, 600, 60, false),
+        (HostKind::ClientSecret, 59, 15, false),
     ] {
         let rig = Rig::new(host, Mode::Pinned, &[]);
         rig.always(seconds(takes), Act::Issue(HOUR));
@@ -35,17 +39,17 @@ async fn signing_in_allows_az_sixty_seconds_and_others_only_the_deadline() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_passing_fault_is_retried_inside_the_deadline() {
-    let rig = Rig::daemon(Host::SystemIdentity);
-    rig.for_a_while(seconds(12), Duration::ZERO, passing_fault());
+async fn a_transient_fault_is_retried_inside_the_deadline() {
+    let rig = Rig::daemon(HostKind::SystemIdentity);
+    rig.for_a_while(seconds(12), Duration::ZERO, transient_fault());
     rig.arm().await.unwrap();
     assert!((3..=12).contains(&rig.calls()), "{}", rig.calls());
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_fault_that_does_not_pass_in_time_is_reported_by_its_cause() {
-    let rig = Rig::daemon(Host::SystemIdentity);
-    rig.always(Duration::ZERO, passing_fault());
+    let rig = Rig::daemon(HostKind::SystemIdentity);
+    rig.always(Duration::ZERO, transient_fault());
     let late = async {
         sleep(seconds(10)).await;
         rig.refusal(&ask(ARM)).await
@@ -59,8 +63,11 @@ async fn a_fault_that_does_not_pass_in_time_is_reported_by_its_cause() {
 
 #[tokio::test(start_paused = true)]
 async fn a_caller_who_joins_a_failing_fetch_late_still_has_its_whole_deadline() {
-    for (takes, act) in [(Duration::ZERO, passing_fault()), (HOUR, Act::Issue(HOUR))] {
-        let rig = Rig::daemon(Host::SystemIdentity);
+    for (takes, act) in [
+        (Duration::ZERO, transient_fault()),
+        (HOUR, Act::Issue(HOUR)),
+    ] {
+        let rig = Rig::daemon(HostKind::SystemIdentity);
         rig.for_a_while(seconds(15), takes, act);
         let (first, late) = tokio::join!(rig.arm(), async {
             sleep(seconds(12)).await;
@@ -72,7 +79,7 @@ async fn a_caller_who_joins_a_failing_fetch_late_still_has_its_whole_deadline() 
 
 #[tokio::test(start_paused = true)]
 async fn a_lasting_fault_is_not_retried_and_is_remembered_for_a_second() {
-    let rig = Rig::daemon(Host::ClientSecret);
+    let rig = Rig::daemon(HostKind::ClientSecret);
     rig.for_a_while(Duration::from_millis(1), Duration::ZERO, failing(Retry::No));
     rig.refusal(&ask(ARM)).await;
     sleep(Duration::from_millis(999)).await;
@@ -84,7 +91,7 @@ async fn a_lasting_fault_is_not_retried_and_is_remembered_for_a_second() {
 
 #[tokio::test(start_paused = true)]
 async fn a_short_retry_after_is_waited_out() {
-    let rig = Rig::daemon(Host::ClientSecret);
+    let rig = Rig::daemon(HostKind::ClientSecret);
     rig.for_a_while(
         seconds(1),
         Duration::ZERO,
@@ -96,7 +103,7 @@ async fn a_short_retry_after_is_waited_out() {
 
 #[tokio::test(start_paused = true)]
 async fn a_long_retry_after_fails_callers_at_once_until_its_end_is_in_their_reach() {
-    let rig = Rig::daemon(Host::ClientSecret);
+    let rig = Rig::daemon(HostKind::ClientSecret);
     rig.for_a_while(
         seconds(1),
         Duration::ZERO,
@@ -113,7 +120,7 @@ async fn a_long_retry_after_fails_callers_at_once_until_its_end_is_in_their_reac
 
 #[tokio::test(start_paused = true)]
 async fn nothing_found_is_remembered_for_a_second_and_a_choice_for_good() {
-    let rig = Rig::daemon(Host::AzPerson);
+    let rig = Rig::daemon(HostKind::AzPerson);
     rig.world.state().search.1 = Some(Failure::new(Code::NoCredential, "none", "sign in"));
     assert_eq!(rig.refusal(&ask(ARM)).await.code, Code::NoCredential);
     rig.world.state().search.1 = None;
@@ -128,7 +135,7 @@ async fn nothing_found_is_remembered_for_a_second_and_a_choice_for_good() {
 
 #[tokio::test(start_paused = true)]
 async fn a_search_that_hangs_is_given_up_and_made_again() {
-    let rig = Rig::daemon(Host::AzPerson);
+    let rig = Rig::daemon(HostKind::AzPerson);
     rig.world.state().search.0 = HOUR;
     assert_eq!(rig.refusal(&ask(ARM)).await.code, Code::Timeout);
     rig.world.state().search.0 = Duration::ZERO;
@@ -138,8 +145,13 @@ async fn a_search_that_hangs_is_given_up_and_made_again() {
 
 #[tokio::test(start_paused = true)]
 async fn a_host_that_needs_a_selector_stays_ready_when_a_bad_resource_is_asked_for() {
-    let rig = Rig::daemon(Host::SystemIdentity);
-    rig.always(Duration::ZERO, failing(Retry::WithSelector));
+    let rig = Rig::daemon(HostKind::SystemIdentity);
+    rig.always(
+        Duration::ZERO,
+        Act::Fail(
+            Failure::upstream("pick one", "name it").because(crate::model::Reason::NeedsSelector),
+        ),
+    );
     rig.broker.whoami(rig.broker.deadline()).await.unwrap();
     rig.always(Duration::ZERO, failing(Retry::No));
     rig.refusal(&ask(VAULT)).await;
@@ -148,7 +160,7 @@ async fn a_host_that_needs_a_selector_stays_ready_when_a_bad_resource_is_asked_f
 
 #[tokio::test(start_paused = true)]
 async fn a_daemon_becomes_ready_again_by_itself_after_a_sleep_and_an_outage() {
-    let rig = Rig::daemon(Host::ClientSecret);
+    let rig = Rig::daemon(HostKind::ClientSecret);
     tokio::spawn(Arc::clone(&rig.broker).keep_ready());
     sleep(seconds(1)).await;
     assert!(rig.broker.is_ready());

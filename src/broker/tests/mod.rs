@@ -10,9 +10,11 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::simulation::world::{ARM, Act, HOME, HOUR, Host, World, ask, client_id, id, object_id};
+use super::simulation::world::{
+    ARM, Act, HOME, HOUR, HostKind, World, ask, client_id, id, object_id,
+};
 use super::{Broker, Grant, Mode};
-use crate::token::{Ask, Code, Failure, Retry, Selector};
+use crate::model::{Ask, Code, Failure, Retry, Selector};
 
 const VAULT: &str = "https://vault.example";
 
@@ -22,11 +24,11 @@ struct Rig {
 }
 
 impl Rig {
-    fn daemon(host: Host) -> Self {
+    fn daemon(host: HostKind) -> Self {
         Self::new(host, Mode::Following, &[])
     }
 
-    fn new(host: Host, mode: Mode, settings: &[(&'static str, &str)]) -> Self {
+    fn new(host: HostKind, mode: Mode, settings: &[(&'static str, &str)]) -> Self {
         let (world, broker) = World::start(host, mode, settings);
         Self { world, broker }
     }
@@ -85,10 +87,10 @@ fn minutes(count: u64) -> Duration {
 }
 
 fn failing(retry: Retry) -> Act {
-    Act::Fail(Failure::source("it is down", "wait").retry(retry))
+    Act::Fail(Failure::upstream("it is down", "wait").retry(retry))
 }
 
-fn passing_fault() -> Act {
+fn transient_fault() -> Act {
     failing(Retry::After(Duration::ZERO))
 }
 

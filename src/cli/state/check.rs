@@ -6,9 +6,12 @@ use std::path::{Path, PathBuf};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::Serialize;
 
-use super::{Outcome, inputs, print};
+use super::{ExitLevel, inputs, print};
 use crate::cli::output;
-use crate::state::{self, Finding, Format, Input, Rank, Unreadable};
+use crate::config::parse_variant;
+use crate::env::Env;
+use crate::state::{self, FileKind, Finding, Input, Rank, Unreadable};
+use strum::VariantArray;
 
 /// Report auth settings in state, stack config and .tf files, without printing any value
 #[derive(clap::Args)]
@@ -31,40 +34,38 @@ pub struct Args {
 }
 
 fn rank_parser() -> impl TypedValueParser<Value = Rank> {
-    PossibleValuesParser::new(Rank::WORST_FIRST.map(Rank::name)).try_map(|name| {
-        let mut ranks = Rank::WORST_FIRST.into_iter();
-        ranks.find(|rank| rank.name() == name).ok_or("no such rank")
-    })
+    let worst_first = Rank::VARIANTS.iter().rev().map(|rank| rank.name());
+    PossibleValuesParser::new(worst_first).try_map(|name| parse_variant(&name))
 }
 
 #[derive(Default, Serialize)]
-struct Report {
+struct CheckReport {
     files: Vec<File>,
     findings: Vec<Finding>,
-    errors: Vec<Error>,
+    errors: Vec<FileError>,
 }
 
 #[derive(Serialize)]
 struct File {
     path: String,
-    format: Format,
+    format: FileKind,
 }
 
 #[derive(Serialize)]
-struct Error {
+struct FileError {
     path: String,
     cause: String,
     fix: &'static str,
 }
 
-pub fn run(args: &Args) -> Outcome {
-    let mut report = Report::default();
+pub fn run(args: &Args, env: &Env) -> ExitLevel {
+    let mut report = CheckReport::default();
     let mut seen = HashSet::new();
     for path in &args.paths {
         let mut any = false;
         for input in inputs(path) {
             any |= match input {
-                Ok(input) => !seen.insert(input.path().to_owned()) || report.check(&input),
+                Ok(input) => !seen.insert(input.path().to_owned()) || report.check(&input, env),
                 Err((path, why)) => {
                     report.fail(&path, &why);
                     true
@@ -81,9 +82,9 @@ pub fn run(args: &Args) -> Outcome {
         .filter(|finding| finding.rank >= args.fail_on)
         .count();
     let exit = match (report.errors.len(), failing) {
-        (0, 0) => Outcome::Success,
-        (0, _) => Outcome::Failure,
-        _ => Outcome::BadInput,
+        (0, 0) => ExitLevel::Success,
+        (0, _) => ExitLevel::Failure,
+        _ => ExitLevel::BadInput,
     };
     let text = match args.json {
         true => serde_json::to_string_pretty(&report).expect("the keys are text"),
@@ -91,18 +92,18 @@ pub fn run(args: &Args) -> Outcome {
     };
     match output::print(text + "\n") {
         // A reader that has seen enough, such as `head`, is no error and does not change the verdict.
-        Err(error) if !error.text().is_empty() => {
+        Err(error) if !error.is_quiet() => {
             error.report();
-            exit.max(Outcome::Failure)
+            exit.max(ExitLevel::Failure)
         }
         _ => exit,
     }
 }
 
-impl Report {
+impl CheckReport {
     /// Returns whether the file was one of ours.
-    fn check(&mut self, input: &Input) -> bool {
-        let (path, home) = (input.path(), std::env::home_dir());
+    fn check(&mut self, input: &Input, env: &Env) -> bool {
+        let (path, home) = (input.path(), env.home());
         let bytes = input.read(io::stdin());
         match bytes.and_then(|bytes| state::check_file(path, &bytes, home.as_deref())) {
             Ok(checked) => {
@@ -124,7 +125,7 @@ impl Report {
 
     fn fail(&mut self, path: &Path, why: &Unreadable) {
         print::unreadable(path, why);
-        self.errors.push(Error {
+        self.errors.push(FileError {
             path: path.to_string_lossy().into_owned(),
             cause: why.to_string(),
             fix: why.fix(),

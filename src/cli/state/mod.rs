@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use super::output::{FAILED, WRONG_INPUT};
+use crate::env::Env;
 use crate::state::{self, Input, Unreadable};
 
 /// Find and remove auth settings in Pulumi and Terraform state
@@ -26,18 +27,18 @@ enum Command {
     Scrub(scrub::Args),
 }
 
-/// In rising order, so that the worst of several files decides.
+/// The variants are in rising order, so the worst of several files decides the exit code.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(u8)]
-enum Outcome {
+enum ExitLevel {
     Success = 0,
     Failure = FAILED,
     BadInput = WRONG_INPUT,
 }
 
-pub fn run(args: Args) -> ExitCode {
+pub fn run(args: Args, env: &Env) -> ExitCode {
     let exit = match args.command {
-        Command::Check(args) => check::run(&args),
+        Command::Check(args) => check::run(&args, env),
         Command::Scrub(args) => scrub::run(&args),
     };
     ExitCode::from(exit as u8)
@@ -48,7 +49,7 @@ fn inputs(path: &Path) -> Vec<Result<Input, (PathBuf, Unreadable)>> {
     if path.as_os_str() == "-" {
         return vec![Ok(Input::Stdin)];
     }
-    if !path.is_dir() {
+    if !state::is_folder(path) {
         return vec![Ok(Input::Named(path.to_owned()))];
     }
     state::search(path).collect()

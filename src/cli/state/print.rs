@@ -4,14 +4,14 @@ use std::fmt::Write as _;
 use std::io::{self, Write};
 use std::path::Path;
 
-use crate::cli::output::tell;
+use crate::log::tell;
 use crate::state::{Finding, Unreadable, printable};
 
 pub fn stderr(line: &str) {
     let _ = writeln!(io::stderr(), "{line}");
 }
 
-/// Said at once, since a command goes on to its other files.
+/// Prints the error at once, since the command goes on to its other files.
 pub fn error(message: &str, fix: &str) {
     tell(format_args!("error: {message}"));
     tell(format_args!("fix: {fix}"));

@@ -1,10 +1,10 @@
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
-use super::{Outcome, inputs, print};
+use super::{ExitLevel, inputs, print};
 use crate::cli::output;
 use crate::state::{
-    self, Finding, Format, Input, OwnCredentials, Rank, Refusal, Replaced, Scrubbed, Syntax,
+    self, FileKind, Finding, Input, NotReplaced, OwnCredentials, Rank, Replaced, Scrubbed, Syntax,
     Unreadable,
 };
 
@@ -26,25 +26,25 @@ pub struct Args {
     all_providers: bool,
 }
 
-pub fn run(args: &Args) -> Outcome {
+pub fn run(args: &Args) -> ExitLevel {
     let is_stdin = args.path.as_os_str() == "-";
     if is_stdin && args.write {
         print::error(
             "--write needs a file, and `-` is stdin",
             "leave out --write to get the result on stdout",
         );
-        return Outcome::BadInput;
+        return ExitLevel::BadInput;
     }
-    if !is_stdin && !args.write && args.path.is_dir() {
+    if !is_stdin && !args.write && state::is_folder(&args.path) {
         print::error(
             &format!("{} is a folder", print::path(&args.path)),
             "name one file, or add --write to scrub every state in the folder",
         );
-        return Outcome::BadInput;
+        return ExitLevel::BadInput;
     }
     let unreadable = |path: &Path, why| {
         print::unreadable(path, &why);
-        Outcome::BadInput
+        ExitLevel::BadInput
     };
     let exits = inputs(&args.path).into_iter().filter_map(|input| {
         Some(match input {
@@ -59,7 +59,7 @@ pub fn run(args: &Args) -> Outcome {
     (exits.max()).unwrap_or_else(|| unreadable(&args.path, Unreadable::NothingFound))
 }
 
-fn scrub(input: &Input, args: &Args) -> Result<Outcome, Unreadable> {
+fn scrub(input: &Input, args: &Args) -> Result<ExitLevel, Unreadable> {
     let (path, old) = (input.path(), input.read(io::stdin())?);
     if Syntax::of(path) != Syntax::State {
         let findings = state::check_bytes(path, &old)?.findings;
@@ -86,16 +86,16 @@ fn scrub(input: &Input, args: &Args) -> Result<Outcome, Unreadable> {
         }
     };
     print::stderr(&summary(path, &scrubbed, replaced.as_ref()).join("\n"));
-    Ok(Outcome::Success)
+    Ok(ExitLevel::Success)
 }
 
-fn to_stdout(bytes: &[u8]) -> Result<(), Outcome> {
+fn to_stdout(bytes: &[u8]) -> Result<(), ExitLevel> {
     if state::is_compressed(bytes) && io::stdout().is_terminal() {
         print::error(
             "the result is compressed, and stdout is a terminal",
             "redirect it to a file, or add --write",
         );
-        return Err(Outcome::BadInput);
+        return Err(ExitLevel::BadInput);
     }
     output::print(bytes).map_err(|error| {
         error.report();
@@ -103,11 +103,11 @@ fn to_stdout(bytes: &[u8]) -> Result<(), Outcome> {
             "the result on stdout is incomplete",
             "do not use it; the input is unchanged",
         );
-        Outcome::Failure
+        ExitLevel::Failure
     })
 }
 
-fn report_source(path: &Path, findings: &[Finding]) -> Outcome {
+fn report_source(path: &Path, findings: &[Finding]) -> ExitLevel {
     for finding in findings {
         print::stderr(&(print::finding(finding) + "\n"));
     }
@@ -117,29 +117,31 @@ fn report_source(path: &Path, findings: &[Finding]) -> Outcome {
         print::path(path),
     ));
     match findings {
-        [] => Outcome::Success,
-        _ => Outcome::Failure,
+        [] => ExitLevel::Success,
+        _ => ExitLevel::Failure,
     }
 }
 
-fn refuse(path: &Path, refusal: &Refusal) -> Outcome {
+fn refuse(path: &Path, refusal: &NotReplaced) -> ExitLevel {
     let fix = match refusal {
-        Refusal::Locked(lock) => {
+        NotReplaced::Locked(lock) => {
             print::stderr(&(print::finding(lock) + "\n"));
             "scrub again once the lock is gone; azbroker never removes one"
         }
-        Refusal::Changed => "wait for whatever is writing it, then scrub again",
-        Refusal::Unreadable(why) => why.fix(),
-        Refusal::Io(_) => "its folder must be writable, with room for two more copies of the file",
+        NotReplaced::Changed => "wait for whatever is writing it, then scrub again",
+        NotReplaced::Unreadable(why) => why.fix(),
+        NotReplaced::Io(_) => {
+            "its folder must be writable, with room for two more copies of the file"
+        }
     };
     let message = format!("{} was not replaced: {refusal}", print::path(path));
     print::error(&message, fix);
-    Outcome::Failure
+    ExitLevel::Failure
 }
 
 fn summary(path: &Path, scrubbed: &Scrubbed, replaced: Option<&Replaced>) -> Vec<String> {
     let Scrubbed { removed, left, .. } = scrubbed;
-    let is_cache = scrubbed.format == Format::TerraformBackendCache;
+    let is_cache = scrubbed.format == FileKind::TerraformBackendCache;
     let verb = if is_cache { "nulled" } else { "removed" };
     let file = print::path(path);
     let mut lines = vec![match removed.len() {
@@ -217,7 +219,7 @@ fn summary(path: &Path, scrubbed: &Scrubbed, replaced: Option<&Replaced>) -> Vec
     lines
 }
 
-/// Each run of findings that share a provider and a fate, as "a, b in NAME".
+/// Groups neighbouring findings by provider and outcome, and words each group as "a, b in NAME".
 fn by_provider(findings: &[Finding]) -> impl Iterator<Item = (&Finding, String)> {
     findings
         .chunk_by(|a, b| a.provider == b.provider && a.own_credentials == b.own_credentials)

@@ -4,16 +4,18 @@ use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
 use super::call::Question;
-use super::private_profile::Workspace;
+use super::workspace::Workspace;
+use crate::azcli;
 use crate::client::Client;
-use crate::config::Env;
-use crate::endpoint::api::Status;
-use crate::token::{
-    Ask, Code, Failure, Id, Listing, Resource, SourceName, Subscription, epoch_seconds, one_line,
-    timestamp,
+use crate::env::Env;
+use crate::log::tell;
+use crate::model::{
+    Ask, Code, Failure, Id, Resource, Subscription, SubscriptionRef, epoch_seconds, timestamp,
 };
+use crate::protocol::Status;
+use crate::vars;
 
-/// Providers want 2.37 or later, and the Rust SDK the `expires_on` of 2.54.
+/// Providers require 2.37 or later, and the Rust SDK needs `expires_on`, which came with 2.54.
 const AZ_VERSION: &str = "2.80.0";
 /// `az`'s name for the account of a tenant in which it has no subscription. Providers look for it.
 const TENANT_LEVEL: &str = "N/A(tenant level account)";
@@ -28,8 +30,7 @@ pub async fn from_broker(question: Question, client: &Client, env: &Env) -> Resu
     } else {
         client.account().await
     }?;
-    let current = Workspace::of(env, &status).and_then(|workspace| workspace.chosen_subscription());
-    let current = current.or_else(|| subscription_of_run(env, &status));
+    let current = current_subscription(client, env, &status).await?;
     let directory = Directory {
         client,
         status: &status,
@@ -44,7 +45,13 @@ pub async fn from_broker(question: Question, client: &Client, env: &Env) -> Resu
         }
         Question::Accounts => {
             let default = directory.find(None, None).await?;
-            let mut all = client.subscriptions().await?.allowed;
+            let listing = client.subscriptions().await?;
+            for tenant in &listing.unlisted {
+                tell(format_args!(
+                    "notice: the subscriptions of the tenant {tenant} could not be listed, so some may be missing"
+                ));
+            }
+            let mut all = listing.allowed;
             if !all.iter().any(|listed| listed.id == default.id) {
                 all.insert(0, default.clone());
             }
@@ -61,7 +68,7 @@ pub async fn from_broker(question: Question, client: &Client, env: &Env) -> Resu
             let token = directory
                 .token(resource, tenant, subscription.as_deref())
                 .await;
-            // Our patience is shorter than the broker's, so its own reason has not come.
+            // We give up before the broker does, so we have no reason from it to pass on.
             token.map_err(|failure| match failure.code {
                 Code::Timeout => {
                     failure.within(format_args!("waiting for {}", status.account.source))
@@ -72,7 +79,7 @@ pub async fn from_broker(question: Question, client: &Client, env: &Env) -> Resu
         Question::SignedInUser => {
             let principal = &status.account.principal;
             let id = principal.object_id.as_ref().ok_or_else(|| {
-                Failure::source(
+                Failure::upstream(
                     "the token does not say what its object id is",
                     "give the program the id another way",
                 )
@@ -83,11 +90,36 @@ pub async fn from_broker(question: Question, client: &Client, env: &Env) -> Resu
     }
 }
 
-/// What the providers beside us were told, else the broker's own.
-pub fn subscription_of_run(env: &Env, status: &Status) -> Option<Id> {
-    env.text("ARM_SUBSCRIPTION_ID")
-        .and_then(|id| Id::parse(&id))
-        .or_else(|| status.account.subscription_id.clone())
+/// The one that `az account set` chose, else the one that providers here are given, else the broker's own.
+pub async fn current_subscription(
+    client: &Client,
+    env: &Env,
+    status: &Status,
+) -> Result<Option<Id>, Failure> {
+    if let Some(workspace) = Workspace::of(env, status)
+        && let Some(chosen) = workspace.chosen_subscription().await?
+    {
+        return Ok(Some(chosen));
+    }
+    let own = &status.account;
+    let Some(wanted) = env
+        .text(vars::ARM_SUBSCRIPTION_ID)
+        .and_then(|text| SubscriptionRef::parse(&text))
+    else {
+        return Ok(own.subscription_id.clone());
+    };
+    if wanted.id().is_some()
+        || Id::parse(wanted.as_str()).is_some_and(|id| Some(id) == own.subscription_id)
+    {
+        return Ok(Id::parse(wanted.as_str()));
+    }
+    let listing = client.subscriptions().await?;
+    Ok(Some(
+        listing
+            .find(&wanted, own.principal.tenant_id.as_ref())?
+            .id
+            .clone(),
+    ))
 }
 
 struct Directory<'a> {
@@ -97,71 +129,58 @@ struct Directory<'a> {
 }
 
 impl Directory<'_> {
-    /// The subscription with that id or name, or the current one. An id that nobody lists is
-    /// echoed as one of `tenant` or the home tenant, and ARM is the judge of it.
+    /// Finds the subscription with that id or name, or the current one. An id that is not listed is assumed
+    /// to be in `tenant` or the home tenant, and ARM will refuse it if that is wrong.
     async fn find(
         &self,
         wanted: Option<&str>,
         tenant: Option<&Id>,
     ) -> Result<Subscription, Failure> {
-        let account = &self.status.account;
-        let wanted = wanted.or(self.current.as_ref().map(Id::as_str));
-        let id = wanted.and_then(Id::parse);
-        let is_own = id.is_some() && id == account.subscription_id;
-        // Only az knows names without asking ARM, which is not worth a wait for our own.
-        let listing = if is_own && account.source != SourceName::AzureCli {
-            Listing::default()
-        } else {
-            self.client.subscriptions().await?
-        };
-        let known = listing.allowed.iter().chain(&listing.forbidden);
-        let matches = |item: &&Subscription| {
-            Some(&item.id) == id.as_ref()
-                || wanted.is_some_and(|name| item.name.eq_ignore_ascii_case(name))
-        };
-        match (
-            &known.filter(matches).collect::<Vec<_>>()[..],
-            wanted,
-            id.as_ref(),
-        ) {
-            ([found], ..) => Ok((*found).clone()),
-            ([found, ..], _, Some(id)) if found.id == *id => Ok((*found).clone()),
-            ([], _, Some(id)) if is_own || is_guid(id) => {
-                let tenant_id = match (tenant.filter(|_| !is_own), listing.unlisted.first()) {
-                    (Some(named), _) => named.clone(),
-                    (None, Some(unlisted)) if !is_own => {
-                        return Err(Failure::source(
-                            format!(
-                                "the subscription {id} may be in the tenant {unlisted}, whose subscriptions could not be listed"
-                            ),
-                            "see the broker's log for why",
-                        ));
-                    }
-                    (None, _) => self.home()?,
-                };
-                Ok(Subscription {
-                    id: id.clone(),
-                    name: id.to_string(),
-                    tenant_id,
-                })
-            }
-            (_, Some(name), _) => Err(Failure::new(
-                Code::InvalidRequest,
-                format!(
-                    "not exactly one subscription is named '{}'",
-                    one_line(name, 100)
-                ),
-                "give its id",
-            )),
+        let (account, home) = (&self.status.account, self.home()?);
+        let Some(wanted) = wanted.or(self.current.as_ref().map(Id::as_str)) else {
             // With several to pick from, picking none is better than picking the first.
-            (_, None, _) => match &listing.allowed[..] {
-                [only] if only.tenant_id == self.home()? => Ok(only.clone()),
-                _ => Ok(Subscription {
-                    id: self.home()?,
+            return Ok(match &self.client.subscriptions().await?.allowed[..] {
+                [only] if only.tenant_id == home => only.clone(),
+                _ => Subscription {
+                    id: home.clone(),
                     name: TENANT_LEVEL.into(),
-                    tenant_id: self.home()?,
-                }),
-            },
+                    tenant_id: home,
+                },
+            });
+        };
+        let own = Id::parse(wanted).filter(|id| Some(id) == account.subscription_id.as_ref());
+        let echo = |id: &Id, tenant: &Id| Subscription {
+            id: id.clone(),
+            name: id.to_string(),
+            tenant_id: tenant.clone(),
+        };
+        // Only az knows names without asking ARM, which is not worth a wait for our own subscription.
+        if let Some(own) = &own
+            && !azcli::is_source_of(account)
+            && !account.has_other_tenants
+        {
+            let name = account
+                .subscription_name
+                .clone()
+                .unwrap_or_else(|| own.to_string());
+            return Ok(Subscription {
+                name,
+                ..echo(own, &home)
+            });
+        }
+        let wanted = SubscriptionRef::parse(wanted).ok_or_else(|| {
+            Failure::usage("the subscription is no id and no name", "give its id")
+        })?;
+        let listing = self.client.subscriptions().await?;
+        let is_listed = wanted
+            .pick(listing.own().chain(&listing.of_other_accounts), tenant)?
+            .is_some();
+        let may_be_elsewhere = listing.unlisted.iter().any(|unlisted| *unlisted != home);
+        match (own.as_ref(), wanted.id(), tenant) {
+            (Some(own), ..) if !is_listed => Ok(echo(own, &home)),
+            (_, Some(id), Some(tenant)) if !is_listed => Ok(echo(id, tenant)),
+            (_, Some(id), None) if !is_listed && !may_be_elsewhere => Ok(echo(id, &home)),
+            _ => listing.find(&wanted, tenant).cloned(),
         }
     }
 
@@ -241,14 +260,10 @@ impl Directory<'_> {
     fn home(&self) -> Result<Id, Failure> {
         let tenant = self.status.account.principal.tenant_id.clone();
         tenant.ok_or_else(|| {
-            Failure::source(
+            Failure::upstream(
                 "the broker's tenant is not known",
                 "set tenant_id (ARM_TENANT_ID)",
             )
         })
     }
-}
-
-fn is_guid(id: &Id) -> bool {
-    id.as_str().split('-').map(str::len).eq([8, 4, 4, 4, 12])
 }

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::token::{Failure, Id, Resource};
+use crate::model::{Failure, Id, Resource};
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Call {
@@ -27,7 +27,7 @@ pub enum Question {
 }
 
 impl Call {
-    /// `None` for a call that is the real `az`'s to answer.
+    /// Returns `None` for a call that the real `az` must answer.
     pub fn parse(words: &[String]) -> Result<Option<Self>, Failure> {
         let command = command_of(words);
         let Some(mut flags) = flags_of(&words[command.len()..]) else {

@@ -4,72 +4,61 @@ mod answer;
 mod call;
 mod pass_through;
 mod private_profile;
+mod workspace;
 
 use std::ffi::OsString;
-use std::io;
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use serde_json::Value;
-
 use call::Call;
+pub use call::value_of;
 
-use crate::client::Client;
-use crate::config::Env;
-use crate::os::files;
-use crate::source::STAND_IN_MARKER;
-use crate::token::Failure;
+use super::stand_in::{Outcome, StandIn};
+use crate::client::{Client, Link};
+use crate::env::Env;
+use crate::model::{Code, Failure};
 
 #[cfg(fuzzing)]
 pub mod parsers {
-    pub use super::call::{Call, Question, value_of};
+    pub use super::call::{Call, Question};
 }
+
+pub const STAND_IN: StandIn = StandIn {
+    name: "az",
+    run: |args, env| Box::pin(run(args, env)),
+    error_text,
+};
 
 /// The SDKs give `az` 10 s.
-pub const PATIENCE: Duration = Duration::from_secs(9);
+const PATIENCE: Duration = Duration::from_secs(9);
 
-pub enum Outcome {
-    Print(Value),
-    /// Done already, with nothing to say.
-    Done,
-    /// Become the real `az`, with the same arguments.
-    Run {
-        program: PathBuf,
-        env: Env,
-    },
-}
-
-/// Makes `folder` hold an `az` that is this program.
-pub fn install(folder: &Path) -> io::Result<()> {
-    std::env::join_paths([folder])
-        .map_err(|_| io::Error::other("its path holds the separator of PATH"))?;
-    files::create_private_dir(folder)?;
-    std::fs::write(folder.join(STAND_IN_MARKER), "")?;
-    files::link_own_program(folder, "az")
-}
-
-/// `client` is an error when the environment names no broker.
-pub async fn run(
-    args: &[OsString],
-    env: &Env,
-    client: Result<Client, Failure>,
-) -> Result<Outcome, Failure> {
+/// It reads no settings, because all that it needs was exported beside it.
+async fn run(args: &[OsString], env: &Env) -> Result<Outcome, Failure> {
     let words: Vec<String> = args
         .iter()
         .map(|arg| arg.to_string_lossy().into_owned())
         .collect();
-    match Call::parse(&words)? {
-        Some(Call::Version) => Ok(Outcome::Print(answer::version())),
-        Some(Call::Broker(question)) => answer::from_broker(question, &client?, env)
-            .await
-            .map(Outcome::Print),
-        None => pass_through::plan(&words, env, client).await,
-    }
+    let answer = match Call::parse(&words)? {
+        Some(Call::Version) => answer::version(),
+        Some(Call::Broker(question)) => answer::from_broker(question, &client(env)?, env).await?,
+        None => return pass_through::plan(&words, env).await,
+    };
+    Ok(Outcome::Print(format!("{answer:#}\n")))
+}
+
+fn client(env: &Env) -> Result<Client, Failure> {
+    let link = Link::from_env(env).ok_or_else(|| {
+        Failure::new(
+            Code::NoCredential,
+            "this az is the broker's stand-in, but AZBROKER_URL is not set",
+            "pass on the variables that `azbroker exec` sets, or run the real az",
+        )
+    })?;
+    link.client(PATIENCE)
 }
 
 /// The Python, JavaScript and .NET SDKs replace any error that holds these words with "please log in".
 /// With a second space they show ours, and the command can still be pasted.
-pub fn error_text(failure: &Failure) -> String {
+fn error_text(failure: &Failure) -> String {
     format!("ERROR: {}", failure.message())
         .replace("az login", "az  login")
         .replace("az account set", "az  account set")

@@ -1,17 +1,19 @@
-//! Calls that go to the real `az`. One never runs silently as another identity or in another
-//! subscription: where it would, it is refused.
+//! Calls that go to the real `az`. A call that would run as another identity or in another subscription is
+//! refused.
 
 use std::path::PathBuf;
 
-use super::Outcome;
-use super::answer::subscription_of_run;
+use super::answer::current_subscription;
 use super::call::{command_of, value_of};
-use super::private_profile::{Workspace, run_quietly};
+use super::private_profile::signed_in;
+use super::workspace::Workspace;
+use crate::azcli::{self, AZ, AzFolder, Profile, Runner, real_program, without_broker};
 use crate::client::Client;
-use crate::config::Env;
-use crate::endpoint::api::Status;
-use crate::source::{AzProfile, az_config_folder, real_program, without_broker};
-use crate::token::{Code, Failure, Id, SourceName};
+use crate::env::Env;
+use crate::handoff::stand_in::Outcome;
+use crate::model::{Code, Failure, Id};
+use crate::protocol::Status;
+use crate::vars;
 
 /// Commands that act on this machine alone.
 const LOCAL: &[&str] = &[
@@ -44,41 +46,43 @@ enum Purpose {
     InSubscription,
 }
 
-struct Call<'a> {
+struct Invocation<'a> {
     words: &'a [String],
     purpose: Purpose,
     program: PathBuf,
     env: &'a Env,
 }
 
-pub async fn plan(
-    words: &[String],
-    env: &Env,
-    client: Result<Client, Failure>,
-) -> Result<Outcome, Failure> {
-    let program = real_program("az", env).ok_or_else(|| {
+pub async fn plan(words: &[String], env: &Env) -> Result<Outcome, Failure> {
+    let program = real_program(AZ.name, env).await?.ok_or_else(|| {
         let cause = "this az is the broker's stand-in, which answers only the calls that providers and SDKs make, and no real az is on PATH";
         Failure::new(Code::InvalidRequest, cause, "install the Azure CLI, or use `azbroker token` and `azbroker whoami`")
     })?;
-    let call = Call {
+    let call = Invocation {
         words,
         purpose: purpose(words),
         program,
         env,
     };
     if call.purpose == Purpose::Local {
-        return Ok(call.run(without_broker(env)));
+        return Ok(call.run(without_broker(env).await));
     }
-    let status = match async { Ok::<_, Failure>(client?.account().await?) }.await {
-        Ok(status) => status,
-        // Signing in is how a broker with no source is healed.
-        Err(_) if call.purpose == Purpose::ChangeSignIn => return Ok(call.run(without_broker(env))),
+    let asking = async {
+        let client = super::client(env)?;
+        Ok::<_, Failure>((client.account().await?, client))
+    };
+    let (status, client) = match asking.await {
+        Ok(answered) => answered,
+        // A broker with no source needs the user to be able to sign in.
+        Err(_) if call.purpose == Purpose::ChangeSignIn => {
+            return Ok(call.run(without_broker(env).await));
+        }
         Err(failure) => return Err(failure),
     };
-    if status.account.source == SourceName::AzureCli && call.purpose != Purpose::LoginWithIdentity {
-        call.with_own_profile(&status).await
+    if azcli::is_source_of(&status.account) && call.purpose != Purpose::LoginWithIdentity {
+        call.with_own_profile(&client, &status).await
     } else {
-        call.with_private_profile(&status).await
+        call.with_private_profile(&client, &status).await
     }
 }
 
@@ -112,9 +116,9 @@ fn purpose(words: &[String]) -> Purpose {
     }
 }
 
-impl Call<'_> {
-    async fn with_own_profile(self, status: &Status) -> Result<Outcome, Failure> {
-        let env = without_broker(self.env);
+impl Invocation<'_> {
+    async fn with_own_profile(self, client: &Client, status: &Status) -> Result<Outcome, Failure> {
+        let env = without_broker(self.env).await;
         // A daemon follows `az account set` by itself.
         let workspace = Workspace::of(self.env, status).filter(|_| status.pinned);
         match (self.purpose, &workspace) {
@@ -124,7 +128,7 @@ impl Call<'_> {
             (Purpose::SetSubscription | Purpose::ChangeSignIn, _) => return Ok(self.run(env)),
             _ => {}
         }
-        let (profile, ours) = (read_profile(&env)?, &status.account.principal);
+        let (profile, ours) = (Profile::of(&env).await?, &status.account.principal);
         let named = self.named_subscription();
         let account = match named {
             Some(name) => profile.accounts.iter().find(|entry| entry.is_called(name)),
@@ -134,13 +138,7 @@ impl Call<'_> {
         let Some(account) = account else {
             return Ok(self.run(env));
         };
-        let user = Some(account.user.name.as_str());
-        if user != ours.name.as_deref()
-            && account
-                .user
-                .service_principal()
-                .is_none_or(|id| Some(id) != ours.client_id)
-        {
+        if !account.user.is(&status.account) {
             let cause = format!(
                 "the real az would act as {}, but the broker is {ours}",
                 account.user.name
@@ -151,11 +149,11 @@ impl Call<'_> {
                 "add --subscription with one of the broker's, or sign in as before",
             ));
         }
-        let chosen = workspace.and_then(|workspace| workspace.chosen_subscription());
-        let elsewhere = match chosen
-            .clone()
-            .or_else(|| subscription_of_run(self.env, status))
-        {
+        let chosen = match &workspace {
+            Some(workspace) => workspace.chosen_subscription().await?,
+            None => None,
+        };
+        let elsewhere = match current_subscription(client, self.env, status).await? {
             Some(current) if self.purpose == Purpose::InSubscription => {
                 (current != account.id).then(|| format!("subscription {current}"))
             }
@@ -180,7 +178,11 @@ impl Call<'_> {
         }
     }
 
-    async fn with_private_profile(self, status: &Status) -> Result<Outcome, Failure> {
+    async fn with_private_profile(
+        self,
+        client: &Client,
+        status: &Status,
+    ) -> Result<Outcome, Failure> {
         let ours = &status.account;
         let selector = value_of(self.words, IDENTITY_FLAGS)
             .filter(|_| self.purpose == Purpose::LoginWithIdentity);
@@ -199,40 +201,38 @@ impl Call<'_> {
             ));
         }
         let workspace = Workspace::of(self.env, status).ok_or_else(|| {
-            Failure::source(
+            Failure::upstream(
                 "the stand-in az has no folder of its own",
                 "start it through `azbroker exec` or `azbroker env --stand-in`",
             )
         })?;
-        let current = workspace
-            .chosen_subscription()
-            .or_else(|| subscription_of_run(self.env, status));
-        let env = workspace
-            .signed_in(&self.program, self.env, status, current.as_ref())
-            .await?;
+        let current = current_subscription(client, self.env, status).await?;
+        let env = signed_in(&workspace, self.env, status, current.as_ref()).await?;
         match self.purpose {
             // Each subscription has its own profile, whose default must stay as it is.
             Purpose::SetSubscription => {
                 let named = value_of(self.words, &["--subscription", "-s", "--name", "-n"])
                     .unwrap_or_default();
-                let profile = read_profile(&env)?;
-                let account = profile
+                let profile = Profile::of(&env).await?;
+                let Some(account) = profile
                     .accounts
                     .iter()
                     .find(|account| account.is_called(named))
-                    .ok_or_else(|| {
-                        Failure::new(
-                            Code::InvalidRequest,
-                            format!("the identity has no subscription '{named}'"),
-                            "see `az account list`",
-                        )
-                    })?;
-                workspace
-                    .choose_subscription(&account.id)
-                    .map(|()| Outcome::Done)
+                else {
+                    // The role may be newer than the profile.
+                    if let Some(folder) = env.path(vars::AZURE_CONFIG_DIR) {
+                        workspace.forget(folder).await?;
+                    }
+                    return Err(Failure::usage(
+                        format!("the identity has no subscription '{named}'"),
+                        "see `az account list`",
+                    ));
+                };
+                workspace.choose_subscription(&account.id).await?;
+                Ok(Outcome::Print(String::new()))
             }
             Purpose::InSubscription if self.named_subscription().is_none() => {
-                let profile = read_profile(&env)?;
+                let profile = Profile::of(&env).await?;
                 let default = profile.default_account().map(|account| &account.id);
                 match current {
                     Some(current) if default != Some(&current) => Err(Failure::new(
@@ -254,19 +254,21 @@ impl Call<'_> {
         }
     }
 
-    /// Later calls, the stand-in's own answers too, go by the new subscription.
+    /// Later calls use the new subscription, and so do the stand-in's own answers.
     async fn set_subscription(self, env: &Env, workspace: &Workspace) -> Result<Outcome, Failure> {
-        run_quietly(&self.program, self.words, env).await?;
-        match read_profile(env)?.default_account() {
-            Some(account) => workspace
-                .choose_subscription(&account.id)
-                .map(|()| Outcome::Done),
-            None => Ok(Outcome::Done),
+        let folder = AzFolder::of(env).ok_or_else(|| AZ.signed_out())?;
+        let words = Vec::from_iter(self.words.iter().map(String::as_str));
+        Runner::new(AZ, &folder.path, env.clone())
+            .run(&words)
+            .await?;
+        if let Some(account) = folder.profile().await?.default_account() {
+            workspace.choose_subscription(&account.id).await?;
         }
+        Ok(Outcome::Print(String::new()))
     }
 
     fn named_subscription(&self) -> Option<&str> {
-        // `-s` means this only in `az account`.
+        // `-s` is short for `--subscription` only in `az account`.
         let short = self
             .words
             .first()
@@ -286,12 +288,5 @@ impl Call<'_> {
             program: self.program.clone(),
             env,
         }
-    }
-}
-
-fn read_profile(env: &Env) -> Result<AzProfile, Failure> {
-    match az_config_folder(env) {
-        Some(folder) => AzProfile::read(&folder, env.text("AZURE_CLOUD_NAME").as_deref()),
-        None => Ok(AzProfile::default()),
     }
 }

@@ -11,7 +11,7 @@ use tokio::io::{Interest, unix::AsyncFd};
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 pub struct ExitWatch {
-    /// Becomes readable at the exit. Old kernels and some sandboxes have no such thing.
+    /// This becomes readable when the process exits. Old kernels and some sandboxes lack it.
     #[cfg(unix)]
     notice: Option<OwnedFd>,
     has_exited: Box<dyn Fn() -> bool + Send + Sync>,
@@ -67,7 +67,7 @@ mod unix {
         #[cfg(target_os = "macos")]
         fn of(pid: Pid) -> Self {
             let notice = exit_queue(pid);
-            // A zombie cannot be watched, yet still takes signals.
+            // A zombie cannot be watched, but `kill` still finds it.
             let too_late = matches!(notice, Err(Errno::SRCH));
             Self {
                 notice: notice.ok(),

@@ -6,21 +6,21 @@ pub(super) mod stat;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
+pub mod table;
 #[cfg(all(test, unix))]
 mod tests;
 
-use std::ffi::OsStr;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{ChildStdout, Command, Stdio};
 
 pub use exit_watch::ExitWatch;
-pub use system::{become_command, raise_descriptor_limit};
+pub use system::{become_command, raise_descriptor_limit, release_inherited_files};
 
 /// The path by which to run this binary again.
 pub fn own_program() -> io::Result<PathBuf> {
     let path = std::env::current_exe()?;
-    // This link outlives an upgrade, but would name the process "exe", so it comes second.
+    // This link still works after an upgrade. It is the second choice because `ps` would show "exe".
     if cfg!(target_os = "linux") && !path.exists() {
         return Ok("/proc/self/exe".into());
     }
@@ -33,17 +33,19 @@ pub fn spawn_detached(mut command: Command) -> io::Result<ChildStdout> {
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .stderr(Stdio::inherit());
-    system::spawn_apart(command)?.ok_or_else(|| io::Error::other("its output is not piped"))
+    system::spawn_orphan(command)?.ok_or_else(|| io::Error::other("its output is not piped"))
 }
 
-/// Every program called `name` on `path`, in order. Relative entries are skipped, so that a
-/// cloned repository cannot supply one.
-pub fn programs_on_path(name: &str, path: &OsStr) -> Vec<PathBuf> {
-    std::env::split_paths(path)
-        .filter(|folder| folder.is_absolute())
-        .flat_map(|folder| {
-            system::PROGRAM_SUFFIXES.map(|suffix| folder.join(format!("{name}{suffix}")))
-        })
-        .filter(|program| system::is_executable(program))
-        .collect()
+/// The program called `name` in `folder`.
+pub fn program_in(folder: &Path, name: &str) -> Option<PathBuf> {
+    let candidates = system::PROGRAM_SUFFIXES.map(|suffix| folder.join(format!("{name}{suffix}")));
+    candidates
+        .into_iter()
+        .find(|program| system::is_executable(program))
+}
+
+/// Whether `program` is this binary, or a link to it.
+pub fn is_own_program(program: &Path) -> bool {
+    let own = std::env::current_exe().and_then(std::fs::canonicalize);
+    own.is_ok_and(|own| program.canonicalize().is_ok_and(|program| program == own))
 }

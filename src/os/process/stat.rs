@@ -1,4 +1,4 @@
-//! What Linux's `/proc` says of processes.
+//! Reads the state of processes from Linux's `/proc`.
 
 use std::fs;
 use std::io;
@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 /// The `stat` file of a process or a thread.
 pub struct Stat {
     pub name: String,
+    pub parent: u32,
     pub group: i32,
-    /// In clock ticks since boot. With the pid, it names one process for good.
+    /// In clock ticks since boot. It tells apart two processes that had the same pid.
     pub started: u64,
     state: char,
     threads: u32,
@@ -28,6 +29,7 @@ impl Stat {
         Some(Self {
             name: name.into(),
             state: fields.first()?.parse().ok()?,
+            parent: fields.get(1)?.parse().ok()?,
             group: fields.get(2)?.parse().ok()?,
             threads: fields.get(17)?.parse().ok()?,
             started: fields.get(19)?.parse().ok()?,
@@ -39,7 +41,8 @@ impl Stat {
         matches!(self.state, 'Z' | 'X') && self.threads <= 1
     }
 
-    pub fn is_still(&self) -> bool {
+    /// Whether it is stopped or dead, so that it cannot touch a file.
+    pub fn is_halted(&self) -> bool {
         matches!(self.state, 'T' | 't' | 'Z' | 'X')
     }
 }

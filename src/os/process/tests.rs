@@ -1,6 +1,5 @@
-use std::fs;
 use std::io::BufRead;
-use std::os::unix::fs::PermissionsExt;
+
 use std::time::Duration;
 
 use rustix::process::{Pid, Resource, Signal, getrlimit, getsid, kill_process};
@@ -9,27 +8,6 @@ use tokio::time::timeout;
 use super::*;
 
 const PATIENCE: Duration = Duration::from_secs(30);
-
-#[test]
-fn programs_are_executable_files_in_absolute_folders_in_order() {
-    let root = tempfile::tempdir().unwrap();
-    let folder = |name: &str, mode: u32| {
-        let folder = root.path().join(name);
-        fs::create_dir(&folder).unwrap();
-        fs::write(folder.join("az"), "").unwrap();
-        fs::set_permissions(folder.join("az"), fs::Permissions::from_mode(mode)).unwrap();
-        folder
-    };
-    let (first, plain, second) = (folder("b", 0o755), folder("c", 0o644), folder("a", 0o700));
-    let to_root = "../".repeat(std::env::current_dir().unwrap().components().count());
-    let relative = PathBuf::from(to_root).join(first.strip_prefix("/").unwrap());
-    assert!(relative.join("az").exists());
-    fs::create_dir(root.path().join("az")).unwrap();
-
-    let path = std::env::join_paths([&relative, &first, root.path(), &plain, &second]).unwrap();
-    let found = programs_on_path("az", &path);
-    assert_eq!(found, [first.join("az"), second.join("az")]);
-}
 
 #[test]
 fn a_detached_program_is_not_our_child_nor_in_our_session() {
@@ -89,7 +67,25 @@ fn a_process_name_cannot_pose_as_its_state() {
         (stat.name.as_str(), stat.group, stat.started),
         ("a) Z 1 (b", 42, 9000)
     );
-    assert!(!stat.has_exited() && !stat.is_still());
+    assert!(!stat.has_exited() && !stat.is_halted());
+}
+
+#[test]
+fn a_child_shows_its_ancestors_and_only_the_variables_asked_for() {
+    let mut command = Command::new("/bin/sh");
+    command.args(["-c", "echo; read line"]).env_clear();
+    command.envs([("NAME_LONGER", "no"), ("NAME", "a=b"), ("BLANK", "")]);
+    let piped = command.stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut child = piped.spawn().unwrap();
+    io::Read::read_exact(child.stdout.as_mut().unwrap(), &mut [0]).unwrap();
+
+    let pids: Vec<u32> = table::ancestry(child.id()).map(|found| found.pid).collect();
+    assert_eq!(pids[..2], [child.id(), std::process::id()]);
+    assert!(table::all_pids().contains(&child.id()));
+    let values = table::variables(child.id(), ["NAME", "BLANK", "NAM"]);
+    assert_eq!(values, [Some("a=b".into()), None, None]);
+    child.wait().unwrap();
+    assert_eq!(table::ProcessId::of(child.id()), None);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{ChildStdout, Command};
@@ -16,8 +17,8 @@ pub fn is_executable(path: &Path) -> bool {
     path.is_file() && access(path, Access::EXEC_OK).is_ok()
 }
 
-/// Forks twice: the command that we are about to become must not find a child that it never made.
-pub fn spawn_apart(mut command: Command) -> io::Result<Option<ChildStdout>> {
+/// Forks twice, so that the command that replaces this process does not inherit a child.
+pub fn spawn_orphan(mut command: Command) -> io::Result<Option<ChildStdout>> {
     // SAFETY: the closure makes only system calls that are allowed between fork and exec.
     unsafe {
         command.pre_exec(|| {
@@ -29,10 +30,10 @@ pub fn spawn_apart(mut command: Command) -> io::Result<Option<ChildStdout>> {
             }
         });
     }
-    let mut go_between = command.spawn()?;
+    let mut middle_child = command.spawn()?;
     // This fails only where SIGCHLD is ignored, and then there is no zombie to collect.
-    let _ = go_between.wait();
-    Ok(go_between.stdout.take())
+    let _ = middle_child.wait();
+    Ok(middle_child.stdout.take())
 }
 
 /// Replaces this process with `program`, found on `env`'s `PATH`. Returns only on failure.
@@ -46,6 +47,28 @@ pub fn become_command(
         .env_clear()
         .envs(env)
         .exec()
+}
+
+/// Lets go of every pipe and lock that this process inherited, its standard streams included.
+pub fn release_inherited_files() {
+    let Ok(null) = std::fs::File::options().write(true).open("/dev/null") else {
+        return;
+    };
+    let listed = Path::new("/dev/fd")
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten();
+    let listed = listed.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    for descriptor in listed.chain(0..=2) {
+        // SAFETY: all that this process opened itself is close-on-exec, so nothing in it owns one
+        // of the others. Each stays open, on another file.
+        unsafe {
+            if libc::fcntl(descriptor, libc::F_GETFD) == 0 {
+                libc::dup2(null.as_raw_fd(), descriptor);
+            }
+        }
+    }
 }
 
 /// Makes room for a full set of connections where that is allowed. Returns the limit in force.

@@ -7,7 +7,11 @@ use std::os::windows::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{ChildStdout, Command};
 
-use windows_sys::Win32::System::Console::{CTRL_BREAK_EVENT, CTRL_C_EVENT, SetConsoleCtrlHandler};
+use windows_sys::Win32::Foundation::{CloseHandle, HANDLE_FLAG_INHERIT, SetHandleInformation};
+use windows_sys::Win32::System::Console::{
+    CTRL_BREAK_EVENT, CTRL_C_EVENT, GetStdHandle, STD_ERROR_HANDLE, STD_HANDLE, STD_INPUT_HANDLE,
+    STD_OUTPUT_HANDLE, SetConsoleCtrlHandler, SetStdHandle,
+};
 use windows_sys::Win32::System::JobObjects::{
     AssignProcessToJobObject, JOB_OBJECT_LIMIT_BREAKAWAY_OK, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE,
 };
@@ -18,11 +22,18 @@ use crate::os::win32;
 
 pub const PROGRAM_SUFFIXES: [&str; 3] = [".exe", ".cmd", ".bat"];
 
+const STANDARD_STREAMS: [STD_HANDLE; 3] = [STD_INPUT_HANDLE, STD_OUTPUT_HANDLE, STD_ERROR_HANDLE];
+
 pub fn is_executable(path: &Path) -> bool {
     path.is_file()
 }
 
-pub fn spawn_apart(mut command: Command) -> io::Result<Option<ChildStdout>> {
+pub fn spawn_orphan(mut command: Command) -> io::Result<Option<ChildStdout>> {
+    // A child would otherwise inherit stray copies of these, which it could never close.
+    for stream in STANDARD_STREAMS {
+        // SAFETY: neither call takes a pointer, and both accept a handle that is not open.
+        unsafe { SetHandleInformation(GetStdHandle(stream), HANDLE_FLAG_INHERIT, 0) };
+    }
     let child = command.creation_flags(CREATE_NEW_PROCESS_GROUP).spawn()?;
     Ok(child.stdout)
 }
@@ -35,12 +46,12 @@ pub fn become_command(
 ) -> io::Error {
     let run = || {
         let program = resolve(Path::new(program), env).ok_or(io::ErrorKind::NotFound)?;
-        // A handler, because the command would inherit plain ignoring.
+        // Ctrl-C gets a handler, because the command would inherit the setting that ignores it.
         // SAFETY: the handler is a function that touches nothing.
         win32::check(unsafe { SetConsoleCtrlHandler(Some(leave_to_command), 1) })?;
         let mut command = Command::new(std::path::absolute(program)?);
         // A job that we were started in may forbid another. That is no reason not to run.
-        let _tether = Tether::new().ok();
+        let _kill_on_exit = KillOnExit::new().ok();
         command.args(args).env_clear().envs(env).status()
     };
     match run() {
@@ -49,14 +60,14 @@ pub fn become_command(
     }
 }
 
-/// While it lives, killing this process ends the programs that it has started since, which
-/// would otherwise run on with no broker. Once it is dropped, those that are left may stay.
-struct Tether {
+/// While this value lives, killing this process also ends the programs that it starts, which would
+/// otherwise run on with no broker. Programs that are still running when it is dropped may stay.
+struct KillOnExit {
     /// We are in the job ourselves, so only our exit may close it.
     job_object: ManuallyDrop<OwnedHandle>,
 }
 
-impl Tether {
+impl KillOnExit {
     fn new() -> io::Result<Self> {
         let job_object =
             win32::new_job(JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | JOB_OBJECT_LIMIT_BREAKAWAY_OK)?;
@@ -71,7 +82,7 @@ impl Tether {
     }
 }
 
-impl Drop for Tether {
+impl Drop for KillOnExit {
     fn drop(&mut self) {
         let _ = win32::set_job_limits(&self.job_object, JOB_OBJECT_LIMIT_BREAKAWAY_OK);
     }
@@ -109,6 +120,19 @@ fn resolve(program: &Path, env: &BTreeMap<OsString, OsString>) -> Option<PathBuf
     std::env::split_paths(variable("PATH")?)
         .filter(|folder| !folder.as_os_str().is_empty())
         .find_map(|folder| with_suffix(&folder.join(program)))
+}
+
+/// Lets go of the standard streams, which may be pipes that somebody reads to their end.
+pub fn release_inherited_files() {
+    for stream in STANDARD_STREAMS {
+        // SAFETY: the standard library looks a stream up at each use, and discards what is written
+        // to a null one.
+        unsafe {
+            let handle = GetStdHandle(stream);
+            SetStdHandle(stream, std::ptr::null_mut());
+            CloseHandle(handle);
+        }
+    }
 }
 
 /// Windows has no such limit.

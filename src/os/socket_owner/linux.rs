@@ -10,21 +10,29 @@ use parking_lot::Mutex;
 use super::sock_diag::SockDiag;
 use super::{Ends, no_such_socket};
 use crate::os::process::stat::{Stat, numbered};
+use crate::os::process::table::all_pids;
 
 pub const STATE_LISTEN: u8 = 10;
+/// `/proc/net` can skip a row when it changes while it is read, so one miss proves nothing.
+const TABLE_READS: usize = 20;
+const RECENT_CALLERS: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Owner {
     pub uid: u32,
-    /// 0 once no process holds the socket. `uid` may then read as root's.
+    /// This is 0 once no process holds the socket, and `uid` may then be 0 too.
     pub inode: u64,
 }
+
+type Table = Vec<(Ends, Owner)>;
 
 pub struct Lookup {
     sock_diag: Option<Mutex<SockDiag>>,
     uid: u32,
     /// In a user namespace, every user from outside it reads as this same uid.
     uid_is_shared: bool,
+    /// The processes that were found last, newest first. They are likely to call again.
+    recent: Mutex<Vec<u32>>,
 }
 
 impl Default for Lookup {
@@ -37,17 +45,35 @@ impl Default for Lookup {
             uid,
             uid_is_shared: uid == overflow_uid.unwrap_or(65534)
                 && !maps_every_uid(&read("/proc/self/uid_map")),
+            recent: Mutex::default(),
         }
     }
 }
 
 impl Lookup {
-    pub(super) fn is_mine(&self, ends: Ends) -> io::Result<bool> {
-        let owner = match self.sock_diag.as_ref().map(|diag| diag.lock().find(ends)) {
-            Some(Ok(owner)) => owner,
-            _ => ends.find_in(table()?),
-        };
-        self.judge(owner)
+    /// This does not block. It returns `None` where the kernel lacks `sock_diag`.
+    pub(super) fn is_mine_by_sock_diag(&self, ends: Ends) -> Option<io::Result<bool>> {
+        Some(self.judge(self.ask_sock_diag(ends)?))
+    }
+
+    pub(super) fn is_mine_by_table(&self, ends: Ends) -> io::Result<bool> {
+        self.judge(search(table, |rows| ends.find_in(rows))?)
+    }
+
+    pub(super) fn process_of(&self, ends: Ends) -> Option<u32> {
+        let by_table = || search(table, |rows| ends.find_in(rows)).ok()?;
+        let inode = self.ask_sock_diag(ends).unwrap_or_else(by_table)?.inode;
+        let recent = self.recent.lock().clone();
+        let pid = holder_among(recent, inode).or_else(|| holder_among(all_pids(), inode))?;
+        let mut recent = self.recent.lock();
+        recent.retain(|known| *known != pid);
+        recent.insert(0, pid);
+        recent.truncate(RECENT_CALLERS);
+        Some(pid)
+    }
+
+    fn ask_sock_diag(&self, ends: Ends) -> Option<Option<Owner>> {
+        self.sock_diag.as_ref()?.lock().find(ends).ok()
     }
 
     fn judge(&self, owner: Option<Owner>) -> io::Result<bool> {
@@ -69,25 +95,38 @@ fn maps_every_uid(uid_map: &str) -> bool {
 }
 
 pub fn holder(address: SocketAddr) -> Option<String> {
-    let mut sockets = table().ok()?.into_iter();
-    let (_, Owner { uid, inode }) = sockets.find(|(ends, _)| ends.clashes_with(address))?;
-    Some(match process_with_socket(inode) {
-        Some((pid, name)) => format!("{name} (pid {pid}, uid {uid})"),
-        None => format!("a process of uid {uid}"),
+    let clashing = |rows: Table| {
+        rows.into_iter()
+            .find(|(ends, _)| ends.clashes_with(address))
+    };
+    let (_, Owner { uid, inode }) = search(table, clashing).ok()??;
+    let named = holder_among(all_pids(), inode).and_then(|pid| {
+        let name = Stat::read(Path::new(&format!("/proc/{pid}")))?.name;
+        Some(format!("{name} (pid {pid}, uid {uid})"))
+    });
+    named.or_else(|| Some(format!("a process of uid {uid}")))
+}
+
+/// The first of `pids` that has the socket open.
+fn holder_among(pids: Vec<u32>, inode: u64) -> Option<u32> {
+    let socket = format!("socket:[{inode}]");
+    let is_socket = |link: &Path| link.read_link().is_ok_and(|to| to == Path::new(&socket));
+    pids.into_iter().find(|pid| {
+        numbered(Path::new(&format!("/proc/{pid}/fd")))
+            .is_ok_and(|mut open| open.any(|(_, link)| is_socket(&link)))
     })
 }
 
-fn process_with_socket(inode: u64) -> Option<(u32, String)> {
-    let socket = format!("socket:[{inode}]");
-    let is_socket = |link: &Path| link.read_link().is_ok_and(|to| to == Path::new(&socket));
-    let (pid, folder) = numbered(Path::new("/proc")).ok()?.find(|(_, folder)| {
-        numbered(&folder.join("fd")).is_ok_and(|mut open| open.any(|(_, link)| is_socket(&link)))
-    })?;
-    Some((pid, Stat::read(&folder)?.name))
+fn search<T>(
+    read: impl Fn() -> io::Result<Table>,
+    pick: impl Fn(Table) -> Option<T>,
+) -> io::Result<Option<T>> {
+    let mut attempts = (0..TABLE_READS).map(|_| read().map(&pick));
+    attempts.find_map(Result::transpose).transpose()
 }
 
 /// Every open TCP socket. An IPv4 connection can be in either file.
-fn table() -> io::Result<Vec<(Ends, Owner)>> {
+fn table() -> io::Result<Table> {
     let ipv4 = fs::read_to_string("/proc/net/tcp")?;
     let ipv6 = fs::read_to_string("/proc/net/tcp6").unwrap_or_default();
     let rows = ipv4.lines().chain(ipv6.lines()).filter_map(parse_row);
@@ -141,24 +180,38 @@ mod tests {
     }
 
     #[test]
-    fn proc_finds_peers_and_listeners_in_every_family() {
+    fn proc_finds_peers_listeners_and_processes_in_every_family() {
         for connection in every_mix_of_families() {
             let peer = Ends::new(connection.peer, Some(connection.local));
-            // A table that changes while it is read can skip a row.
-            let found = |ends| (0..20).any(|_| through_proc().is_mine(ends).unwrap_or(false));
-            assert!(found(peer), "{peer:?}");
-            assert!(found(Ends::new(connection.local, None)), "{peer:?}");
+            for ends in [peer, Ends::new(connection.local, None)] {
+                assert!(through_proc().is_mine_by_table(ends).unwrap(), "{ends:?}");
+            }
+            assert!(through_proc().process_of(peer).is_some(), "{peer:?}");
         }
     }
 
     #[test]
-    fn another_users_socket_is_not_mine() {
+    fn a_row_that_one_read_of_the_table_skips_is_found_by_the_next() {
+        let ends = Ends::new("127.0.0.1:1".parse().unwrap(), None);
+        let (owner, reads) = (Owner { uid: 7, inode: 7 }, std::cell::Cell::new(0));
+        let skipping = || {
+            reads.set(reads.get() + 1);
+            Ok(Vec::from_iter((reads.get() == 3).then_some((ends, owner))))
+        };
+        let found = || search(skipping, |rows| ends.find_in(rows)).unwrap();
+        assert_eq!((found(), reads.get()), (Some(owner), 3));
+        assert_eq!((found(), reads.get()), (None, 3 + TABLE_READS));
+    }
+
+    #[tokio::test]
+    async fn another_users_socket_is_not_mine() {
         let connection = Connection::open("127.0.0.1", "127.0.0.1").unwrap();
-        let mut lookup = Lookup::default();
-        lookup.uid += 1;
-        let peer = Ends::new(connection.peer, Some(connection.local));
-        assert!(!lookup.is_mine(peer).unwrap());
-        assert!(!lookup.is_mine(Ends::new(connection.local, None)).unwrap());
+        for mut lookup in both_ways() {
+            lookup.uid += 1;
+            let (owners, local) = (Owners(lookup.into()), connection.local);
+            assert!(!owners.peer_is_mine(local, connection.peer).await.unwrap());
+            assert!(!owners.listener_is_mine(local).await.unwrap());
+        }
     }
 
     #[test]
@@ -171,12 +224,13 @@ mod tests {
         assert!(root.judge(Some(Owner { uid: 0, inode: 0 })).is_err());
     }
 
-    #[test]
-    fn a_listener_on_the_port_of_a_peer_that_is_gone_does_not_stand_in_for_it() {
+    #[tokio::test]
+    async fn a_listener_on_the_port_of_a_peer_that_is_gone_does_not_stand_in_for_it() {
         let connection = Connection::open("127.0.0.1", "127.0.0.1").unwrap();
         let elsewhere = SocketAddr::new(connection.local.ip(), 1);
         for lookup in both_ways() {
-            let verdict = Owners(lookup).peer_is_me(elsewhere, connection.local);
+            let owners = Owners(lookup.into());
+            let verdict = owners.peer_is_mine(elsewhere, connection.local).await;
             assert_eq!(verdict.unwrap_err().kind(), io::ErrorKind::NotFound);
         }
     }
@@ -187,9 +241,9 @@ mod tests {
         assert!(!maps_every_uid("0 1000 1\n1 100000 65536\n"));
         assert!(!maps_every_uid(""));
         let nobody = Lookup {
-            sock_diag: None,
             uid: 65534,
             uid_is_shared: true,
+            ..through_proc()
         };
         let verdict = |uid| nobody.judge(Some(Owner { uid, inode: 7 }));
         assert!(verdict(65534).is_err());

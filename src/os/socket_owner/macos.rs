@@ -1,4 +1,4 @@
-//! macOS: a socket is this user's if one of this user's processes holds it, as `libproc` tells.
+//! macOS: a socket belongs to this user if `libproc` lists it in one of this user's processes.
 
 use std::ffi::{c_int, c_void};
 use std::io;
@@ -48,8 +48,13 @@ impl Default for Lookup {
 }
 
 impl Lookup {
-    pub(super) fn is_mine(&self, ends: Ends) -> io::Result<bool> {
+    pub(super) fn is_mine_by_table(&self, ends: Ends) -> io::Result<bool> {
         Ok(ends.find_in(table(PROC_UID_ONLY, self.uid)?).is_some())
+    }
+
+    pub(super) fn process_of(&self, ends: Ends) -> Option<u32> {
+        let pid = ends.find_in(table(PROC_UID_ONLY, self.uid).ok()?)?;
+        pid.try_into().ok()
     }
 }
 

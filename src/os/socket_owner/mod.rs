@@ -1,4 +1,4 @@
-//! Asks the kernel whose a TCP socket on this machine is.
+//! Asks the kernel which user and which process own a TCP socket on this machine.
 
 #[cfg(target_os = "linux")]
 mod sock_diag;
@@ -11,32 +11,46 @@ mod tests;
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 
-/// Holds what one lookup can leave for the next.
-#[derive(Default)]
-pub struct Owners(system::Lookup);
+use super::blocking;
+
+/// Looks up the owners of sockets. It keeps what makes the next look-up faster.
+#[derive(Clone, Default)]
+pub struct Owners(Arc<system::Lookup>);
 
 impl Owners {
-    pub fn new() -> Self {
-        Self::default()
+    /// Whether the other end of a connection that we accepted belongs to this user.
+    /// An error means that the system cannot tell.
+    pub async fn peer_is_mine(&self, local: SocketAddr, peer: SocketAddr) -> io::Result<bool> {
+        self.is_mine(Ends::new(peer, Some(local))).await
     }
 
-    /// Whether the other end of a connection that we accepted is this user's.
-    /// An error means that there is no telling.
-    pub fn peer_is_me(&self, local: SocketAddr, peer: SocketAddr) -> io::Result<bool> {
-        self.0.is_mine(Ends::new(peer, Some(local)))
+    /// Whether the listener that a connection to `address` would reach belongs to this user.
+    /// An error means that the system cannot tell, or that there is no listener.
+    pub async fn listener_is_mine(&self, address: SocketAddr) -> io::Result<bool> {
+        self.is_mine(Ends::new(address, None)).await
+    }
+
+    /// The pid of a process that holds the other end of a connection that we accepted. It blocks.
+    pub fn peer_process(&self, local: SocketAddr, peer: SocketAddr) -> Option<u32> {
+        self.0.process_of(Ends::new(peer, Some(local)))
+    }
+
+    async fn is_mine(&self, ends: Ends) -> io::Result<bool> {
+        #[cfg(target_os = "linux")]
+        if let Some(answer) = self.0.is_mine_by_sock_diag(ends) {
+            return answer;
+        }
+        let lookup = Arc::clone(&self.0);
+        blocking::inspect_system(move || lookup.is_mine_by_table(ends)).await?
     }
 }
 
-/// Whether the listener that a connection to `address` would reach is this user's.
-/// An error means that there is no telling, or no listener.
-pub fn listener_is_mine(address: SocketAddr) -> io::Result<bool> {
-    system::Lookup::default().is_mine(Ends::new(address, None))
-}
-
-/// Who keeps us from listening on `address`, such as `nginx (pid 12, uid 0)`.
-pub fn port_holder(address: SocketAddr) -> Option<String> {
-    let holder = system::holder(plain(address))?;
+/// Describes the process that keeps us from listening on `address`, as in `nginx (pid 12, uid 0)`.
+pub async fn port_holder(address: SocketAddr) -> Option<String> {
+    let holder = blocking::inspect_system(move || system::holder(canonical(address)));
+    let holder = holder.await.ok()??;
     Some(holder.replace(char::is_control, ""))
 }
 
@@ -50,12 +64,12 @@ struct Ends {
 impl Ends {
     fn new(own: SocketAddr, remote: Option<SocketAddr>) -> Self {
         Self {
-            own: plain(own),
-            remote: remote.map(plain),
+            own: canonical(own),
+            remote: remote.map(canonical),
         }
     }
 
-    /// Picks this socket from a table; for a listener, the one that the kernel would prefer.
+    /// Finds this socket in a table. Among several listeners, it picks the one that the kernel would.
     fn find_in<T>(self, table: impl IntoIterator<Item = (Ends, T)>) -> Option<T> {
         let mut best = None;
         for (ends, owner) in table {
@@ -90,7 +104,7 @@ fn covers(bound: IpAddr, ip: IpAddr) -> bool {
 }
 
 /// The two ends of one connection can disagree on whether an IPv4 address is mapped into IPv6.
-fn plain(address: SocketAddr) -> SocketAddr {
+fn canonical(address: SocketAddr) -> SocketAddr {
     SocketAddr::new(address.ip().to_canonical(), address.port())
 }
 

@@ -60,7 +60,7 @@ impl SockDiag {
             SocketFlags::CLOEXEC | SocketFlags::NONBLOCK,
             Some(netlink::SOCK_DIAG),
         )?;
-        // Connected to the kernel, it takes messages from nobody else.
+        // Once it is connected to the kernel, the socket takes messages from nobody else.
         connect(&socket, &SocketAddrNetlink::new(0, 0))?;
         Ok(Self {
             socket,

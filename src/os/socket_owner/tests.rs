@@ -37,39 +37,39 @@ pub fn every_mix_of_families() -> Vec<Connection> {
     others.chain([ipv4]).collect()
 }
 
-#[test]
-fn our_own_peers_and_listeners_are_ours_in_every_family() {
-    let owners = Owners::new();
+#[tokio::test]
+async fn our_own_peers_and_listeners_are_ours_in_every_family() {
+    let owners = Owners::default();
     for Connection { local, peer, .. } in &every_mix_of_families() {
-        assert!(owners.peer_is_me(*local, *peer).unwrap(), "{peer}");
-        assert!(listener_is_mine(*local).unwrap(), "{local}");
+        assert!(owners.peer_is_mine(*local, *peer).await.unwrap(), "{peer}");
+        assert!(owners.listener_is_mine(*local).await.unwrap(), "{local}");
+        assert!(owners.peer_process(*local, *peer).is_some(), "{peer}");
     }
 }
 
-#[test]
-fn a_half_closed_peer_is_ours_and_a_closed_one_is_not() {
-    let owners = Owners::new();
+#[tokio::test]
+async fn a_half_closed_peer_is_ours_and_a_closed_one_is_not() {
+    let owners = Owners::default();
     let connection = Connection::open("127.0.0.1", "127.0.0.1").unwrap();
-    let verdict = || owners.peer_is_me(connection.local, connection.peer);
+    let verdict = || owners.peer_is_mine(connection.local, connection.peer);
     connection.client.shutdown(Shutdown::Write).unwrap();
-    assert!(verdict().unwrap());
+    assert!(verdict().await.unwrap());
     drop(connection.client);
     // Another test's child may hold a copy of the socket until it execs, and Windows is slow.
     let deadline = Instant::now() + Duration::from_secs(30);
-    while cfg!(unix) && verdict().unwrap_or(false) {
+    while cfg!(unix) && verdict().await.unwrap_or(false) {
         assert!(Instant::now() < deadline);
         std::thread::sleep(Duration::from_millis(10));
     }
 }
 
-#[test]
-fn a_port_holder_is_named() {
+#[tokio::test]
+async fn a_port_holder_is_named() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
     let wildcard = SocketAddr::from(([0, 0, 0, 0], address.port()));
     for address in [address, wildcard] {
-        // A table that changes while it is read can skip a row.
-        let holder = (0..20).find_map(|_| port_holder(address)).unwrap();
+        let holder = port_holder(address).await.unwrap();
         let pid = format!("(pid {}", std::process::id());
         assert!(holder.contains(&pid), "{holder}");
     }

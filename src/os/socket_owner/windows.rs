@@ -34,10 +34,14 @@ impl Default for Lookup {
 }
 
 impl Lookup {
-    pub(super) fn is_mine(&self, ends: Ends) -> io::Result<bool> {
+    pub(super) fn is_mine_by_table(&self, ends: Ends) -> io::Result<bool> {
         let me = (self.user.as_ref()).ok_or_else(|| io::Error::other("our own user is unknown"))?;
         let pid = ends.find_in(table()?).ok_or_else(no_such_socket)?;
         Ok(user_of(pid)? == *me)
+    }
+
+    pub(super) fn process_of(&self, ends: Ends) -> Option<u32> {
+        ends.find_in(table().ok()?)
     }
 }
 

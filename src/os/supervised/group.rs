@@ -1,4 +1,4 @@
-//! A program and all that it starts, and how to end them without tearing a file.
+//! Ends a program and its children without interrupting the write of a file.
 
 use std::io;
 use std::os::unix::process::CommandExt;
@@ -14,8 +14,8 @@ use rustix::process::{
 use super::{BUSY_LIMIT, EXIT_LIMIT, Ending};
 
 const PAUSE: Duration = Duration::from_millis(2);
-/// Where nothing tells whether a stop has taken hold, this is ample time for it.
-const BLIND_PAUSE: Duration = Duration::from_millis(20);
+/// This is ample time for SIGSTOP to take effect, on a system that does not show when it has.
+const STOP_DELAY: Duration = Duration::from_millis(20);
 
 pub struct Group {
     leader: Pid,
@@ -27,9 +27,9 @@ impl Group {
         // SAFETY: the closure makes only system calls that are allowed between fork and exec.
         unsafe {
             command.pre_exec(|| {
-                // A session has no terminal, so a prompt fails where in a mere group it would hang.
+                // A new session has no terminal, so a prompt fails. In a new group it would hang.
                 setsid()?;
-                // The last resort, for when the broker and the guard are killed together.
+                // This ends the program if the broker and the guard are killed together.
                 #[cfg(target_os = "linux")]
                 let _ = rustix::process::set_parent_process_death_signal(Some(Signal::KILL));
                 Ok(())
@@ -55,7 +55,7 @@ impl Group {
     /// for them to go.
     pub(super) fn end(mut self, busy_file: Option<&Path>) -> Ending {
         self.collect_zombies();
-        // A launcher script that exited has seen its work out. One that was killed has not.
+        // A launcher script that exited has waited for its children. A killed one has not.
         if let (Some(busy_file), None | Some(Ending::Killed)) = (busy_file, self.ending) {
             self.stop_while_idle(busy_file);
         }
@@ -70,7 +70,7 @@ impl Group {
         self.ending.unwrap_or(Ending::Killed)
     }
 
-    /// Only a stopped group cannot become busy between our look and our kill.
+    /// Stops the group before checking the file, so that it cannot become busy before the kill.
     fn stop_while_idle(&self, busy_file: &Path) {
         let deadline = Instant::now() + BUSY_LIMIT;
         while self.signal(Signal::STOP) && Instant::now() < deadline {
@@ -84,7 +84,7 @@ impl Group {
         }
     }
 
-    /// A signal takes hold some time after it is sent, and for each thread separately.
+    /// A signal takes effect some time after it is sent, and for each thread separately.
     fn has_stopped(&self) -> bool {
         #[cfg(target_os = "linux")]
         {
@@ -95,14 +95,14 @@ impl Group {
                     .filter(|(_, folder)| Stat::read(folder).is_some_and(|s| s.group == self.id()))
                     .filter_map(|(_, folder)| numbered(&folder.join("task")).ok())
                     .flatten()
-                    .all(|(_, thread)| Stat::read(&thread).is_none_or(|stat| stat.is_still()));
+                    .all(|(_, thread)| Stat::read(&thread).is_none_or(|stat| stat.is_halted()));
             }
         }
-        sleep(BLIND_PAUSE);
+        sleep(STOP_DELAY);
         true
     }
 
-    /// False when no member is left.
+    /// Returns false when no member is left.
     fn signal(&self, signal: Signal) -> bool {
         kill_process_group(self.leader, signal).is_ok()
     }

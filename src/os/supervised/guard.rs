@@ -1,10 +1,10 @@
-//! A process between the broker and a program, there to end the program even after the broker
-//! got SIGKILL.
+//! The guard is a process between the broker and a program. It ends the program when the broker
+//! ends, even by SIGKILL.
 //!
 //! Its arguments are the busy file (or an empty one), the program and the program's arguments.
-//! Its stdin is a socket, the lifeline: when that closes, the program is ended. Back over it goes
-//! one `i32`: the program's pid, or minus the error that kept it from starting. The exit code
-//! tells how the program ended.
+//! Its stdin is a socket, the lifeline. When that closes, the guard ends the program. The guard
+//! writes one `i32` to it: the program's pid, or the negated error that kept it from starting. The
+//! guard's exit code tells how the program ended.
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -20,7 +20,7 @@ use super::Ending;
 use super::group::Group;
 use crate::os::signals::StopSignals;
 
-/// Clear of the codes with which the guard itself can fail.
+/// The guard's own failures use lower exit codes.
 const FIRST_CODE: u8 = 80;
 
 pub(super) fn ending_of(code: i32) -> Option<Ending> {
@@ -33,7 +33,7 @@ fn code_of(ending: Ending) -> u8 {
     FIRST_CODE + ending as u8
 }
 
-/// The whole life of a guard. `args` are those after [`super::GUARD_COMMAND`].
+/// Runs this process as a guard. `args` are those after [`super::GUARD_COMMAND`].
 pub fn guard_main(args: Vec<OsString>) -> ExitCode {
     tokio::runtime::Builder::new_current_thread()
         .enable_io()
@@ -56,7 +56,7 @@ async fn guard(args: &[OsString]) -> io::Result<Ending> {
     reports.set_nonblocking(true)?;
     let mut lifeline = tokio::net::UnixStream::from_std(reports.try_clone()?)?;
 
-    // This process has no other children, so it can collect any that it is handed.
+    // This process has no other children, so it can reap the orphans that it adopts.
     #[cfg(target_os = "linux")]
     let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
 

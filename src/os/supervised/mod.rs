@@ -1,4 +1,4 @@
-//! Runs a program such as `az` so that nothing it starts outlives its time limit, or us.
+//! Runs a program such as `az` so that neither it nor its children outlive the time limit or the broker.
 
 #[cfg(unix)]
 mod group;
@@ -31,7 +31,7 @@ pub use system::guard_main;
 pub const GUARD_COMMAND: &str = "__guard";
 
 const STDERR_LIMIT: usize = 16 * 1024;
-/// How long a busy file can put off the end. It may be stale, or another process's.
+/// The longest that a busy file delays the kill. The file may be stale, or belong to another process.
 const BUSY_LIMIT: Duration = Duration::from_millis(400);
 /// How long killed processes get to disappear.
 const EXIT_LIMIT: Duration = Duration::from_millis(300);
@@ -43,13 +43,13 @@ pub struct Job {
     pub args: Vec<String>,
     /// The whole environment. The program runs in a system folder, so paths must be absolute.
     pub env: BTreeMap<OsString, OsString>,
-    /// Exists while the program is rewriting something that a kill would tear.
+    /// This file exists while the program is rewriting something that a kill would corrupt.
     pub busy_file: Option<PathBuf>,
     pub time_limit: Duration,
     pub stdout_limit: usize,
 }
 
-/// Not `Debug`, because `stdout` holds a token.
+/// It has no `Debug`, because `stdout` holds a token.
 pub struct Output {
     pub success: bool,
     /// The program died by a signal.
@@ -91,7 +91,7 @@ pub async fn run(job: Job) -> Result<Output, RunError> {
             let ending = running.end().await.map_err(RunError::Spawn)?;
             in_bounds.map(|()| ending)
         });
-        // Reading goes on to the very end: a program stuck on a full pipe cannot stop being busy.
+        // Reading continues during the kill, because a program blocked on a full pipe would stay busy.
         let mut reading = pin!(async {
             let too_much = || overflow.notify_one();
             tokio::join!(

@@ -15,7 +15,7 @@ use tokio::time::timeout;
 use super::{Ending, GUARD_COMMAND, Job, for_job, guard};
 use crate::os::process::own_program;
 
-/// Far more than a guard needs. It only bounds the wait for one that is itself stuck.
+/// This bounds the wait for a guard that is stuck. A healthy one needs far less.
 const GUARD_LIMIT: Duration = Duration::from_secs(5);
 
 pub struct Running {
@@ -62,7 +62,7 @@ impl Running {
         let reported = self.lifeline.read_exact(&mut report);
         match reported.map(|()| i32::from_ne_bytes(report)) {
             Ok(errno @ ..0) => Err(io::Error::from_raw_os_error(-errno)),
-            // The guard was killed or is stuck, so its work falls to us.
+            // The guard was killed or is stuck, so we end the group ourselves.
             Ok(leader) => {
                 if let Some(group) = Pid::from_raw(leader) {
                     let _ = kill_process_group(group, Signal::KILL);

@@ -1,4 +1,4 @@
-//! A job object stands in for the guard: Windows ends its members when our handle closes.
+//! A job object replaces the guard: Windows ends its members when our handle closes.
 
 use std::ffi::OsString;
 use std::io;

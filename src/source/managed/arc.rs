@@ -5,37 +5,36 @@ use std::path::{Path, PathBuf};
 use reqwest::header::{HeaderMap, WWW_AUTHENTICATE};
 use serde_json::Value;
 
-use crate::config::Env;
-use crate::os::text;
-use crate::token::{Claims, Code, Failure, Secret, Selector, Token};
+use crate::env::Env;
+use crate::model::{Claims, Code, Failure, Secret, Selector, Token};
+use crate::os::{blocking, text};
+use crate::vars;
 
 const KEY_LIMIT: u64 = 4096;
 
 pub fn key_folder(env: &Env) -> PathBuf {
     if cfg!(windows) {
         let data = env
-            .path("ProgramData")
+            .path(vars::PROGRAM_DATA)
             .unwrap_or_else(|| r"C:\ProgramData".into());
         return data.join(r"AzureConnectedMachineAgent\Tokens");
     }
     "/var/opt/azcmagent/tokens".into()
 }
 
-/// Only a key in `folder` is read. Otherwise whatever answers at the endpoint could have any file.
-pub fn answer_challenge(headers: &HeaderMap, folder: &Path) -> Result<Secret, Failure> {
+/// Only a key in `folder` is read. Otherwise whoever answers at the endpoint could make us send any file.
+pub async fn answer_challenge(headers: &HeaderMap, folder: &Path) -> Result<Secret, Failure> {
     let named = headers
         .get(WWW_AUTHENTICATE)
         .and_then(|value| value.to_str().ok()?.strip_prefix("Basic realm="));
     let in_folder = |path: &&Path| {
-        path.parent() == Some(folder)
-            && path.extension().is_some_and(|end| end == "key")
-            && !path.is_symlink()
+        path.parent() == Some(folder) && path.extension().is_some_and(|end| end == "key")
     };
     let path = named
         .map(|path| Path::new(path.trim_matches('"')))
         .filter(in_folder)
         .ok_or_else(|| {
-            Failure::source(
+            Failure::upstream(
                 format!(
                     "the Arc agent's challenge does not name a .key file in {}",
                     folder.display()
@@ -43,8 +42,16 @@ pub fn answer_challenge(headers: &HeaderMap, folder: &Path) -> Result<Secret, Fa
                 "check that IDENTITY_ENDPOINT is the Arc agent's",
             )
         })?;
-    let key = text::read(path, KEY_LIMIT).map_err(|error| {
-        Failure::source(
+    #[expect(
+        clippy::disallowed_methods,
+        reason = "it runs on a thread for blocking calls"
+    )]
+    let read = |path: &Path| match path.is_symlink() {
+        true => Err(std::io::Error::other("it is a link, not a .key file")),
+        false => text::read(path, KEY_LIMIT),
+    };
+    let key = blocking::run(path, read).await?.map_err(|error| {
+        Failure::upstream(
             format!("cannot read Arc's key file: {error}"),
             "run as root or in the himds group (on Windows, in Hybrid Agent Extension Applications)",
         )
@@ -88,12 +95,12 @@ pub fn check_selector_was_honoured(
 mod tests {
     use super::*;
 
-    #[test]
-    fn only_a_small_key_file_in_arcs_folder_is_read() {
+    #[tokio::test]
+    async fn only_a_small_key_file_in_arcs_folder_is_read() {
         let root = tempfile::tempdir().unwrap();
         let folder = root.path().join("tokens");
         std::fs::create_dir(&folder).unwrap();
-        let answer = |name: &str, content: &str| {
+        let answer = async |name: &str, content: &str| {
             let path = folder.join(name);
             std::fs::write(&path, content).unwrap();
             let challenge = format!("Basic realm={}", path.display()).parse().unwrap();
@@ -101,10 +108,14 @@ mod tests {
                 &HeaderMap::from_iter([(WWW_AUTHENTICATE, challenge)]),
                 &folder,
             )
+            .await
         };
-        assert_eq!(answer("a.key", "the-key").unwrap().expose(), "the-key");
-        assert!(answer("../outside.key", "x").is_err());
-        assert!(answer("a.txt", "x").is_err());
-        assert!(answer("big.key", &"x".repeat(4097)).is_err());
+        assert_eq!(
+            answer("a.key", "the-key").await.unwrap().expose(),
+            "the-key"
+        );
+        assert!(answer("../outside.key", "x").await.is_err());
+        assert!(answer("a.txt", "x").await.is_err());
+        assert!(answer("big.key", &"x".repeat(4097)).await.is_err());
     }
 }

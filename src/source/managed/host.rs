@@ -7,19 +7,22 @@ use reqwest::{Method, Request};
 use url::Url;
 
 use super::arc;
-use crate::config::{Env, Settings};
-use crate::source::http::{Http, Reply, secret_header};
-use crate::source::{entra, material, reply};
-use crate::token::{Code, Failure, Resource, Retry, Secret, Selector, Token};
+use crate::config::Settings;
+use crate::env::Env;
+use crate::model::{Code, Failure, Reason, Resource, Retry, Secret, Selector, Token};
+use crate::source::credential::refuse_if_removed;
+use crate::upstream::http::{Http, UpstreamReply, secret_header};
+use crate::upstream::{entra_errors, token_reply};
+use crate::vars;
 
 pub struct Host {
-    pub platform: Platform,
+    pub protocol: Protocol,
     url: Url,
 }
 
-pub enum Platform {
+pub enum Protocol {
     Imds,
-    /// Functions and Container Apps too.
+    /// Functions and Container Apps speak it too.
     AppService(Secret),
     /// App Service's first protocol, which Azure Machine Learning still speaks.
     Version2017(Secret),
@@ -32,61 +35,61 @@ impl Host {
         let mut url = settings.imds();
         url.set_path(crate::config::TOKEN_PATH);
         Self {
-            platform: Platform::Imds,
+            protocol: Protocol::Imds,
             url,
         }
     }
 
     /// The host that the variables announce, if any, in the order of Azure's own SDKs.
     pub fn announced(env: &Env, settings: &Settings) -> Result<Option<Self>, Failure> {
-        const ENDPOINTS: &[&str] = &["IDENTITY_ENDPOINT", "MSI_ENDPOINT"];
+        const ENDPOINTS: [&str; 2] = [vars::IDENTITY_ENDPOINT, vars::MSI_ENDPOINT];
         let Some(variable) = env.first(ENDPOINTS) else {
-            return material::refuse_if_removed(env, ENDPOINTS).map(|()| None);
+            return refuse_if_removed(env, ENDPOINTS).map(|()| None);
         };
         let url = env.text(variable).and_then(|text| Url::parse(&text).ok());
         let url = url
             .filter(|url| matches!(url.scheme(), "http" | "https"))
             .ok_or_else(|| {
-                Failure::source(
+                Failure::upstream(
                     format!("{variable} is not an http URL"),
                     "correct it, or unset it",
                 )
             })?;
-        // One set of variables shared by a job and its sidecar names us.
+        // A job and its sidecar may share one set of variables, which then name this very broker.
         if settings.is_own_url(&url) {
             return Ok(None);
         }
-        let platform = match (
-            variable,
-            env.secret("IDENTITY_HEADER"),
-            env.secret("MSI_SECRET"),
+        let protocol = match (
+            env.text(vars::IDENTITY_ENDPOINT),
+            env.secret(vars::IDENTITY_HEADER),
+            env.secret(vars::MSI_SECRET),
         ) {
-            ("MSI_ENDPOINT", _, Some(secret)) => Platform::Version2017(secret),
-            ("MSI_ENDPOINT", _, None) => Platform::CloudShell,
-            _ if env.text("IDENTITY_SERVER_THUMBPRINT").is_some() => {
-                return Err(Failure::source(
+            (None, _, Some(secret)) => Protocol::Version2017(secret),
+            (None, _, None) => Protocol::CloudShell,
+            _ if env.text(vars::IDENTITY_SERVER_THUMBPRINT).is_some() => {
+                return Err(Failure::upstream(
                     "Service Fabric's identity endpoint is not supported",
                     "use a service principal",
                 ));
             }
-            (_, Some(header), _) => Platform::AppService(header),
-            _ if env.text("IMDS_ENDPOINT").is_some() => Platform::Arc,
+            (_, Some(header), _) => Protocol::AppService(header),
+            _ if env.text(vars::IMDS_ENDPOINT).is_some() => Protocol::Arc,
             _ => {
-                return Err(Failure::source(
+                return Err(Failure::upstream(
                     "IDENTITY_ENDPOINT is set, but neither IDENTITY_HEADER nor IMDS_ENDPOINT is",
                     "pass on both of the host's variables, or unset IDENTITY_ENDPOINT",
                 ));
             }
         };
-        Ok(Some(Self { platform, url }))
+        Ok(Some(Self { protocol, url }))
     }
 
     pub fn name(&self) -> &'static str {
-        match self.platform {
-            Platform::Imds => "IMDS",
-            Platform::AppService(_) | Platform::Version2017(_) => "the host's identity endpoint",
-            Platform::Arc => "the Arc agent",
-            Platform::CloudShell => "Cloud Shell",
+        match self.protocol {
+            Protocol::Imds => "IMDS",
+            Protocol::AppService(_) | Protocol::Version2017(_) => "the host's identity endpoint",
+            Protocol::Arc => "the Arc agent",
+            Protocol::CloudShell => "Cloud Shell",
         }
     }
 
@@ -100,12 +103,12 @@ impl Host {
         let mut reply = http
             .send_direct(self.name(), self.request(resource, selector)?)
             .await?;
-        let mut key = match &self.platform {
-            Platform::AppService(secret) | Platform::Version2017(secret) => Some(secret.clone()),
+        let mut key = match &self.protocol {
+            Protocol::AppService(secret) | Protocol::Version2017(secret) => Some(secret.clone()),
             _ => None,
         };
-        if matches!(self.platform, Platform::Arc) && reply.status == 401 {
-            let answer = arc::answer_challenge(&reply.headers, &arc::key_folder(env))?;
+        if matches!(self.protocol, Protocol::Arc) && reply.status == 401 {
+            let answer = arc::answer_challenge(&reply.headers, &arc::key_folder(env)).await?;
             let mut request = self.request(resource, selector)?;
             request.headers_mut().insert(
                 AUTHORIZATION,
@@ -118,8 +121,8 @@ impl Host {
             return Err(self.refusal(&reply, key.as_ref(), selector));
         }
         let json = reply.json();
-        let token = reply::token(self.name(), &json, SystemTime::now())?;
-        if let (Platform::Arc, Some(selector)) = (&self.platform, selector) {
+        let token = token_reply::token(self.name(), &json, SystemTime::now())?;
+        if let (Protocol::Arc, Some(selector)) = (&self.protocol, selector) {
             arc::check_selector_was_honoured(&json, &token, selector)?;
         }
         Ok(token)
@@ -133,21 +136,21 @@ impl Host {
         let mut request = Request::new(Method::GET, self.url.clone());
         let headers = request.headers_mut();
         headers.insert("Metadata", HeaderValue::from_static("true"));
-        let (version, [client, object, arm_path]) = match &self.platform {
-            Platform::Imds => ("2018-02-01", ["client_id", "object_id", "msi_res_id"]),
-            Platform::Arc => ("2020-06-01", ["client_id", "object_id", "msi_res_id"]),
-            Platform::AppService(header) => {
+        let (version, [client, object, arm_path]) = match &self.protocol {
+            Protocol::Imds => ("2018-02-01", ["client_id", "object_id", "msi_res_id"]),
+            Protocol::Arc => ("2020-06-01", ["client_id", "object_id", "msi_res_id"]),
+            Protocol::AppService(header) => {
                 headers.insert(
                     "X-IDENTITY-HEADER",
-                    secret_header("", header, "IDENTITY_HEADER")?,
+                    secret_header("", header, vars::IDENTITY_HEADER)?,
                 );
                 ("2019-08-01", ["client_id", "object_id", "mi_res_id"])
             }
-            Platform::Version2017(secret) => {
-                headers.insert("secret", secret_header("", secret, "MSI_SECRET")?);
+            Protocol::Version2017(secret) => {
+                headers.insert("secret", secret_header("", secret, vars::MSI_SECRET)?);
                 ("2017-09-01", ["clientid", "object_id", "mi_res_id"])
             }
-            Platform::CloudShell => {
+            Protocol::CloudShell => {
                 headers.insert(
                     CONTENT_TYPE,
                     HeaderValue::from_static("application/x-www-form-urlencoded"),
@@ -173,7 +176,12 @@ impl Host {
         Ok(request)
     }
 
-    fn refusal(&self, reply: &Reply, key: Option<&Secret>, selector: Option<&Selector>) -> Failure {
+    fn refusal(
+        &self,
+        reply: &UpstreamReply,
+        key: Option<&Secret>,
+        selector: Option<&Selector>,
+    ) -> Failure {
         let (host, status) = (self.name(), reply.status.as_u16());
         let reason = reply.reason(key.as_slice());
         let says = |words: &[&str]| {
@@ -184,8 +192,8 @@ impl Host {
         };
         if selector.is_none() && says(&["multiple user assigned identities"]) {
             let cause = format!("{host} has several identities, and none was named");
-            return Failure::source(cause, "set client_id (ARM_CLIENT_ID) to the one to use")
-                .retry(Retry::WithSelector);
+            return Failure::upstream(cause, "set client_id (ARM_CLIENT_ID) to the one to use")
+                .because(Reason::NeedsSelector);
         }
         if says(&[
             "identity not found",
@@ -208,17 +216,17 @@ impl Host {
                 ),
             };
         }
-        if let Some(failure) = entra::explain(&reason, "az login") {
+        if let Some(failure) = entra_errors::explain(&reason, "az login") {
             // App Service reports a bad resource as a 500.
             return match reply.retry() {
                 retry @ Retry::After(_) if status != 500 => failure.retry(retry),
                 _ => failure,
             };
         }
-        let retry = match (&self.platform, status, reply.retry()) {
-            // IMDS says these while it is being updated.
-            (Platform::Imds, 404 | 410, _) => Retry::After(Duration::ZERO),
-            (Platform::Imds, 500.., Retry::After(pause)) => {
+        let retry = match (&self.protocol, status, reply.retry()) {
+            // IMDS answers with these statuses while it is being updated.
+            (Protocol::Imds, 404 | 410, _) => Retry::After(Duration::ZERO),
+            (Protocol::Imds, 500.., Retry::After(pause)) => {
                 Retry::After(pause.max(Duration::from_secs(1)))
             }
             (_, _, retry) => retry,
@@ -228,6 +236,6 @@ impl Host {
         } else {
             "try again shortly"
         };
-        Failure::source(format!("{host} answered {status}: {reason}"), fix).retry(retry)
+        Failure::upstream(format!("{host} answered {status}: {reason}"), fix).retry(retry)
     }
 }

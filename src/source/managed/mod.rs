@@ -8,25 +8,46 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tokio::time::{Instant, timeout_at};
 
-use host::{Host, Platform};
+use host::{Host, Protocol};
 
-use super::az::Az;
-use super::http::Http;
-use super::{Backoff, Choice, Limits, Machine, Source, Verdict, material};
-use crate::config::{self, Env};
+use super::credential::refuse_if_removed;
+use super::{Backoff, Choice, MANAGED_IDENTITY, Machine, Source, Step, Traits, Verdict};
+use crate::config::Platform;
+use crate::env::Env;
+use crate::model::{Account, Ask, Code, Failure, Kind, Principal, Reason, Retry, Selector, Token};
 use crate::os::files::machine_is_azure;
-use crate::token::{
-    Account, Ask, Code, Failure, Kind, Principal, Retry, Selector, SourceName, Token,
+use crate::upstream::http::Http;
+use crate::vars;
+
+pub const IF_ASKED_FOR: Step = Step {
+    name: MANAGED_IDENTITY,
+    waits_for: "IMDS",
+    is_real: true,
+    find: |machine, is_named| {
+        Box::pin(find(
+            machine,
+            if is_named {
+                Occasion::Named
+            } else {
+                Occasion::IfAskedFor
+            },
+        ))
+    },
+};
+
+pub const AS_LAST_RESORT: Step = Step {
+    find: |machine, _| Box::pin(find(machine, Occasion::LastResort)),
+    ..IF_ASKED_FOR
 };
 
 const ASSIGN_ONE: &str = "run on an Azure host that has a managed identity, or raise probe_timeout";
 
 /// Why we are looking for a managed identity.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Reason {
-    /// Before the CLIs: only if the host, the user or `az` points to one.
-    AskedFor,
-    /// After the CLIs.
+enum Occasion {
+    /// This comes before the CLIs, and applies only if the host, the user or `az` points to one.
+    IfAskedFor,
+    /// This comes after the CLIs.
     LastResort,
     /// It is in `source`.
     Named,
@@ -40,21 +61,19 @@ struct Managed {
     account: Account,
 }
 
-pub async fn find(machine: &Machine, reason: Reason) -> Result<Verdict, Failure> {
+async fn find(machine: &Machine, occasion: Occasion) -> Result<Verdict, Failure> {
     let Machine { settings, env, .. } = machine;
-    // A broken az is reported when its own turn comes.
-    let az = Az::open(machine).await.ok().flatten();
+    let az = machine.az_sign_in().await?;
     let az = az
         .as_ref()
-        .and_then(Az::sign_in)
         .filter(|az| az.user.is_managed_identity() || az.user.cloud_shell);
     let announced = Host::announced(env, settings)?;
     if announced.is_none() {
-        if reason == Reason::AskedFor && az.is_none() && !env.is_true("ARM_USE_MSI") {
-            material::refuse_if_removed(env, &["ARM_USE_MSI"])?;
+        if occasion == Occasion::IfAskedFor && az.is_none() && !env.is_true(vars::ARM_USE_MSI) {
+            refuse_if_removed(env, [vars::ARM_USE_MSI])?;
             return Ok(Verdict::absent("not asked for", "set ARM_USE_MSI=true"));
         }
-        if reason == Reason::LastResort && env.has("KUBERNETES_SERVICE_HOST") {
+        if occasion == Occasion::LastResort && env.has(vars::KUBERNETES_SERVICE_HOST) {
             let fix = "use workload identity, or set ARM_USE_MSI=true to use the node's";
             return Ok(Verdict::absent(
                 "skipped in Kubernetes, where it would be the node's",
@@ -62,14 +81,14 @@ pub async fn find(machine: &Machine, reason: Reason) -> Result<Verdict, Failure>
             ));
         }
         if settings.imds_url.is_none() {
-            material::refuse_if_removed(env, &["AZURE_POD_IDENTITY_AUTHORITY_HOST"])?;
+            refuse_if_removed(env, [vars::AZURE_POD_IDENTITY_AUTHORITY_HOST])?;
         }
     }
     if settings.client_id.is_none() {
-        material::refuse_if_removed(env, &["ARM_CLIENT_ID", "ARM_CLIENT_ID_FILE_PATH"])?;
+        refuse_if_removed(env, [vars::ARM_CLIENT_ID, vars::ARM_CLIENT_ID_FILE_PATH])?;
     }
     let host = announced.unwrap_or_else(|| Host::imds(settings));
-    let is_person = matches!(host.platform, Platform::CloudShell);
+    let is_person = matches!(host.protocol, Protocol::CloudShell);
     // An alias is by definition not an identity of this host.
     let configured = settings
         .client_id
@@ -81,35 +100,26 @@ pub async fn find(machine: &Machine, reason: Reason) -> Result<Verdict, Failure>
         (None, Some(az)) => az.user.selector()?,
         (None, None) => None,
     };
-    let account = Account {
-        source: SourceName::ManagedIdentity,
-        kind: if is_person {
-            Kind::Person
-        } else {
-            Kind::ManagedIdentity
-        },
-        principal: Principal {
-            tenant_id: settings
-                .tenant_id
-                .clone()
-                .or_else(|| Some(az?.tenant.clone())),
-            client_id: if let Some(Selector::Client(id)) = &selector {
-                Some(id.clone())
-            } else {
-                None
-            },
-            object_id: if let Some(Selector::Object(id)) = &selector {
-                Some(id.clone())
-            } else {
-                None
-            },
-            name: None,
-        },
-        subscription_id: settings
-            .subscription_id
+    let mut principal = Principal {
+        tenant_id: settings
+            .tenant_id
             .clone()
-            .or_else(|| az?.subscription.clone()),
+            .or_else(|| Some(az?.tenant.clone())),
+        ..Principal::default()
     };
+    match &selector {
+        Some(Selector::Client(id)) => principal.client_id = Some(id.clone()),
+        Some(Selector::Object(id)) => principal.object_id = Some(id.clone()),
+        _ => {}
+    }
+    let kind = if is_person {
+        Kind::Person
+    } else {
+        Kind::ManagedIdentity
+    };
+    let mut account = Account::new(MANAGED_IDENTITY, kind, principal)
+        .in_subscription(az.and_then(|az| az.subscription.as_ref()));
+    account.subscription_id = settings.subscription_guid().or(account.subscription_id);
     let source = Managed {
         host,
         http: Arc::clone(&machine.http),
@@ -117,8 +127,8 @@ pub async fn find(machine: &Machine, reason: Reason) -> Result<Verdict, Failure>
         selector,
         account,
     };
-    let verdict = match source.host.platform {
-        Platform::Imds => probe(machine, source, reason).await?,
+    let verdict = match source.host.protocol {
+        Protocol::Imds => probe(machine, source, occasion).await?,
         _ => Verdict::ready(source),
     };
     if matches!(verdict, Verdict::Ready(_))
@@ -127,7 +137,7 @@ pub async fn find(machine: &Machine, reason: Reason) -> Result<Verdict, Failure>
             .as_ref()
             .is_some_and(|tenant| tenant.is_domain())
     {
-        return Err(Failure::source(
+        return Err(Failure::upstream(
             "tenant_id is a domain, which a managed identity's tokens cannot be checked against",
             "set tenant_id (ARM_TENANT_ID) to the tenant's GUID",
         ));
@@ -135,19 +145,18 @@ pub async fn find(machine: &Machine, reason: Reason) -> Result<Verdict, Failure>
     Ok(verdict)
 }
 
-/// Asks IMDS for a real token, since much else answers at its address.
-async fn probe(machine: &Machine, source: Managed, reason: Reason) -> Result<Verdict, Failure> {
+/// Asks IMDS for a real token, since other clouds and proxies answer at its address too.
+async fn probe(machine: &Machine, source: Managed, occasion: Occasion) -> Result<Verdict, Failure> {
     let settings = &machine.settings;
-    let named = settings.sources.as_deref().unwrap_or_default();
+    let named = Vec::from_iter(settings.source.iter().map(|name| name.as_str()));
     let expected = named.len() == 1
-        || settings.platform == config::Platform::Azure
-        || (settings.platform == config::Platform::Auto && machine_is_azure());
-    let others_follow = reason == Reason::AskedFor
-        || (named.contains(&SourceName::ManagedIdentity)
-            && named.last() != Some(&SourceName::ManagedIdentity));
+        || settings.platform == Platform::Azure
+        || (settings.platform == Platform::Auto && machine_is_azure());
+    let others_follow = occasion == Occasion::IfAskedFor
+        || (named.contains(&MANAGED_IDENTITY) && named.last() != Some(&MANAGED_IDENTITY));
     let budget = match (expected, others_follow) {
         (true, _) => settings.request_timeout,
-        // A little under, so that the whole detour costs a laptop one `probe_timeout` at most.
+        // The tenth that is left covers our own work, so a laptop loses one `probe_timeout` at most.
         (false, true) => settings.probe_timeout * 9 / 10,
         (false, false) => settings.probe_timeout * 4,
     };
@@ -164,14 +173,14 @@ async fn probe(machine: &Machine, source: Managed, reason: Reason) -> Result<Ver
                 format!("IMDS was silent for {budget:?}"),
                 ASSIGN_ONE,
             )
-            .passing(),
+            .transient(),
         };
         match failure.retry {
-            Retry::WithSelector => break None,
+            _ if failure.reason == Reason::NeedsSelector => break None,
             Retry::After(_) if expected && backoff.wait(&failure).await => {}
             Retry::After(_) if expected => return Err(failure),
             // Nobody asked for a managed identity, so the id is more likely an application's.
-            _ if failure.code == Code::WrongIdentity && reason == Reason::LastResort => {
+            _ if failure.code == Code::WrongIdentity && occasion == Occasion::LastResort => {
                 let fix = "if the id is an application's, set ARM_CLIENT_SECRET or give the job `id-token: write`; otherwise assign that identity to this host";
                 return Err(Failure::new(failure.code, failure.cause(), fix));
             }
@@ -179,10 +188,7 @@ async fn probe(machine: &Machine, source: Managed, reason: Reason) -> Result<Ver
             _ => return Ok(Verdict::absent(failure.cause(), ASSIGN_ONE)),
         }
     };
-    Ok(Verdict::Ready(Choice {
-        source: Arc::new(source),
-        first_token,
-    }))
+    Ok(Verdict::Ready(Choice::new(source, first_token)))
 }
 
 #[async_trait]
@@ -191,8 +197,8 @@ impl Source for Managed {
         &self.account
     }
 
-    fn limits(&self) -> Limits {
-        Limits::IMDS
+    fn traits(&self) -> Traits {
+        Traits::OF_HOST
     }
 
     async fn fetch(&self, ask: &Ask) -> Result<Token, Failure> {

@@ -99,7 +99,7 @@ fn a_wrong_value_is_refused_with_its_flag() {
         ("--authority", "http://127.0.0.1", "https"),
         ("--imds-url", "127.0.0.1", "scheme"),
         ("--tenant-id", "@file", "id"),
-        ("--subscription-id", "a;b", "id"),
+        ("--subscription-id", "a\nb", "id"),
         ("--allow-resources", ",", "empty"),
     ] {
         let output = sandbox.run(["serve", flag, value]);

@@ -19,7 +19,16 @@ fn one_line_says_who_and_the_streams_are_cmds_own() {
     let output = exec.finish(0).success();
     assert_eq!(output.stdout, "result");
     let lines: Vec<_> = output.stderr.lines().collect();
-    assert_mentions(lines[0], &[Identity::person().name(), "azure-cli"]);
+    assert_mentions(
+        lines[0],
+        &[
+            Identity::person().name(),
+            TENANT,
+            "azure-cli",
+            "Mock 1111",
+            SUBSCRIPTION,
+        ],
+    );
     assert_eq!(lines[1..], ["remark"]);
 }
 
@@ -108,11 +117,8 @@ fn an_inner_exec_uses_the_outer_broker() {
     let (sandbox, entra) = runner();
     let outer = sandbox.exec([]);
     let token = outer.ask(VAULT).token();
-    let stage = Stage::open();
-    let mut command = sandbox.exec_command([], &stage);
-    command.env_clear().envs(&outer.cmd.env);
-    let inner = Exec::meet(Process::spawn(&mut command), stage);
-    assert_eq!(inner.url, outer.url);
+    let inner = outer.nest(&sandbox, [], &[]);
+    assert_ne!(inner.url, outer.url);
     let key = inner.cmd.var("IDENTITY_HEADER").unwrap();
     assert_eq!(
         inner

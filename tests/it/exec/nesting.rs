@@ -46,44 +46,155 @@ fn an_exec_on_a_daemon_keeps_the_shells_subscription_cloud_and_callers() {
     );
     assert_eq!(exec.cmd.var("ARM_ENVIRONMENT"), Some("china"));
     assert_eq!(exec.cmd.var("AZBROKER_CALLERS"), Some("loopback"));
-    exec.finish(0)
-        .success()
-        .says(&["follows a change of sign-in"]);
+    exec.finish(0).success().says(&["from the broker at"]);
 }
 
 #[test]
-fn a_guard_that_the_running_broker_would_not_keep_is_refused() {
+fn an_inner_run_keeps_its_own_guards_whatever_the_outer_broker_allows() {
     let (mut sandbox, _entra) = runner();
     let (app, open) = (Identity::app(), sandbox.serve());
-    let guards = [
-        ["--expect-principal", &app.client_id],
-        ["--allow-resources", VAULT],
-        ["--allow-tenants", TENANT],
-        ["--audit-log", "audit.jsonl"],
-    ];
-    let guarded = Serve::start(sandbox.command(["serve"]).args(guards.as_flattened()));
-    for guard in guards {
-        failed_exec(sandbox.set("AZBROKER_URL", &open.url), guard).says(&["would not keep"]);
-        sandbox
-            .set("AZBROKER_URL", &guarded.url)
-            .exec(guard)
-            .finish(0)
-            .success();
-    }
+    let (other, audit) = (Identity::other_app().client_id, sandbox.path("audit.jsonl"));
     sandbox.set("AZBROKER_URL", &open.url);
+    let guarded = sandbox.exec([
+        "--expect-principal",
+        &app.client_id,
+        "--allow-resources",
+        VAULT,
+        "--audit-log",
+        "audit.jsonl",
+    ]);
+    guarded.ask(VAULT).claims().assert_is(&app);
+    guarded.ask(STORAGE).refusal("not_allowed");
+    open.ask(STORAGE).token();
+    guarded.finish(0).success();
+    assert_eq!(
+        json_lines(&std::fs::read_to_string(audit).unwrap()).len(),
+        2
+    );
+
+    failed_exec(&sandbox, ["--expect-principal", &other]).says(&["expect_principal"]);
+    failed_exec(&sandbox, ["--allow-tenants", OTHER_TENANT]).says(&["allow_tenants"]);
+    failed_exec(&sandbox, ["--source", "azure-cli"]).says(&["--source"]);
     sandbox
         .run(["token", "--allow-resources", VAULT])
         .exits(1)
         .says(&["allow_resources"]);
-    let other = Identity::other_app().client_id;
     sandbox
         .run(["token", "--client-id", &other])
         .exits(1)
-        .says(&["--client-id"]);
+        .says(&[&other, &app.client_id]);
 }
 
 #[test]
-fn a_subscription_in_another_tenant_than_the_running_brokers_is_refused() {
+fn an_inner_run_is_held_to_the_outer_brokers_allow_list_too() {
+    let (sandbox, _entra) = runner();
+    let outer = sandbox.exec(["--allow-resources", VAULT]);
+    let inner = outer.nest(&sandbox, [], &[]);
+    inner.ask(VAULT).token();
+    inner.ask(STORAGE).refusal("not_allowed");
+}
+
+#[test]
+fn what_a_flag_overruled_is_no_new_request_inside_the_run_until_it_is_set_anew() {
+    let (mut sandbox, _imds) = virtual_machine();
+    let (named, overruled) = (Identity::assigned(1), Identity::assigned(2));
+    let exec = sandbox
+        .set("AZBROKER_CLIENT_ID", &overruled.client_id)
+        .exec(["--client-id", &named.client_id]);
+    exec.cmd
+        .run([azbroker(), "token"])
+        .claims()
+        .assert_is(&named);
+    let inner = exec.nest(&sandbox, [], &[("ARM_CLIENT_ID", &overruled.client_id)]);
+    inner.ask(VAULT).claims().assert_is(&overruled);
+}
+
+#[test]
+fn a_run_on_the_daemon_is_refused_once_someone_else_signs_in() {
+    for opaque in [false, true] {
+        let (mut sandbox, az) = laptop();
+        if opaque {
+            az.issue_opaque_tokens();
+        }
+        fix_port(&mut sandbox);
+        let daemon = ready(&sandbox);
+        let exec = sandbox.eval_env(&[]).exec([]);
+        az.log_in(Identity::other_person());
+        daemon.ask(VAULT).token();
+        exec.cmd.ask_as_provider().refusal("wrong_identity");
+    }
+}
+
+#[test]
+fn flush_and_stop_inside_a_run_reach_the_daemon() {
+    let (mut sandbox, _entra) = runner();
+    fix_port(&mut sandbox);
+    let daemon = ready(&sandbox);
+    let outer = sandbox.eval_env(&[]).exec([]);
+    let inner = outer.nest(&sandbox, [], &[]);
+    let before = inner.ask(VAULT).token();
+    inner.cmd.run([azbroker(), "flush"]).success();
+    let after = inner.ask(VAULT).token();
+    assert_ne!(after, before);
+    assert_eq!(daemon.ask(VAULT).token(), after);
+    inner.cmd.run([azbroker(), "stop"]).success();
+    daemon.process.wait().success();
+}
+
+#[test]
+fn env_and_doctor_say_so_when_the_running_daemon_is_not_who_was_asked_for() {
+    let (mut sandbox, _entra) = runner();
+    fix_port(&mut sandbox);
+    let other = Identity::other_app().client_id;
+    let asked = [
+        ("AZBROKER_TENANT_ID", OTHER_TENANT, "tenant should be"),
+        ("AZBROKER_EXPECT_PRINCIPAL", &other, "expect_principal"),
+    ];
+    let daemon = ready(&sandbox);
+    sandbox.eval_env(&[]);
+    for (name, value, words) in asked {
+        sandbox.set(name, value);
+        assert_eq!(
+            sandbox
+                .run(["env"])
+                .exits(1)
+                .says(&[&daemon.url, words])
+                .stdout,
+            ""
+        );
+        assert_mentions(&sandbox.run(["doctor"]).exits(1).stdout, &[words]);
+        sandbox.unset(name);
+    }
+    sandbox.run(["env", "--tenant-id", TENANT]).success();
+}
+
+#[cfg(unix)]
+#[test]
+fn a_run_in_the_background_keeps_its_tokens_after_the_outer_run_has_ended() {
+    let (sandbox, _entra) = runner();
+    let stage = Stage::open();
+    let mut command = sandbox.command([
+        "exec",
+        "--",
+        "/bin/sh",
+        "-c",
+        r#""$@" >/dev/null 2>&1 &"#,
+        "sh",
+        azbroker(),
+        "exec",
+        "--",
+    ]);
+    // `output` returns only when nobody holds the outer run's pipes any more.
+    let outer = command.args(stage.command()).output().unwrap();
+
+    let inner = stage.wait();
+    assert!(outer.status.success());
+    std::thread::sleep(seconds(4));
+    inner.ask_as_provider().claims().assert_is(&Identity::app());
+}
+
+#[test]
+fn a_subscription_in_another_tenant_than_the_running_brokers_picks_that_tenant() {
     let (mut sandbox, az) = laptop();
     az.log_in_to([
         Account::new(SUBSCRIPTION, Identity::person()),
@@ -96,18 +207,30 @@ fn a_subscription_in_another_tenant_than_the_running_brokers_is_refused() {
     sandbox
         .set("AZBROKER_URL", &serve.url)
         .set("ARM_SUBSCRIPTION_ID", OTHER_TENANT_SUBSCRIPTION);
-    failed_exec(&sandbox, []).says(&[OTHER_TENANT, "--via cli"]);
-    sandbox.exec(["--via", "cli"]).finish(0).success();
+    let exec = sandbox.exec(["--via", "endpoint"]);
+    exec.cmd
+        .ask_as_provider()
+        .claims()
+        .assert_is(&Identity::person().in_tenant(OTHER_TENANT));
+    assert_eq!(exec.cmd.var("ARM_TENANT_ID"), Some(OTHER_TENANT));
+
+    // A subscription of another account would be another person.
+    az.log_in_to([
+        Account::new(SUBSCRIPTION, Identity::person()),
+        Account::new(OTHER_TENANT_SUBSCRIPTION, Identity::other_person()),
+    ]);
+    failed_exec(&sandbox, []).says(&["another of az's accounts"]);
 }
 
 #[test]
 fn a_daemons_shell_does_not_borrow_an_unrelated_execs_identity() {
-    let (elsewhere, _entra) = runner();
-    let unrelated = elsewhere.exec([]);
+    let (mut elsewhere, _entra) = runner();
+    let (_, standard) = fix_port(&mut elsewhere);
+    let _unrelated = elsewhere.exec([]);
     let (mut sandbox, _az) = laptop();
-    sandbox.eval_env(&["--url", &unrelated.url]);
+    sandbox.eval_env(&["--url", &standard.url]);
     get_token(&sandbox)
-        .says(&["another `exec`"])
+        .says(&["finds a source itself"])
         .claims()
         .assert_is(&Identity::person());
 }

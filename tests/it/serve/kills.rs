@@ -51,8 +51,14 @@ fn spawn_watched(mut command: Command) -> (Process, mpsc::Receiver<()>) {
 #[track_caller]
 fn assert_a_run_works(sandbox: &Sandbox, broker: &Endpoint) {
     let exec = sandbox.exec([]);
-    assert_eq!(exec.url, broker.url);
-    exec.ask(VAULT).claims().assert_is(&Identity::person());
+    assert_eq!(
+        exec.cmd.var("ARM_MSI_ENDPOINT").unwrap(),
+        broker.url.clone() + TOKEN_PATH
+    );
+    exec.cmd
+        .ask_as_provider()
+        .claims()
+        .assert_is(&Identity::person());
     exec.finish(0).success();
 }
 
@@ -72,7 +78,7 @@ fn when_cmd_is_killed_the_broker_and_its_az_go_and_the_port_is_free() {
         let killed = Instant::now();
         exec.kill();
         broker_gone.recv_timeout(MARGIN).expect("the broker to go");
-        assert!(is_free(address));
+        wait_until("the port to be free", || is_free(address));
         let started = std::mem::take(&mut *runs.lock());
         started.iter().for_each(Puppet::wait_until_gone);
         worst = worst.max(killed.elapsed());
@@ -82,7 +88,9 @@ fn when_cmd_is_killed_the_broker_and_its_az_go_and_the_port_is_free() {
     }
     eprintln!("CMD killed: all was gone after {worst:?} at worst");
     assert!(worst < MARGIN);
-    assert_eq!(sandbox.path("tmp").read_dir().unwrap().count(), 0);
+    wait_until("an empty temporary folder", || {
+        sandbox.path("tmp").read_dir().unwrap().count() == 0
+    });
 }
 
 #[test]

@@ -260,3 +260,54 @@ fn a_daemon_never_runs_an_az_that_has_since_signed_in_with_a_managed_identity() 
     serve.ask(VAULT);
     assert_eq!(az.count_for(VAULT), 0);
 }
+
+#[test]
+fn several_azbroker_processes_take_turns_at_one_az_folder() {
+    let (sandbox, az) = laptop();
+    az.fail(Fault::Slow(millis(200)));
+    for process in [(); 5].map(|()| Process::spawn(&mut sandbox.command(["token"]))) {
+        process.wait().claims().assert_is(&Identity::person());
+    }
+    assert_eq!((az.count(), az.overlaps()), (5, 0));
+}
+
+#[test]
+fn a_daemon_drops_its_identity_when_the_new_profile_cannot_be_parsed() {
+    let (sandbox, az) = laptop();
+    let serve = ready(&sandbox);
+    serve.ask(VAULT).token();
+    std::fs::write(az.profile(), "{\"subscriptions\": [").unwrap();
+    wait_until("a refusal", || serve.ask(VAULT).status == 403);
+    assert_mentions(
+        &serve.ask(VAULT).refusal("source_failed"),
+        &["azureProfile.json"],
+    );
+    az.log_in(Identity::other_person());
+    wait_to_be(&serve, &Identity::other_person());
+}
+
+#[test]
+fn one_odd_entry_does_not_spoil_the_profile() {
+    let (sandbox, az) = laptop();
+    let profile = std::fs::read_to_string(az.profile()).unwrap();
+    let with_odd_entry =
+        profile.replace("\"subscriptions\":[", "\"subscriptions\":[{\"id\":null},");
+    assert_ne!(with_odd_entry, profile);
+    std::fs::write(az.profile(), with_odd_entry).unwrap();
+    get_token(&sandbox).claims().assert_is(&Identity::person());
+}
+
+#[test]
+fn a_client_id_is_refused_when_az_is_another_application_and_noticed_when_it_is_a_person() {
+    let (mut sandbox, az) = laptop();
+    let (signed_in, asked) = (Identity::app(), Identity::other_app().client_id);
+    get_token(sandbox.set("ARM_CLIENT_ID", &asked))
+        .says(&["notice", &asked])
+        .claims()
+        .assert_is(&Identity::person());
+    az.log_in(signed_in.clone());
+    no_token(&sandbox, &[&asked, &signed_in.client_id]);
+    get_token(sandbox.set("AZBROKER_CLIENT_ID_ALIASES", &asked))
+        .claims()
+        .assert_is(&signed_in);
+}

@@ -273,3 +273,43 @@ fn a_redirect_never_takes_the_job_token_elsewhere() {
     no_token(&sandbox, &["307"]);
     assert_eq!(elsewhere.count(), 0);
 }
+
+#[test]
+fn the_fallback_to_az_has_azs_own_name_time_limit_and_error() {
+    let issuer = Issuer::github();
+    let (mut sandbox, entra, az) = job_after_azure_login(&issuer);
+    entra.change_app(|app| app.federation_audience = "api://elsewhere".into());
+    az.fail_for(&sandbox.arm_resource(), Fault::Slow(seconds(5)));
+    let exec = sandbox.set("AZBROKER_REQUEST_TIMEOUT", "4s").exec([]);
+    exec.finish(0)
+        .success()
+        .says(&["trying azure-cli", "through azure-cli"]);
+
+    az.fail(Fault::body(400, "ERROR: the reason that az gave"));
+    no_token(&sandbox, &["the reason that az gave"]);
+}
+
+#[test]
+fn doctor_runs_one_az_at_a_time_when_oidc_falls_back_to_it() {
+    let issuer = Issuer::github();
+    let (sandbox, entra, az) = job_after_azure_login(&issuer);
+    entra.change_app(|app| app.federation_audience = "api://elsewhere".into());
+    az.fail(Fault::Slow(millis(300)));
+    let report = sandbox.run(["doctor"]).stdout;
+    assert_mentions(
+        &report,
+        &["Signed in: azure-cli", "azure-cli is used in its place"],
+    );
+    assert_eq!(az.overlaps(), 0);
+}
+
+#[test]
+fn a_token_file_that_cannot_be_read_is_mentioned_when_the_ci_service_is_used_instead() {
+    let issuer = Issuer::github();
+    let (mut sandbox, _entra) = job(&issuer);
+    let output = get_token(sandbox.set("ARM_OIDC_TOKEN_FILE_PATH", "misspelt"));
+    output
+        .says(&["ARM_OIDC_TOKEN_FILE_PATH"])
+        .claims()
+        .assert_is(&Identity::app());
+}

@@ -292,3 +292,70 @@ fn account_set_stays_within_one_run_on_a_daemon() {
     assert_eq!(acting_account(&sandbox.exec([]))["id"], SUBSCRIPTION);
     assert_eq!(acting_account(&first)["id"], SECOND_SUBSCRIPTION);
 }
+
+#[test]
+fn a_profile_that_lacks_the_runs_subscription_is_not_kept() {
+    let (sandbox, real, _cloud) = private_profile(SECOND_SUBSCRIPTION);
+    let exec = sandbox.exec([]);
+    real.on_other_call(|call| match call.starts_with(&["account", "set"]) {
+        true => Answer::error(1, "The subscription doesn't exist in cloud 'AzureCloud'."),
+        false => Answer::success(act_as_az(call).unwrap()),
+    });
+    assert_refused(&exec, &real, "group list", &["role"]);
+    make_real(&real);
+    assert_eq!(acting_account(&exec)["id"], SECOND_SUBSCRIPTION);
+}
+
+#[test]
+fn an_az_that_signs_in_as_somebody_else_is_not_used() {
+    let (sandbox, real, _cloud) = private_profile(SUBSCRIPTION);
+    let exec = sandbox.exec([]);
+    let users_profile = real.profile();
+    real.on_other_call(move |call| {
+        std::fs::copy(
+            &users_profile,
+            config_folder(call).join("azureProfile.json"),
+        )
+        .unwrap();
+        Answer::default()
+    });
+    assert_refused(
+        &exec,
+        &real,
+        "group list",
+        &[Identity::person().name(), &Identity::app().client_id],
+    );
+}
+
+#[test]
+fn the_choices_of_shells_that_are_long_gone_are_deleted() {
+    let (mut sandbox, _real, _cloud) = private_profile(SUBSCRIPTION);
+    fix_port(&mut sandbox);
+    let _daemon = ready(&sandbox);
+    let folder = PathBuf::from(sandbox.eval_env(&["--stand-in"]).var("AZBROKER_STAND_IN"));
+    let choices = || {
+        let files = walkdir::WalkDir::new(&folder)
+            .into_iter()
+            .map(Result::unwrap);
+        Vec::from_iter(files.filter(|file| {
+            file.file_name()
+                .to_string_lossy()
+                .starts_with("subscription_")
+        }))
+    };
+    for (shell, days_unused, left) in [("shell-1", 40, 1), ("shell-2", 1, 1), ("shell-3", 0, 2)] {
+        let mut set = sandbox
+            .set("AZBROKER_RUN", shell)
+            .program(folder.join("az"));
+        finish(set.args(["account", "set", "--subscription", SECOND_SUBSCRIPTION])).success();
+        assert_eq!(choices().len(), left, "{shell}");
+        for choice in choices() {
+            let file = std::fs::File::options()
+                .write(true)
+                .open(choice.path())
+                .unwrap();
+            file.set_modified(std::time::SystemTime::now() - seconds(days_unused * 86_400))
+                .unwrap();
+        }
+    }
+}

@@ -200,9 +200,7 @@ fn hcl_nesting_of_every_kind() {
         ("\"%{if ", "}%{endif}\""),
         ("[for a in ", ":a]"),
         ("a[", "]"),
-        ("!", ""),
         ("a?a:", ""),
-        ("1+", ""),
     ] {
         let text = |levels| format!("a = {}\n", nested(open, close, levels));
         assert!(
@@ -215,11 +213,16 @@ fn hcl_nesting_of_every_kind() {
 }
 
 #[test]
-fn hcl_that_sends_the_parser_back_and_forth_is_given_up_on() {
+fn hcl_is_parsed_in_one_pass_however_it_is_written() {
+    for chain in ["!", "1+"] {
+        let text = format!("a = {}1\n", chain.repeat(200_000));
+        assert!(Folder::with("a.tf", text).findings("a.tf").is_empty());
+    }
+    // A parser that backtracks would need years for this one.
     let folder = Folder::with("a.tf", format!("a = {}\"", "1+1+\"${".repeat(50)));
     folder
         .run(&["check", "a.tf"])
-        .ends(2, &["a.tf", "limit of 10 s"]);
+        .ends(2, &["a.tf", "not valid HCL"]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! A fake Azure CLI. Like the real one, it goes by the profile that it finds on disk.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
@@ -8,11 +8,12 @@ use parking_lot::Mutex;
 
 use super::tool::Behaviour;
 use super::{
-    Answer, Identity, Invocation, Kind, OTHER_TENANT, SUBSCRIPTION, Sandbox, Script, TENANT, Tool,
-    UNKNOWN_RESOURCE, Value, json,
+    Answer, Call, Identity, Invocation, Kind, OTHER_TENANT, SUBSCRIPTION, Sandbox, Script, TENANT,
+    Tool, UNKNOWN_RESOURCE, VAULT, Value, json,
 };
 
 const BOM: &str = "\u{feff}";
+const LOGGED_OUT: &str = "Please run 'az login' to setup account.";
 const PROFILE: &str = "azureProfile.json";
 
 /// One subscription in the profile, and who is signed in to it.
@@ -66,6 +67,7 @@ pub struct FakeAz {
 #[derive(Default)]
 struct State {
     accounts: Mutex<Vec<Account>>,
+    in_other_folders: Mutex<Vec<Account>>,
     is_old: AtomicBool,
 }
 
@@ -102,10 +104,14 @@ impl FakeAz {
     pub fn set_account(&self, subscription_id: &str) {
         let accounts = self.state.accounts.lock();
         let entry = |account: &Account| account.entry(account.subscription_id == subscription_id);
-        let entries: Vec<_> = accounts.iter().map(entry).collect();
-        let profile = json!({"installationId": "mock", "subscriptions": entries});
-        std::fs::create_dir_all(&self.config_folder).unwrap();
-        std::fs::write(self.profile(), format!("{BOM}{profile}")).unwrap();
+        write_profile(&self.config_folder, accounts.iter().map(entry).collect());
+        super::wait_for_cli_to_exit();
+    }
+
+    /// Signs in under another `AZURE_CONFIG_DIR`. No other account may have this subscription.
+    pub fn log_in_at(&self, folder: &Path, account: Account) {
+        write_profile(folder, vec![account.entry(true)]);
+        self.state.in_other_folders.lock().push(account);
     }
 
     pub fn profile(&self) -> PathBuf {
@@ -121,6 +127,12 @@ impl FakeAz {
     pub fn be_old(&self) {
         self.state.is_old.store(true, SeqCst);
     }
+}
+
+fn write_profile(folder: &Path, entries: Vec<Value>) {
+    let profile = json!({"installationId": "mock", "subscriptions": entries});
+    std::fs::create_dir_all(folder).unwrap();
+    std::fs::write(folder.join(PROFILE), format!("{BOM}{profile}")).unwrap();
 }
 
 fn check_arguments(call: &Invocation) -> Result<(), Answer> {
@@ -149,28 +161,32 @@ fn check_arguments(call: &Invocation) -> Result<(), Answer> {
 }
 
 impl State {
-    fn account(&self, call: &Invocation, subscription: Option<&str>) -> Result<Account, String> {
+    fn entry(call: &Invocation, subscription: Option<&str>) -> Result<Value, String> {
         let folder = call.config_folder("AZURE_CONFIG_DIR", ".azure");
         // A test may have saved the profile in another encoding, so keep only its ASCII.
         let mut profile = std::fs::read(folder.join(PROFILE)).unwrap_or_default();
         profile.retain(|byte| (1..128).contains(byte));
         let profile: Value = serde_json::from_slice(&profile).unwrap_or_default();
         let entries = profile["subscriptions"].as_array();
-        let logged_out = "Please run 'az login' to setup account.";
-        let entries = entries.filter(|all| !all.is_empty()).ok_or(logged_out)?;
+
+        let entries = entries.filter(|all| !all.is_empty()).ok_or(LOGGED_OUT)?;
         let entry = entries.iter().find(|entry| match subscription {
             Some(wanted) => entry["id"] == wanted.to_lowercase() || entry["name"] == wanted,
             None => entry["isDefault"] == true,
         });
-        let entry = entry.ok_or_else(|| {
+        entry.cloned().ok_or_else(|| {
             let wanted = subscription.unwrap_or_default();
             format!(
                 "Subscription '{wanted}' not found. Check the spelling and casing and try again."
             )
-        })?;
-        let accounts = self.accounts.lock();
-        let account = accounts.iter().find(|it| entry["id"] == it.subscription_id);
-        Ok(account.ok_or(logged_out)?.clone())
+        })
+    }
+
+    fn account(&self, entry: &Value) -> Result<Account, String> {
+        let (own, others) = (self.accounts.lock(), self.in_other_folders.lock());
+        let mut accounts = own.iter().chain(others.iter());
+        let account = accounts.find(|it| entry["id"] == it.subscription_id);
+        Ok(account.ok_or(LOGGED_OUT)?.clone())
     }
 
     fn issue(&self, call: &Invocation, script: &Script, overlaps: bool) -> Result<Value, String> {
@@ -179,7 +195,21 @@ impl State {
         if subscription.is_some() && tenant.is_some() {
             return Err("Please specify only one of subscription and tenant, not both".into());
         }
-        let account = self.account(call, subscription)?;
+        let entry = Self::entry(call, subscription)?;
+        // After `az login --identity`, az asks whatever endpoint its environment names.
+        if let Some(endpoint) = call
+            .var("IDENTITY_ENDPOINT")
+            .filter(|_| entry["user"]["name"] == "systemAssignedIdentity")
+        {
+            let request = Call::get(endpoint)
+                .query("resource", VAULT)
+                .header("X-IDENTITY-HEADER", call.var("IDENTITY_HEADER").unwrap());
+            let issued = request.send().value();
+            return Ok(
+                json!({"accessToken": issued["access_token"], "expires_on": issued["expires_on"]}),
+            );
+        }
+        let account = self.account(&entry)?;
         let (mut identity, is_old) = (account.identity, self.is_old.load(SeqCst));
         if overlaps {
             let name = identity.name();

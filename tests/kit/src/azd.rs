@@ -49,6 +49,7 @@ impl FakeAzd {
     fn save(&self, auth: &super::Value) {
         std::fs::create_dir_all(self.auth_file.parent().unwrap()).unwrap();
         std::fs::write(&self.auth_file, auth.to_string()).unwrap();
+        super::wait_for_cli_to_exit();
     }
 }
 

@@ -149,6 +149,10 @@ pub fn unique_id() -> String {
     format!("{:032x}", fastrand::u128(..))
 }
 
+pub fn base64(bytes: impl AsRef<[u8]>) -> String {
+    base64::engine::general_purpose::STANDARD.encode(bytes)
+}
+
 pub fn base64url(bytes: impl AsRef<[u8]>) -> String {
     URL_SAFE_NO_PAD.encode(bytes)
 }

@@ -91,6 +91,11 @@ pub use tool::{Answer, Tool};
 /// The bound on any one wait. Only a failing test reaches it.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
+/// The real `az` and `azd` take longer than this to exit after they have written their files.
+fn wait_for_cli_to_exit() {
+    std::thread::sleep(millis(60));
+}
+
 /// A file or folder of this repository.
 pub fn in_repository(relative: &str) -> PathBuf {
     let kit = Path::new(env!("CARGO_MANIFEST_DIR"));

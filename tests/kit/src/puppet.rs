@@ -11,7 +11,7 @@ use std::time::Instant;
 
 use super::puppet_program::{FLAG, read_message, text, write_message};
 use super::server::{Acceptor, TICK, is_open, is_timeout};
-use super::{Output, PATIENCE, Process, wait_until};
+use super::{Output, PATIENCE, Process, Reply, VAULT, wait_until};
 
 /// The puppet is compiled on first use, because `cargo test --test NAME` would not build an example.
 pub(super) static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -153,6 +153,37 @@ impl Puppet {
     pub fn signals(&self, number: i32) -> usize {
         let answer = self.order(&[b"signals", number.to_string().as_bytes()]);
         answer.expect("a live puppet")[0].parse().unwrap()
+    }
+
+    /// Asks `url` for a token from this process and with no key, as azurerm does.
+    pub fn try_ask(&self, url: &str) -> io::Result<Reply> {
+        self.try_ask_with(url, VAULT, "")
+    }
+
+    /// Each of `headers` ends in CRLF.
+    pub fn try_ask_with(&self, url: &str, resource: &str, headers: &str) -> io::Result<Reply> {
+        let url = url.strip_prefix("http://").expect("an http URL");
+        let (address, path) = url.split_at(url.find('/').expect("a path"));
+        let request = format!(
+            "GET {path}?resource={resource} HTTP/1.1\r\n{headers}Host: {address}\r\nMetadata: true\r\nConnection: close\r\n\r\n"
+        );
+        let reply = self
+            .order(&[b"send", address.as_bytes(), request.as_bytes()])?
+            .remove(0);
+        let (head, body) = reply
+            .split_once("\r\n\r\n")
+            .ok_or(io::ErrorKind::UnexpectedEof)?;
+        Ok(Reply::new(
+            head["HTTP/1.1 ".len()..][..3].parse().unwrap(),
+            body,
+        ))
+    }
+
+    /// Asks where `ARM_MSI_ENDPOINT` says.
+    #[track_caller]
+    pub fn ask_as_provider(&self) -> Reply {
+        self.try_ask(self.var("ARM_MSI_ENDPOINT").unwrap())
+            .expect("a reply")
     }
 
     /// Starts another puppet, with the argument `left-child`, that shares its stdout and stderr.

@@ -77,6 +77,12 @@ fn obey(order: &[Vec<u8>], address: &str) -> io::Result<Vec<String>> {
             answer.push(String::new());
             io::stdin().read_line(&mut answer[0])?;
         }
+        b"send" => {
+            let mut stream = TcpStream::connect(text(&order[1]))?;
+            stream.write_all(&order[2])?;
+            answer.push(String::new());
+            stream.read_to_string(&mut answer[0])?;
+        }
         b"leave-child" => {
             let mut child = Command::new(std::env::current_exe()?);
             child.args([FLAG, address, "left-child"]).spawn()?;

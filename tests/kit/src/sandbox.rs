@@ -272,6 +272,43 @@ impl Exec {
         }
     }
 
+    /// Starts `azbroker exec FLAGS` in CMD's environment, with `variables` added.
+    #[track_caller]
+    pub fn nest<const N: usize>(
+        &self,
+        sandbox: &Sandbox,
+        flags: [&str; N],
+        variables: &[(&str, &str)],
+    ) -> Self {
+        let stage = Stage::open();
+        let mut command = sandbox.exec_command(flags, &stage);
+        command
+            .env_clear()
+            .envs(&self.cmd.env)
+            .envs(variables.iter().copied());
+        Self::meet(Process::spawn(&mut command), stage)
+    }
+
+    /// The process id of the run's broker, which is no child of ours.
+    #[cfg(target_os = "linux")]
+    #[track_caller]
+    pub fn broker_pid(&self) -> i32 {
+        let mark = format!("--helper-of\0{}\0", self.process.pid());
+        let mut processes = std::fs::read_dir("/proc").unwrap().flatten();
+        let is_ours = |process: &std::fs::DirEntry| {
+            std::fs::read_to_string(process.path().join("cmdline"))
+                .is_ok_and(|words| words.contains(&mark))
+        };
+        processes
+            .find(is_ours)
+            .expect("a live broker")
+            .file_name()
+            .to_str()
+            .unwrap()
+            .parse()
+            .unwrap()
+    }
+
     /// Has CMD exit with `code`, and waits for `exec`.
     #[track_caller]
     pub fn finish(self, code: i32) -> Output {

@@ -73,14 +73,18 @@ pub const SUBCOMMANDS: [&str; 9] = [
 pub const EXEC_LOOP: &str = r#"
     runs=0
     while [ $runs -lt 200 ]; do
-        "$0" exec -- /bin/sh -c 'echo "$AZBROKER_URL"' || exit
+        "$0" exec -- /bin/sh -c 'echo "$ARM_MSI_ENDPOINT"' || exit
         runs=$((runs + 1))
     done"#;
 
 #[track_caller]
 pub fn assert_every_run_gets(url: &str, command: &mut std::process::Command) {
     let output = Process::spawn(command).wait_within(PATIENCE * 5).success();
-    let same = output.stdout.lines().filter(|line| *line == url).count();
+    let same = output
+        .stdout
+        .lines()
+        .filter(|line| *line == format!("{url}{TOKEN_PATH}"))
+        .count();
     assert_eq!(same, 200, "{}", output.stdout);
     eprintln!("200 runs took {:?}", output.elapsed);
 }

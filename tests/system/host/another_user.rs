@@ -1,17 +1,7 @@
 //! Callers and listeners that belong to another user. Changing the user takes root.
 
+use kit::rig::as_another_user;
 use kit::*;
-
-/// Runs `work` on a thread whose sockets belong to user 1234.
-fn as_another_user<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    let run = || {
-        // SAFETY: the calls take no pointers, and change only this thread, which then ends.
-        let users = unsafe { [libc::setfsuid(1234), libc::setfsuid(1234)] };
-        assert_eq!(users, [0, 1234], "this test needs root");
-        work()
-    };
-    std::thread::scope(|scope| scope.spawn(run).join().unwrap())
-}
 
 /// The kernel reports a socket that has been closed as root's.
 #[test]

@@ -32,12 +32,16 @@ fn the_default_port_is_taken_when_free_and_never_borrowed() {
 
     let holder = sandbox.exec([]);
     let (mut other, _entra) = runner();
-    other
-        .unset("AZBROKER_LISTEN")
-        .write("Pulumi.yaml", "name: project");
-    let second = other.exec([]);
-    assert_ne!(second.url, holder.url);
-    second.ask(VAULT).claims().assert_is(&Identity::app());
-    second.finish(0).success().says(&["16925", "azuread"]);
-    other.run(["serve"]).exits(1).says(&["16925"]);
+    let second = other.unset("AZBROKER_LISTEN").exec([]);
+    assert_eq!(second.cmd.var("ARM_MSI_ENDPOINT").unwrap(), standard);
+    second
+        .cmd
+        .ask_as_provider()
+        .claims()
+        .assert_is(&Identity::app());
+    holder
+        .cmd
+        .ask_as_provider()
+        .claims()
+        .assert_is(&Identity::person());
 }

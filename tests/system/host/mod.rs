@@ -2,9 +2,12 @@
 
 mod another_user;
 mod arc;
+mod dead_mount;
 mod default_port;
+mod file_calls;
 mod manual;
 mod metrics;
 mod off_loopback;
 mod services;
 mod shells;
+mod sidecar;

@@ -11,9 +11,12 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
 use crate::broker::{Broker, Grant, Mode};
-use crate::config::{Env, Flags, Settings};
-use crate::token::{Ask, Failure, Id, Kind, Resource, SourceName, Token, from_epoch_seconds};
+use crate::config::{Flags, Settings};
+use crate::env::Env;
+use crate::model::{Ask, Failure, Id, Kind, Resource, Token, from_epoch_seconds};
 
+pub const AZ: &str = "azure-cli";
+pub const MANAGED: &str = "managed-identity";
 pub const HOME: &str = "home";
 pub const ARM: &str = "https://management.azure.com";
 /// The host's identities besides its default one.
@@ -21,7 +24,7 @@ pub const ASSIGNED: [&str; 2] = ["extra1", "extra2"];
 pub const HOUR: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Host {
+pub enum HostKind {
     AzPerson,
     AzApplication,
     ClientSecret,
@@ -31,7 +34,7 @@ pub enum Host {
     CloudShell,
 }
 
-impl Host {
+impl HostKind {
     pub const ALL: [Self; 6] = [
         Self::AzPerson,
         Self::AzApplication,
@@ -49,11 +52,11 @@ impl Host {
         }
     }
 
-    pub fn source(self) -> SourceName {
+    pub fn source(self) -> &'static str {
         match self {
-            Self::AzPerson | Self::AzApplication => SourceName::AzureCli,
-            Self::ClientSecret => SourceName::ClientSecret,
-            _ => SourceName::ManagedIdentity,
+            Self::AzPerson | Self::AzApplication => AZ,
+            Self::ClientSecret => "client-secret",
+            _ => MANAGED,
         }
     }
 
@@ -83,7 +86,7 @@ pub enum Act {
 /// How long a call takes, and how it ends.
 pub type Script = Box<dyn FnMut(&Ask) -> (Duration, Act) + Send>;
 
-pub struct Call {
+pub struct SourceCall {
     pub ask: Ask,
     pub start: Instant,
     /// `None` while it runs. A call that the broker drops has ended too.
@@ -102,9 +105,9 @@ pub struct Issued {
     pub resource: Resource,
     pub tenant: String,
     pub holder: String,
-    /// For each time that it was handed over: when it would run out by the steady clock.
-    pub steady_ends: Vec<Instant>,
-    /// The latest `Call::era` that gave it.
+    /// For each time that it was handed over: when it would run out by the monotonic clock.
+    pub monotonic_ends: Vec<Instant>,
+    /// The latest `SourceCall::era` that gave it.
     pub era: u32,
 }
 
@@ -119,14 +122,14 @@ pub struct State {
     /// How long the search for a source takes, and why it finds none.
     pub search: (Duration, Option<Failure>),
     pub searches: usize,
-    pub calls: Vec<Call>,
+    pub calls: Vec<SourceCall>,
     pub issued: Vec<Issued>,
     pub signed_in: String,
     /// Whose tokens callers who name nobody should get.
     pub rightful: String,
     /// Counts the times that the broker must forget its tokens.
     pub era: u32,
-    /// The tenants in which the broker has been seen to know the principal.
+    /// The tenants for which the broker has served a readable token, and so knows the principal.
     shown: HashSet<String>,
     sign_ins: u32,
     running: usize,
@@ -134,7 +137,7 @@ pub struct State {
 }
 
 pub struct World {
-    pub host: Host,
+    pub host: HostKind,
     pub mode: Mode,
     pub start: Instant,
     state: Mutex<State>,
@@ -143,7 +146,7 @@ pub struct World {
 impl World {
     /// `user0` is signed in, and the source gives one-hour tokens at once.
     pub fn start(
-        host: Host,
+        host: HostKind,
         mode: Mode,
         settings: &[(&'static str, &str)],
     ) -> (Arc<Self>, Arc<Broker>) {
@@ -176,6 +179,7 @@ impl World {
                 values,
             },
             &Env::default(),
+            &[],
         )
         .unwrap();
         let clock = Arc::clone(&world);
@@ -196,7 +200,7 @@ impl World {
         self.state().wall_at_start + self.start.elapsed()
     }
 
-    /// A sleep looks the same: the wall clock moves and the steady one stands.
+    /// A sleep looks the same: the wall clock moves and the monotonic one stands.
     pub fn set_clock_forward(&self, by: Duration) {
         self.state().wall_at_start += by;
     }
@@ -213,7 +217,7 @@ impl World {
         let mut state = self.state();
         state.signed_in = user.into();
         state.sign_ins += 1;
-        if self.mode == Mode::Following && self.host.source() == SourceName::AzureCli {
+        if self.mode == Mode::Following && self.host.source() == AZ {
             state.start_afresh();
         }
     }

@@ -8,13 +8,12 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    ARM, ASSIGNED, Act, Call, HOME, HOUR, Host, Issued, World, ask, client_id, id, object_id,
+    ARM, ASSIGNED, AZ, Act, HOME, HOUR, HostKind, Issued, MANAGED, SourceCall, World, ask,
+    client_id, id, object_id,
 };
 use crate::broker::Mode;
-use crate::source::{Choice, Limits, Source, Sources};
-use crate::token::{
-    Account, Ask, Code, Failure, Id, Kind, Principal, Secret, SourceName, Subscription, Token,
-};
+use crate::model::{Account, Ask, Code, Failure, Id, Kind, Principal, Secret, Token};
+use crate::source::{Choice, Source, SourceFinder, Traits};
 
 impl World {
     fn source(self: &Arc<Self>) -> Arc<dyn Source> {
@@ -23,23 +22,18 @@ impl World {
         let principal = Principal {
             tenant_id: host.reports_tenant().then(|| id(HOME)),
             client_id: host.reports_client_id().then(|| client_id(user)),
-            name: (host == Host::AzPerson).then(|| user.clone()),
+            name: (host == HostKind::AzPerson).then(|| user.clone()),
             object_id: None,
         };
         Arc::new(Scripted {
             world: Arc::clone(self),
             sign_ins: state.sign_ins,
-            account: Account {
-                source: host.source(),
-                kind: host.kind(),
-                principal,
-                subscription_id: None,
-            },
+            account: Account::new(host.source(), host.kind(), principal),
         })
     }
 
-    /// Ends a call that began in `era`, when `user` was signed in. No broker can see through a lie
-    /// about a principal that it has never been shown, so the source fails instead of telling one.
+    /// Ends a call that began in `era`, when `user` was signed in. A broker cannot detect a wrong principal
+    /// before it has seen the right one, so in that case the source fails instead.
     fn perform(&self, ask: &Ask, user: &str, era: u32, act: &Act) -> Result<Token, Failure> {
         let (wall, host) = (self.wall(), self.host);
         let state = &mut *self.state();
@@ -91,20 +85,20 @@ impl World {
                 resource: ask.resource.clone(),
                 tenant: tenant.into(),
                 holder: holder.into(),
-                steady_ends: Vec::new(),
+                monotonic_ends: Vec::new(),
                 era,
             });
         }
         let issued = &mut state.issued[serial];
         let life = issued.expires_on().duration_since(wall).unwrap_or_default();
-        issued.steady_ends.push(Instant::now() + life);
+        issued.monotonic_ends.push(Instant::now() + life);
         issued.era = issued.era.max(era);
         Ok(issued.token.clone())
     }
 }
 
 #[async_trait]
-impl Sources for Arc<World> {
+impl SourceFinder for Arc<World> {
     async fn choose(&self) -> Result<Choice, Failure> {
         self.state().searches += 1;
         let (takes, failure) = self.state().search.clone();
@@ -116,17 +110,13 @@ impl Sources for Arc<World> {
             (state.signed_in.clone(), state.era)
         };
         // IMDS is found by asking it for a token.
-        let first_token = (self.host == Host::NamedIdentity)
+        let first_token = (self.host == HostKind::NamedIdentity)
             .then(|| self.perform(&ask(ARM), &user, era, &Act::Issue(HOUR)))
             .transpose()?;
         Ok(Choice {
             source: self.source(),
             first_token,
         })
-    }
-
-    async fn subscriptions(&self, _: &Secret) -> Result<Vec<Subscription>, Failure> {
-        Ok(Vec::new())
     }
 }
 
@@ -137,9 +127,9 @@ struct Scripted {
 }
 
 /// Marks the end of a call, however it comes.
-struct Running<'a>(&'a World, usize);
+struct CallInProgress<'a>(&'a World, usize);
 
-impl Drop for Running<'_> {
+impl Drop for CallInProgress<'_> {
     fn drop(&mut self) {
         let mut state = self.0.state();
         state.running -= 1;
@@ -153,11 +143,11 @@ impl Source for Scripted {
         &self.account
     }
 
-    fn limits(&self) -> Limits {
-        match self.account.source {
-            SourceName::AzureCli => Limits::TOOL,
-            SourceName::ManagedIdentity => Limits::IMDS,
-            _ => Limits::WEB,
+    fn traits(&self) -> Traits {
+        match self.account.source.as_str() {
+            AZ => Traits::of_program("az"),
+            MANAGED => Traits::OF_HOST,
+            _ => Traits::of_service("Entra"),
         }
     }
 
@@ -165,7 +155,7 @@ impl Source for Scripted {
         let ((takes, act), user, era, running) = {
             let state = &mut *self.world.state();
             state.running += 1;
-            state.calls.push(Call {
+            state.calls.push(SourceCall {
                 ask: ask.clone(),
                 start: Instant::now(),
                 end: None,
@@ -173,7 +163,7 @@ impl Source for Scripted {
                 era: state.era,
                 act: None,
             });
-            let running = Running(&self.world, state.calls.len() - 1);
+            let running = CallInProgress(&self.world, state.calls.len() - 1);
             (
                 (state.script)(ask),
                 state.signed_in.clone(),
@@ -190,11 +180,11 @@ impl Source for Scripted {
 
     fn successor(&self) -> Option<Arc<dyn Source>> {
         let changed = self.world.state().sign_ins != self.sign_ins;
-        (changed && self.account.source == SourceName::AzureCli).then(|| self.world.source())
+        (changed && self.account.source.as_str() == AZ).then(|| self.world.source())
     }
 }
 
-fn claims(host: Host, holder: &str, tenant: &str) -> String {
+fn claims(host: HostKind, holder: &str, tenant: &str) -> String {
     let application = if host.kind() == Kind::Person {
         "cli"
     } else {

@@ -3,6 +3,7 @@
 mod clients;
 mod load;
 mod nginx;
+mod routing;
 mod serving;
 mod state;
 mod table;
@@ -20,7 +21,7 @@ use table::Line;
 
 type Row = fn(Effort) -> Vec<Line>;
 
-const ROWS: [(&str, Row); 14] = [
+const ROWS: [(&str, Row); 15] = [
     ("kept-alive", serving::kept_alive),
     ("new-connections", serving::new_connections),
     ("memory", serving::memory),
@@ -28,6 +29,7 @@ const ROWS: [(&str, Row); 14] = [
     ("connections", serving::more_connections),
     ("resources", serving::more_resources),
     ("exec", waits::exec),
+    ("routed", routing::routed),
     ("no-source", waits::no_source),
     ("probe", waits::probe),
     ("deadline", waits::deadline),

@@ -55,6 +55,23 @@ impl Cloud {
         assert_called_only_by(&self.arm, identity)
     }
 
+    /// The recorded calls to ARM that act in this subscription.
+    pub fn calls_in(&self, subscription: &str) -> Vec<Request> {
+        let mut calls = self.arm.requests();
+        calls.retain(|call| call.path.contains(subscription));
+        calls
+    }
+
+    /// Checks that there are such calls, and that all are by `identity`.
+    #[track_caller]
+    pub fn assert_subscription_used_only_by(&self, subscription: &str, identity: &Identity) {
+        let calls = self.calls_in(subscription);
+        assert!(!calls.is_empty(), "nobody used {subscription}");
+        for call in calls {
+            call.claims().expect("a live token").assert_is(identity);
+        }
+    }
+
     /// Whether the default subscription has this resource group.
     pub fn has_group(&self, name: &str) -> bool {
         let id = format!("/subscriptions/{SUBSCRIPTION}/resourcegroups/{name}");

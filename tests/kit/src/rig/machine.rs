@@ -16,6 +16,13 @@ pub fn words<'a>(parts: impl IntoIterator<Item = &'a str>) -> Words {
     parts.into_iter().map(String::from).collect()
 }
 
+/// Wraps a client built on Go's azidentity, which has no setting for the metadata address.
+/// The client does not start unless `IDENTITY_ENDPOINT` is set to take that address's place.
+pub fn never_asking_imds(client: Words) -> Words {
+    let script = r#": "${IDENTITY_ENDPOINT:?}" && exec "$@""#;
+    [words(["/bin/sh", "-c", script, "sh"]), client].concat()
+}
+
 pub struct Machine {
     pub sandbox: Sandbox,
     /// Whom this machine's tokens are for.
@@ -80,6 +87,7 @@ impl Machine {
             .set("TF_CLI_CONFIG_FILE", overrides)
             .set("TF_CLI_ARGS", "-no-color")
             .set("TF_INPUT", "0")
+            .set("AZURE_CORE_COLLECT_TELEMETRY", "no")
             .set("CHECKPOINT_DISABLE", "1");
         super::pulumi::set_up(&mut sandbox, &identity_host);
         Self {
@@ -87,6 +95,12 @@ impl Machine {
             identity,
             identity_host,
         }
+    }
+
+    /// Lets its brokers use the default port. The test needs [`super::own_network`] for that.
+    pub fn on_the_standard_port(mut self) -> Self {
+        self.sandbox.unset("AZBROKER_LISTEN");
+        self
     }
 
     /// `azbroker exec FLAGS -- COMMAND`, not yet started.
@@ -116,9 +130,9 @@ impl Machine {
 
 /// Polls until `holds` is true, for as long as a real client may take. The client must not end first.
 #[track_caller]
-pub fn wait_for_client(client: &mut Process, what: &str, mut holds: impl FnMut() -> bool) {
+pub fn wait_for_client(client: &mut Process, what: &str, holds: impl Fn(&Process) -> bool) {
     let start = Instant::now();
-    while !holds() {
+    while !holds(client) {
         let hopeful = client.is_running() && start.elapsed() < CLIENT_PATIENCE;
         assert!(hopeful, "gave up waiting for {what}:\n{}", client.stdout());
         std::thread::sleep(millis(25));

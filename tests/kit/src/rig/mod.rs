@@ -1,4 +1,4 @@
-//! A mock cloud, machines that are signed in to it, and Terraform projects to run on them.
+//! A mock cloud, machines that are signed in to it, and Terraform and Pulumi projects to run on them.
 //!
 //! It needs the clients from `tests/system/clients/install`, and a network with
 //! loopback only.
@@ -11,6 +11,7 @@
 //! cloud.assert_arm_called_only_by(&laptop.identity);
 //! ```
 
+mod azurite;
 mod blob;
 mod cloud;
 mod machine;
@@ -19,11 +20,14 @@ mod project;
 mod pulumi;
 mod real_az;
 pub mod tools;
+mod vault;
 
+pub use azurite::Azurite;
 pub use blob::Blob;
 pub use cloud::{Cloud, EXISTING_GROUP, assert_called_only_by};
-pub use machine::{CLIENT_PATIENCE, Machine, Words, wait_for_client, words};
-pub use network::own_network;
+pub use machine::{CLIENT_PATIENCE, Machine, Words, never_asking_imds, wait_for_client, words};
+pub use network::{STANDARD_URL, as_another_user, own_network};
 pub use project::{Engine, Project};
 pub use pulumi::Stack;
 pub use real_az::RealAz;
+pub use vault::Vault;

@@ -24,6 +24,16 @@ impl Project {
         }
     }
 
+    /// An empty project in a folder inside this one.
+    pub fn subfolder(&self) -> Self {
+        let folder = tempfile::Builder::new()
+            .prefix("unit")
+            .tempdir_in(self.path());
+        Self {
+            folder: folder.unwrap(),
+        }
+    }
+
     /// Reads a resource group through an azurerm provider with these extra settings.
     pub fn reading_a_group(settings: &str) -> Self {
         let project = Self::empty();
@@ -111,6 +121,15 @@ output "greeting" {{
         });
         let folder = format!("-chdir={}", self.path().display());
         words([program.as_str(), &folder].into_iter().chain(args))
+    }
+
+    /// Runs a Terraform subcommand through Terragrunt. It skips `init`, which would ask the registry.
+    pub fn terragrunt(&self, subcommand: &str) -> Words {
+        let program = super::tools::installed("conda/bin/terragrunt");
+        let folder = self.path().to_str().unwrap();
+        let flags = ["--tf-path=terraform", "--no-auto-init", "--working-dir"];
+        let start = [&program, "run"].into_iter().chain(flags);
+        words(start.chain([folder, "--", subcommand]))
     }
 
     pub fn write(&self, name: &str, program: &str) {

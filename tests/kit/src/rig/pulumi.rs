@@ -9,7 +9,7 @@
 //! ```
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::{Machine, Words, tools, words};
 use crate::*;
@@ -107,6 +107,13 @@ azure.resources.ResourceGroup("{}", opts=options)
         self
     }
 
+    /// Runs `pulumi config set`.
+    #[track_caller]
+    pub fn configure(&self, machine: &Machine, key: &str, value: &str) {
+        let set = self.pulumi(["config", "set", key, value]);
+        machine.run_without_broker(set).success();
+    }
+
     pub fn use_backend(&self, url: &str) {
         let project = Self::PROJECT;
         let text = format!("name: {project}\nruntime: python\nbackend:\n  url: {url}\n");
@@ -116,11 +123,6 @@ azure.resources.ResourceGroup("{}", opts=options)
     /// The project's folder.
     pub fn path(&self) -> PathBuf {
         self.folder.path().join(Self::PROJECT)
-    }
-
-    /// The folder above the project, as at the top of a repository.
-    pub fn parent(&self) -> &Path {
-        self.folder.path()
     }
 
     /// The local backend's folder.

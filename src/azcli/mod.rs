@@ -1,0 +1,22 @@
+//! The real `az`: its profile on disk, finding the program, and running it. `azd` shares the runner.
+
+mod complaint;
+mod profile;
+mod program;
+mod runner;
+
+#[cfg(fuzzing)]
+pub use complaint::explain;
+pub use profile::{AzFolder, Profile, SignIn};
+pub use program::{STAND_IN_MARKER, is_stand_in_folder, real_program, without_broker};
+pub use runner::{AZ, RUN_LIMIT, Runner, SignInProgram};
+
+use crate::model::Account;
+
+/// The name of the source that runs the user's own `az`.
+pub const SOURCE: &str = "azure-cli";
+
+/// Whether the account's tokens come from the user's own `az`, which can then act as that account.
+pub fn is_source_of(account: &Account) -> bool {
+    account.source.as_str() == SOURCE
+}

@@ -1,0 +1,342 @@
+//! Who `az` is signed in as, from its profile on disk. Its token cache is never read.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::config::{Cloud, Settings};
+use crate::env::Env;
+use crate::model::{Account, Code, Failure, Id, Selector, Subscription, SubscriptionRef, one_line};
+use crate::os::{blocking, text};
+use crate::vars;
+
+const PROFILE_FILE: &str = "azureProfile.json";
+const CONFIG_FILE: &str = "config";
+const FILE_LIMIT: u64 = 16 * 1024 * 1024;
+
+/// The folder in which `az` keeps its sign-in.
+#[derive(Clone)]
+pub struct AzFolder {
+    pub path: PathBuf,
+    /// `AZURE_CLOUD_NAME`, which outranks the config file.
+    cloud: Option<String>,
+}
+
+/// The accounts of `az`'s current cloud.
+#[derive(Default)]
+pub struct Profile {
+    pub accounts: Vec<ProfileEntry>,
+    pub cloud: String,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ProfileEntry {
+    pub id: Id,
+    #[serde(default)]
+    name: String,
+    pub tenant_id: Id,
+    #[serde(default)]
+    is_default: bool,
+    pub user: AzUser,
+    environment_name: Option<String>,
+    tenant_default_domain: Option<String>,
+}
+
+#[derive(Clone, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AzUser {
+    pub name: String,
+    #[serde(default, rename = "type")]
+    kind: String,
+    assigned_identity_info: Option<String>,
+    #[serde(default, rename = "cloudShellID")]
+    pub cloud_shell: bool,
+}
+
+/// The account that the settings pick from a profile.
+#[derive(Clone)]
+pub struct SignIn {
+    pub user: AzUser,
+    pub tenant: Id,
+    pub subscription: Option<Subscription>,
+}
+
+impl AzFolder {
+    /// The folder that `az` would use in `env`. There is none without a home folder.
+    pub fn of(env: &Env) -> Option<Self> {
+        let path = env
+            .path(vars::AZURE_CONFIG_DIR)
+            .or_else(|| Some(env.home()?.join(".azure")))?;
+        Some(Self {
+            path: std::path::absolute(path).ok()?,
+            cloud: env.text(vars::AZURE_CLOUD_NAME),
+        })
+    }
+
+    /// The files that `az login`, `az logout`, `az account set` and `az cloud set` change.
+    pub fn sign_in_files(&self) -> Vec<PathBuf> {
+        vec![self.path.join(PROFILE_FILE), self.path.join(CONFIG_FILE)]
+    }
+
+    /// `az` rewrites its profile in place, so a broken one gets a moment to become whole.
+    pub async fn profile(&self) -> Result<Profile, Failure> {
+        let mut tries_left = 5;
+        loop {
+            let folder = self.clone();
+            let read = move |_: &Path| Profile::read(&folder.path, folder.cloud);
+            match blocking::run(&self.path.join(PROFILE_FILE), read).await? {
+                Err(_) if tries_left > 0 => tries_left -= 1,
+                outcome => return outcome,
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    }
+}
+
+impl Profile {
+    /// The profile that `az` would use in `env`.
+    pub async fn of(env: &Env) -> Result<Self, Failure> {
+        match AzFolder::of(env) {
+            Some(folder) => folder.profile().await,
+            None => Ok(Self::default()),
+        }
+    }
+
+    /// A missing profile is an empty one. This call blocks.
+    pub fn read(folder: &Path, cloud: Option<String>) -> Result<Self, Failure> {
+        #[derive(Deserialize)]
+        struct Stored {
+            #[serde(default)]
+            subscriptions: Vec<Value>,
+        }
+        let path = folder.join(PROFILE_FILE);
+        let unreadable = |why: String| {
+            Failure::upstream(
+                format!("cannot read {}: {why}", path.display()),
+                "run `az login` again",
+            )
+        };
+        let stored: Stored = match text::read(&path, FILE_LIMIT) {
+            Ok(text) => serde_json::from_str(&text).map_err(|error| {
+                unreadable(format!("line {} is not as az writes it", error.line()))
+            })?,
+            Err(error) if text::is_missing(&error) => return Ok(Self::default()),
+            Err(error) => return Err(unreadable(error.to_string())),
+        };
+        let mut accounts = Vec::new();
+        for (index, entry) in stored.subscriptions.iter().enumerate() {
+            match ProfileEntry::deserialize(entry) {
+                Ok(entry) => accounts.push(entry),
+                // Without the default account, or with none at all, we would be somebody else than az.
+                Err(_)
+                    if entry["isDefault"] == true
+                        || (accounts.is_empty() && index + 1 == stored.subscriptions.len()) =>
+                {
+                    return Err(unreadable(format!(
+                        "account {} is not as az writes it",
+                        index + 1
+                    )));
+                }
+                Err(_) => tracing::debug!(
+                    index,
+                    "skipping account {} of az's profile, which is not as az writes it",
+                    index + 1
+                ),
+            }
+        }
+        let cloud = cloud
+            .or_else(|| configured_cloud(folder))
+            .unwrap_or_else(|| "AzureCloud".into());
+        accounts.retain(|entry| {
+            entry
+                .environment_name
+                .as_ref()
+                .is_none_or(|name| name.eq_ignore_ascii_case(&cloud))
+        });
+        Ok(Self { accounts, cloud })
+    }
+
+    pub fn default_account(&self) -> Option<&ProfileEntry> {
+        self.accounts.iter().find(|entry| entry.is_default)
+    }
+
+    /// `None` when nobody is signed in.
+    pub fn sign_in(&self, settings: &Settings) -> Result<Option<SignIn>, Failure> {
+        if self.accounts.is_empty() {
+            return Ok(None);
+        }
+        self.check_cloud(settings.cloud)?;
+        let tenant = settings.tenant_id.as_ref();
+        let entry = match &settings.subscription_id {
+            Some(wanted) => self.configured_subscription(wanted, tenant)?,
+            None => self.default_account().ok_or_else(|| {
+                Failure::new(
+                    Code::NoCredential,
+                    "az has no default subscription",
+                    "run `az account set --subscription ID`",
+                )
+            })?,
+        };
+        let Some(tenant) = tenant.filter(|tenant| !entry.is_in(tenant)) else {
+            return Ok(Some(SignIn {
+                user: entry.user.clone(),
+                tenant: entry.tenant_id.clone(),
+                subscription: entry.subscription(),
+            }));
+        };
+        // The settings name another tenant than the default account's. Keep the same user if possible,
+        // and pick a subscription only if the tenant has just one.
+        let there: Vec<&ProfileEntry> = self
+            .accounts
+            .iter()
+            .filter(|other| other.is_in(tenant))
+            .collect();
+        let account = there
+            .iter()
+            .find(|other| other.user == entry.user)
+            .or(there.first());
+        Ok(Some(SignIn {
+            user: account.map_or(&entry.user, |account| &account.user).clone(),
+            tenant: account.map_or(tenant, |account| &account.tenant_id).clone(),
+            subscription: match there[..] {
+                [only] => only.subscription(),
+                _ => None,
+            },
+        }))
+    }
+
+    fn check_cloud(&self, ours: Cloud) -> Result<(), Failure> {
+        match Cloud::parse(&self.cloud) {
+            Ok(theirs) if theirs != ours => Err(Failure::upstream(
+                format!(
+                    "az is signed in to the {} cloud, but the broker is set to {}",
+                    theirs.name(),
+                    ours.name()
+                ),
+                format!(
+                    "set ARM_ENVIRONMENT={}, or run `az cloud set --name {}`",
+                    theirs.name(),
+                    ours.az_name()
+                ),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    fn configured_subscription(
+        &self,
+        wanted: &SubscriptionRef,
+        tenant: Option<&Id>,
+    ) -> Result<&ProfileEntry, Failure> {
+        let known: Vec<Subscription> = self
+            .accounts
+            .iter()
+            .filter_map(ProfileEntry::subscription)
+            .collect();
+        let id = wanted
+            .pick(&known, tenant)?
+            .map(|found| &found.id)
+            .or(wanted.id());
+        let entry = self
+            .accounts
+            .iter()
+            .find(|entry| Some(&entry.id) == id)
+            .ok_or_else(|| {
+                Failure::upstream(
+                    format!("az is signed in, but not to the subscription {wanted}"),
+                    "check subscription_id (ARM_SUBSCRIPTION_ID), or run `az login` in its tenant",
+                )
+            })?;
+        match tenant {
+            Some(tenant) if !tenant.is_domain() && !entry.is_in(tenant) => Err(Failure::new(
+                Code::WrongIdentity,
+                format!(
+                    "the subscription {wanted} is in the tenant {}, but tenant_id is {tenant}",
+                    entry.tenant_id
+                ),
+                "correct tenant_id (ARM_TENANT_ID) or subscription_id (ARM_SUBSCRIPTION_ID)",
+            )),
+            _ => Ok(entry),
+        }
+    }
+}
+
+impl ProfileEntry {
+    pub fn is_called(&self, id_or_name: &str) -> bool {
+        [self.id.as_str(), &self.name]
+            .iter()
+            .any(|name| name.eq_ignore_ascii_case(id_or_name))
+    }
+
+    pub fn is_in(&self, tenant: &Id) -> bool {
+        self.tenant_id == *tenant
+            || self
+                .tenant_default_domain
+                .as_ref()
+                .is_some_and(|domain| domain.eq_ignore_ascii_case(tenant.as_str()))
+    }
+
+    /// `None` for the entry that `az` makes up for a tenant with no subscription.
+    pub fn subscription(&self) -> Option<Subscription> {
+        (self.id != self.tenant_id).then(|| Subscription {
+            id: self.id.clone(),
+            name: one_line(&self.name, 256),
+            tenant_id: self.tenant_id.clone(),
+        })
+    }
+}
+
+impl AzUser {
+    pub fn is(&self, account: &Account) -> bool {
+        account
+            .signed_in_as()
+            .is_some_and(|name| name.eq_ignore_ascii_case(&self.name))
+    }
+
+    pub fn is_managed_identity(&self) -> bool {
+        self.assigned_identity_info.is_some()
+            || ["systemAssignedIdentity", "userAssignedIdentity"].contains(&self.name.as_str())
+    }
+
+    /// The client id, when `az` is signed in as an application with a credential of its own.
+    pub fn service_principal(&self) -> Option<Id> {
+        Id::parse(&self.name)
+            .filter(|_| self.kind == "servicePrincipal" && !self.is_managed_identity())
+    }
+
+    /// The selector that `az login --identity` was given.
+    pub fn selector(&self) -> Result<Option<Selector>, Failure> {
+        match self
+            .assigned_identity_info
+            .as_deref()
+            .and_then(|info| info.split_once('-'))
+        {
+            Some(("MSIClient", id)) => Id::parameter("client id in az's profile", id)
+                .map(Selector::Client)
+                .map(Some),
+            Some(("MSIObject", id)) => Id::parameter("object id in az's profile", id)
+                .map(Selector::Object)
+                .map(Some),
+            Some(("MSIResource", path)) => Selector::arm_path(path).map(Some),
+            _ => Ok(None),
+        }
+    }
+}
+
+/// `name` under `[cloud]` in `az`'s INI file.
+fn configured_cloud(folder: &Path) -> Option<String> {
+    let config = text::read(&folder.join(CONFIG_FILE), FILE_LIMIT).ok()?;
+    let section = config
+        .lines()
+        .map(str::trim)
+        .skip_while(|line| *line != "[cloud]")
+        .skip(1);
+    section
+        .take_while(|line| !line.starts_with('['))
+        .filter_map(|line| line.split_once(['=', ':']))
+        .find(|(key, _)| key.trim() == "name")
+        .map(|(_, name)| name.trim().to_owned())
+}

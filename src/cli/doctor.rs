@@ -1,0 +1,38 @@
+use super::output::{Exit, FAILED, WRONG_INPUT, print, print_json, text_of};
+use crate::config::Flags;
+use crate::doctor::{self, Redactor};
+use crate::env::Env;
+use crate::log::{Prefix, showing_wait};
+use crate::run::{Context, block_on};
+
+/// Explain what works here, what does not, and how to fix it
+///
+/// The report is safe to paste in public: it holds no secret, user name, home path or whole id.
+/// It exits 1 if no token can be had or something would spoil a run.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  azbroker doctor")]
+pub struct Args {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+pub fn run(args: Args, env: Env) -> Result<(), Exit> {
+    let redactor = Redactor::new(&env);
+    let context = Context::new(args.flags, env, Prefix::OurName);
+    let context = context
+        .map_err(|mistakes| Exit::with_text(WRONG_INPUT, redactor.lines(&text_of(&mistakes))))?;
+    let report = block_on(async {
+        Ok(showing_wait(|| "the sources".into(), doctor::examine(&context, redactor)).await)
+    })?;
+    match args.json {
+        true => print_json(&report)?,
+        false => print(report.to_string())?,
+    }
+    match report.ok {
+        true => Ok(()),
+        false => Err(Exit::quietly(FAILED.into())),
+    }
+}

@@ -1,0 +1,55 @@
+use std::ffi::OsString;
+use std::io::ErrorKind;
+
+use super::output::Exit;
+use crate::config::Flags;
+use crate::env::Env;
+use crate::log::{self, Prefix};
+use crate::model::Failure;
+use crate::os::process::become_command;
+use crate::run::{self, Context};
+
+pub const OWN_FAILURE: u8 = 125;
+const CANNOT_RUN: u8 = 126;
+const NOT_FOUND: u8 = 127;
+
+/// Run a command with a broker that lives as long as it does
+///
+/// It ends as the command does. Its own failures are 125, 126 (cannot run) and 127 (not found).
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  azbroker exec -- terraform plan")]
+pub struct Args {
+    /// Start the command without getting a token first
+    #[arg(long)]
+    lazy: bool,
+    /// Be the broker for the process with this id
+    #[arg(long, hide = true, value_name = "PID")]
+    helper_of: Option<u32>,
+    #[command(flatten)]
+    flags: Flags,
+    /// The command and its arguments
+    #[arg(value_name = "CMD", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+pub fn run(args: Args, env: Env) -> Result<(), Exit> {
+    let context = Context::new(args.flags, env, Prefix::OurName);
+    let context = context.map_err(|mistakes| Exit::from(mistakes).with_code(OWN_FAILURE))?;
+    if let Some(pid) = args.helper_of {
+        return Ok(run::serve_as_helper(pid, args.lazy, &context)?);
+    }
+    let env = run::exec::prepare(&context, args.lazy, &args.command);
+    let env = env.map_err(|failure| Exit::from(failure).with_code(OWN_FAILURE))?;
+    log::finish();
+    let program = &args.command[0];
+    let error = become_command(program, &args.command[1..], env.as_map());
+    let (code, fix) = match error.kind() {
+        ErrorKind::NotFound => (NOT_FOUND, "check its name and PATH"),
+        _ => (CANNOT_RUN, "check that it is a program, and its mode"),
+    };
+    Err(Exit::from(Failure::system(
+        format!("cannot run {}: {error}", program.display()),
+        fix,
+    ))
+    .with_code(code))
+}

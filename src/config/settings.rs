@@ -1,0 +1,132 @@
+//! Every setting, declared once. The flags, the variables and docs/settings.md come from here.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use url::Url;
+
+use super::layers::Layers;
+use super::{Callers, Cloud, LogFormat, Platform, Via, parse};
+use crate::model::{Id, Resource, SourceName, SubscriptionRef};
+use crate::vars;
+
+/// How a setting is given and described. Its type and parser are in its declaration below.
+pub struct Setting {
+    /// The TOML key.
+    pub name: &'static str,
+    pub value_name: &'static str,
+    /// The default as a user would write it, or a description if `Layers::value` does not read it.
+    pub default: &'static str,
+    /// Other tools' variables, which are read when the setting is not given.
+    pub fallbacks: &'static [&'static str],
+    help: &'static str,
+}
+
+impl Setting {
+    pub fn flag(&self) -> String {
+        self.name.replace('_', "-")
+    }
+
+    pub fn variable(&self) -> String {
+        format!("{}{}", vars::OWN_PREFIX, self.name.to_ascii_uppercase())
+    }
+
+    /// `sources` are the names of the sources, which this layer does not know.
+    pub fn help(&self, sources: &[&str]) -> String {
+        self.help.trim().replace("{sources}", &sources.join(", "))
+    }
+}
+
+/// Each declaration gives the help, the name and type, how the value is shown and defaulted, and the
+/// method of `Layers` that reads it. That method's arguments may use the settings declared above.
+macro_rules! settings {
+    ($layers:ident; $(
+        #[doc = $help:literal]
+        $name:ident: $type:ty, $value_name:literal = $default:literal $(or $fallback:ident)*,
+            $read:ident($($argument:expr),*);
+    )*) => {
+        #[derive(Clone, Debug)]
+        pub struct Settings {
+            $(pub $name: $type,)*
+        }
+
+        /// The declarations by name, so that the compiler checks code that mentions a setting.
+        #[allow(non_upper_case_globals, reason = "each is spelled as its TOML key")]
+        pub mod setting {
+            use super::{Setting, vars};
+            $(pub const $name: &Setting = &Setting {
+                name: stringify!($name),
+                value_name: $value_name,
+                default: $default,
+                fallbacks: &[$(vars::$fallback),*],
+                help: $help,
+            };)*
+        }
+
+        pub const SETTINGS: &[&Setting] = &[$(setting::$name),*];
+
+        impl Settings {
+            pub(super) fn read($layers: &Layers<'_>) -> Self {
+                $(let $name = $layers.$read(setting::$name, $($argument),*);)*
+                Self { $($name),* }
+            }
+        }
+    };
+}
+
+settings! {
+    layers;
+    /// Address and port of the endpoint. Off loopback it needs key_file
+    listen: SocketAddr, "ADDRESS" = "127.0.0.1:16925", value(parse::address);
+    /// Sources to try, in order: {sources}
+    source: Vec<SourceName>, "LIST" = "auto", whole_list(|items| parse::sources(items, layers.sources));
+    /// Bound on a whole request
+    request_timeout: Duration, "DURATION" = "15s", value(parse::timeout);
+    /// Bound on finding out whether IMDS is there
+    probe_timeout: Duration, "DURATION" = "500ms", value(parse::timeout);
+    /// azure, other, or auto to read DMI. On Azure, IMDS gets the whole request_timeout
+    platform: Platform, "NAME" = "auto", value(parse::variant);
+    /// Scheme, host and port of IMDS
+    imds_url: Option<Url>, "URL" = "http://169.254.169.254" or AZURE_POD_IDENTITY_AUTHORITY_HOST, optional(parse::origin);
+    /// public, usgovernment or china
+    cloud: Cloud, "NAME" = "the authority's, else public" or ARM_ENVIRONMENT,
+        value_or(Cloud::parse, Cloud::of_authority(layers.peek(setting::authority, parse::https_origin)));
+    /// Entra's address, https only
+    authority: Url, "URL" = "the cloud's" or AZURE_AUTHORITY_HOST, value_or(parse::https_origin, cloud.authority());
+    /// Resource Manager's address and resource, for a custom cloud
+    arm_url: Resource, "URL" = "the cloud's", value_or(parse::https_resource, cloud.arm());
+    /// Microsoft Graph's resource, for a custom cloud
+    graph_url: Resource, "URL" = "the cloud's", value_or(parse::https_resource, cloud.graph());
+    /// Audience of the assertion that GitHub Actions issues
+    oidc_audience: Resource, "RESOURCE" = "the cloud's" or ARM_OIDC_AUDIENCE, value_or(parse::resource, cloud.oidc_audience());
+    /// The broker's own tenant. A token from another is refused
+    tenant_id: Option<Id>, "ID" = "the source's" or ARM_TENANT_ID or AZURE_TENANT_ID, optional(parse::id);
+    /// The subscription that tools are given, by id or name. It also picks az's account
+    subscription_id: Option<SubscriptionRef>, "ID" = "the source's" or ARM_SUBSCRIPTION_ID or AZURE_SUBSCRIPTION_ID, optional(parse::subscription);
+    /// The service principal, or the user-assigned managed identity
+    client_id: Option<Id>, "ID" = "none" or ARM_CLIENT_ID or AZURE_CLIENT_ID or ARM_CLIENT_ID_FILE_PATH, optional(parse::id);
+    /// Client ids to answer as our own principal
+    client_id_aliases: Vec<Id>, "LIST" = "none", list(parse::id);
+    /// Object ids, or an application's client id. Tokens of any other principal are refused
+    expect_principal: Vec<Id>, "LIST" = "any", list(parse::id);
+    /// How providers get tokens: endpoint, cli (the stand-in az) or auto, which for env means endpoint
+    via: Via, "ROUTE" = "auto", value(parse::variant);
+    /// Who is served without the key: same-user, loopback, or key for nobody
+    callers: Callers, "MODE" = "same-user", value(parse::variant);
+    /// File with a key of 32 characters or more, which admits whoever presents it
+    key_file: Option<PathBuf>, "FILE" = "none", path();
+    /// Names that callers may use in the Host header, besides loopback
+    allow_hosts: Vec<String>, "LIST" = "none", list(parse::host);
+    /// Serve only these resources. Matches are exact, but ARM's spellings count as one
+    allow_resources: Vec<Resource>, "LIST" = "any",
+        whole_list(|items| Ok(cloud.with_arm_spellings(parse::each(items, parse::resource)?, &arm_url)));
+    /// Serve only these tenants. List the broker's own too
+    allow_tenants: Vec<Id>, "LIST" = "any", list(parse::id);
+    /// File that gets one JSON line for each token served or refused
+    audit_log: Option<PathBuf>, "FILE" = "off", path();
+    /// text or json. RUST_LOG sets the level
+    log_format: LogFormat, "FORMAT" = "text", value(parse::variant);
+    /// How long serve keeps serving after SIGTERM or stop. A second signal ends the delay
+    shutdown_delay: Duration, "DURATION" = "0s", value(parse::duration);
+}

@@ -1,0 +1,112 @@
+//! `doctor`: each source's verdict, and whatever else would spoil a run.
+
+mod own_files;
+mod redact;
+mod report;
+mod sources;
+mod surroundings;
+
+use std::sync::Arc;
+
+pub use redact::Redactor;
+use report::{Check, Level, Report, Summary};
+
+use crate::client;
+use crate::model::{Failure, Reason};
+use crate::run::{Context, check_daemon};
+use crate::source::Machine;
+use crate::vars;
+
+/// The report is safe to paste in public.
+pub async fn examine(context: &Context, mut redactor: Redactor) -> Report {
+    redactor.hide_settings(&context.settings);
+    let machine = Arc::new(Machine::new(Arc::clone(&context.settings), &context.env));
+    let (mut examined, running, header, authority, state) = tokio::join!(
+        sources::examine(&machine, &context.settings),
+        running_broker(context),
+        own_files::exported_header(context),
+        surroundings::authority(&machine, &context.settings),
+        surroundings::state(&context.settings),
+    );
+    examined
+        .names
+        .iter()
+        .for_each(|name| redactor.hide_name(name));
+    let clock = surroundings::clock(&machine);
+    let has_broker = running.as_ref().is_some_and(Result::is_ok);
+    let broker_decides = matches!(running, Some(Ok(_) | Err(client::Error::Failed(_))));
+    if broker_decides {
+        examined.defer_to_running_broker();
+    }
+    let running =
+        running.map(|asked| asked.map_err(|error| Failure::from(error).within(vars::AZBROKER_URL)));
+    // Commands here use a running broker, whatever this shell's own sources are.
+    let summary = match (running.unwrap_or(examined.outcome), &clock) {
+        (Ok(message), _) => Summary { message, fix: None },
+        (Err(failure), Some(skew)) if failure.reason == Reason::ClockSuspect => Summary {
+            message: format!("{}, so: {failure}", skew.message),
+            fix: Some(skew.fix.clone()),
+        },
+        (Err(failure), _) => Summary {
+            message: failure.cause(),
+            fix: Some(failure.fix().into()),
+        },
+    };
+    let env = &context.env;
+    let mut checks: Vec<Check> = surroundings::variables(env);
+    let port = surroundings::port(
+        &context.settings,
+        env.text(vars::AZBROKER_URL).filter(|_| has_broker),
+    )
+    .await;
+    checks.extend(
+        [
+            own_files::key_file(&context.settings),
+            header.filter(|_| has_broker),
+            own_files::audit_log(&context.settings).await,
+            surroundings::proxy(env),
+            authority,
+            clock,
+            port,
+            surroundings::stand_in(env).await,
+        ]
+        .into_iter()
+        .flatten(),
+    );
+    checks.extend(state);
+    checks.sort_by_key(|check| check.level);
+    let mut report = Report {
+        version: env!("CARGO_PKG_VERSION"),
+        ok: summary.fix.is_none() && checks.iter().all(|check| check.level != Level::Problem),
+        summary,
+        broker_decides,
+        sources: examined.rows,
+        checks,
+    };
+    report.texts().for_each(|text| *text = redactor.lines(text));
+    report
+}
+
+/// `None` when the environment names no broker.
+async fn running_broker(context: &Context) -> Option<Result<String, client::Error>> {
+    let link = context.link().transpose()?;
+    let asking = async {
+        let (link, patience) = (
+            link.map_err(client::Error::Failed)?,
+            context.settings.request_timeout,
+        );
+        let client = link.client(patience).map_err(client::Error::Failed)?;
+        let status = client.whoami().await?;
+        if link.run.is_none() {
+            check_daemon(context, &link, patience)
+                .await
+                .map_err(client::Error::Failed)?;
+        }
+        Ok(format!(
+            "the broker at {} gives tokens through {}",
+            client.url(),
+            status.account.source
+        ))
+    };
+    Some(asking.await)
+}

@@ -1,0 +1,211 @@
+//! The stand-in's own folder for one identity. It holds private `az` profiles and the subscription
+//! that `az account set` chose, and never a token or a key.
+
+#![allow(
+    clippy::disallowed_methods,
+    reason = "each call is inside `blocking::run`"
+)]
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use crate::azcli;
+use crate::env::Env;
+use crate::model::{Failure, Id};
+use crate::os::{blocking, files, text};
+use crate::protocol::Status;
+use crate::vars;
+
+/// Without these `az` would lose the user's cloud and defaults, and look for updates.
+const CARRIED_OVER: [&str; 3] = ["config", "clouds.config", "versionCheck.json"];
+const CHOICE_PREFIX: &str = "subscription";
+const DRAFT_PREFIX: &str = "draft-";
+const DAY: Duration = Duration::from_secs(24 * 3600);
+/// Nothing tells us that a shell has ended, so its files are deleted once they have been unused this long.
+const KEPT_UNUSED: [(&str, Duration); 2] =
+    [(CHOICE_PREFIX, DAY.saturating_mul(30)), (DRAFT_PREFIX, DAY)];
+
+pub struct Workspace {
+    folder: PathBuf,
+    /// This is false when the broker follows the user's own `az account set`.
+    keeps_choice: bool,
+    /// The file with the choice of this run alone.
+    choice: PathBuf,
+}
+
+impl Workspace {
+    pub fn of(env: &Env, status: &Status) -> Option<Self> {
+        let (account, principal) = (&status.account, &status.account.principal);
+        // Whether the object id is known yet depends on whether a token has been fetched.
+        let id = principal
+            .client_id
+            .as_ref()
+            .or(principal.object_id.as_ref());
+        let who = principal.name.as_deref().or(id.map(Id::as_str));
+        let identity = [
+            principal.tenant_id.as_ref().map(Id::as_str),
+            who,
+            Some(account.source.as_str()),
+        ];
+        let folder = env
+            .path(vars::AZBROKER_STAND_IN)?
+            .join("identities")
+            .join(file_name(identity));
+        let (run, subscription) = (
+            env.text(vars::AZBROKER_RUN),
+            env.text(vars::ARM_SUBSCRIPTION_ID),
+        );
+        Some(Self {
+            choice: folder.join(file_name([
+                Some(CHOICE_PREFIX),
+                run.as_deref(),
+                subscription.as_deref(),
+            ])),
+            keeps_choice: status.pinned || !azcli::is_source_of(account),
+            folder,
+        })
+    }
+
+    pub async fn chosen_subscription(&self) -> Result<Option<Id>, Failure> {
+        if !self.keeps_choice {
+            return Ok(None);
+        }
+        let read = |choice: &Path| {
+            let id = Id::parse(text::read(choice, 1024).ok()?.trim())?;
+            drop(
+                fs::File::options()
+                    .write(true)
+                    .open(choice)
+                    .and_then(|file| file.set_modified(SystemTime::now())),
+            );
+            Some(id)
+        };
+        Ok(blocking::run(&self.choice, read).await?)
+    }
+
+    pub async fn choose_subscription(&self, id: &Id) -> Result<(), Failure> {
+        let (choice, id) = (self.choice.clone(), id.clone());
+        self.write(move |_| files::write_if_changed(&choice, id.as_str().as_bytes(), 0o600))
+            .await
+    }
+
+    /// Each subscription has a profile of its own, so that shells which share a daemon do not clash.
+    pub fn profile(&self, subscription: Option<&Id>) -> PathBuf {
+        self.folder.join(format!(
+            "profile-{}",
+            subscription.map_or("any", Id::as_str)
+        ))
+    }
+
+    /// A new, signed-out profile with the user's own configuration.
+    pub async fn draft(&self, users: Option<PathBuf>) -> Result<tempfile::TempDir, Failure> {
+        let draft = self
+            .write(|folder| files::private_temp_dir(folder, DRAFT_PREFIX))
+            .await?;
+        if let Some(users) = users {
+            let target = draft.path().to_owned();
+            let carry_over = move |users: &Path| {
+                for name in CARRIED_OVER
+                    .iter()
+                    .filter(|name| users.join(name).is_file())
+                {
+                    fs::copy(users.join(name), target.join(name))?;
+                }
+                // az keeps Bicep there.
+                #[cfg(unix)]
+                if users.join("bin").is_dir() {
+                    std::os::unix::fs::symlink(users.join("bin"), target.join("bin"))?;
+                }
+                Ok(())
+            };
+            blocking::run(&users, carry_over)
+                .await?
+                .map_err(|error| self.unwritable(&error))?;
+        }
+        Ok(draft)
+    }
+
+    /// The rename means that a call beside this one never sees half a profile.
+    pub async fn keep(&self, draft: tempfile::TempDir, profile: PathBuf) -> Result<(), Failure> {
+        self.write(move |_| {
+            fs::rename(draft.path(), &profile)
+                .or_else(|error| if profile.exists() { Ok(()) } else { Err(error) })
+        })
+        .await
+    }
+
+    /// Makes the next call sign in anew. Calls that are using the profile keep its files for a while.
+    pub async fn forget(&self, profile: PathBuf) -> Result<(), Failure> {
+        self.write(move |folder| {
+            fs::rename(
+                profile,
+                files::private_temp_dir(folder, DRAFT_PREFIX)?
+                    .keep()
+                    .join("old"),
+            )
+        })
+        .await
+    }
+
+    /// `az config` and `az configure` change the user's own file, in the middle of a script too.
+    pub async fn follow_config(&self, users: &Path, profile: &Path) -> Result<(), Failure> {
+        let Ok(config) = blocking::run(&users.join("config"), |path| {
+            text::read_bytes(path, 1024 * 1024)
+        })
+        .await?
+        else {
+            return Ok(());
+        };
+        let copy = profile.join("config");
+        self.write(move |_| files::write_if_changed(&copy, &config, 0o600))
+            .await
+    }
+
+    async fn write<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let write = |folder: &Path| {
+            files::create_private_dir(folder)?;
+            delete_unused(folder);
+            work(folder)
+        };
+        blocking::run(&self.folder, write)
+            .await?
+            .map_err(|error| self.unwritable(&error))
+    }
+
+    fn unwritable(&self, error: &io::Error) -> Failure {
+        Failure::system(
+            format!("cannot write in {}: {error}", self.folder.display()),
+            "make room there, or set TMPDIR",
+        )
+    }
+}
+
+fn file_name(parts: [Option<&str>; 3]) -> String {
+    let name = parts.map(Option::unwrap_or_default).join("_");
+    name.chars()
+        .map(|c| if c.is_ascii_alphanumeric() { c } else { '_' })
+        .take(200)
+        .collect()
+}
+
+fn delete_unused(folder: &Path) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let (name, path) = (entry.file_name(), entry.path());
+        let age = entry
+            .metadata()
+            .and_then(|found| found.modified())
+            .ok()
+            .and_then(|time| time.elapsed().ok());
+        if KEPT_UNUSED
+            .iter()
+            .any(|(prefix, kept)| name.to_string_lossy().starts_with(prefix) && age > Some(*kept))
+        {
+            drop(fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)));
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! The programs that this binary stands in for, and the folders that put them first on `PATH`.
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use futures_util::future::LocalBoxFuture;
+
+use super::az;
+use crate::azcli::STAND_IN_MARKER;
+use crate::env::Env;
+use crate::model::Failure;
+use crate::os::{blocking, files};
+
+const STAND_INS: &[StandIn] = &[az::STAND_IN];
+
+type Work<'a> = LocalBoxFuture<'a, Result<Outcome, Failure>>;
+
+pub struct StandIn {
+    /// This binary acts as the stand-in when it is called by this name.
+    pub name: &'static str,
+    pub run: for<'a> fn(&'a [OsString], &'a Env) -> Work<'a>,
+    /// Words a failure as that program's callers expect it.
+    pub error_text: fn(&Failure) -> String,
+}
+
+pub enum Outcome {
+    /// Print this on stdout, and succeed.
+    Print(String),
+    /// Become the real program, with the same arguments.
+    Run { program: PathBuf, env: Env },
+}
+
+pub fn called(name: &OsStr) -> Option<&'static StandIn> {
+    STAND_INS
+        .iter()
+        .find(|stand_in| name.eq_ignore_ascii_case(stand_in.name))
+}
+
+pub fn names() -> impl Iterator<Item = &'static str> {
+    STAND_INS.iter().map(|stand_in| stand_in.name)
+}
+
+/// It is deleted when it is dropped.
+pub type RunFolder = tempfile::TempDir;
+
+pub async fn folder_of_run() -> Result<RunFolder, Failure> {
+    let make = |parent: &Path| {
+        let folder = files::private_temp_dir(parent, "azbroker-")?;
+        install(folder.path()).map(|()| folder)
+    };
+    let folder = async { blocking::run(&files::temp_dir(), make).await? }.await;
+    folder.map_err(|error: io::Error| {
+        cannot_set_up(&error, "set TMPDIR to a folder that you can write")
+    })
+}
+
+/// A folder with the stand-ins that outlasts this process, for a daemon's shell.
+pub fn lasting_folder(env: &Env) -> Result<PathBuf, Failure> {
+    const FIX: &str = "set HOME or XDG_DATA_HOME to a folder that you can write";
+    let data = env
+        .data_folder()
+        .ok_or_else(|| cannot_set_up(&"there is no home folder", FIX))?;
+    let folder = data.join("stand-in");
+    blocking::wait(&folder, install)?
+        .map_err(|error| cannot_set_up(&format!("{}: {error}", folder.display()), FIX))?;
+    Ok(folder)
+}
+
+/// A lasting folder of scripts that only fail. It follows the stand-ins on `PATH`, so that when those
+/// are gone, a search ends here and never reaches the real program with the user's own sign-in.
+pub fn backstop(env: &Env) -> Option<PathBuf> {
+    let folder = env.data_folder()?.join("backstop");
+    let make = |folder: &Path| {
+        prepare(folder)?;
+        names().try_for_each(|name| {
+            let message = format!("ERROR: azbroker: the stand-in {name} is gone, because its run has ended or azbroker was removed. Fix: start a new azbroker exec.");
+            files::write_failing_script(folder, name, &message)
+        })
+    };
+    // Where nothing can be written in the home folder, az has no sign-in to uncover either.
+    let made = blocking::wait(&folder, make)
+        .map_err(io::Error::from)
+        .flatten();
+    made.inspect_err(|error| tracing::debug!(%error, "no backstop for the stand-in: {error}"))
+        .ok()?;
+    Some(folder)
+}
+
+fn install(folder: &Path) -> io::Result<()> {
+    prepare(folder)?;
+    names().try_for_each(|name| files::link_own_program(folder, name))
+}
+
+fn prepare(folder: &Path) -> io::Result<()> {
+    std::env::join_paths([folder])
+        .map_err(|_| io::Error::other("its path holds the separator of PATH"))?;
+    files::create_private_dir(folder)?;
+    files::write_if_changed(&folder.join(STAND_IN_MARKER), b"", 0o600)
+}
+
+fn cannot_set_up(why: &dyn std::fmt::Display, fix: &str) -> Failure {
+    Failure::system(format!("cannot set up the stand-in az: {why}"), fix)
+}

@@ -1,0 +1,149 @@
+//! Who the broker is.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Id, Subscription};
+
+/// A source's name, as in the `source` setting. Another broker may report one that we do not have.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SourceName(Id);
+
+impl SourceName {
+    pub fn new(name: &'static str) -> Self {
+        Self(Id::parse(name).expect("a constant name"))
+    }
+
+    pub fn as_str(&self) -> &str {
+        self.0.as_str()
+    }
+}
+
+impl fmt::Display for SourceName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+/// What sort of principal it is. This decides the reply to a request that names another one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    Person,
+    ServicePrincipal,
+    ManagedIdentity,
+}
+
+/// An identity, as far as it is known.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Principal {
+    pub tenant_id: Option<Id>,
+    pub object_id: Option<Id>,
+    pub client_id: Option<Id>,
+    pub name: Option<String>,
+}
+
+impl Principal {
+    /// Whether `ids` has its object id or its client id. A person's client id does not count, because
+    /// it is that of the CLI, which everybody shares.
+    pub fn is_among(&self, ids: &[Id], kind: Kind) -> bool {
+        let client = if kind == Kind::Person {
+            None
+        } else {
+            self.client_id.as_ref()
+        };
+        [self.object_id.as_ref(), client]
+            .into_iter()
+            .flatten()
+            .any(|id| ids.contains(id))
+    }
+
+    /// Fills what is unknown here from `other`.
+    pub fn or(self, other: &Self) -> Self {
+        Self {
+            tenant_id: self.tenant_id.or_else(|| other.tenant_id.clone()),
+            object_id: self.object_id.or_else(|| other.object_id.clone()),
+            client_id: self.client_id.or_else(|| other.client_id.clone()),
+            name: self.name.or_else(|| other.name.clone()),
+        }
+    }
+}
+
+impl fmt::Display for Principal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.name, &self.client_id, &self.object_id) {
+            (Some(name), _, _) => f.write_str(name)?,
+            (_, Some(id), _) => write!(f, "client id {id}")?,
+            (_, _, Some(id)) => write!(f, "object id {id}")?,
+            _ => f.write_str("an identity with no known name")?,
+        }
+        match &self.tenant_id {
+            Some(tenant) => write!(f, " in tenant {tenant}"),
+            None => Ok(()),
+        }
+    }
+}
+
+/// A source's identity, with the subscription that it works in.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Account {
+    pub source: SourceName,
+    pub kind: Kind,
+    #[serde(flatten)]
+    pub principal: Principal,
+    pub subscription_id: Option<Id>,
+    #[serde(default)]
+    pub subscription_name: Option<String>,
+    /// Whether it is known to have other tenants besides its own.
+    #[serde(default)]
+    pub has_other_tenants: bool,
+    /// The folder of the `az` that it comes from, if any.
+    #[serde(default)]
+    pub az_folder: Option<String>,
+}
+
+impl Account {
+    pub fn new(source: &'static str, kind: Kind, principal: Principal) -> Self {
+        Self {
+            source: SourceName::new(source),
+            kind,
+            principal,
+            subscription_id: None,
+            subscription_name: None,
+            has_other_tenants: false,
+            az_folder: None,
+        }
+    }
+
+    /// The name under which it signed in: an application's client id, or a person's name.
+    pub fn signed_in_as(&self) -> Option<&str> {
+        match self.kind {
+            Kind::Person => self.principal.name.as_deref(),
+            _ => self.principal.client_id.as_ref().map(Id::as_str),
+        }
+    }
+
+    /// The subscription as people know it, with its id.
+    pub fn subscription(&self) -> Option<String> {
+        let id = self.subscription_id.as_ref()?;
+        Some(match self.subscription_name.as_deref() {
+            None | Some("") => id.to_string(),
+            Some(name) => format!("{name} ({id})"),
+        })
+    }
+
+    pub fn in_subscription(self, subscription: Option<&Subscription>) -> Self {
+        Self {
+            subscription_id: subscription.map(|subscription| subscription.id.clone()),
+            subscription_name: subscription.map(|subscription| subscription.name.clone()),
+            ..self
+        }
+    }
+}
+
+impl fmt::Display for Account {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}, through {}", self.principal, self.source)
+    }
+}

@@ -1,0 +1,164 @@
+//! Subscriptions, and finding the one that the user means.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Code, Failure, Id, is_guid, is_unprintable, one_line};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Subscription {
+    pub id: Id,
+    pub name: String,
+    pub tenant_id: Id,
+}
+
+/// The subscriptions that an identity can reach.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Listing {
+    pub allowed: Vec<Subscription>,
+    /// These are in tenants that `allow_tenants` leaves out.
+    pub forbidden: Vec<Subscription>,
+    /// The tenants whose subscriptions could not be listed.
+    pub unlisted: Vec<Id>,
+    /// The same `az` reaches these, but as another account.
+    #[serde(default)]
+    pub of_other_accounts: Vec<Subscription>,
+}
+
+impl Listing {
+    pub fn own(&self) -> impl Iterator<Item = &Subscription> {
+        self.allowed.iter().chain(&self.forbidden)
+    }
+
+    /// Finds one of the identity's own subscriptions, or says why it is not there.
+    pub fn find(
+        &self,
+        wanted: &SubscriptionRef,
+        tenant: Option<&Id>,
+    ) -> Result<&Subscription, Failure> {
+        if let Some(found) = wanted.pick(self.own(), tenant)? {
+            return Ok(found);
+        }
+        Err(match self.unlisted.first() {
+            _ if wanted.pick(&self.of_other_accounts, tenant)?.is_some() => Failure::new(
+                Code::WrongIdentity,
+                format!(
+                    "the subscription {wanted} belongs to another of az's accounts than the broker's"
+                ),
+                "unset AZBROKER_URL to use a broker of your own",
+            ),
+            Some(tenant) => Failure::upstream(
+                format!(
+                    "the subscription {wanted} may be in the tenant {tenant}, whose subscriptions could not be listed"
+                ),
+                "see the broker's log for why",
+            ),
+            None => Failure::usage(
+                format!("the identity has no subscription {wanted}"),
+                "check subscription_id (ARM_SUBSCRIPTION_ID), and the identity's roles",
+            ),
+        })
+    }
+}
+
+/// A subscription as the user gave it: by its id or by its name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SubscriptionRef {
+    text: String,
+    /// The text, if it has the form of an id. A short name has that form too.
+    as_id: Option<Id>,
+}
+
+impl SubscriptionRef {
+    pub fn parse(text: &str) -> Option<Self> {
+        let is_usable =
+            !text.is_empty() && text.chars().count() <= 256 && !text.contains(is_unprintable);
+        is_usable.then(|| Self {
+            text: one_line(text, 256),
+            as_id: Id::parse(text),
+        })
+    }
+
+    /// The id, if the text cannot be a name.
+    pub fn id(&self) -> Option<&Id> {
+        self.as_id.as_ref().filter(|id| is_guid(id.as_str()))
+    }
+
+    /// Finds it among `known`. An id outranks a name, and `tenant` decides between equal names.
+    pub fn pick<'a>(
+        &self,
+        known: impl IntoIterator<Item = &'a Subscription>,
+        tenant: Option<&Id>,
+    ) -> Result<Option<&'a Subscription>, Failure> {
+        let (name, mut named) = (self.text.to_lowercase(), Vec::<&Subscription>::new());
+        for subscription in known {
+            if Some(&subscription.id) == self.as_id.as_ref() {
+                return Ok(Some(subscription));
+            }
+            if subscription.name.to_lowercase() == name
+                && named.iter().all(|other| other.id != subscription.id)
+            {
+                named.push(subscription);
+            }
+        }
+        if named.iter().any(|found| Some(&found.tenant_id) == tenant) {
+            named.retain(|found| Some(&found.tenant_id) == tenant);
+        }
+        match named[..] {
+            [first, second, ..] => Err(Failure::usage(
+                format!(
+                    "several subscriptions are named {self}, among them {} and {}",
+                    first.id, second.id
+                ),
+                "give the id of the one that you mean",
+            )),
+            _ => Ok(named.pop()),
+        }
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+}
+
+impl fmt::Display for SubscriptionRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.id() {
+            Some(id) => id.fmt(f),
+            None => write!(f, "'{}'", self.text),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_id_outranks_a_name_and_only_the_tenant_decides_between_equal_names() {
+        let id = |text| Id::parse(text).unwrap();
+        let known = [
+            ("s1", "s2", "a"),
+            ("s2", "Prod É", "a"),
+            ("s3", "prod é", "b"),
+        ]
+        .map(|(own, name, tenant)| Subscription {
+            id: id(own),
+            name: name.into(),
+            tenant_id: id(tenant),
+        });
+        let pick = |text, tenant: Option<Id>| {
+            let found = SubscriptionRef::parse(text)
+                .unwrap()
+                .pick(&known, tenant.as_ref());
+            found
+                .map(|found| found.map(|found| found.id.as_str()))
+                .map_err(|failure| failure.cause())
+        };
+        assert_eq!(pick("S2", None), Ok(Some("s2")));
+        assert_eq!(pick("PROD É", Some(id("b"))), Ok(Some("s3")));
+        assert_eq!(pick("dev", None), Ok(None));
+        assert!(pick("prod é", None).unwrap_err().contains("s2 and s3"));
+    }
+}

@@ -1,0 +1,105 @@
+//! Who may read a backup, and the file that replaces a state.
+
+pub use system::{copy, is_hard_linked, restrict_to_owner};
+
+#[cfg(unix)]
+mod system {
+    use std::fs::Permissions;
+    use std::io;
+    use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+    use std::path::Path;
+
+    use tempfile::NamedTempFile;
+
+    /// The file is already private, but a umask may have taken away the owner's own rights.
+    pub fn restrict_to_owner(file: &NamedTempFile) -> io::Result<()> {
+        file.as_file()
+            .set_permissions(Permissions::from_mode(0o600))
+    }
+
+    pub fn copy(from: &Path, to: &NamedTempFile) -> io::Result<()> {
+        let (old, file) = (from.metadata()?, to.as_file());
+        // Only root can change a file's owner. The group must be kept, or the same mode would admit another
+        // group.
+        let _ = fchown(file, Some(old.uid()), None);
+        if file.metadata()?.gid() != old.gid() {
+            fchown(file, None, Some(old.gid())).map_err(|error| {
+                io::Error::new(error.kind(), format!("its group cannot be kept: {error}"))
+            })?;
+        }
+        file.set_permissions(old.permissions())
+    }
+
+    pub fn is_hard_linked(path: &Path) -> bool {
+        path.metadata().is_ok_and(|file| file.nlink() > 1)
+    }
+}
+
+#[cfg(windows)]
+mod system {
+    use std::io;
+    use std::os::windows::ffi::OsStrExt;
+    use std::path::Path;
+
+    use tempfile::NamedTempFile;
+    use windows_sys::Win32::Security::{
+        DACL_SECURITY_INFORMATION, GetFileSecurityW, SetFileSecurityW,
+    };
+
+    use crate::os::win32;
+
+    /// The self-relative form of `D:P(A;;FA;;;OW)`: all rights for the owner, and none inherited.
+    const OWNER_ONLY: [u32; 12] = [
+        0x9004_0001, // revision 1; self-relative, with a protected DACL
+        0,           // no owner
+        0,           // no group
+        0,           // no SACL
+        20,          // the DACL's offset
+        0x001C_0002, // ACL revision 2, 28 bytes
+        1,           // one entry
+        0x0014_0000, // allow, 20 bytes
+        0x001F_01FF, // FILE_ALL_ACCESS
+        0x0000_0101, // S-1-3-4, OWNER RIGHTS
+        0x0300_0000,
+        4,
+    ];
+    /// An ACL is at most 64 KiB.
+    const LARGEST_DESCRIPTOR: u32 = 65 * 1024;
+
+    pub fn restrict_to_owner(file: &NamedTempFile) -> io::Result<()> {
+        set_access(file.path(), &mut { OWNER_ONLY })
+    }
+
+    pub fn copy(from: &Path, to: &NamedTempFile) -> io::Result<()> {
+        let mut descriptor = vec![0u32; LARGEST_DESCRIPTOR as usize / 4];
+        let (name, mut needed) = (wide(from), 0);
+        // SAFETY: the name ends in a zero, and the buffer is aligned and as long as stated.
+        win32::check(unsafe {
+            GetFileSecurityW(
+                name.as_ptr(),
+                DACL_SECURITY_INFORMATION,
+                descriptor.as_mut_ptr().cast(),
+                LARGEST_DESCRIPTOR,
+                &mut needed,
+            )
+        })?;
+        set_access(to.path(), &mut descriptor)
+    }
+
+    /// The standard library does not give the count of links here.
+    pub fn is_hard_linked(_: &Path) -> bool {
+        false
+    }
+
+    fn set_access(path: &Path, descriptor: &mut [u32]) -> io::Result<()> {
+        let (name, descriptor) = (wide(path), descriptor.as_mut_ptr().cast());
+        // SAFETY: the name ends in a zero, and both callers pass a whole self-relative descriptor.
+        win32::check(unsafe {
+            SetFileSecurityW(name.as_ptr(), DACL_SECURITY_INFORMATION, descriptor)
+        })
+    }
+
+    fn wide(path: &Path) -> Vec<u16> {
+        path.as_os_str().encode_wide().chain([0]).collect()
+    }
+}

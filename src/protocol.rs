@@ -1,0 +1,131 @@
+//! The routes by which azbroker processes talk to each other, and their JSON.
+
+use std::net::SocketAddr;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::Callers;
+use crate::model::{Account, Id, Resource, RunId, Secret, epoch_seconds};
+use crate::os::process::table::ProcessId;
+
+pub const PREFIX: &str = "/azbroker/v1/";
+/// Gives the `Status`, after fetching a token that proves it.
+pub const WHOAMI: &str = "/azbroker/v1/whoami";
+/// Gives the `Status`. It fetches a token only if the tenant is otherwise unknown.
+pub const ACCOUNT: &str = "/azbroker/v1/account";
+/// The IMDS dialect, plus a `tenant` parameter.
+pub const TOKEN: &str = "/azbroker/v1/token";
+pub const SUBSCRIPTIONS: &str = "/azbroker/v1/subscriptions";
+pub const FLUSH: &str = "/azbroker/v1/flush";
+/// Gives `Stopping`. The connection then stays open until the daemon has drained.
+pub const STOP: &str = "/azbroker/v1/stop";
+/// Takes the pid of an inner run's broker. The outer broker then stays as long as that does.
+pub const ATTACH: &str = "/azbroker/v1/attach";
+/// Gives the `RunId` of the run that a token request from this caller would reach, or null.
+pub const ROUTE: &str = "/azbroker/v1/route";
+/// Takes a `Registration` and gives the `Holder`. A GET only gives the `Holder`.
+pub const RUNS: &str = "/azbroker/v1/runs";
+/// The holder of the standard port lets the caller listen there too, and gives a `Handover`.
+pub const CLAIM_PORT: &str = "/azbroker/v1/port/claim";
+/// The holder stops listening. This follows a claim, on the same connection.
+pub const RELEASE_PORT: &str = "/azbroker/v1/port/release";
+/// A holder that is leaving asks a run's broker to claim the port.
+pub const TAKE_PORT: &str = "/azbroker/v1/port/take";
+/// Only the run whose id follows this answers the rest of the path.
+pub const RUN_PREFIX: &str = "/runs/";
+/// Names the run that a relayed request is for. That run's broker repeats it in the reply.
+pub const RUN_HEADER: &str = "x-azbroker-run";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Status {
+    #[serde(flatten)]
+    pub account: Account,
+    /// The cloud, as `az` names it.
+    pub cloud: String,
+    pub arm_url: String,
+    /// True under `exec`, where the identity cannot change.
+    pub pinned: bool,
+    pub guards: Guards,
+    #[serde(default)]
+    pub graph_url: Option<String>,
+    #[serde(default)]
+    pub client_id_aliases: Vec<Id>,
+    /// The standard port, as an `exec` knows it. Its inner runs use the same one.
+    #[serde(default)]
+    pub standard_address: Option<SocketAddr>,
+    /// The daemon that an `exec` mirrors: see `RunId::mirrors_daemon`.
+    #[serde(default)]
+    pub daemon_url: Option<String>,
+}
+
+/// What the holder of the standard port must know of a run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Registration {
+    pub id: RunId,
+    /// The command may clear its environment, so it is known by its process too.
+    pub command: ProcessId,
+    /// The SHA-256 of the run's key.
+    pub key_digest: Vec<u8>,
+    pub callers: Callers,
+    pub request_timeout_ms: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Holder {
+    pub pid: u32,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Handover {
+    pub runs: Vec<Registration>,
+    /// Whether the claimant can listen before the holder has stopped.
+    pub is_shared: bool,
+    /// How much longer runs may still be registering anew.
+    pub unsettled_ms: u64,
+}
+
+/// The settings that narrow what the broker serves.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Guards {
+    pub expect_principal: Vec<Id>,
+    pub allow_resources: Vec<String>,
+    pub allow_tenants: Vec<Id>,
+    pub audit_log: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Stopping {
+    pub delay_ms: u64,
+    /// The longest that the drain can take.
+    pub drain_ms: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Flushed {
+    /// How many tokens were forgotten.
+    pub flushed: usize,
+}
+
+/// A token reply. It is joined by hand, because this is the hot path and a `Token` and a `Resource`
+/// hold nothing to escape. `expires_in` comes first because .NET lets the later of the two win.
+pub fn token_json(
+    token: &Secret,
+    resource: &Resource,
+    remaining: Duration,
+    end: SystemTime,
+) -> String {
+    let (mut expires_in, mut expires_on) = (itoa::Buffer::new(), itoa::Buffer::new());
+    [
+        r#"{"access_token":""#,
+        token.expose(),
+        r#"","token_type":"Bearer","resource":""#,
+        resource.as_str(),
+        r#"","expires_in":""#,
+        expires_in.format(remaining.as_secs()),
+        r#"","expires_on":""#,
+        expires_on.format(epoch_seconds(end)),
+        r#""}"#,
+    ]
+    .concat()
+}

@@ -1,0 +1,141 @@
+//! What every command starts from: its settings, a runtime, and a broker.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use super::outer::{self, Outer};
+use crate::broker::{Broker, Mode};
+use crate::client::{Client, Link};
+use crate::config::{Flags, Mistake, Settings, base_url, read_key, setting};
+use crate::env::Env;
+use crate::log::{self, Prefix, showing_wait};
+use crate::model::{Account, Failure, Resource, Token};
+use crate::os::blocking;
+use crate::source::{self, Machine, SourceFinder};
+
+/// This is added to `request_timeout`, so that a running broker's own reason arrives before we give up.
+const MARGIN: Duration = Duration::from_secs(2);
+
+pub struct Context {
+    pub env: Env,
+    pub settings: Arc<Settings>,
+    pub flags: Flags,
+}
+
+impl Context {
+    pub fn new(flags: Flags, env: Env, prefix: Prefix) -> Result<Self, Vec<Mistake>> {
+        let settings = Arc::new(Settings::load(&flags, &env.users_own(), &source::names())?);
+        blocking::fit_within(settings.request_timeout);
+        log::start(settings.log_format, prefix, &env);
+        Ok(Self {
+            env,
+            settings,
+            flags,
+        })
+    }
+
+    pub fn patience(&self) -> Duration {
+        self.settings.request_timeout + MARGIN
+    }
+
+    /// The broker that `AZBROKER_URL` names.
+    pub fn link(&self) -> Result<Option<Link>, Failure> {
+        Link::from_env(&self.env)
+            .map(|link| self.with_settings(link))
+            .transpose()
+    }
+
+    /// A client for the broker at `--listen`, else at `AZBROKER_URL`, else at `listen`.
+    pub fn daemon(&self, patience: Duration) -> Result<Client, Failure> {
+        let named = Link::from_env(&self.env).filter(|_| !self.flags.has(setting::listen));
+        let link = named.unwrap_or_else(|| Link::at(base_url(self.settings.listen), &self.env));
+        self.with_settings(link)?.client(patience)
+    }
+
+    /// `key_file` outranks a daemon's exported key, which may have been rotated since. The exported
+    /// `callers` is the broker's own, so only a flag outranks that.
+    pub fn with_settings(&self, mut link: Link) -> Result<Link, Failure> {
+        if let Some(path) = &self.settings.key_file
+            && link.run.is_none()
+        {
+            link.key = Some(read_key(path)?);
+        }
+        if link.callers.is_none() || self.flags.has(setting::callers) {
+            link.callers = Some(self.settings.callers);
+        }
+        Ok(link)
+    }
+
+    pub async fn whoami(&self) -> Result<Account, Failure> {
+        let (broker, _) = self.broker_for_one_call().await?;
+        showing_source(&broker, broker.whoami(broker.deadline())).await
+    }
+
+    /// Who we are, as far as is known without a token.
+    pub async fn account(&self) -> Result<Account, Failure> {
+        let (broker, _) = self.broker_for_one_call().await?;
+        showing_source(&broker, broker.account(broker.deadline())).await
+    }
+
+    /// The default resource is ARM, in the cloud of whichever broker answers.
+    pub async fn token(&self, resource: Option<Resource>) -> Result<(Resource, Token), Failure> {
+        let (broker, settings) = self.broker_for_one_call().await?;
+        let resource = resource.unwrap_or_else(|| settings.arm_url.clone());
+        let grant = showing_source(
+            &broker,
+            broker.token(&resource.clone().into(), broker.deadline()),
+        )
+        .await?;
+        Ok((resource, grant.token()))
+    }
+
+    async fn broker_for_one_call(&self) -> Result<(Arc<Broker>, Arc<Settings>), Failure> {
+        let outer = outer::find(self, outer::IfRunEnded::Refuse).await?;
+        let mut settings = Arc::clone(&self.settings);
+        if let Some(outer) = &outer {
+            settings = Arc::new(Settings {
+                request_timeout: self.patience(),
+                ..outer.settings.clone()
+            });
+        }
+        Ok((
+            self.broker(Arc::clone(&settings), outer, Mode::Pinned),
+            settings,
+        ))
+    }
+
+    /// A broker whose tokens come from `outer`, or else from this machine's sources. It needs a runtime.
+    pub(super) fn broker(
+        &self,
+        settings: Arc<Settings>,
+        outer: Option<Outer>,
+        mode: Mode,
+    ) -> Arc<Broker> {
+        let finder: Arc<dyn SourceFinder> = match outer {
+            Some(outer) => Arc::new(outer),
+            None => Arc::new(Machine::new(Arc::clone(&settings), &self.env)),
+        };
+        Broker::new(settings, finder, mode, Arc::new(SystemTime::now))
+    }
+}
+
+pub async fn showing_source<T>(broker: &Broker, work: impl Future<Output = T>) -> T {
+    showing_wait(|| broker.waiting_for().into(), work).await
+}
+
+/// One thread is enough, because a broker only waits or copies a token.
+pub fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
+    let runtime = runtime.map_err(|error| {
+        Failure::system(
+            format!("cannot start: {error}"),
+            "raise the limit on open files",
+        )
+    })?;
+    let outcome = runtime.block_on(work);
+    // A stalled call cannot be cancelled, and must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
+}

@@ -1,0 +1,141 @@
+//! `exec` becomes its command, and the broker is a detached helper beside it. So the command gets
+//! each signal exactly once, and its exit status and its terminal need no relaying.
+
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+use std::time::Duration;
+
+use hyper::Method;
+
+use super::helper::{self, StartReport};
+use super::program::Look;
+use super::{Context, block_on, notices, route};
+use crate::client::{Client, Link, retrying};
+use crate::config::{Callers, Cloud, Settings, Via, base_url};
+use crate::endpoint::cannot_listen;
+use crate::env::Env;
+use crate::handoff::environment::Handoff;
+use crate::handoff::stand_in;
+use crate::model::{Failure, RunId, Secret};
+use crate::os::process::program_in;
+use crate::os::{blocking, files, port};
+use crate::protocol::{self, RUN_PREFIX};
+
+const ROUTE_CHECK_LIMIT: Duration = Duration::from_secs(3);
+
+/// Starts the run's broker, says who the run is, and returns the command's environment.
+pub fn prepare(context: &Context, lazy: bool, command: &[OsString]) -> Result<Env, Failure> {
+    let Context {
+        env,
+        settings,
+        flags,
+    } = context;
+    // The look runs while the broker signs in.
+    let look = Look::start(command, env);
+    let report = helper::start(lazy, flags)?;
+    let program = look.finish();
+
+    let stand_in = match &report.stand_in {
+        Ok(folder) => Some(folder.as_path()),
+        Err(failure) if settings.via == Via::Cli => return Err(failure.clone()),
+        Err(failure) => {
+            let failure = failure
+                .clone()
+                .within("a tool that runs az will not reach the broker");
+            tracing::warn!(cause = %failure, "{}", failure.with_fix());
+            None
+        }
+    };
+    let situation = route::Situation {
+        program: &program,
+        account: report.account.as_ref(),
+        settings,
+        env: &env.users_own(),
+        has_stand_in: stand_in.is_some(),
+    };
+    let via = situation.via();
+    let providers_key = Link::from_env(env)
+        .filter(|_| report.outer_url.is_some())
+        .and_then(|link| link.providers_key);
+    let (url, key) = (report.run.url(), Secret::new(report.key.as_str()));
+    let providers_url = block_on(async {
+        Ok(providers_url(&report, providers_key.clone(), program.azuread).await)
+    })?;
+    let handoff = Handoff {
+        settings,
+        url: &url,
+        key: Some(&key),
+        providers_url: &providers_url,
+        providers_key: providers_key.as_ref(),
+        uses_cli: via == Via::Cli,
+        hides_az: via == Via::Cli && !report.is_default_az_account,
+        account: report.account.as_ref(),
+        cloud: Cloud::parse(&report.cloud).unwrap_or(settings.cloud),
+        callers: report.callers,
+        stand_in,
+        backstop: stand_in.and_then(|_| stand_in::backstop(env)),
+        run: Some(report.run.to_string()),
+        overruled: Some(Settings::overruled_by(flags, &env.users_own())),
+    };
+    let changes = handoff.changes(env);
+    let child_env = changes.applied_to(env);
+    check_path(&command[0], &child_env)?;
+    notices::surprises(context, &handoff, &changes);
+    notices::about_program(&situation, via);
+    notices::identity(&report, settings.log_format);
+    Ok(child_env)
+}
+
+/// The standard URL if requests there come back to this run, and otherwise one that no later run answers.
+async fn providers_url(report: &StartReport, key: Option<Secret>, may_be_stored: bool) -> String {
+    let (run, standard) = (report.run, report.standard);
+    let comes_back = async {
+        report.joined.clone()?;
+        // No request without a key gets through to such a run, at any URL.
+        if report.callers == Callers::Key && key.is_none() {
+            return Ok(true);
+        }
+        let client = Client::local(standard, key, ROUTE_CHECK_LIMIT);
+        let reached: Option<RunId> = retrying(ROUTE_CHECK_LIMIT, || {
+            client.call(Method::GET, protocol::ROUTE)
+        })
+        .await?;
+        Ok::<_, Failure>(reached == Some(run))
+    };
+    match (comes_back.await, &report.daemon_url) {
+        (Ok(true), _) => base_url(standard),
+        // A sidecar cannot route to us, but it gives the same answers as we do.
+        (_, Some(daemon)) => daemon.clone(),
+        _ if standard.port() == 0 => run.url(),
+        (outcome, None) => {
+            let own = format!("{}{RUN_PREFIX}{run}", run.url());
+            let why = match port::listen(standard) {
+                Err(error) => cannot_listen(standard, &error).await.cause(),
+                Ok(_) => format!("the port {standard} could not be shared"),
+            };
+            tracing::debug!(
+                "the standard port does not lead to this run: {:?}",
+                outcome.err().map(|failure| failure.cause())
+            );
+            notices::own_url(&why, &own, may_be_stored);
+            own
+        }
+    }
+}
+
+/// The system's own search of `PATH` would wait for ever on a dead mount, so we search first, with a bound.
+fn check_path(program: &OsStr, env: &Env) -> Result<(), Failure> {
+    let Some(name) = program
+        .to_str()
+        .filter(|name| Path::new(name).components().count() == 1)
+    else {
+        return Ok(blocking::wait(Path::new(program), files::exists).map(drop)?);
+    };
+    for folder in env.search_path() {
+        let name = name.to_owned();
+        if blocking::wait(&folder, move |folder| program_in(folder, &name))?.is_some() {
+            break;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,374 @@
+//! The broker of one `exec`: this binary again, detached, until the command has exited.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, sleep};
+
+use super::context::{Context, block_on, showing_source};
+use super::outer::{self, IfRunEnded, Outer};
+use crate::azcli::{self, Profile};
+use crate::broker::{Broker, Mode};
+use crate::config::{Callers, Flags, SETTINGS, Settings, is_loopback, loopback_address, setting};
+use crate::endpoint::{Endpoint, OwnRun, cannot_listen, digest_of};
+use crate::handoff::stand_in::{self, RunFolder};
+use crate::log;
+use crate::model::{Account, Code, Failure, RunId, Secret};
+use crate::os::blocking::inspect_system;
+use crate::os::port;
+use crate::os::process::table::{ProcessId, all_pids, variables};
+use crate::os::process::{ExitWatch, own_program, release_inherited_files, spawn_detached};
+use crate::os::signals::StopSignals;
+use crate::protocol::{self, Registration};
+use crate::vars;
+
+/// How long a broker outlives its command while some process still names the run. That process may
+/// be an `exec` that was started in the background, and has not attached yet.
+const LINGER: Duration = Duration::from_secs(3);
+const LINGER_POLL: Duration = Duration::from_millis(50);
+
+/// The one line that the helper writes to `exec`, on a pipe.
+#[derive(Serialize, Deserialize)]
+pub struct StartReport {
+    pub run: RunId,
+    pub key: String,
+    /// There is none under `--lazy`, when no source has been found yet.
+    pub account: Option<Account>,
+    /// Whether the real `az`, as it stands, would act as that account.
+    pub is_default_az_account: bool,
+    pub stand_in: Result<PathBuf, Failure>,
+    /// The standard port, and why the run could neither hold it nor register with its holder.
+    pub standard: SocketAddr,
+    pub joined: Result<(), Failure>,
+    pub outer_url: Option<String>,
+    pub daemon_url: Option<String>,
+    /// Under an outer broker these two are that broker's.
+    pub cloud: String,
+    pub callers: Callers,
+}
+
+/// Starts the helper and waits for its report. Every wait of the helper's has a bound.
+pub fn start(lazy: bool, flags: &Flags) -> Result<StartReport, Failure> {
+    let mut line = String::new();
+    let started = command(lazy, flags)
+        .and_then(spawn_detached)
+        .and_then(|pipe| BufReader::new(pipe).read_line(&mut line));
+    serde_json::from_str(&line).unwrap_or_else(|_| {
+        let why = started.err().map_or_else(
+            || "it ended before it was ready".into(),
+            |error| error.to_string(),
+        );
+        Err(Failure::system(
+            format!("cannot start the broker: {why}"),
+            "try again, or run `azbroker doctor`",
+        ))
+    })
+}
+
+/// The helper gets our settings but not the command's arguments, so `pkill -f terraform` does not match it.
+fn command(lazy: bool, flags: &Flags) -> io::Result<Command> {
+    let mut command = Command::new(own_program()?);
+    command
+        .args(["exec", "--helper-of", &std::process::id().to_string()])
+        .args(lazy.then_some("--lazy"));
+    if let Some(config) = &flags.config {
+        command.arg("--config").arg(std::path::absolute(config)?);
+    }
+    command.args(SETTINGS.iter().filter_map(|setting| {
+        Some(format!(
+            "--{}={}",
+            setting.flag(),
+            flags.values.get(setting.name)?
+        ))
+    }));
+    command.args(["--", "broker"]);
+    Ok(command)
+}
+
+/// What the helper must put away, however far its start got.
+#[derive(Default)]
+struct Started {
+    endpoint: Option<(Arc<Endpoint>, RunId)>,
+    stand_in: Option<RunFolder>,
+}
+
+/// Serves the run whose command is the process `pid`.
+pub fn serve(pid: u32, lazy: bool, context: &Context) -> Result<(), Failure> {
+    block_on(async {
+        // We ignore these signals, so one that is sent to every process leaves the command its tokens.
+        let _signals = StopSignals::listen().map_err(super::cannot_handle_signals)?;
+        let command = ExitWatch::new(pid).map_err(|error| {
+            Failure::system(format!("cannot watch the command: {error}"), "try again")
+        })?;
+        let mut started = Started::default();
+        let serving = async {
+            let report = start_serving(pid, lazy, context, &mut started).await;
+            // Our notices go first, so that they are not mixed into the command's output.
+            log::finish();
+            // If `exec` is gone, the watch on it ends us.
+            drop(writeln!(
+                io::stdout(),
+                "{}",
+                serde_json::to_string(&report).unwrap_or_default()
+            ));
+            std::future::pending().await
+        };
+        tokio::select! {
+            () = command.exited() => {}
+            () = serving => {}
+        }
+        drop(started.stand_in);
+        if let Some((endpoint, run)) = started.endpoint {
+            wind_down(&endpoint, run).await;
+        }
+        Ok(())
+    })
+}
+
+async fn start_serving(
+    pid: u32,
+    lazy: bool,
+    context: &Context,
+    started: &mut Started,
+) -> Result<StartReport, Failure> {
+    attach_to_outer_run(context).await;
+    let outer = outer::find(context, IfRunEnded::UseOwnSource).await?;
+    let settings = Arc::new(settings_of_run(context, outer.as_ref())?);
+    let any_port = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
+    let listening =
+        port::listen(any_port).and_then(|listener| Ok((listener.local_addr()?.port(), listener)));
+    let (own_port, listener) = match listening {
+        Ok(listening) => listening,
+        Err(error) => return Err(cannot_listen(any_port, &error).await),
+    };
+
+    let daemon_url = outer
+        .as_ref()
+        .and_then(|outer| mirrored_daemon(context, outer));
+    let (run, key) = (
+        RunId::new(pid, own_port, daemon_url.is_some()),
+        random_key()?,
+    );
+    let command = inspect_system(move || ProcessId::of(pid)).await?;
+    let registration = Registration {
+        id: run,
+        // Where processes are hidden, no holder accepts this, and the run uses a URL of its own.
+        command: command.unwrap_or(ProcessId { pid, started: 0 }),
+        key_digest: digest_of(key.expose().as_bytes()),
+        callers: settings.callers,
+        request_timeout_ms: settings.request_timeout.as_millis() as u64,
+    };
+    let link = outer.as_ref().map(|outer| outer.link.clone());
+    let outer_url = link.as_ref().map(|link| link.url.clone());
+    let broker = context.broker(Arc::clone(&settings), outer, Mode::Pinned);
+    let own = OwnRun {
+        registration,
+        key: key.clone(),
+        outer: link,
+        daemon_url: daemon_url.clone(),
+    };
+    let endpoint = Endpoint::new(Arc::clone(&settings), Arc::clone(&broker), Some(own))?;
+    endpoint.serve_own_port(listener);
+    started.endpoint = Some((Arc::clone(&endpoint), run));
+
+    let is_daemon_remote = daemon_url
+        .as_deref()
+        .is_some_and(|url| loopback_address(url).is_none());
+    let joining = async {
+        Ok(match settings.listen.port() == 0 || is_daemon_remote {
+            true => Err(Failure::usage(
+                "the run has no use for a standard port",
+                "none is needed",
+            )),
+            false => endpoint.join_port().await,
+        })
+    };
+    let (account, joined) = tokio::try_join!(identify(&broker, lazy, &settings), joining)?;
+    let stand_in = stand_in::folder_of_run()
+        .await
+        .map(|folder| started.stand_in.insert(folder).path().to_owned());
+    if !lazy {
+        // azurerm asks for Graph's token first, and takes a moment to start.
+        let graph = settings.graph_url.clone().into();
+        tokio::spawn(async move { broker.token(&graph, broker.deadline()).await.map(drop) });
+    }
+    Ok(StartReport {
+        is_default_az_account: is_default_az_account(context, account.as_ref()).await,
+        key: key.expose().into(),
+        standard: settings.listen,
+        cloud: settings.cloud.name().into(),
+        callers: settings.callers,
+        run,
+        account,
+        stand_in,
+        joined,
+        outer_url,
+        daemon_url,
+    })
+}
+
+/// This keeps an outer `exec`'s broker alive for us. If it fails, `outer::find` says why.
+async fn attach_to_outer_run(context: &Context) {
+    if let Ok(Some(link)) = context.link()
+        && link.run.is_some()
+        && let Ok(client) = link.client(context.patience())
+    {
+        drop(
+            client
+                .post::<()>(protocol::ATTACH, &std::process::id())
+                .await,
+        );
+    }
+}
+
+/// In the result, `listen` is the standard port.
+fn settings_of_run(context: &Context, outer: Option<&Outer>) -> Result<Settings, Failure> {
+    let mut settings = outer.map_or_else(
+        || Settings::clone(&context.settings),
+        |outer| outer.settings.clone(),
+    );
+    let status = outer.and_then(|outer| outer.status.as_ref());
+    if let Some(outer) = outer
+        && !context.flags.has(setting::listen)
+    {
+        let of_daemon = outer
+            .link
+            .loopback_address()
+            .filter(|_| outer.link.run.is_none());
+        settings.listen = status
+            .and_then(|status| status.standard_address)
+            .or(of_daemon)
+            .unwrap_or(settings.listen);
+    }
+    // An address off loopback is meant for the daemon. A run has no callers on the network.
+    if !is_loopback(settings.listen.ip()) {
+        settings.listen.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    // A job can share this setting with its sidecar, which then keeps the log.
+    if settings
+        .audit_log
+        .take_if(|log| log.as_os_str() == "/dev/stdout")
+        .is_some()
+        && !status.is_some_and(|status| status.guards.audit_log)
+    {
+        return Err(Failure::usage(
+            "audit_log is /dev/stdout, which belongs to the command",
+            "use /dev/stderr or a file",
+        ));
+    }
+    Ok(settings)
+}
+
+/// The URL of the daemon whose answers would be the same as this run's.
+fn mirrored_daemon(context: &Context, outer: &Outer) -> Option<String> {
+    let (settings, account) = (
+        &outer.settings,
+        outer.status.as_ref().map(|status| &status.account),
+    );
+    let is_same_tenant = settings.tenant_id.is_none()
+        || account.is_some_and(|account| account.principal.tenant_id == settings.tenant_id);
+    // With az, a subscription can pick another tenant.
+    let is_same_subscription = settings.subscription_id.is_none()
+        || account.is_some_and(|account| {
+            !account.has_other_tenants || account.subscription_id == settings.subscription_guid()
+        });
+    // Providers send ARM_CLIENT_ID themselves, but no client id that was given another way.
+    let is_same_client = settings.client_id.is_none()
+        || context.env.has(vars::ARM_CLIENT_ID)
+        || account.is_some_and(|account| account.principal.client_id == settings.client_id);
+    if context.settings.restricts() || !(is_same_tenant && is_same_subscription && is_same_client) {
+        return None;
+    }
+    match outer.link.run {
+        None => Some(outer.link.url.clone()),
+        Some(_) => outer.status.as_ref()?.daemon_url.clone(),
+    }
+}
+
+async fn identify(
+    broker: &Arc<Broker>,
+    lazy: bool,
+    settings: &Settings,
+) -> Result<Option<Account>, Failure> {
+    if !lazy {
+        return showing_source(broker, broker.sign_in()).await.map(Some);
+    }
+    // This is long enough to get past a silent IMDS to az, whose subscription the command needs.
+    let mut patience = settings.probe_timeout * 2;
+    let is_named = settings.subscription_id.is_some() && settings.subscription_guid().is_none();
+    if is_named {
+        patience = settings.request_timeout;
+    }
+    match showing_source(broker, broker.account(Instant::now() + patience)).await {
+        Ok(account) => Ok(Some(account)),
+        // The command cannot be given a name in place of the id.
+        Err(failure) if is_named => Err(failure),
+        Err(failure) => {
+            if failure.code != Code::Timeout {
+                tracing::warn!(code = ?failure.code, "{}", failure.with_fix());
+            }
+            broker.announce_when_found();
+            Ok(None)
+        }
+    }
+}
+
+async fn is_default_az_account(context: &Context, account: Option<&Account>) -> bool {
+    let Some(account) = account.filter(|account| azcli::is_source_of(account)) else {
+        return false;
+    };
+    let profile = Profile::of(&context.env.users_own())
+        .await
+        .unwrap_or_default();
+    profile
+        .default_account()
+        .is_some_and(|default| default.user.is(account))
+}
+
+/// Stays for the inner runs, then passes the standard port on and finishes what it was relaying.
+async fn wind_down(endpoint: &Arc<Endpoint>, run: RunId) {
+    endpoint.end_run();
+    endpoint.finish_audit();
+    log::finish();
+    // Whoever reads the command's output waits until every writer has closed it.
+    release_inherited_files();
+    let deadline = Instant::now() + LINGER;
+    loop {
+        endpoint.inner_runs_ended().await;
+        let is_expected = Instant::now() < deadline && is_named_by_a_process(run).await;
+        if !is_expected && !endpoint.has_inner_runs() {
+            break;
+        }
+        sleep(LINGER_POLL).await;
+    }
+    endpoint.leave_port().await;
+    endpoint.end_run();
+    if endpoint.has_connections() {
+        endpoint.drain().await;
+    }
+    endpoint.finish_audit();
+}
+
+async fn is_named_by_a_process(run: RunId) -> bool {
+    let name = Some(run.to_string());
+    let search = move || {
+        all_pids()
+            .into_iter()
+            .any(|pid| variables(pid, [vars::AZBROKER_RUN])[0] == name)
+    };
+    inspect_system(search).await.unwrap_or(false)
+}
+
+fn random_key() -> Result<Secret, Failure> {
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes)
+        .map_err(|error| Failure::system(format!("cannot make a key: {error}"), "try again"))?;
+    Ok(Secret::new(
+        bytes.map(|byte| format!("{byte:02x}")).concat(),
+    ))
+}

@@ -1,0 +1,24 @@
+//! Starting a run: finding its broker, choosing its route, and saying who it is.
+
+mod context;
+pub mod daemon;
+pub mod exec;
+mod helper;
+mod notices;
+mod outer;
+mod program;
+mod route;
+pub mod shell;
+
+pub use context::{Context, block_on};
+pub use helper::serve as serve_as_helper;
+pub use outer::check_daemon;
+
+use crate::model::Failure;
+
+fn cannot_handle_signals(error: std::io::Error) -> Failure {
+    Failure::system(
+        format!("cannot handle signals: {error}"),
+        "raise the limit on open files",
+    )
+}

@@ -1,0 +1,157 @@
+//! What `exec` says before its command starts.
+
+use super::Context;
+use super::helper::StartReport;
+use super::route::Situation;
+use crate::config::{ALWAYS_LOGGED, Callers, LogFormat, Via};
+use crate::handoff::environment::{Changes, Handoff};
+use crate::log;
+use crate::model::{Id, Kind};
+use crate::state::printable;
+use crate::vars;
+
+const CREDENTIALS_SHOWN: usize = 5;
+
+/// Settings outrank these, and the command gets the settings' values in them.
+const TARGET_VARIABLES: [&str; 4] = [
+    vars::ARM_CLIENT_ID,
+    vars::ARM_TENANT_ID,
+    vars::ARM_SUBSCRIPTION_ID,
+    vars::ARM_ENVIRONMENT,
+];
+
+/// Warns of variables and settings that will not act as the user may expect.
+pub fn surprises(context: &Context, handoff: &Handoff<'_>, changes: &Changes) {
+    let (own, settings) = (context.env.users_own(), &context.settings);
+    // A subscription's name becomes its id, which is no surprise.
+    let by_name = settings
+        .subscription_id
+        .as_ref()
+        .filter(|wanted| wanted.id().is_none())
+        .map(|wanted| wanted.as_str());
+    for name in TARGET_VARIABLES {
+        if let Some((_, ours)) = own
+            .text(name)
+            .zip(changes.set.get(name))
+            .filter(|(theirs, ours)| *ours != theirs.as_str() && Some(theirs.as_str()) != by_name)
+        {
+            tracing::warn!(
+                variable = name,
+                "a setting overrules {name}, so the command gets {}",
+                ours.display()
+            );
+        }
+    }
+    let for_sdks = own
+        .text(vars::AZURE_CLIENT_ID)
+        .zip(settings.client_id.as_ref());
+    if for_sdks.is_some_and(|(theirs, ours)| !theirs.eq_ignore_ascii_case(ours.as_str())) {
+        tracing::warn!(
+            "AZURE_CLIENT_ID names another identity than the broker's, and the Azure SDKs will ask for that one"
+        );
+    }
+    if settings.callers == Callers::Key && !handoff.uses_cli && handoff.providers_key.is_none() {
+        tracing::warn!(
+            "callers is `key`, which azurerm and azuread cannot present here; use `--via cli` for them"
+        );
+    }
+    if own.text(vars::AZURE_USERNAME).is_some() && own.text(vars::AZURE_PASSWORD).is_some() {
+        tracing::warn!(
+            "AZURE_USERNAME and AZURE_PASSWORD are not used: the broker does not sign in with a password"
+        );
+    }
+}
+
+/// Warns of whatever in the program will not get the run's identity and tenant.
+pub fn about_program(situation: &Situation<'_>, via: Via) {
+    let program = situation.program;
+    for found in program.credentials.iter().take(CREDENTIALS_SHOWN) {
+        let (file, key) = (printable(&found.path.to_string_lossy()), &found.key);
+        let when = if found.is_computed {
+            " whenever it has a value"
+        } else {
+            ""
+        };
+        tracing::warn!(
+            file,
+            key,
+            "{file} sets {key}, so{when} that provider signs in by itself, and not as this run"
+        );
+    }
+    if via == Via::Cli {
+        return;
+    }
+    const WAY_OUT: &str = "a request to the endpoint cannot name a tenant, so providers get this run's; use `--via cli`, with use_cli left on";
+    if let Some(tenant) = situation
+        .other_tenant()
+        .filter(|_| situation.account.is_some())
+    {
+        let tenant = printable(&tenant);
+        tracing::warn!(
+            tenant,
+            "the program names the tenant {tenant}, but {WAY_OUT}"
+        );
+    } else if situation.settings.via == Via::Auto && situation.has_other_tenants() {
+        if program.computed_tenant {
+            tracing::warn!(
+                "the program takes a tenant from an expression. If that is another tenant, {WAY_OUT}"
+            );
+        } else if !program.is_complete {
+            tracing::warn!(
+                "the program could not be read in time. If it names another tenant, {WAY_OUT}"
+            );
+        }
+    }
+}
+
+pub fn own_url(why: &str, url: &str, may_be_stored: bool) {
+    tracing::warn!(
+        url,
+        "{why}, so this run's providers use a URL of their own, {url}"
+    );
+    if may_be_stored {
+        tracing::warn!(
+            "an explicit Pulumi azuread provider would store that URL in state; \
+             free the port before `pulumi up`, or run `azbroker state scrub` after it"
+        );
+    }
+}
+
+/// This line is shown whatever the log's level.
+pub fn identity(report: &StartReport, format: LogFormat) {
+    let mut news = match &report.account {
+        Some(account)
+            if account.kind == Kind::ManagedIdentity
+                && account.principal.client_id.is_none()
+                && account.principal.object_id.is_none() =>
+        {
+            format!(
+                "running as a managed identity of this host, through {}",
+                account.source
+            )
+        }
+        Some(account) => format!("running as {account}"),
+        None => "running with no source found yet".into(),
+    };
+    let account = report.account.as_ref();
+    if let Some(subscription) = account.and_then(|account| account.subscription()) {
+        news += &format!(", in subscription {subscription}");
+    }
+    if let Some(url) = &report.outer_url {
+        news += &format!(", from the broker at {url}");
+    }
+    match format {
+        LogFormat::Text => {
+            log::finish();
+            log::tell(news);
+        }
+        LogFormat::Json => tracing::info!(
+            target: ALWAYS_LOGGED,
+            run = %report.run,
+            source = account.map(|account| account.source.as_str()),
+            tenant_id = account.and_then(|account| account.principal.tenant_id.as_ref()).map(Id::as_str),
+            subscription_id = account.and_then(|account| account.subscription_id.as_ref()).map(Id::as_str),
+            "{news}"
+        ),
+    }
+}

@@ -1,0 +1,129 @@
+//! Works out from a command line which program it will run, and looks at that for a bounded time.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use crate::env::Env;
+use crate::handoff::value_of;
+use crate::state::{self, Hints, Program, Tool};
+use crate::vars;
+
+/// The longest that the look may delay a run.
+const EXTRA_WAIT: Duration = Duration::from_millis(40);
+/// While the broker is still signing in, the look goes on for this long at most.
+const TIME_LIMIT: Duration = Duration::from_secs(2);
+
+pub struct Look {
+    found: Arc<Mutex<Program>>,
+    /// This closes when the look has ended.
+    ended: mpsc::Receiver<()>,
+}
+
+impl Look {
+    pub fn start(command: &[OsString], env: &Env) -> Self {
+        let words: Vec<String> = command
+            .iter()
+            .map(|word| word.to_string_lossy().into_owned())
+            .collect();
+        let (folder, mut hints) = read_command(&words);
+        hints.pulumi_home = env
+            .path(vars::PULUMI_HOME)
+            .or_else(|| Some(env.home()?.join(".pulumi")));
+        let (found, (sender, ended)) = (Arc::<Mutex<Program>>::default(), mpsc::channel());
+        let shared = Arc::clone(&found);
+        // If the thread cannot start, the look counts as incomplete.
+        drop(std::thread::Builder::new().spawn(move || {
+            state::look(&folder, &hints, Instant::now() + TIME_LIMIT, &shared);
+            drop(sender);
+        }));
+        Self { found, ended }
+    }
+
+    /// Returns all that has been read by now.
+    pub fn finish(self) -> Program {
+        let _ = self.ended.recv_timeout(EXTRA_WAIT);
+        self.found.lock().clone()
+    }
+}
+
+/// The tool may come after a wrapper such as `env` or `time`.
+fn read_command(words: &[String]) -> (PathBuf, Hints) {
+    let tool_of = |word: &String| match Path::new(word).file_stem()?.to_str()? {
+        "terraform" | "tofu" => Some(Tool::Terraform),
+        "terragrunt" => Some(Tool::Terragrunt),
+        "pulumi" => Some(Tool::Pulumi),
+        _ => None,
+    };
+    // `make terraform` names a target, which may run anything.
+    let is_runner = words.first().is_some_and(|first| {
+        Path::new(first)
+            .file_stem()
+            .is_some_and(|name| name == "make")
+    });
+    let found = words
+        .iter()
+        .enumerate()
+        .find_map(|(index, word)| Some((index, tool_of(word)?)));
+    let (start, tool) = found.filter(|_| !is_runner).unwrap_or((0, Tool::Unknown));
+    let value = |names: &[&str]| value_of(&words[start..], names).map(str::to_owned);
+    let folder = value(match tool {
+        Tool::Terraform => &["-chdir"],
+        Tool::Terragrunt => &["--working-dir", "--terragrunt-working-dir"],
+        Tool::Pulumi => &["-C", "--cwd"],
+        Tool::Unknown => &["-C", "--directory"],
+    });
+    let stack = (tool == Tool::Pulumi)
+        .then(|| value(&["-s", "--stack"]))
+        .flatten();
+    (
+        folder.unwrap_or(".".into()).into(),
+        Hints {
+            tool,
+            stack,
+            pulumi_home: None,
+        },
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_tool_its_folder_and_its_stack_are_read_from_the_command() {
+        for (line, tool, folder, stack) in [
+            (
+                "terraform -chdir=infra plan",
+                Tool::Terraform,
+                "infra",
+                None,
+            ),
+            ("env -C x A=b /opt/tofu plan", Tool::Terraform, ".", None),
+            (
+                "terragrunt plan --working-dir prod",
+                Tool::Terragrunt,
+                "prod",
+                None,
+            ),
+            (
+                "pulumi -C app up --stack=org/dev",
+                Tool::Pulumi,
+                "app",
+                Some("org/dev"),
+            ),
+            ("make -C infra -s terraform", Tool::Unknown, "infra", None),
+            ("python deploy.py", Tool::Unknown, ".", None),
+        ] {
+            let (found, hints) = read_command(&Vec::from_iter(line.split(' ').map(String::from)));
+            assert_eq!(
+                (hints.tool, found.to_str().unwrap(), hints.stack.as_deref()),
+                (tool, folder, stack),
+                "{line}"
+            );
+        }
+    }
+}

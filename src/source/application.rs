@@ -1,0 +1,98 @@
+//! What the service-principal sources share: an application that proves itself to Entra.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use url::Url;
+
+use super::grant::{GrantRequest, Proof};
+use super::{Machine, Source, Step, Traits};
+use crate::model::{Account, Ask, Failure, Id, Kind, Principal, Token};
+use crate::upstream::http::Http;
+use crate::vars;
+
+/// Supplies the secret or the assertion for one exchange.
+#[async_trait]
+pub trait Prover: Send + Sync {
+    async fn prove(&self, request: &GrantRequest<'_>) -> Result<Proof, Failure>;
+}
+
+pub struct Application {
+    http: Arc<Http>,
+    authority: Url,
+    ids: Ids,
+    prover: Box<dyn Prover>,
+    upstream: &'static str,
+    pub account: Account,
+}
+
+pub struct Ids {
+    pub tenant: Id,
+    pub client: Id,
+}
+
+impl Ids {
+    /// `variable` holds the credential, which is useless without both ids.
+    pub fn configured(machine: &Machine, variable: &str) -> Result<Self, Failure> {
+        let require = |id: &Option<Id>, what: &str, name: &str| {
+            id.clone().ok_or_else(|| {
+                Failure::upstream(
+                    format!("{variable} is set, but no {what} is"),
+                    format!("set {name}, or unset {variable}"),
+                )
+            })
+        };
+        Ok(Self {
+            client: require(
+                &machine.settings.client_id,
+                "client id",
+                vars::ARM_CLIENT_ID,
+            )?,
+            tenant: require(&machine.settings.tenant_id, "tenant", vars::ARM_TENANT_ID)?,
+        })
+    }
+}
+
+impl Application {
+    pub fn new(machine: &Machine, step: Step, ids: Ids, prover: impl Prover + 'static) -> Self {
+        let principal = Principal {
+            tenant_id: Some(ids.tenant.clone()),
+            client_id: Some(ids.client.clone()),
+            ..Principal::default()
+        };
+        Self {
+            http: Arc::clone(&machine.http),
+            authority: machine.settings.authority.clone(),
+            ids,
+            prover: Box::new(prover),
+            upstream: step.waits_for,
+            account: Account {
+                subscription_id: machine.settings.subscription_guid(),
+                ..Account::new(step.name, Kind::ServicePrincipal, principal)
+            },
+        }
+    }
+}
+
+#[async_trait]
+impl Source for Application {
+    fn account(&self) -> &Account {
+        &self.account
+    }
+
+    fn traits(&self) -> Traits {
+        Traits::of_service(self.upstream)
+    }
+
+    async fn fetch(&self, ask: &Ask) -> Result<Token, Failure> {
+        let request = GrantRequest {
+            http: &self.http,
+            authority: &self.authority,
+            tenant: ask.tenant.as_ref().unwrap_or(&self.ids.tenant),
+            client: &self.ids.client,
+        };
+        request
+            .exchange(self.prover.prove(&request).await?, &ask.resource)
+            .await
+    }
+}

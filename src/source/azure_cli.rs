@@ -1,0 +1,211 @@
+//! The Azure CLI's sign-in.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::{MANAGED_IDENTITY, Machine, SignInWatch, Source, Step, Traits, Verdict};
+use crate::azcli::{self, AZ, AzFolder, Runner, SignIn};
+use crate::config::Settings;
+use crate::model::{
+    Account, Ask, Code, Failure, Id, Kind, Listing, Principal, Reason, Token, one_line,
+};
+
+pub const STEP: Step = Step {
+    name: azcli::SOURCE,
+    waits_for: "az's files",
+    is_real: true,
+    find: |machine, _| Box::pin(find(machine)),
+};
+
+struct Install {
+    runner: Runner,
+    folder: AzFolder,
+    settings: Arc<Settings>,
+}
+
+/// `az` as it was signed in at one moment. A later sign-in is its successor.
+struct Az {
+    install: Arc<Install>,
+    watch: SignInWatch,
+    sign_in: Result<Option<SignIn>, Failure>,
+    account: Account,
+    listing: Listing,
+}
+
+async fn find(machine: &Machine) -> Result<Verdict, Failure> {
+    let Some(folder) = AzFolder::of(&machine.env) else {
+        return Ok(Verdict::Absent(AZ.signed_out()));
+    };
+    let install = Install {
+        runner: Runner::isolated(AZ, &folder.path, &machine.env).await,
+        settings: Arc::clone(&machine.settings),
+        folder,
+    };
+    let az = Az::open(Arc::new(install)).await;
+    let Some(sign_in) = az.sign_in.clone()? else {
+        return Ok(Verdict::Absent(AZ.signed_out()));
+    };
+    // Such an az calls whatever endpoint its environment names, with no timeout. We ask the host ourselves.
+    if sign_in.user.is_managed_identity() {
+        let why = Failure::upstream(
+            "az is signed in with a managed identity",
+            "run `az login` to use another",
+        );
+        return Ok(Verdict::HandOver {
+            to: MANAGED_IDENTITY,
+            why,
+        });
+    }
+    az.install.runner.program().await?;
+    Ok(Verdict::ready(az))
+}
+
+impl Az {
+    async fn open(install: Arc<Install>) -> Self {
+        let mut watch = SignInWatch::start(install.folder.sign_in_files()).await;
+        let profile = install.folder.profile().await;
+        let sign_in = profile
+            .as_ref()
+            .map_err(Failure::clone)
+            .and_then(|profile| profile.sign_in(&install.settings));
+        let (mut principal, mut listing, mut has_other_tenants) =
+            (Principal::default(), Listing::default(), false);
+        let known = sign_in.as_ref().ok().and_then(Option::as_ref);
+        if let (Some(known), Ok(profile)) = (known, &profile) {
+            principal.tenant_id = Some(known.tenant.clone());
+            match known.user.service_principal() {
+                Some(id) => principal.client_id = Some(id),
+                None => principal.name = Some(one_line(&known.user.name, 256)),
+            }
+            for entry in &profile.accounts {
+                if entry.user == known.user {
+                    has_other_tenants |= !entry.is_in(&known.tenant);
+                    listing.allowed.extend(entry.subscription());
+                } else {
+                    listing.of_other_accounts.extend(entry.subscription());
+                }
+            }
+        }
+        let kind = if principal.client_id.is_some() {
+            Kind::ServicePrincipal
+        } else {
+            Kind::Person
+        };
+        let account = Account {
+            has_other_tenants,
+            az_folder: Some(install.folder.path.display().to_string()),
+            ..Account::new(STEP.name, kind, principal)
+                .in_subscription(known.and_then(|known| known.subscription.as_ref()))
+        };
+        if is_stalled(&sign_in) {
+            watch.forget_stamps();
+        }
+        Self {
+            install,
+            watch,
+            sign_in,
+            account,
+            listing,
+        }
+    }
+
+    /// The arguments that make `az` answer as this account, whatever its default is by now.
+    async fn account_arguments(&self, tenant: Option<&Id>) -> Result<[String; 2], Failure> {
+        let signed_out = || AZ.signed_out();
+        let ours = self
+            .sign_in
+            .as_ref()
+            .map_err(Failure::clone)?
+            .as_ref()
+            .ok_or_else(signed_out)?;
+        if ours.user.is_managed_identity() {
+            return Err(Failure::upstream(
+                "az is now signed in with a managed identity",
+                "restart the broker to use it",
+            ));
+        }
+        let profile = self.install.folder.profile().await?;
+        if profile.accounts.is_empty() {
+            return Err(signed_out());
+        }
+        let tenant = tenant.unwrap_or(&ours.tenant);
+        let usable = profile
+            .accounts
+            .iter()
+            .filter(|entry| entry.user == ours.user && entry.is_in(tenant));
+        // `--subscription` picks both the account and the tenant, but `--tenant` keeps the default account.
+        if let Some(entry) =
+            usable.min_by_key(|entry| Some(&entry.id) != self.account.subscription_id.as_ref())
+        {
+            return Ok(["--subscription".into(), entry.id.to_string()]);
+        }
+        if profile
+            .default_account()
+            .is_some_and(|default| default.user == ours.user)
+        {
+            return Ok(["--tenant".into(), tenant.to_string()]);
+        }
+        let now = profile
+            .default_account()
+            .map_or("another account", |default| &default.user.name);
+        Err(Failure::new(
+            Code::WrongIdentity,
+            format!(
+                "this run began as {}, but for the tenant {tenant} az is now signed in as {now}",
+                ours.user.name
+            ),
+            "run `az login` as before, or start the run again",
+        ))
+    }
+}
+
+fn is_stalled(sign_in: &Result<Option<SignIn>, Failure>) -> bool {
+    sign_in
+        .as_ref()
+        .is_err_and(|failure| failure.reason == Reason::Stalled)
+}
+
+#[async_trait]
+impl Source for Az {
+    fn account(&self) -> &Account {
+        &self.account
+    }
+
+    fn traits(&self) -> Traits {
+        Traits::of_program(AZ.name)
+    }
+
+    async fn fetch(&self, ask: &Ask) -> Result<Token, Failure> {
+        let [flag, value] = self.account_arguments(ask.tenant.as_ref()).await?;
+        let resource = ask.resource.as_str();
+        let args = [
+            "account",
+            "get-access-token",
+            "--output",
+            "json",
+            "--resource",
+            resource,
+            &flag,
+            &value,
+        ];
+        let token = self.install.runner.token(&args).await?;
+        // The user may have signed in as someone else while az ran, and an opaque token would not show it.
+        self.account_arguments(ask.tenant.as_ref()).await?;
+        Ok(token)
+    }
+
+    async fn subscriptions(&self) -> Option<Result<Listing, Failure>> {
+        Some(Ok(self.listing.clone()))
+    }
+
+    fn watch(&self) -> Option<&SignInWatch> {
+        Some(&self.watch)
+    }
+
+    async fn reopen(&self) -> Option<Arc<dyn Source>> {
+        let next = Self::open(Arc::clone(&self.install)).await;
+        let is_still_stalled = is_stalled(&self.sign_in) && is_stalled(&next.sign_in);
+        (!is_still_stalled).then(|| Arc::new(next) as _)
+    }
+}

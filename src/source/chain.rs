@@ -1,0 +1,211 @@
+//! The order of the sources, and the choice among them.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+
+use super::{
+    Choice, SourceFinder, Verdict, arm, azd, azure_cli, client_certificate, client_secret,
+    emulator, managed, oidc,
+};
+use crate::azcli::{Profile, SignIn};
+use crate::config::Settings;
+use crate::env::Env;
+use crate::model::{Code, Failure, Reason, Secret, Subscription};
+use crate::upstream::http::Http;
+
+/// The first source that is present wins. A name in `source` means the first step with that name.
+const ORDER: &[Step] = &[
+    client_certificate::STEP,
+    client_secret::STEP,
+    oidc::STEP,
+    managed::IF_ASKED_FOR,
+    azure_cli::STEP,
+    azd::STEP,
+    managed::AS_LAST_RESORT,
+    emulator::STEP,
+];
+
+type Found<'a> = BoxFuture<'a, Result<Verdict, Failure>>;
+
+/// One place in the order of choice.
+#[derive(Clone, Copy)]
+pub struct Step {
+    pub name: &'static str,
+    /// What `find` may have to wait for.
+    pub waits_for: &'static str,
+    /// A source whose tokens Azure does not accept is used only when it is named.
+    pub is_real: bool,
+    /// The flag says whether the source was asked for by name.
+    pub find: fn(&Machine, bool) -> Found<'_>,
+}
+
+/// A step of the choice on this machine.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Probe {
+    index: usize,
+    is_named: bool,
+}
+
+impl Probe {
+    fn named(name: &str) -> Option<Self> {
+        let index = ORDER.iter().position(|step| step.name == name)?;
+        Some(Self {
+            index,
+            is_named: true,
+        })
+    }
+
+    pub fn step(self) -> Step {
+        ORDER[self.index]
+    }
+}
+
+/// The names that `source` may list.
+pub fn names() -> Vec<&'static str> {
+    let is_first = |(index, step): &(usize, &Step)| {
+        Probe::named(step.name).is_some_and(|first| first.index == *index)
+    };
+    ORDER
+        .iter()
+        .enumerate()
+        .filter(is_first)
+        .map(|(_, step)| step.name)
+        .collect()
+}
+
+/// The names that `auto` tries.
+pub fn real_names() -> impl Iterator<Item = &'static str> {
+    names()
+        .into_iter()
+        .filter(|name| Probe::named(name).is_some_and(|probe| probe.step().is_real))
+}
+
+/// The settings, variables and network that sources are found with.
+pub struct Machine {
+    pub(super) settings: Arc<Settings>,
+    /// The user's own variables, with none of a broker's exports.
+    pub(super) env: Env,
+    pub http: Arc<Http>,
+    waiting_for: Mutex<&'static str>,
+}
+
+impl Machine {
+    pub fn new(settings: Arc<Settings>, env: &Env) -> Self {
+        let env = env.users_own();
+        Self {
+            http: Arc::new(Http::new(&env)),
+            settings,
+            env,
+            waiting_for: Mutex::new(ORDER[0].waits_for),
+        }
+    }
+
+    pub fn probes(&self) -> Vec<Probe> {
+        if self.settings.source.is_empty() {
+            let all = (0..ORDER.len()).map(|index| Probe {
+                index,
+                is_named: false,
+            });
+            return all.filter(|probe| probe.step().is_real).collect();
+        }
+        let named = self.settings.source.iter();
+        named
+            .filter_map(|name| Probe::named(name.as_str()))
+            .collect()
+    }
+
+    pub fn probe(&self, probe: Probe) -> Found<'_> {
+        *self.waiting_for.lock() = probe.step().waits_for;
+        (probe.step().find)(self, probe.is_named)
+    }
+
+    /// Makes the choice from the verdicts that `verdict_of` gives, and says which probe decided it.
+    pub async fn choose_by<'a>(
+        &self,
+        verdict_of: impl Fn(Probe) -> Found<'a>,
+    ) -> Result<(Probe, Choice), Failure> {
+        let mut absent: Vec<(&str, Failure)> = Vec::new();
+        for probe in self.probes() {
+            let name = probe.step().name;
+            match verdict_of(probe)
+                .await
+                .map_err(|failure| failure.within(name))?
+            {
+                Verdict::Ready(choice) => return Ok((probe, choice)),
+                Verdict::Absent(why) => {
+                    tracing::debug!(source = name, "{name} is absent: {why}");
+                    absent.retain(|(earlier, _)| *earlier != name);
+                    absent.push((name, why));
+                }
+                Verdict::HandOver { to, why } => {
+                    let next = Probe::named(to).expect("a name from the list");
+                    return match verdict_of(next).await {
+                        Ok(Verdict::Ready(choice)) => Ok((next, choice)),
+                        Ok(Verdict::Absent(failure) | Verdict::HandOver { why: failure, .. })
+                        | Err(failure) => Err(failure.within(why).within(name)),
+                    };
+                }
+            }
+        }
+        Err(self.nothing_found(&absent))
+    }
+
+    /// Who `az` is signed in as, for the sources that take hints from it. A broken `az` is reported
+    /// at its own step, but a stalled one stops the choice here, because its hint could have mattered.
+    pub(super) async fn az_sign_in(&self) -> Result<Option<SignIn>, Failure> {
+        match Profile::of(&self.env)
+            .await
+            .and_then(|profile| profile.sign_in(&self.settings))
+        {
+            Err(failure) if failure.reason == Reason::Stalled => Err(failure),
+            outcome => Ok(outcome.ok().flatten()),
+        }
+    }
+
+    fn nothing_found(&self, absent: &[(&str, Failure)]) -> Failure {
+        let verdicts = Vec::from_iter(absent.iter().map(|(name, why)| format!("{name}: {why}")));
+        let fix = match absent.last() {
+            Some((_, why)) if !self.settings.source.is_empty() => why.fix(),
+            _ => {
+                "run `az login`, or set ARM_CLIENT_ID, ARM_TENANT_ID and a credential such as ARM_CLIENT_SECRET"
+            }
+        };
+        Failure::new(
+            Code::NoCredential,
+            format!("no credential found ({})", verdicts.join("; ")),
+            fix,
+        )
+    }
+}
+
+#[async_trait]
+impl SourceFinder for Machine {
+    async fn choose(&self) -> Result<Choice, Failure> {
+        let announcing = |probe: Probe| -> Found<'_> {
+            Box::pin(async move {
+                let verdict = self.probe(probe).await?;
+                if let Verdict::HandOver { to, why } = &verdict {
+                    let source = probe.step().name;
+                    tracing::warn!(
+                        source,
+                        to,
+                        "{source}: {why}; trying {to}, which has the same identity"
+                    );
+                }
+                Ok(verdict)
+            })
+        };
+        Ok(self.choose_by(announcing).await?.1)
+    }
+
+    fn waiting_for(&self) -> &'static str {
+        *self.waiting_for.lock()
+    }
+
+    async fn subscriptions(&self, arm_token: &Secret) -> Result<Vec<Subscription>, Failure> {
+        arm::subscriptions(&self.http, &self.settings.arm_url, arm_token).await
+    }
+}

@@ -1,0 +1,167 @@
+//! The client-credentials grant, which `azure_identity` performs over our own HTTP client.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use async_trait::async_trait;
+use azure_core::cloud::CustomConfiguration;
+use azure_core::credentials::TokenCredential;
+use azure_core::error::ErrorKind;
+use azure_core::http::headers::Headers;
+use azure_core::http::{
+    self as sdk, AsyncRawResponse, ClientMethodOptions, ClientOptions, HttpClient, RetryOptions,
+};
+use azure_identity::{
+    ClientAssertion, ClientAssertionCredential, ClientAssertionCredentialOptions,
+    ClientSecretCredential, ClientSecretCredentialOptions,
+};
+use reqwest::header::{CONTENT_TYPE, HeaderValue};
+use url::Url;
+
+use crate::model::{Failure, Id, Resource, Retry, Secret, Token};
+use crate::upstream::http::{Http, UpstreamReply, find_cause};
+use crate::upstream::{entra_errors, token_reply};
+
+/// The SDK panics on an `expires_in` that overflows its clock.
+const LONGEST_STATED_LIFE: u64 = u32::MAX as u64;
+
+pub enum Proof {
+    Secret(Secret),
+    Assertion(Secret),
+}
+
+pub struct GrantRequest<'a> {
+    pub http: &'a Arc<Http>,
+    pub authority: &'a Url,
+    pub tenant: &'a Id,
+    pub client: &'a Id,
+}
+
+impl GrantRequest<'_> {
+    pub fn token_url(&self) -> String {
+        format!("{}{}/oauth2/v2.0/token", self.authority, self.tenant)
+    }
+
+    /// The SDK's credential is made anew each time, so that the broker's cache is the only one.
+    pub async fn exchange(&self, proof: Proof, resource: &Resource) -> Result<Token, Failure> {
+        let (Proof::Secret(sent) | Proof::Assertion(sent)) = &proof;
+        let transport = Arc::new(Transport {
+            http: Arc::clone(self.http),
+            sent: sent.clone(),
+        });
+        let granted = async {
+            self.credential(proof, &transport)?
+                .get_token(&[&resource.scope()], None)
+                .await
+        }
+        .await;
+        let granted = granted.map_err(|error| match find_cause::<Failure>(&error) {
+            Some(failure) => failure.clone(),
+            None => token_reply::malformed("Entra"),
+        })?;
+        let expires_on =
+            SystemTime::from(granted.expires_on).min(SystemTime::now() + token_reply::LONGEST_LIFE);
+        Token::new(Secret::new(granted.token.secret()), expires_on)
+            .ok_or_else(|| token_reply::malformed("Entra"))
+    }
+
+    fn credential(
+        &self,
+        proof: Proof,
+        transport: &Arc<Transport>,
+    ) -> azure_core::Result<Arc<dyn TokenCredential>> {
+        let mut cloud = CustomConfiguration::default();
+        cloud.authority_host = self.authority.to_string();
+        let client_options = ClientOptions {
+            transport: Some(sdk::Transport::new(transport.clone())),
+            retry: RetryOptions::none(),
+            cloud: Some(Arc::new(cloud.into())),
+            ..ClientOptions::default()
+        };
+        let (tenant, client) = (self.tenant.to_string(), self.client.to_string());
+        Ok(match proof {
+            Proof::Secret(secret) => {
+                let options = ClientSecretCredentialOptions { client_options };
+                ClientSecretCredential::new(
+                    &tenant,
+                    client,
+                    secret.expose().to_owned().into(),
+                    Some(options),
+                )?
+            }
+            Proof::Assertion(assertion) => {
+                let options = ClientAssertionCredentialOptions { client_options };
+                ClientAssertionCredential::new(tenant, client, Prepared(assertion), Some(options))?
+            }
+        })
+    }
+}
+
+#[derive(Debug)]
+struct Prepared(Secret);
+
+#[async_trait]
+impl ClientAssertion for Prepared {
+    async fn secret(&self, _: Option<ClientMethodOptions<'_>>) -> azure_core::Result<String> {
+        Ok(self.0.expose().to_owned())
+    }
+}
+
+/// Our HTTP client, as the SDK's transport. It reports Entra's refusals itself, because the SDK
+/// loses any error text that holds a JSON escape.
+struct Transport {
+    http: Arc<Http>,
+    sent: Secret,
+}
+
+impl Transport {
+    async fn post(&self, form: &sdk::Request) -> Result<UpstreamReply, Failure> {
+        let mut request = reqwest::Request::new(reqwest::Method::POST, form.url().clone());
+        request.headers_mut().insert(
+            CONTENT_TYPE,
+            HeaderValue::from_static("application/x-www-form-urlencoded"),
+        );
+        if let sdk::Body::Bytes(body) = form.body() {
+            *request.body_mut() = Some(body.clone().into());
+        }
+        let reply = self.http.send("Entra", request).await?;
+        if !reply.status.is_success() {
+            let reason = reply.reason(&[&self.sent]);
+            let failure = entra_errors::explain(&reason, "az login").unwrap_or_else(|| {
+                let cause = format!("Entra answered {}: {reason}", reply.status.as_u16());
+                Failure::upstream(cause, "check authority and any proxy, then try again")
+            });
+            return Err(match reply.retry() {
+                Retry::No => failure,
+                retry => failure.retry(retry),
+            });
+        }
+        match reply.json()["expires_in"].as_u64() {
+            Some(..=LONGEST_STATED_LIFE) => Ok(reply),
+            _ => Err(token_reply::malformed("Entra")),
+        }
+    }
+}
+
+#[async_trait]
+impl HttpClient for Transport {
+    async fn execute_request(
+        &self,
+        request: &sdk::Request,
+    ) -> azure_core::Result<AsyncRawResponse> {
+        let reply = self.post(request).await;
+        let reply = reply.map_err(|failure| azure_core::Error::new(ErrorKind::Other, failure))?;
+        Ok(AsyncRawResponse::from_bytes(
+            reply.status.as_u16().into(),
+            Headers::new(),
+            reply.body,
+        ))
+    }
+}
+
+impl fmt::Debug for Transport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Transport")
+    }
+}

@@ -1,0 +1,192 @@
+//! A service principal with a federated credential. Each exchange gets a new OIDC assertion, since
+//! they last only minutes.
+
+mod issuer;
+
+use std::time::SystemTime;
+
+use async_trait::async_trait;
+use tokio::time::{Instant, timeout_at};
+
+use issuer::Issuer;
+
+use super::application::{Application, Ids, Prover};
+use super::credential::{Credential, refuse_if_removed};
+use super::grant::{GrantRequest, Proof};
+use super::{Backoff, Choice, Machine, Source, Step, Verdict};
+use crate::azcli::{self, SignIn};
+use crate::model::{Claims, Code, Failure, Id, Secret, rfc3339};
+use crate::vars::{
+    self,
+    CredentialKind::{Assertion, OidcRequest, OidcSwitch},
+    holding,
+};
+
+const UPSTREAM: &str = "Entra or the OIDC issuer";
+
+pub const STEP: Step = Step {
+    name: "oidc",
+    waits_for: UPSTREAM,
+    is_real: true,
+    find: |machine, is_named| Box::pin(find(machine, is_named)),
+};
+
+const SET_UP: &str = "give the job `id-token: write`, pass SYSTEM_ACCESSTOKEN and a service connection, or set ARM_OIDC_TOKEN_FILE_PATH";
+
+/// An assertion that a variable holds or names, a CI service that issues them, or both.
+struct Assertions {
+    given: Option<Credential>,
+    issuer: Option<Issuer>,
+}
+
+async fn find(machine: &Machine, is_named: bool) -> Result<Verdict, Failure> {
+    let Machine { env, settings, .. } = machine;
+    let given = Credential::find(env, Assertion);
+    // CI offers OIDC to every job. This is the variable by which the user asked for it, if any.
+    let asked_by = (given.as_ref().map(|given| given.variable))
+        .or(holding(OidcSwitch).find(|name| env.is_true(name)))
+        .or(env.first(holding(OidcRequest)));
+    if given.is_none() {
+        refuse_if_removed(env, holding(Assertion).chain(holding(OidcRequest)))?;
+    }
+    let issuer = match Issuer::find(env, &settings.oidc_audience) {
+        Ok(issuer) => issuer,
+        Err(_) if given.is_some() => None,
+        Err(incomplete) if asked_by.is_none() => return Ok(Verdict::Absent(incomplete)),
+        Err(incomplete) => return Err(incomplete),
+    };
+    if given.is_none() && issuer.is_none() {
+        refuse_if_removed(env, holding(OidcSwitch))?;
+        return match asked_by {
+            Some(variable) => Err(Failure::upstream(
+                format!("{variable} is set, but nothing here supplies an assertion"),
+                SET_UP,
+            )),
+            None => Ok(Verdict::absent("not configured", SET_UP)),
+        };
+    }
+    if asked_by.is_none() && !is_named && env.is_true(vars::ARM_USE_MSI) {
+        refuse_if_removed(env, holding(OidcSwitch))?;
+        return Ok(Verdict::absent(
+            "passed over, as ARM_USE_MSI is set",
+            "set ARM_USE_OIDC=true",
+        ));
+    }
+    let az = machine
+        .az_sign_in()
+        .await?
+        .filter(|az| az.user.service_principal().is_some());
+    let ids = match (ids_of_job(machine, az.as_ref()), asked_by) {
+        (Some(ids), _) => ids,
+        (None, Some(variable)) => Ids::configured(machine, variable)?,
+        (None, None) => {
+            return Ok(Verdict::absent(
+                "no client id and tenant are known",
+                "set ARM_CLIENT_ID and ARM_TENANT_ID",
+            ));
+        }
+    };
+    let az = az.filter(|az| {
+        az.user.service_principal().as_ref() == Some(&ids.client) && az.tenant == ids.tenant
+    });
+    let mut application = Application::new(machine, STEP, ids, Assertions { given, issuer });
+    let from_task = id_in(machine, vars::AZURESUBSCRIPTION_SUBSCRIPTION_ID);
+    match az.as_ref().and_then(|az| az.subscription.as_ref()) {
+        _ if settings.subscription_id.is_none() && from_task.is_some() => {
+            application.account.subscription_id = from_task
+        }
+        Some(subscription) => {
+            application.account = application.account.in_subscription(Some(subscription))
+        }
+        None => {}
+    }
+    Ok(match az {
+        Some(_) => prove_or_hand_over(machine, application).await,
+        None => Verdict::ready(application),
+    })
+}
+
+/// `az` is signed in as this application, but perhaps with a secret, and Entra may then refuse the
+/// job's assertion. Only an exchange can tell.
+async fn prove_or_hand_over(machine: &Machine, application: Application) -> Verdict {
+    // The other half of the request's time is left for az.
+    let limit = machine.settings.request_timeout / 2;
+    let (ask, deadline) = (
+        machine.settings.first_resource().into(),
+        Instant::now() + limit,
+    );
+    let mut backoff = Backoff::until(deadline);
+    let why = loop {
+        match timeout_at(deadline, application.fetch(&ask)).await {
+            Ok(Ok(token)) => return Verdict::Ready(Choice::new(application, Some(token))),
+            Ok(Err(failure)) if backoff.wait(&failure).await => {}
+            Ok(Err(failure)) => break failure,
+            Err(_) => {
+                let cause = format!("{UPSTREAM} did not answer within {limit:?}");
+                break Failure::new(Code::Timeout, cause, "check the network and any proxy");
+            }
+        }
+    };
+    Verdict::HandOver {
+        to: azcli::SOURCE,
+        why,
+    }
+}
+
+/// Returns the configured ids, or else those that the AzureCLI task or `azure/login` signed in with.
+fn ids_of_job(machine: &Machine, az: Option<&SignIn>) -> Option<Ids> {
+    let settings = &machine.settings;
+    let client = settings
+        .client_id
+        .clone()
+        .or_else(|| id_in(machine, vars::AZURESUBSCRIPTION_CLIENT_ID));
+    let tenant = settings
+        .tenant_id
+        .clone()
+        .or_else(|| id_in(machine, vars::AZURESUBSCRIPTION_TENANT_ID));
+    Some(Ids {
+        client: client.or_else(|| az?.user.service_principal())?,
+        tenant: tenant.or_else(|| Some(az?.tenant.clone()))?,
+    })
+}
+
+fn id_in(machine: &Machine, variable: &str) -> Option<Id> {
+    Id::parse(&machine.env.text(variable)?)
+}
+
+#[async_trait]
+impl Prover for Assertions {
+    async fn prove(&self, request: &GrantRequest<'_>) -> Result<Proof, Failure> {
+        if let Some(given) = &self.given {
+            match unexpired(given).await {
+                Err(failure) if self.issuer.is_some() => {
+                    tracing::warn!(
+                        variable = given.variable,
+                        "{failure}; asking the CI service for an assertion instead"
+                    );
+                }
+                outcome => return outcome.map(Proof::Assertion),
+            }
+        }
+        let issuer = self
+            .issuer
+            .as_ref()
+            .expect("`find` requires an assertion or an issuer");
+        issuer.issue(request.http).await.map(Proof::Assertion)
+    }
+}
+
+async fn unexpired(given: &Credential) -> Result<Secret, Failure> {
+    let assertion = given.text().await?;
+    match Claims::read(&assertion).expires_on {
+        Some(end) if end <= SystemTime::now() => Err(Failure::upstream(
+            format!(
+                "the OIDC token from {} expired at {}",
+                given.variable,
+                rfc3339(end)
+            ),
+            "supply a fresh one, or let the broker fetch its own from a rotated file, GitHub Actions or Azure Pipelines",
+        )),
+        _ => Ok(assertion),
+    }
+}

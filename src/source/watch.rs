@@ -1,0 +1,76 @@
+//! Notices that the user has signed in or out, without touching a file on the event loop.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::Source;
+use crate::os::blocking;
+use crate::os::stamp::{self, Stamp};
+
+/// A CLI takes longer than this to exit after it has written its files, so a request that follows
+/// `az account set` always gets a check that sees it.
+const CHECK_INTERVAL: Duration = Duration::from_millis(50);
+
+pub struct SignInWatch {
+    files: Vec<PathBuf>,
+    /// The files as they were before the sign-in was read. Any check differs from `None`.
+    stamps: Option<Vec<Stamp>>,
+    next_check: Mutex<Instant>,
+    checking: tokio::sync::Mutex<()>,
+    successor: OnceLock<Arc<dyn Source>>,
+}
+
+impl SignInWatch {
+    /// Call it before reading the files, so that no change is missed.
+    pub(super) async fn start(files: Vec<PathBuf>) -> Self {
+        Self {
+            next_check: Mutex::new(Instant::now() + CHECK_INTERVAL),
+            stamps: stamps_of(&files).await,
+            files,
+            checking: tokio::sync::Mutex::default(),
+            successor: OnceLock::new(),
+        }
+    }
+
+    /// Makes the next check read the sign-in again, whether or not the files have changed.
+    pub(super) fn forget_stamps(&mut self) {
+        self.stamps = None;
+    }
+
+    pub fn is_due(&self) -> bool {
+        Instant::now() >= *self.next_check.lock()
+    }
+
+    /// Looks at the files of `source` if that is due. While they are stalled, the sign-in counts as unchanged.
+    pub async fn check(&self, source: &dyn Source) {
+        let _one_at_a_time = self.checking.lock().await;
+        if !self.is_due() || self.successor.get().is_some() {
+            return;
+        }
+        let next_check = Instant::now() + CHECK_INTERVAL;
+        let stamps = stamps_of(&self.files).await;
+        if stamps.is_some()
+            && stamps != self.stamps
+            && let Some(successor) = source.reopen().await
+        {
+            self.successor.get_or_init(|| successor);
+        }
+        *self.next_check.lock() = next_check;
+    }
+
+    pub(super) fn successor(&self) -> Option<Arc<dyn Source>> {
+        self.successor.get().cloned()
+    }
+}
+
+async fn stamps_of(files: &[PathBuf]) -> Option<Vec<Stamp>> {
+    let all = files.to_vec();
+    let read = move |_: &Path| all.iter().map(|file| Stamp::of(file)).collect();
+    blocking::run_within(stamp::PATIENCE, files.first()?.parent()?, read)
+        .await
+        .ok()
+}

@@ -1,0 +1,225 @@
+//! One compact tree for HCL and JSON, so that one reader serves both of Terraform's syntaxes.
+//!
+//! Each parser makes one pass and never backtracks, so time and memory are linear in the input.
+
+pub mod hcl;
+pub mod json;
+
+use std::iter;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Shape {
+    Null,
+    /// A string, a number or a boolean.
+    Text,
+    /// A string with interpolations, which stay in its text as they were written.
+    Template,
+    /// A name such as `var.creds.secret`. An index that is not a literal reads `*`.
+    Reference,
+    List,
+    /// Its children are keys and values by turns.
+    Map,
+    /// Any other expression. Its children are the parts that can become its value.
+    Computed,
+}
+
+/// The nodes lie in document order, at 12 bytes each.
+#[derive(Default)]
+pub struct Tree {
+    slots: Vec<Slot>,
+    /// The text of every node, each followed by a NUL.
+    texts: String,
+}
+
+struct Slot {
+    shape: Shape,
+    line: u32,
+    /// The offset of a text, or the index after a container's last descendant.
+    link: u32,
+}
+
+/// A place in a tree that is being built.
+#[derive(Clone, Copy)]
+struct Mark {
+    slot: usize,
+    text: usize,
+}
+
+impl Tree {
+    pub fn root(&self) -> Node<'_> {
+        self.node(0)
+    }
+
+    fn node(&self, index: usize) -> Node<'_> {
+        Node { tree: self, index }
+    }
+
+    fn mark(&self) -> Mark {
+        let (slot, text) = (self.slots.len(), self.texts.len());
+        Mark { slot, text }
+    }
+
+    /// Forgets all that was added since `mark`.
+    fn cut(&mut self, mark: Mark) {
+        self.slots.truncate(mark.slot);
+        self.texts.truncate(mark.text);
+    }
+
+    /// Adds a node with no text. A container stays empty unless it is closed later.
+    fn open(&mut self, shape: Shape, line: u32) -> Mark {
+        let mark = self.mark();
+        let link = mark.slot as u32 + 1;
+        self.slots.push(Slot { shape, line, link });
+        mark
+    }
+
+    fn close(&mut self, container: Mark) {
+        self.slots[container.slot].link = self.slots.len() as u32;
+    }
+
+    fn push(&mut self, shape: Shape, line: u32, text: &str) {
+        let link = self.texts.len() as u32;
+        self.slots.push(Slot { shape, line, link });
+        match text.contains('\0') {
+            true => self.texts += &text.replace('\0', "?"),
+            false => self.texts += text,
+        }
+        self.texts.push('\0');
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Node<'a> {
+    tree: &'a Tree,
+    index: usize,
+}
+
+#[derive(Clone, Copy)]
+pub struct Entry<'a> {
+    pub key: &'a str,
+    pub line: u32,
+    pub value: Node<'a>,
+}
+
+pub type Items<'a, T> = Box<dyn Iterator<Item = T> + 'a>;
+
+impl<'a> Node<'a> {
+    pub fn shape(self) -> Shape {
+        self.tree.slots[self.index].shape
+    }
+
+    pub fn line(self) -> u32 {
+        self.tree.slots[self.index].line
+    }
+
+    /// Empty for a node that has no text.
+    pub fn text(self) -> &'a str {
+        let Slot { shape, link, .. } = self.tree.slots[self.index];
+        if !matches!(shape, Shape::Text | Shape::Template | Shape::Reference) {
+            return "";
+        }
+        let rest = &self.tree.texts[link as usize..];
+        rest.split_once('\0').map_or(rest, |(text, _)| text)
+    }
+
+    pub fn children(self) -> impl Iterator<Item = Self> + use<'a> {
+        let Self { tree, index } = self;
+        let after = move |index: usize| match &tree.slots[index] {
+            Slot {
+                shape: Shape::List | Shape::Map | Shape::Computed,
+                link,
+                ..
+            } => *link as usize,
+            _ => index + 1,
+        };
+        let inside = move |child: usize| (child < after(index)).then_some(child);
+        iter::successors(inside(index + 1), move |&child| inside(after(child)))
+            .map(move |child| tree.node(child))
+    }
+
+    /// What this expression can evaluate to, as far as the file shows.
+    pub fn outcomes(self) -> Items<'a, Self> {
+        match self.shape() {
+            Shape::Computed => Box::new(self.children().flat_map(Self::outcomes)),
+            _ => Box::new(iter::once(self)),
+        }
+    }
+
+    /// A map's entries. A list gives the entries of all its maps, which is how Terraform's JSON
+    /// syntax repeats a block.
+    pub fn entries(self) -> Items<'a, Entry<'a>> {
+        if self.shape() != Shape::Map {
+            return Box::new(self.children().flat_map(Self::entries));
+        }
+        Box::new(self.pairs())
+    }
+
+    fn pairs(self) -> impl Iterator<Item = Entry<'a>> + use<'a> {
+        let mut children = self.children();
+        iter::from_fn(move || {
+            let (key, value) = (children.next()?, children.next()?);
+            let (key, line) = (key.text(), key.line());
+            Some(Entry { key, line, value })
+        })
+    }
+
+    /// Every node at a path such as `data/*/config`. Keys match in any case, as Go reads JSON.
+    pub fn all(self, path: &'a str) -> Items<'a, Self> {
+        let start: Items<Self> = Box::new(iter::once(self));
+        path.split('/').fold(start, |nodes, step| {
+            let entries = nodes.flat_map(Self::entries);
+            let matching = entries.filter(move |e| step == "*" || step.eq_ignore_ascii_case(e.key));
+            Box::new(matching.map(|entry| entry.value))
+        })
+    }
+
+    pub fn get(self, path: &'a str) -> Option<Self> {
+        self.all(path).next()
+    }
+
+    /// The string at `path`, if it is a literal.
+    pub fn literal(self, path: &'a str) -> Option<&'a str> {
+        let node = self.get(path).filter(|node| node.shape() == Shape::Text);
+        node.map(Self::text)
+    }
+
+    /// The entries of every node at `path`.
+    pub fn entries_at(self, path: &'a str) -> impl Iterator<Item = Entry<'a>> + use<'a> {
+        self.all(path).flat_map(Self::entries)
+    }
+}
+
+/// Turns offsets into line numbers. It counts from the last offset, so a pass stays linear.
+#[derive(Clone, Copy)]
+pub struct Lines<'a> {
+    text: &'a str,
+    offset: usize,
+    line: u32,
+}
+
+impl<'a> Lines<'a> {
+    pub fn new(text: &'a str, first: u32) -> Self {
+        let (offset, line) = (0, first);
+        Self { text, offset, line }
+    }
+
+    pub fn at(&mut self, offset: usize) -> u32 {
+        let between = &self.text.as_bytes()[self.offset.min(offset)..self.offset.max(offset)];
+        let breaks = memchr::memchr_iter(b'\n', between).count() as u32;
+        self.line = match offset < self.offset {
+            true => self.line - breaks,
+            false => self.line + breaks,
+        };
+        self.offset = offset;
+        self.line
+    }
+
+    /// The offset of `part`, which must be a slice of the text.
+    pub fn offset_of(&self, part: &str) -> usize {
+        part.as_ptr().addr() - self.text.as_ptr().addr()
+    }
+
+    pub fn of(&mut self, part: &str) -> u32 {
+        self.at(self.offset_of(part))
+    }
+}

@@ -1,0 +1,246 @@
+//! Every environment variable that we read, set or remove, with its roles. The table in
+//! docs/variables.md is generated from here. Each setting has a variable too: see `config`.
+
+use CredentialKind as C;
+use Role::{Bypass, Export, File, LeadsToBroker, NeedsCli, Proxy, Secret, SignsIn, StorageKey};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// A tool would sign in for itself with it, so commands and the real `az` do not get it.
+    SignsIn(CredentialKind),
+    /// Its value is the path of a file.
+    File,
+    /// Its value is masked wherever a program repeats it.
+    Secret,
+    /// It is no credential, but it sends some tool around the broker, so commands do not get it.
+    Bypass,
+    /// `exec` and `env` set it.
+    Export,
+    /// An `az` or `azd` that saw it could call a broker, so those that the broker runs do not get it.
+    LeadsToBroker,
+    /// The tool that reads it cannot get the right token from the endpoint.
+    NeedsCli,
+    /// State backends prefer it to a token. It is no identity, so commands keep it.
+    StorageKey,
+    Proxy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CredentialKind {
+    Certificate,
+    CertificatePassword,
+    ClientSecret,
+    Assertion,
+    OidcRequest,
+    OidcSwitch,
+    IdentityHost,
+    Password,
+}
+
+pub struct Variable {
+    pub name: &'static str,
+    pub roles: &'static [Role],
+    #[cfg(test)]
+    meaning: &'static str,
+}
+
+/// The names that have `role`, in order of rank.
+pub fn with_role(role: Role) -> impl Iterator<Item = &'static str> + Clone {
+    CATALOGUE
+        .iter()
+        .filter(move |variable| variable.roles.contains(&role))
+        .map(|variable| variable.name)
+}
+
+pub fn has_role(name: &str, role: Role) -> bool {
+    with_role(role).any(|known| known == name)
+}
+
+/// The names that hold one kind of credential, in order of rank.
+pub fn holding(credential: CredentialKind) -> impl Iterator<Item = &'static str> + Clone {
+    with_role(SignsIn(credential))
+}
+
+/// Every name by which a tool would sign in for itself.
+pub fn credentials() -> impl Iterator<Item = &'static str> {
+    CATALOGUE
+        .iter()
+        .filter(|variable| variable.roles.iter().any(|role| matches!(role, SignsIn(_))))
+        .map(|variable| variable.name)
+}
+
+/// Every name that would take a tool around the broker.
+pub fn bypasses() -> impl Iterator<Item = &'static str> {
+    credentials().chain(with_role(Bypass))
+}
+
+/// How the names of our own variables begin.
+pub const OWN_PREFIX: &str = "AZBROKER_";
+
+/// Declares a constant for each variable, and lists them all. `as` gives a name that is not in upper case.
+macro_rules! catalogue {
+    ($($constant:ident $(as $spelling:literal)? [$($role:expr),*] $meaning:literal;)*) => {
+        $(
+            #[doc = $meaning]
+            pub const $constant: &str = [$($spelling,)? stringify!($constant)][0];
+        )*
+        pub const CATALOGUE: &[Variable] = &[$(Variable {
+            name: $constant,
+            roles: &[$($role),*],
+            #[cfg(test)]
+            meaning: $meaning,
+        }),*];
+    };
+}
+
+catalogue! {
+    AZBROKER_CONFIG [File] "The settings file";
+    AZBROKER_URL [Export] "The broker that this shell or run uses";
+    AZBROKER_CALLERS [Export] "That broker's `callers`, if it is not the default";
+    AZBROKER_RUN [Export] "The name of this run";
+    AZBROKER_STAND_IN [Export] "The folder of the stand-in `az`";
+    AZBROKER_EXPORTED [Export] "What `exec` or `env` set, each name with a short hash of its value";
+    AZBROKER_REMOVED [Export] "The names whose values `exec` or `env` removed or overwrote";
+
+    AZBROKER_OVERRULED [Export] "The identity settings that a flag of `exec` overruled, which commands in the run ignore too";
+    AZBROKER_AZ_HOME [Export] "Your own `az` folder, while `AZURE_CONFIG_DIR` names a signed-out one";
+
+    ARM_CLIENT_ID [Export] "The default of `client_id`";
+    AZURE_CLIENT_ID [] "The same, ranked lower";
+    ARM_CLIENT_ID_FILE_PATH [File] "The same, ranked lowest";
+    ARM_TENANT_ID [Export] "The default of `tenant_id`";
+    AZURE_TENANT_ID [] "The same, ranked lower";
+    ARM_SUBSCRIPTION_ID [Export] "The default of `subscription_id`";
+    AZURE_SUBSCRIPTION_ID [Export] "The same, ranked lower";
+    ARM_ENVIRONMENT [Export] "The default of `cloud`";
+    AZURE_AUTHORITY_HOST [] "The default of `authority`";
+    ARM_OIDC_AUDIENCE [] "The default of `oidc_audience`";
+    AZURE_POD_IDENTITY_AUTHORITY_HOST [Bypass, LeadsToBroker] "The default of `imds_url`";
+
+    ARM_CLIENT_CERTIFICATE [SignsIn(C::Certificate), Secret] "A certificate and its key, in base64";
+    ARM_CLIENT_CERTIFICATE_PATH [SignsIn(C::Certificate), File] "A certificate and its key";
+    AZURE_CLIENT_CERTIFICATE [SignsIn(C::Certificate), Secret] "A certificate and its key, in base64";
+    AZURE_CLIENT_CERTIFICATE_PATH [SignsIn(C::Certificate), File] "A certificate and its key";
+    ARM_CLIENT_CERTIFICATE_PASSWORD [SignsIn(C::CertificatePassword), Secret] "The certificate's password";
+    AZURE_CLIENT_CERTIFICATE_PASSWORD [SignsIn(C::CertificatePassword), Secret] "The certificate's password";
+    AZURE_CLIENT_SEND_CERTIFICATE_CHAIN [] "Sends the certificate's chain to Entra";
+    ARM_CLIENT_SECRET [SignsIn(C::ClientSecret), Secret] "A client secret";
+    ARM_CLIENT_SECRET_FILE_PATH [SignsIn(C::ClientSecret), File] "A client secret";
+    AZURE_CLIENT_SECRET [SignsIn(C::ClientSecret), Secret] "A client secret";
+    AZURE_USERNAME [SignsIn(C::Password)] "Password sign-in, which the broker does not do";
+    AZURE_PASSWORD [SignsIn(C::Password), Secret] "The same";
+
+    ARM_OIDC_TOKEN_FILE_PATH [SignsIn(C::Assertion), File] "An OIDC assertion";
+    AZURE_FEDERATED_TOKEN_FILE [SignsIn(C::Assertion), File] "An OIDC assertion";
+    ARM_OIDC_TOKEN [SignsIn(C::Assertion), Secret] "A fixed OIDC assertion";
+    AZURE_FEDERATED_TOKEN [SignsIn(C::Assertion), Secret] "A fixed OIDC assertion";
+    ARM_OIDC_REQUEST_URL [SignsIn(C::OidcRequest)] "Where to get assertions, in place of the CI service's own variable";
+    ARM_OIDC_REQUEST_TOKEN [SignsIn(C::OidcRequest), Secret] "The bearer token for that URL";
+    ARM_USE_OIDC [SignsIn(C::OidcSwitch)] "Asks for the `oidc` source";
+    ARM_USE_AKS_WORKLOAD_IDENTITY [SignsIn(C::OidcSwitch)] "The same";
+    ACTIONS_ID_TOKEN_REQUEST_URL [] "Where GitHub Actions issues assertions";
+    ACTIONS_ID_TOKEN_REQUEST_TOKEN [Secret] "The bearer token for that URL";
+    SYSTEM_OIDCREQUESTURI [] "Where Azure Pipelines issues assertions";
+    SYSTEM_ACCESSTOKEN [Secret] "The bearer token for that URL";
+    ARM_ADO_PIPELINE_SERVICE_CONNECTION_ID [] "The service connection in Azure Pipelines";
+    ARM_OIDC_AZURE_SERVICE_CONNECTION_ID [] "The same, ranked lower";
+    AZURESUBSCRIPTION_SERVICE_CONNECTION_ID [] "The same, as the AzureCLI task sets it";
+    AZURESUBSCRIPTION_CLIENT_ID [] "That task's client id";
+    AZURESUBSCRIPTION_TENANT_ID [] "That task's tenant";
+    AZURESUBSCRIPTION_SUBSCRIPTION_ID [] "That task's subscription";
+
+    ARM_USE_MSI [Export] "Asks for a managed identity. Providers then call `ARM_MSI_ENDPOINT`";
+    ARM_MSI_ENDPOINT [Export, LeadsToBroker] "Where Terraform's and Pulumi's providers ask for tokens";
+    IDENTITY_ENDPOINT [SignsIn(C::IdentityHost), Export, LeadsToBroker] "Where the SDKs ask for tokens: a host's endpoint, or the broker";
+    IDENTITY_HEADER [SignsIn(C::IdentityHost), Secret, Export, LeadsToBroker] "The key for that endpoint";
+    IDENTITY_SERVER_THUMBPRINT [SignsIn(C::IdentityHost)] "Announces Service Fabric, which is not supported";
+    IMDS_ENDPOINT [SignsIn(C::IdentityHost)] "Announces Azure Arc";
+    MSI_ENDPOINT [SignsIn(C::IdentityHost), LeadsToBroker] "The endpoint of Cloud Shell, or of App Service's 2017 protocol";
+    MSI_SECRET [SignsIn(C::IdentityHost), Secret, LeadsToBroker] "The key for that protocol";
+    KUBERNETES_SERVICE_HOST [] "Shows that IMDS would give the node's identity";
+    PROGRAM_DATA as "ProgramData" [] "Where Arc keeps its keys on Windows";
+
+    AZURE_CONFIG_DIR [Export] "The folder of `az`";
+    AZURE_CLOUD_NAME [] "The cloud of `az`";
+    AZURE_EXTENSION_DIR [] "The extensions of `az`, which a private profile shares";
+    AZD_CONFIG_DIR [] "The folder of `azd`";
+    AZURE_CORE_NO_COLOR [] "Set for an `az` that the broker runs";
+    AZURE_CORE_COLLECT_TELEMETRY [] "The same";
+    NO_COLOR [] "Set for an `azd` that the broker runs";
+    AZURE_DEV_COLLECT_TELEMETRY [] "The same";
+
+    AZURE_TOKEN_CREDENTIALS [Export] "Limits what `DefaultAzureCredential` tries";
+    AZD_AUTH_ENDPOINT [Export, LeadsToBroker] "Where azd asks for tokens";
+    AZD_AUTH_KEY [Secret, Export, LeadsToBroker] "The key for that endpoint";
+    AZD_AUTH_CERT [Bypass, LeadsToBroker] "Makes azd insist on TLS";
+    AZCOPY_AUTO_LOGIN_TYPE [Export] "Makes azcopy use the endpoint";
+    AZCOPY_SPA_CLIENT_SECRET [Bypass, Secret] "A credential of azcopy's own";
+    AZCOPY_SPA_CERT_PATH [Bypass, File] "The same";
+    AZCOPY_SPA_CERT_PASSWORD [Bypass, Secret] "The same";
+    PULUMI_ENABLE_AZCORE_BACKEND [Bypass] "Changes how pulumi-azure-native signs in";
+    ARM_USE_CLI [Bypass] "Turns the providers' use of `az` on or off";
+    ANSIBLE_AZURE_AUTH_SOURCE [Export] "Makes Ansible use the endpoint";
+    AZURE_SECRET [Secret] "A credential of Ansible's own, which is then left to sign in for itself";
+    AAD_SERVICE_PRINCIPAL_CLIENT_SECRET [Secret] "A credential of kubelogin's own, which `state check` finds in a kubeconfig";
+    AAD_USER_PRINCIPAL_PASSWORD [Secret] "The same";
+    ARM_AUXILIARY_TENANT_IDS [NeedsCli] "Further tenants of a provider. `via = auto` then means `cli`";
+    DATABRICKS_HOST [NeedsCli] "Shows that the command uses Databricks. `via = auto` then means `cli`";
+    DATABRICKS_AZURE_RESOURCE_ID [NeedsCli] "The same";
+    PULUMI_HOME [] "Where Pulumi records the selected stack";
+
+    ARM_ACCESS_KEY [StorageKey, Secret] "Opens a state backend with no token";
+    ARM_SAS_TOKEN [StorageKey, Secret] "The same";
+    AZURE_STORAGE_KEY [StorageKey, Secret] "The same";
+    AZURE_STORAGE_SAS_TOKEN [StorageKey, Secret] "The same";
+    AZURE_STORAGE_CONNECTION_STRING [StorageKey, Secret] "The same";
+
+    HTTP_PROXY [Proxy] "The proxy for `http` URLs";
+    HTTP_PROXY_LOWER as "http_proxy" [Proxy] "The same";
+    HTTPS_PROXY [Proxy] "The proxy for `https` URLs";
+    HTTPS_PROXY_LOWER as "https_proxy" [Proxy] "The same";
+    ALL_PROXY [Proxy] "The proxy for both, ranked lower";
+    ALL_PROXY_LOWER as "all_proxy" [Proxy] "The same";
+    NO_PROXY [Export] "Hosts that no proxy is used for";
+    NO_PROXY_LOWER as "no_proxy" [Export] "The same";
+    SSL_CERT_FILE [File] "CA certificates to trust besides the system's";
+
+    PATH [Export] "Where `az` and `azd` are looked for. The stand-in goes first";
+    HOME [] "The home folder";
+    USERPROFILE [] "The same, on Windows";
+    XDG_CONFIG_HOME [] "Holds the default settings file";
+    APPDATA [] "The same, on Windows";
+    XDG_DATA_HOME [] "Holds the stand-in of `env --stand-in`";
+    LOCALAPPDATA [] "The same, on Windows";
+    USER [] "A name that `doctor` hides";
+    LOGNAME [] "The same";
+    USERNAME [] "The same";
+    RUST_LOG [] "The level of the log";
+    KUBERNETES_EXEC_INFO [] "The format that kubectl wants from `token --format kube`";
+    GITHUB_ACTIONS [] "Makes `env --format github` mask the key";
+    LISTEN_PID [] "Socket activation under systemd";
+    LISTEN_FDS [] "The same";
+    NOTIFY_SOCKET [] "Where `serve` tells systemd that it is ready";
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_variables_reference_is_generated_from_the_catalogue() {
+        let role = |role: &Role| match role {
+            SignsIn(_) => Some("credential"),
+            File => Some("file"),
+            Secret => Some("secret"),
+            Bypass => Some("bypass"),
+            Export => Some("export"),
+            LeadsToBroker | NeedsCli | StorageKey | Proxy => None,
+        };
+        let mut table = String::from("| Variable | Roles | Meaning |\n|---|---|---|\n");
+        for variable in CATALOGUE {
+            let roles = Vec::from_iter(variable.roles.iter().filter_map(role)).join(", ");
+            table += &format!("| `{}` | {roles} | {} |\n", variable.name, variable.meaning);
+        }
+        crate::generated_docs::check("variables.md", "src/vars.rs", &table);
+    }
+}

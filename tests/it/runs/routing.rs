@@ -1,0 +1,251 @@
+//! Who gets which token at the standard URL. These are the rows of the table in docs/runs.md.
+
+use kit::*;
+
+use super::{SharedPort, orphan_of, start_puppet};
+
+#[track_caller]
+fn assert_refused(machine: &SharedPort, caller: &Puppet, words: &str) {
+    // The broker sees the end of its command a moment after we do.
+    let refusal = wait_for("a refusal", || {
+        machine
+            .who(caller)
+            .err()
+            .filter(|text| text.contains("azbroker"))
+    });
+    assert_mentions(&refusal, &[words]);
+}
+
+#[test]
+fn each_live_run_gets_its_own_identity_with_or_without_a_daemon() {
+    let machine = SharedPort::new();
+    let runs = ["prod", "dev"].map(|name| (name, machine.run(name)));
+    for with_daemon in [false, true] {
+        let _daemon = with_daemon.then(|| machine.daemon());
+        for (name, run) in &runs {
+            run.cmd.leave_child();
+            assert_eq!(machine.who(&run.cmd).as_deref(), Ok(*name));
+            assert_eq!(machine.who(&run.stage.wait()).as_deref(), Ok(*name));
+        }
+    }
+}
+
+#[test]
+fn a_caller_outside_every_run_gets_the_daemon_or_a_refusal() {
+    let machine = SharedPort::new();
+    let _admin = machine.run("admin");
+    let plain = start_puppet(&machine.sandbox);
+    let mut shell = emulated();
+    shell
+        .set("AZBROKER_LISTEN", machine.sandbox.var("AZBROKER_LISTEN"))
+        .eval_env(&[]);
+    let in_shell = start_puppet(&shell);
+    for (caller, _) in [&plain, &in_shell] {
+        assert_refused(&machine, caller, "no daemon is running");
+    }
+    machine
+        .sandbox
+        .run(["stop"])
+        .exits(1)
+        .says(&["no daemon is running"]);
+    let _daemon = machine.daemon();
+    for (caller, _) in [&plain, &in_shell] {
+        assert_eq!(machine.who(caller).as_deref(), Ok("daemon"));
+    }
+    assert!(!machine.sandbox.run(["doctor"]).stdout.contains("is taken"));
+}
+
+#[test]
+fn a_child_that_outlives_its_run_gets_neither_a_later_runs_token_nor_the_daemons() {
+    let machine = SharedPort::new();
+    let mut first = machine.run("first");
+    let orphan = orphan_of(&mut first);
+    let _later = machine.run("later");
+    assert_refused(&machine, &orphan, "has ended");
+    let _daemon = machine.daemon();
+    assert_refused(&machine, &orphan, "has ended");
+    orphan
+        .run([azbroker(), "token"])
+        .exits(1)
+        .says(&["has ended"]);
+}
+
+#[test]
+fn after_a_run_on_the_daemon_its_children_get_the_daemon_unless_it_was_restricted() {
+    let mut machine = SharedPort::new();
+    let _daemon = machine.daemon();
+    machine.sandbox.eval_env(&[]);
+    let (mut open, mut restricted) = (
+        machine.sandbox.exec([]),
+        machine.sandbox.exec(["--allow-resources", VAULT]),
+    );
+    assert_refused(&machine, &orphan_of(&mut restricted), "has ended");
+    let orphan = orphan_of(&mut open);
+    wait_until("its broker to end", || {
+        Connection::try_open(&open.url).is_err()
+    });
+    assert_eq!(machine.who(&orphan).as_deref(), Ok("daemon"));
+}
+
+#[test]
+fn a_request_with_a_runs_key_belongs_to_that_run_whoever_sends_it() {
+    let machine = SharedPort::new();
+    let (_holder, run) = (machine.run("holder"), machine.run("other"));
+    let with = |key: &str| {
+        Call::get(&machine.url)
+            .query("resource", VAULT)
+            .header("X-IDENTITY-HEADER", key)
+            .send()
+    };
+    assert_eq!(
+        with(run.cmd.var("IDENTITY_HEADER").unwrap()).claims()["appid"],
+        "other"
+    );
+    with("wrong").refusal("not_admitted");
+}
+
+#[test]
+fn a_runs_broker_refuses_another_runs_name() {
+    let machine = SharedPort::new();
+    let (one, other) = (machine.run("one"), machine.run("other"));
+    let name = other.cmd.var("AZBROKER_RUN").unwrap();
+    one.call(VAULT)
+        .header("X-Azbroker-Run", name)
+        .send()
+        .refusal("not_admitted");
+    let url = format!("{}/runs/{name}{TOKEN_PATH}", one.url);
+    one.cmd.try_ask(&url).unwrap().refusal("not_admitted");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_command_that_clears_its_environment_keeps_its_run_as_the_port_changes_hands() {
+    let (machine, stage) = (SharedPort::new(), Stage::open());
+    let holder = machine.run("holder");
+    // The shell stays as the puppet's parent, so the router must walk up to find the run.
+    let cleared = [
+        "exec",
+        "--client-id",
+        "cleared",
+        "--",
+        "/usr/bin/env",
+        "-i",
+        "/bin/sh",
+        "-c",
+        r#""$@"; exit"#,
+        "sh",
+    ];
+    let _process = Process::spawn(machine.sandbox.command(cleared).args(stage.command()));
+    let caller = stage.wait();
+    assert_eq!(caller.var("AZBROKER_RUN"), None);
+    assert_eq!(machine.who(&caller).as_deref(), Ok("cleared"));
+    let daemon = machine.daemon();
+    assert_eq!(machine.who(&caller).as_deref(), Ok("cleared"));
+    holder.finish(0).success();
+    stop(&machine.sandbox, daemon);
+    assert_eq!(machine.who(&caller).as_deref(), Ok("cleared"));
+}
+
+#[cfg(unix)]
+#[test]
+fn an_exec_that_is_the_command_of_another_gets_its_own_identity() {
+    let (mut sandbox, _imds) = virtual_machine();
+    fix_port(&mut sandbox);
+    let (stage, inner) = (Stage::open(), Identity::assigned(1));
+    let words = [
+        "exec",
+        "--",
+        azbroker(),
+        "exec",
+        "--client-id",
+        &inner.client_id,
+        "--",
+    ];
+    let _process = Process::spawn(sandbox.command(words).args(stage.command()));
+    stage.wait().ask_as_provider().claims().assert_is(&inner);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn ctrl_z_suspends_a_daemon_only_while_no_run_needs_its_port() {
+    let machine = SharedPort::new();
+    let (daemon, run) = (machine.daemon(), machine.run("run"));
+    daemon.process.signal(libc::SIGTSTP);
+    daemon.process.wait_for_line("not suspending");
+    assert_eq!(machine.who(&run.cmd).as_deref(), Ok("run"));
+    run.finish(0).success();
+    daemon.process.signal(libc::SIGTSTP);
+    let status = format!("/proc/{}/status", daemon.process.pid());
+    wait_until("the daemon to be suspended", || {
+        std::fs::read_to_string(&status)
+            .unwrap()
+            .contains("(stopped)")
+    });
+}
+
+#[test]
+fn beside_a_holder_that_does_not_route_a_run_gets_a_url_that_no_later_run_answers() {
+    let (mut sandbox, _entra) = runner();
+    let (address, standard) = fix_port(&mut sandbox);
+    let _holder = ManagedIdentity::imds_on(address.port(), [Identity::system()]);
+    sandbox.write("Pulumi.yaml", "name: project\nruntime: python\n");
+    sandbox.write("requirements.txt", "pulumi-azuread\n");
+    let run = sandbox.exec([]);
+    let url = run.cmd.var("ARM_MSI_ENDPOINT").unwrap();
+    assert!(
+        !url.starts_with(&standard.url) && url.contains(run.cmd.var("AZBROKER_RUN").unwrap()),
+        "{url}"
+    );
+    run.cmd
+        .ask_as_provider()
+        .claims()
+        .assert_is(&Identity::app());
+    run.finish(0)
+        .success()
+        .says(&[&address.to_string(), "a URL of their own", "azuread"]);
+}
+
+#[test]
+fn under_callers_key_a_run_in_the_daemons_shell_keeps_the_standard_url_and_its_guards() {
+    let mut machine = SharedPort::new();
+    set_key(&mut machine.sandbox, KEY);
+    machine.sandbox.set("AZBROKER_CALLERS", "key");
+    let _daemon = machine.daemon();
+    let shells_url = machine.sandbox.eval_env(&[]).var("ARM_MSI_ENDPOINT");
+    let run = machine.sandbox.exec(["--allow-resources", VAULT]);
+    assert_eq!(run.cmd.var("ARM_MSI_ENDPOINT"), Some(&*shells_url));
+    assert_mentions(&machine.who(&run.cmd).unwrap_err(), &["no key"]);
+    // azurerm sends the key in its URL as a Basic password.
+    let basic = format!(
+        "Authorization: Basic {}\r\n",
+        base64(format!("azbroker:{KEY}"))
+    );
+    run.cmd
+        .try_ask_with(&machine.url, VAULT, &basic)
+        .unwrap()
+        .token();
+    run.cmd
+        .try_ask_with(&machine.url, STORAGE, &basic)
+        .unwrap()
+        .refusal("not_allowed");
+}
+
+#[cfg(unix)]
+#[test]
+fn once_the_stand_in_is_gone_az_fails_and_is_never_the_persons() {
+    let (mut sandbox, _entra) = runner();
+    let real = sandbox.signed_in_az();
+    let mut run = sandbox.exec([]);
+    let (folder, orphan) = (
+        run.cmd.var("AZBROKER_STAND_IN").unwrap().to_owned(),
+        orphan_of(&mut run),
+    );
+    wait_until("the stand-in to go", || {
+        !std::path::Path::new(&folder).exists()
+    });
+    orphan
+        .run(["az", "account", "get-access-token"])
+        .exits(1)
+        .says(&["stand-in az is gone"]);
+    assert_eq!((real.count(), real.other_calls().len()), (0, 0));
+}
