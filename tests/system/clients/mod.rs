@@ -1,5 +1,6 @@
 //! Real Azure clients against the real binary, on loopback mocks. Run it with `tests/system/run clients`.
 
+mod ansible;
 mod azurite;
 mod failure;
 mod kubernetes;
@@ -7,8 +8,10 @@ mod original_bug;
 mod pass_through;
 mod pulumi;
 mod real_az;
+mod runs;
 mod scrub;
 mod sdks;
 mod signals;
 mod sources;
+mod tenants;
 mod terraform;

@@ -29,7 +29,7 @@ fn deployed_by(cloud: &Cloud, machine: &Machine, use_msi: &str) -> Stack {
 fn hang_and_kill(cloud: &Cloud, laptop: &Machine, command: Words) {
     let earlier = laptop.identity_host.count();
     let mut hung = Process::spawn(laptop.command(command).process_group(0));
-    wait_for_client(&mut hung, "a call to the metadata service", || {
+    wait_for_client(&mut hung, "a call to the metadata service", |_| {
         laptop.identity_host.count() > earlier
     });
     std::thread::sleep(seconds(3));

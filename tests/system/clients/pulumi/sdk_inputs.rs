@@ -14,12 +14,18 @@ fn bare_providers_record_the_same_inputs_under_every_source() {
         source(&cloud, &mut |mut machine| {
             // The only test on the default port, which is what makes the URL the same everywhere.
             machine.sandbox.unset("AZBROKER_LISTEN");
+            machine
+                .sandbox
+                .write("Pulumi.yaml", "name: app\nruntime: python\n");
+            machine
+                .sandbox
+                .write("requirements.txt", "pulumi-azuread\n");
             recorded.push(machine.exec(&[], words([&*python, &script])).json());
         });
     }
 
     let endpoint = format!("http://127.0.0.1:16925{TOKEN_PATH}");
-    let azuread = json!({"environment": "public", "msiEndpoint": endpoint, "useMsi": "true"});
+    let azuread = json!({"environment": "public", "msiEndpoint": endpoint, "useMsi": "false"});
     for inputs in &recorded {
         assert_eq!(inputs["azuread"], azuread);
         assert_eq!(inputs["azure-native"], json!({"environment": "public"}));
