@@ -4,7 +4,7 @@
 
 services:
   azbroker:
-    image: ghcr.io/your-org/azbroker:0.1.0
+    image: ghcr.io/your-org/azbroker:0.2.0
     environment:
       ARM_TENANT_ID: ${ARM_TENANT_ID:?}
       ARM_CLIENT_ID: ${ARM_CLIENT_ID:?}

@@ -38,7 +38,7 @@ spec:
           type: RuntimeDefault
       initContainers:
         - name: azbroker
-          image: ghcr.io/your-org/azbroker:0.1.0
+          image: ghcr.io/your-org/azbroker:0.2.0
           restartPolicy: Always
           env:
             - name: AZBROKER_SOURCE

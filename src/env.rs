@@ -90,6 +90,12 @@ impl Env {
         self.insert(name.as_ref(), value.into());
     }
 
+    pub fn set_default(&mut self, name: &str, value: impl Into<OsString>) {
+        if !self.has(name) {
+            self.set(name, value);
+        }
+    }
+
     pub fn remove(&mut self, name: &str) {
         if let Some(spelling) = self.spellings.remove(&self.key(name)) {
             self.values.remove(&spelling);

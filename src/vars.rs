@@ -2,7 +2,9 @@
 //! docs/variables.md is generated from here. Each setting has a variable too: see `config`.
 
 use CredentialKind as C;
-use Role::{Bypass, Export, File, LeadsToBroker, NeedsCli, Proxy, Secret, SignsIn, StorageKey};
+use Role::{
+    Bypass, Databricks, Export, File, LeadsToBroker, OwnSignIn, Proxy, Secret, SignsIn, StorageKey,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -18,8 +20,10 @@ pub enum Role {
     Export,
     /// An `az` or `azd` that saw it could call a broker, so those that the broker runs do not get it.
     LeadsToBroker,
-    /// The tool that reads it cannot get the right token from the endpoint.
-    NeedsCli,
+    /// It shows that the command uses Databricks, which cannot get a token from the endpoint.
+    Databricks,
+    /// The named tool signs in by itself with it. The broker cannot take that over, so it stays.
+    OwnSignIn(&'static str),
     /// State backends prefer it to a token. It is no identity, so commands keep it.
     StorageKey,
     Proxy,
@@ -69,10 +73,30 @@ pub fn credentials() -> impl Iterator<Item = &'static str> {
         .map(|variable| variable.name)
 }
 
+/// The names that hold an application's secret, certificate or assertion.
+pub fn of_applications() -> impl Iterator<Item = &'static str> {
+    [C::Certificate, C::ClientSecret, C::Assertion]
+        .into_iter()
+        .flat_map(holding)
+}
+
 /// Every name that would take a tool around the broker.
 pub fn bypasses() -> impl Iterator<Item = &'static str> {
     credentials().chain(with_role(Bypass))
 }
+
+/// Each name with which a tool signs in by itself even under a broker, and that tool.
+pub fn own_sign_ins() -> impl Iterator<Item = (&'static str, &'static str)> {
+    CATALOGUE.iter().filter_map(|variable| {
+        variable.roles.iter().find_map(|role| match role {
+            OwnSignIn(tool) => Some((variable.name, *tool)),
+            _ => None,
+        })
+    })
+}
+
+pub const ANSIBLE: &str = "Ansible";
+pub const KUBELOGIN: &str = "kubelogin";
 
 /// How the names of our own variables begin.
 pub const OWN_PREFIX: &str = "AZBROKER_";
@@ -157,6 +181,7 @@ catalogue! {
     IMDS_ENDPOINT [SignsIn(C::IdentityHost)] "Announces Azure Arc";
     MSI_ENDPOINT [SignsIn(C::IdentityHost), LeadsToBroker] "The endpoint of Cloud Shell, or of App Service's 2017 protocol";
     MSI_SECRET [SignsIn(C::IdentityHost), Secret, LeadsToBroker] "The key for that protocol";
+    DEFAULT_IDENTITY_CLIENT_ID [] "The identity of an Azure Machine Learning compute";
     KUBERNETES_SERVICE_HOST [] "Shows that IMDS would give the node's identity";
     PROGRAM_DATA as "ProgramData" [] "Where Arc keeps its keys on Windows";
 
@@ -164,8 +189,10 @@ catalogue! {
     AZURE_CLOUD_NAME [] "The cloud of `az`";
     AZURE_EXTENSION_DIR [] "The extensions of `az`, which a private profile shares";
     AZD_CONFIG_DIR [] "The folder of `azd`";
+    AZURE_CORE_OUTPUT [] "The default output format of `az`, and of the stand-in";
     AZURE_CORE_NO_COLOR [] "Set for an `az` that the broker runs";
     AZURE_CORE_COLLECT_TELEMETRY [] "The same";
+    AZURE_AUTO_UPGRADE as "AZURE_AUTO-UPGRADE_ENABLE" [] "The same";
     NO_COLOR [] "Set for an `azd` that the broker runs";
     AZURE_DEV_COLLECT_TELEMETRY [] "The same";
 
@@ -180,12 +207,25 @@ catalogue! {
     PULUMI_ENABLE_AZCORE_BACKEND [Bypass] "Changes how pulumi-azure-native signs in";
     ARM_USE_CLI [Bypass] "Turns the providers' use of `az` on or off";
     ANSIBLE_AZURE_AUTH_SOURCE [Export] "Makes Ansible use the endpoint";
-    AZURE_SECRET [Secret] "A credential of Ansible's own, which is then left to sign in for itself";
-    AAD_SERVICE_PRINCIPAL_CLIENT_SECRET [Secret] "A credential of kubelogin's own, which `state check` finds in a kubeconfig";
-    AAD_USER_PRINCIPAL_PASSWORD [Secret] "The same";
-    ARM_AUXILIARY_TENANT_IDS [NeedsCli] "Further tenants of a provider. `via = auto` then means `cli`";
-    DATABRICKS_HOST [NeedsCli] "Shows that the command uses Databricks. `via = auto` then means `cli`";
-    DATABRICKS_AZURE_RESOURCE_ID [NeedsCli] "The same";
+    AZURE_SECRET [OwnSignIn(ANSIBLE), Secret] "A credential of Ansible's own";
+    AZURE_X509_CERTIFICATE_PATH [OwnSignIn(ANSIBLE)] "The same";
+    AZURE_AD_USER [OwnSignIn(ANSIBLE)] "The same";
+    AZURE_PROFILE [OwnSignIn(ANSIBLE)] "The same, by its name in Ansible's credentials file";
+    AAD_LOGIN_METHOD [Export] "Makes kubelogin use the endpoint";
+    AAD_SERVICE_PRINCIPAL_CLIENT_SECRET [OwnSignIn(KUBELOGIN), Secret] "A credential of kubelogin's own";
+    AAD_SERVICE_PRINCIPAL_CLIENT_CERTIFICATE [OwnSignIn(KUBELOGIN)] "The same";
+    AAD_USER_PRINCIPAL_PASSWORD [OwnSignIn(KUBELOGIN), Secret] "The same";
+    RCLONE_AZUREBLOB_CLIENT_SECRET [OwnSignIn("rclone"), Secret] "A credential of rclone's own";
+    ARM_AUXILIARY_TENANT_IDS [] "Further tenants of a provider. `via = auto` then means `cli`";
+    DATABRICKS_HOST [Databricks] "Shows that the command uses Databricks. `via = auto` then means `cli`";
+    DATABRICKS_AZURE_RESOURCE_ID [Databricks] "The same";
+    DATABRICKS_TOKEN [Databricks, Secret] "The same";
+    DATABRICKS_CLIENT_ID [Databricks] "The same";
+    DATABRICKS_CONFIG_FILE [Databricks] "The same";
+    DATABRICKS_CONFIG_PROFILE [Databricks] "The same";
+    DATABRICKS_AUTH_TYPE [Export] "Keeps Databricks on its own token";
+    TF_CLI_ARGS [] "Further arguments of Terraform, among which may be `-backend-config`";
+    TF_CLI_ARGS_INIT as "TF_CLI_ARGS_init" [] "The same";
     PULUMI_HOME [] "Where Pulumi records the selected stack";
 
     ARM_ACCESS_KEY [StorageKey, Secret] "Opens a state backend with no token";
@@ -216,6 +256,8 @@ catalogue! {
     USERNAME [] "The same";
     RUST_LOG [] "The level of the log";
     KUBERNETES_EXEC_INFO [] "The format that kubectl wants from `token --format kube`";
+    CI [] "Shows that this is a CI job, where `ARM_USE_OIDC` must find an assertion";
+    TF_BUILD [] "The same, in Azure Pipelines";
     GITHUB_ACTIONS [] "Makes `env --format github` mask the key";
     LISTEN_PID [] "Socket activation under systemd";
     LISTEN_FDS [] "The same";
@@ -234,7 +276,8 @@ mod tests {
             Secret => Some("secret"),
             Bypass => Some("bypass"),
             Export => Some("export"),
-            LeadsToBroker | NeedsCli | StorageKey | Proxy => None,
+            OwnSignIn(_) => Some("left alone"),
+            LeadsToBroker | Databricks | StorageKey | Proxy => None,
         };
         let mut table = String::from("| Variable | Roles | Meaning |\n|---|---|---|\n");
         for variable in CATALOGUE {

@@ -5,7 +5,7 @@ pool:
 
 variables:
   ARM_SUBSCRIPTION_ID: 00000000-0000-0000-0000-000000000000
-  RELEASE: https://github.com/your-org/azbroker/releases/download/v0.1.0
+  RELEASE: https://github.com/your-org/azbroker/releases/download/v0.2.0
 
 steps:
   - bash: |

@@ -15,7 +15,7 @@ jobs:
       ARM_TENANT_ID: ${{ vars.ARM_TENANT_ID }}
       ARM_SUBSCRIPTION_ID: ${{ vars.ARM_SUBSCRIPTION_ID }}
       ARM_CLIENT_ID: ${{ vars.ARM_CLIENT_ID }}
-      RELEASE: https://github.com/your-org/azbroker/releases/download/v0.1.0
+      RELEASE: https://github.com/your-org/azbroker/releases/download/v0.2.0
     steps:
       - uses: actions/checkout@v6
       - uses: hashicorp/setup-terraform@v3

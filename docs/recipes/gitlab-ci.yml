@@ -9,7 +9,7 @@ plan:
     ARM_OIDC_TOKEN:
       aud: api://AzureADTokenExchange
   variables:
-    RELEASE: https://github.com/your-org/azbroker/releases/download/v0.1.0
+    RELEASE: https://github.com/your-org/azbroker/releases/download/v0.2.0
   before_script:
     - cd "$(mktemp -d)"
     - archive=azbroker-$(uname -m)-unknown-linux-gnu.tar.gz

@@ -1,9 +1,16 @@
 //! Turns what a failed `az` or `azd` printed into a typed failure. They offer nothing but text.
 
+use std::path::Path;
+
+use serde_json::Value;
+
 use super::SignInProgram;
 use crate::model::{Code, Failure, Secret, without_secrets};
 use crate::os::supervised::Output;
 use crate::upstream::{entra_errors, token_reply};
+
+/// A longer command would be cut off in the message.
+const ARGUMENTS_LIMIT: usize = 600;
 
 /// This is how Python and Go word a failure of the network or of Entra's servers.
 const TRANSIENT_SIGNS: &[&str] = &[
@@ -21,16 +28,29 @@ const TRANSIENT_SIGNS: &[&str] = &[
     "i/o timeout",
 ];
 
-/// `secrets` are masked, should the program have printed one.
-pub fn explain(cli: SignInProgram, output: &Output, secrets: &[Secret]) -> Failure {
-    let SignInProgram { name, login, .. } = cli;
+/// `secrets` are masked, should the program have printed one. `folder` is the program's, if the user named one.
+pub fn explain(
+    cli: SignInProgram,
+    output: &Output,
+    secrets: &[Secret],
+    folder: Option<&Path>,
+) -> Failure {
+    let name = cli.name;
+    let login = cli.in_folder(&suggested_login(cli, output, secrets), folder);
     if output.killed {
         return Failure::upstream(format!("{name} was ended by a signal"), "try again").transient();
     }
     let said = without_secrets(&error_lines(output), &Vec::from_iter(secrets));
     // Entra's code is checked first, because az suggests a new login whatever the cause.
-    if let Some(failure) = entra_errors::explain(&said, login) {
+    if let Some(failure) = entra_errors::explain(&said, Some(&login)) {
         return failure;
+    }
+    if output.stderr.contains("Status_InteractionRequired") {
+        return Failure::new(
+            Code::NoCredential,
+            format!("Windows' sign-in broker needs you to sign in again ({said})"),
+            format!("run `{login}`"),
+        );
     }
     if TRANSIENT_SIGNS
         .iter()
@@ -43,7 +63,13 @@ pub fn explain(cli: SignInProgram, output: &Output, secrets: &[Secret]) -> Failu
         )
         .transient();
     }
-    if said.contains(login) {
+    let suggestion =
+        json_lines(output).find_map(|line| Some(line["suggestion"].as_str()?.to_owned()));
+    if said.contains(cli.login)
+        || suggestion
+            .as_ref()
+            .is_some_and(|text| text.contains(cli.login))
+    {
         return Failure::new(
             Code::NoCredential,
             format!("{name} said: {said}"),
@@ -52,24 +78,67 @@ pub fn explain(cli: SignInProgram, output: &Output, secrets: &[Secret]) -> Failu
     }
     Failure::upstream(
         format!("{name} failed: {said}"),
-        format!("run {name} by hand to see more, or `{login}` again"),
+        suggestion.map_or_else(
+            || format!("run {name} by hand to see more, or `{login}` again"),
+            |text| without_secrets(&text, &Vec::from_iter(secrets)),
+        ),
     )
+}
+
+/// The sign-in command that the program printed, with its tenant and scope. It came from outside
+/// and will be pasted, so only words that mean nothing to a shell are taken.
+fn suggested_login(cli: SignInProgram, output: &Output, secrets: &[Secret]) -> String {
+    let suggestions = Vec::from_iter(
+        json_lines(output).filter_map(|line| Some(line["suggestion"].as_str()?.to_owned())),
+    );
+    let is_plain = |word: &&str| {
+        word.bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"-_.:/=+".contains(&byte))
+            && !secrets.iter().any(|secret| word.contains(secret.expose()))
+            && !(word.contains("eyJ") && word.contains('.'))
+    };
+    let arguments = |line: &str| {
+        let rest = line.split_once(cli.login)?.1.split(['`', '\'']).next()?;
+        let words = Vec::from_iter(rest.split_whitespace().map(|word| word.trim_matches('"')));
+        let is_usable = words.first()?.starts_with("--")
+            && rest.len() <= ARGUMENTS_LIMIT
+            && words.iter().all(is_plain);
+        is_usable.then(|| words.join(" "))
+    };
+    let mut lines = suggestions
+        .iter()
+        .map(String::as_str)
+        .chain(output.stderr.lines());
+    match lines.find_map(arguments) {
+        Some(arguments) => format!("{} {arguments}", cli.login),
+        None => cli.login.into(),
+    }
+}
+
+/// azd reports in JSON, on either stream.
+fn json_lines(output: &Output) -> impl Iterator<Item = Value> {
+    let lines =
+        [output.stderr.as_bytes(), &output.stdout].map(|text| text.split(|byte| *byte == b'\n'));
+    lines
+        .into_iter()
+        .flatten()
+        .filter(|line| line.starts_with(b"{"))
+        .map(token_reply::json)
+}
+
+/// Whether the run failed with an error that the program itself would not have worded so.
+pub fn is_from_launcher(output: &Output) -> bool {
+    let is_programs_own = output.stderr.lines().any(|line| line.starts_with("ERROR"))
+        || json_lines(output).next().is_some();
+    !(output.success || output.killed || is_programs_own)
 }
 
 /// The error itself, without the warnings and the traceback around it.
 fn error_lines(output: &Output) -> String {
-    let stdout = String::from_utf8_lossy(&output.stdout);
-    let messages = output
-        .stderr
-        .lines()
-        .chain(stdout.lines())
-        .filter(|line| line.starts_with('{'));
-    let from_azd = messages.filter_map(|line| {
-        Some(
-            token_reply::json(line.as_bytes())["data"]["message"]
-                .as_str()?
-                .to_owned(),
-        )
+    let from_azd = json_lines(output).flat_map(|line| {
+        ["/data/message", "/message", "/error"]
+            .into_iter()
+            .filter_map(move |field| Some(line.pointer(field)?.as_str()?.to_owned()))
     });
     let from_az = output
         .stderr

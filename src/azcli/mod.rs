@@ -7,7 +7,7 @@ mod runner;
 
 #[cfg(fuzzing)]
 pub use complaint::explain;
-pub use profile::{AzFolder, Profile, SignIn};
+pub use profile::{AzFolder, PROFILE_FILE, Profile, ProfileEntry, SignIn};
 pub use program::{STAND_IN_MARKER, is_stand_in_folder, real_program, without_broker};
 pub use runner::{AZ, RUN_LIMIT, Runner, SignInProgram};
 

@@ -4,15 +4,18 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
+use super::Runner;
 use crate::config::{Cloud, Settings};
 use crate::env::Env;
-use crate::model::{Account, Code, Failure, Id, Selector, Subscription, SubscriptionRef, one_line};
-use crate::os::{blocking, text};
+use crate::model::{
+    Account, Code, Failure, Id, Reason, Selector, Subscription, SubscriptionRef, one_line,
+};
+use crate::os::{blocking, files, text};
 use crate::vars;
 
-const PROFILE_FILE: &str = "azureProfile.json";
+pub const PROFILE_FILE: &str = "azureProfile.json";
 const CONFIG_FILE: &str = "config";
 const FILE_LIMIT: u64 = 16 * 1024 * 1024;
 
@@ -24,8 +27,14 @@ pub struct AzFolder {
     cloud: Option<String>,
 }
 
+#[derive(Deserialize)]
+struct StoredProfile {
+    #[serde(default)]
+    subscriptions: Vec<Value>,
+}
+
 /// The accounts of `az`'s current cloud.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Profile {
     pub accounts: Vec<ProfileEntry>,
     pub cloud: String,
@@ -41,8 +50,11 @@ pub struct ProfileEntry {
     #[serde(default)]
     is_default: bool,
     pub user: AzUser,
+    #[serde(alias = "cloudName")]
     environment_name: Option<String>,
-    tenant_default_domain: Option<String>,
+    /// Every other field, such as `state` and `tenantDefaultDomain`.
+    #[serde(flatten)]
+    details: Map<String, Value>,
 }
 
 #[derive(Clone, PartialEq, Eq, Deserialize)]
@@ -50,7 +62,7 @@ pub struct ProfileEntry {
 pub struct AzUser {
     pub name: String,
     #[serde(default, rename = "type")]
-    kind: String,
+    pub kind: String,
     assigned_identity_info: Option<String>,
     #[serde(default, rename = "cloudShellID")]
     pub cloud_shell: bool,
@@ -76,9 +88,21 @@ impl AzFolder {
         })
     }
 
+    pub fn at(path: PathBuf) -> Self {
+        Self { path, cloud: None }
+    }
+
     /// The files that `az login`, `az logout`, `az account set` and `az cloud set` change.
     pub fn sign_in_files(&self) -> Vec<PathBuf> {
         vec![self.path.join(PROFILE_FILE), self.path.join(CONFIG_FILE)]
+    }
+
+    pub fn extensions(&self) -> PathBuf {
+        self.path.join("cliextensions")
+    }
+
+    pub async fn has_profile(&self) -> Result<bool, Failure> {
+        Ok(blocking::run(&self.path.join(PROFILE_FILE), files::exists).await?)
     }
 
     /// `az` rewrites its profile in place, so a broken one gets a moment to become whole.
@@ -107,11 +131,6 @@ impl Profile {
 
     /// A missing profile is an empty one. This call blocks.
     pub fn read(folder: &Path, cloud: Option<String>) -> Result<Self, Failure> {
-        #[derive(Deserialize)]
-        struct Stored {
-            #[serde(default)]
-            subscriptions: Vec<Value>,
-        }
         let path = folder.join(PROFILE_FILE);
         let unreadable = |why: String| {
             Failure::upstream(
@@ -119,26 +138,53 @@ impl Profile {
                 "run `az login` again",
             )
         };
-        let stored: Stored = match text::read(&path, FILE_LIMIT) {
-            Ok(text) => serde_json::from_str(&text).map_err(|error| {
-                unreadable(format!("line {} is not as az writes it", error.line()))
-            })?,
+        let entries = match text::read(&path, FILE_LIMIT) {
+            Ok(text) if text.is_empty() => {
+                return Err(unreadable("it is empty".into()).because(Reason::HalfWritten));
+            }
+            Ok(text) => {
+                serde_json::from_str::<StoredProfile>(&text)
+                    .map_err(|error| {
+                        unreadable(format!("line {} is not as az writes it", error.line()))
+                    })?
+                    .subscriptions
+            }
             Err(error) if text::is_missing(&error) => return Ok(Self::default()),
             Err(error) => return Err(unreadable(error.to_string())),
         };
+        let cloud = cloud
+            .or_else(|| configured_cloud(folder))
+            .unwrap_or_else(|| "AzureCloud".into());
+        Self::of_entries(&entries, cloud).map_err(unreadable)
+    }
+
+    /// Has `az` list its accounts. Any other answer than a list counts as signed out.
+    pub async fn ask(az: &Runner) -> Result<Self, Failure> {
+        let printed = az
+            .run(&["account", "list", "--all", "--output", "json"])
+            .await?;
+        let start = printed.iter().position(|byte| *byte == b'[').unwrap_or(0);
+        let mut values =
+            serde_json::Deserializer::from_slice(&printed[start..]).into_iter::<Vec<Value>>();
+        let entries = values.next().and_then(Result::ok).unwrap_or_default();
+        let default = entries.iter().find(|entry| entry["isDefault"] == true);
+        let cloud = default
+            .and_then(|entry| entry["cloudName"].as_str())
+            .unwrap_or("AzureCloud");
+        Ok(Self::of_entries(&entries, cloud.into()).unwrap_or_default())
+    }
+
+    fn of_entries(entries: &[Value], cloud: String) -> Result<Self, String> {
         let mut accounts = Vec::new();
-        for (index, entry) in stored.subscriptions.iter().enumerate() {
+        for (index, entry) in entries.iter().enumerate() {
             match ProfileEntry::deserialize(entry) {
                 Ok(entry) => accounts.push(entry),
                 // Without the default account, or with none at all, we would be somebody else than az.
                 Err(_)
                     if entry["isDefault"] == true
-                        || (accounts.is_empty() && index + 1 == stored.subscriptions.len()) =>
+                        || (accounts.is_empty() && index + 1 == entries.len()) =>
                 {
-                    return Err(unreadable(format!(
-                        "account {} is not as az writes it",
-                        index + 1
-                    )));
+                    return Err(format!("account {} is not as az writes it", index + 1));
                 }
                 Err(_) => tracing::debug!(
                     index,
@@ -147,9 +193,6 @@ impl Profile {
                 ),
             }
         }
-        let cloud = cloud
-            .or_else(|| configured_cloud(folder))
-            .unwrap_or_else(|| "AzureCloud".into());
         accounts.retain(|entry| {
             entry
                 .environment_name
@@ -274,18 +317,24 @@ impl ProfileEntry {
     pub fn is_in(&self, tenant: &Id) -> bool {
         self.tenant_id == *tenant
             || self
-                .tenant_default_domain
-                .as_ref()
+                .details
+                .get("tenantDefaultDomain")
+                .and_then(Value::as_str)
                 .is_some_and(|domain| domain.eq_ignore_ascii_case(tenant.as_str()))
     }
 
     /// `None` for the entry that `az` makes up for a tenant with no subscription.
     pub fn subscription(&self) -> Option<Subscription> {
-        (self.id != self.tenant_id).then(|| Subscription {
+        (self.id != self.tenant_id).then(|| self.as_listed())
+    }
+
+    pub fn as_listed(&self) -> Subscription {
+        Subscription {
             id: self.id.clone(),
             name: one_line(&self.name, 256),
             tenant_id: self.tenant_id.clone(),
-        })
+            details: self.details.clone(),
+        }
     }
 }
 

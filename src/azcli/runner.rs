@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use tokio::sync::Mutex;
@@ -10,7 +11,8 @@ use tokio::time::{Instant, sleep};
 
 use super::{complaint, real_program, without_broker};
 use crate::env::Env;
-use crate::model::{Code, Failure, Secret, Token};
+use crate::model::{Code, Failure, Quoting, Secret, Token};
+use crate::os::inert_copy::InertCopy;
 use crate::os::supervised::{self, Job, Output, RunError};
 use crate::os::{blocking, files};
 use crate::upstream::token_reply::{self, REPLY_LIMIT};
@@ -40,6 +42,21 @@ pub const AZ: SignInProgram = SignInProgram {
 };
 
 impl SignInProgram {
+    /// `command` as it must be typed to act on `folder`.
+    pub fn in_folder(self, command: &str, folder: Option<&Path>) -> String {
+        let Some(folder) = folder else {
+            return command.into();
+        };
+        let (variable, folder) = (
+            self.folder_variable,
+            Quoting::NATIVE.quote(&folder.to_string_lossy()),
+        );
+        match Quoting::NATIVE {
+            Quoting::Unix => format!("{variable}={folder} {command}"),
+            Quoting::PowerShell => format!("$env:{variable} = {folder}; {command}"),
+        }
+    }
+
     pub fn signed_out(self) -> Failure {
         Failure::new(
             Code::NoCredential,
@@ -54,14 +71,21 @@ pub struct Runner {
     folder: PathBuf,
     env: Env,
     secrets: Vec<Secret>,
+    /// The user's variable names the folder, so a command that they paste must name it too.
+    is_folder_named: bool,
+    /// The program has worked only in a copy of the working folder.
+    is_shim: AtomicBool,
     /// Keeps this process's runs apart where the folder cannot be locked.
     turn: Arc<Mutex<()>>,
 }
 
 impl Runner {
-    /// `folder` holds the sign-in. It must be absolute, since the program runs in a system folder.
+    /// `folder` holds the sign-in. It must be absolute, since the program runs in another folder than ours.
     pub fn new(cli: SignInProgram, folder: &Path, mut env: Env) -> Self {
+        let is_folder_named = env.os(cli.folder_variable).is_some();
         env.set(cli.folder_variable, folder);
+        // An upgrade would outlast our time limit, and be killed halfway.
+        env.set(vars::AZURE_AUTO_UPGRADE, "false");
         env.set(vars::AZURE_CORE_NO_COLOR, "true");
         env.set(vars::NO_COLOR, "1");
         // The telemetry uploaders outlive the program, and would be killed with it anyway.
@@ -72,6 +96,8 @@ impl Runner {
             folder: folder.to_owned(),
             secrets: env.secrets(),
             env,
+            is_folder_named,
+            is_shim: false.into(),
             turn: Arc::default(),
         }
     }
@@ -84,6 +110,14 @@ impl Runner {
             secrets: env.secrets(),
             ..Self::new(cli, folder, clean)
         }
+    }
+
+    /// Names the folder only if the user does, so that a wrapper's own default applies.
+    pub fn for_wrapper(mut self) -> Self {
+        if !self.is_folder_named {
+            self.env.remove(self.cli.folder_variable);
+        }
+        self
     }
 
     pub async fn program(&self) -> Result<PathBuf, Failure> {
@@ -108,23 +142,43 @@ impl Runner {
 
     /// Returns what the program printed on stdout.
     pub async fn run(&self, args: &[&str]) -> Result<Vec<u8>, Failure> {
-        let mut output = self.run_once(args).await?;
+        let mut output = self.run_once(args, self.is_shim.load(Relaxed)).await?;
+        // A version manager's shim fails before the program starts if it cannot see the project's files.
+        if !self.is_shim.load(Relaxed) && complaint::is_from_launcher(&output) {
+            output = self.run_once(args, true).await?;
+            self.is_shim
+                .store(!complaint::is_from_launcher(&output), Relaxed);
+        }
         // An az that the user runs takes no lock of ours, and may have been rewriting the cache.
         if !output.success && output.stderr.contains("does not exist in MSAL token cache") {
-            output = self.run_once(args).await?;
+            output = self.run_once(args, self.is_shim.load(Relaxed)).await?;
         }
         match output.success {
             true => Ok(output.stdout),
-            false => Err(complaint::explain(self.cli, &output, &self.secrets)),
+            false => Err(complaint::explain(
+                self.cli,
+                &output,
+                &self.secrets,
+                self.is_folder_named.then_some(&self.folder),
+            )),
         }
     }
 
-    async fn run_once(&self, args: &[&str]) -> Result<Output, Failure> {
+    async fn run_once(&self, args: &[&str], is_shim: bool) -> Result<Output, Failure> {
         let name = self.cli.name;
+        let copy = match self.env.data_folder().filter(|_| is_shim) {
+            Some(parent) => {
+                let name = self.folder.file_name().unwrap_or_default().to_owned();
+                let make = move |_: &Path| InertCopy::of_working_folder(&parent, &name).ok();
+                blocking::run(Path::new("the working folder"), make).await?
+            }
+            None => None,
+        };
         let job = Job {
             program: self.program().await?,
             args: args.iter().map(|&arg| arg.into()).collect(),
             env: self.env.as_map().clone(),
+            folder: copy.as_ref().map(|copy| copy.folder.clone()),
             busy_file: self.cli.busy_file.map(|file| self.folder.join(file)),
             time_limit: RUN_LIMIT,
             stdout_limit: REPLY_LIMIT,
@@ -137,7 +191,11 @@ impl Runner {
         // The task keeps the locks until the program has ended, even if our caller gives up.
         let run = tokio::spawn(async move {
             let _locks = locks;
-            supervised::run(job).await
+            let outcome = supervised::run(job).await;
+            if let Some(copy) = copy {
+                drop(blocking::run(&copy.folder.clone(), move |_| drop(copy)).await);
+            }
+            outcome
         });
         let outcome = run
             .await

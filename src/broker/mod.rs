@@ -4,6 +4,7 @@ mod entry;
 mod flight;
 mod gate;
 mod identity;
+mod other_clients;
 mod renewal;
 mod session;
 #[cfg(test)]
@@ -14,6 +15,7 @@ mod subscriptions;
 mod tests;
 mod upkeep;
 
+use std::collections::HashMap;
 use std::future::Future;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -32,7 +34,7 @@ use session::Session;
 pub use stats::{Stats, UPSTREAM_BUCKETS};
 
 use crate::config::{ALWAYS_LOGGED, Settings};
-use crate::model::{Account, Ask, Code, Failure, Reason, Retry};
+use crate::model::{Account, Ask, Code, Failure, Id, Reason, Retry};
 use crate::policy;
 use crate::source::{Choice, SignInWatch, SourceFinder};
 
@@ -42,6 +44,9 @@ const FAILURE_MEMORY: Duration = Duration::from_secs(1);
 /// `Backoff` plus `LAST_TRY`, less `FAILURE_MEMORY`, so the caller whose own fetch ran out of time
 /// never starts another.
 const SECOND_FETCH: Duration = Duration::from_millis(1500);
+
+/// Azure says that IMDS is back within this time.
+const HOST_UPDATE: Duration = Duration::from_secs(70);
 
 /// The wall clock, which tests replace. Timeouts use tokio's monotonic clock.
 pub type Clock = Arc<dyn Fn() -> SystemTime + Send + Sync>;
@@ -69,6 +74,9 @@ pub struct Broker {
     gate: OnceLock<Gate>,
     stats: Stats,
     must_announce: AtomicBool,
+    delegates: Mutex<HashMap<Id, Arc<Broker>>>,
+    /// This broker is itself a delegate.
+    is_other_client: bool,
 }
 
 enum Choosing {
@@ -84,7 +92,16 @@ impl Broker {
         mode: Mode,
         clock: Clock,
     ) -> Arc<Self> {
-        let broker = Arc::new(Self {
+        Self::idle(settings, finder, mode, clock).start()
+    }
+
+    fn idle(
+        settings: Arc<Settings>,
+        finder: Arc<dyn SourceFinder>,
+        mode: Mode,
+        clock: Clock,
+    ) -> Self {
+        Self {
             rules: Rules::new(Arc::clone(&settings)),
             settings,
             finder,
@@ -95,17 +112,21 @@ impl Broker {
             gate: OnceLock::new(),
             stats: Stats::default(),
             must_announce: false.into(),
-        });
+            delegates: Mutex::default(),
+            is_other_client: false,
+        }
+    }
+
+    fn start(self) -> Arc<Self> {
+        let broker = Arc::new(self);
         tokio::spawn(upkeep::renew_tokens_in_use(Arc::downgrade(&broker)));
         broker
     }
 
     /// Whether `follow_sign_in` has any work to do. This is cheap, so a burst of requests can skip it.
     pub fn is_sign_in_check_due(&self) -> bool {
-        self.mode == Mode::Following
-            && self
-                .current()
-                .is_some_and(|session| session.source.watch().is_some_and(SignInWatch::is_due))
+        self.current()
+            .is_some_and(|session| session.source.watch().is_some_and(SignInWatch::is_due))
     }
 
     /// Looks for a change of sign-in, off the event loop.
@@ -114,8 +135,17 @@ impl Broker {
             && let Some(session) = self.current()
             && let Some(watch) = session.source.watch()
         {
-            self.with_deadline(deadline, watch.check(&*session.source).map(Ok))
-                .await?;
+            let check = async {
+                match self.mode {
+                    Mode::Following => watch.check(&*session.source).await,
+                    // The new sign-in may be the one with MFA that the old tokens lack.
+                    Mode::Pinned if watch.has_signed_in_again(&*session.source).await => {
+                        self.flush()
+                    }
+                    Mode::Pinned => {}
+                }
+            };
+            self.with_deadline(deadline, check.map(Ok)).await?;
         }
         Ok(())
     }
@@ -126,6 +156,11 @@ impl Broker {
             return Some(Err(refusal));
         }
         let session = self.current()?;
+        match self.delegate(&session, ask) {
+            Ok(Some(delegate)) => return delegate.cached(ask),
+            Ok(None) => {}
+            Err(refusal) => return Some(Err(refusal)),
+        }
         let key = match self.rules.cache_key(&session, ask) {
             Ok(key) => key,
             Err(refusal) => return Some(Err(refusal)),
@@ -149,6 +184,12 @@ impl Broker {
         self.follow_sign_in(deadline).await?;
         if let Some(answer) = self.cached(ask) {
             return answer;
+        }
+        if ask.selector.is_some() && self.mode == Mode::Pinned {
+            let session = self.with_deadline(deadline, self.session()).await?;
+            if let Some(delegate) = self.delegate(&session, ask)? {
+                return Box::pin(delegate.token(ask, deadline)).await;
+            }
         }
         let patience = deadline.min(self.deadline());
         let mut outcome = self.with_deadline(deadline, self.fetch(ask)).await;
@@ -192,7 +233,10 @@ impl Broker {
     /// Who we are, as far as is known without asking for a token.
     pub async fn account(self: &Arc<Self>, deadline: Instant) -> Result<Account, Failure> {
         let session = self.with_deadline(deadline, self.session()).await?;
-        let mut account = session.account();
+        let mut account = Account {
+            other_clients: self.other_clients(&session),
+            ..session.account()
+        };
         policy::check(&self.settings, account.kind, &account.principal, None)?;
         if let Some(wanted) = &self.settings.subscription_id
             && account.subscription_id.is_none()
@@ -206,8 +250,24 @@ impl Broker {
         Ok(account)
     }
 
-    /// Like `whoami`, but `az` gets its whole time limit. It is for the start of a run.
+    /// Like `whoami`, but `az` gets its whole time limit, and an update of IMDS is waited out. It is
+    /// for the start of a run.
     pub async fn sign_in(self: &Arc<Self>) -> Result<Account, Failure> {
+        let (end, mut is_told) = (Instant::now() + HOST_UPDATE, false);
+        loop {
+            match self.try_sign_in().await {
+                Err(failure) if failure.reason == Reason::HostUpdating && Instant::now() < end => {
+                    if !std::mem::replace(&mut is_told, true) {
+                        tracing::warn!("{failure}; waiting up to {HOST_UPDATE:?} for it");
+                    }
+                    sleep(FAILURE_MEMORY).await;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn try_sign_in(self: &Arc<Self>) -> Result<Account, Failure> {
         let deadline = self.deadline();
         let overtime = self
             .with_deadline(deadline, self.session())
@@ -238,6 +298,10 @@ impl Broker {
     }
 
     pub fn flush(&self) {
+        self.delegates
+            .lock()
+            .values()
+            .for_each(|delegate| delegate.flush());
         if let Some(session) = &mut *self.session.write() {
             *session = Arc::new(session.emptied(self.mode));
         }

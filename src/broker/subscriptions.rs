@@ -31,6 +31,7 @@ impl Broker {
             listing
                 .forbidden
                 .extend(listing.allowed.extract_if(.., is_forbidden));
+            listing.bare_tenants.retain_mut(|bare| !is_forbidden(bare));
             Ok(listing)
         };
         self.with_deadline(deadline, listing).await
@@ -83,8 +84,9 @@ impl Broker {
                 Err(failure) => {
                     tracing::warn!(
                         tenant = tenant.as_ref().map(Id::as_str),
-                        "cannot list subscriptions, so the stand-in az lacks some: {failure}"
+                        "cannot list subscriptions: {failure}"
                     );
+                    listing.why_unlisted.get_or_insert(failure);
                     listing
                         .unlisted
                         .extend(tenant.or_else(|| session.principal().tenant_id.clone()));

@@ -33,6 +33,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args, env: Env) -> Result<(), Exit> {
+    #[cfg(target_os = "linux")]
+    crate::os::process::init::leave_an_init_behind();
     let context = Context::new(args.flags, env, Prefix::OurName);
     let context = context.map_err(|mistakes| Exit::from(mistakes).with_code(OWN_FAILURE))?;
     if let Some(pid) = args.helper_of {

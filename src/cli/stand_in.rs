@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use super::output::{Exit, FAILED, print};
+use super::output::{Exit, FAILED, WRONG_INPUT, print};
 use crate::env::Env;
 use crate::handoff::stand_in::{Outcome, StandIn};
 use crate::model::Failure;
@@ -13,6 +13,10 @@ pub fn run(stand_in: &StandIn, args: &[OsString], env: &Env) -> Result<(), Exit>
     let fail = |failure: Failure| Exit::with_text(FAILED, (stand_in.error_text)(&failure));
     match block_on((stand_in.run)(args, env)).map_err(fail)? {
         Outcome::Print(answer) => print(answer),
+        Outcome::WrongUsage(failure) => Err(Exit::with_text(
+            WRONG_INPUT,
+            (stand_in.error_text)(&failure),
+        )),
         Outcome::Run { program, env } => {
             let error = become_command(program.as_os_str(), args, env.as_map());
             let cause = format!("cannot run {}: {error}", program.display());

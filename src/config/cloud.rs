@@ -56,7 +56,7 @@ impl Cloud {
         graph: "https://microsoftgraph.chinacloudapi.cn",
         oidc_audience: "api://AzureADTokenExchangeChina",
     });
-    const ALL: [Self; 3] = [Self::PUBLIC, Self::US_GOVERNMENT, Self::CHINA];
+    pub const ALL: [Self; 3] = [Self::PUBLIC, Self::US_GOVERNMENT, Self::CHINA];
 
     pub fn parse(text: &str) -> Result<Self, String> {
         let named = |cloud: &Self| {
@@ -97,7 +97,7 @@ impl Cloud {
         known_url(&format!("https://{}", self.0.authorities[0]))
     }
 
-    pub(super) fn arm(self) -> Resource {
+    pub fn arm(self) -> Resource {
         known_resource(self.0.arm)
     }
 
@@ -105,7 +105,7 @@ impl Cloud {
         known_resource(self.0.graph)
     }
 
-    pub(super) fn oidc_audience(self) -> Resource {
+    pub fn oidc_audience(self) -> Resource {
         known_resource(self.0.oidc_audience)
     }
 

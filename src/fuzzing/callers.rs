@@ -11,7 +11,7 @@ use super::{
     settings_with,
 };
 use crate::endpoint::parsers::{Admission, Presented, from_azd, from_parameters};
-use crate::handoff::az::parsers::{Call, Question};
+use crate::handoff::az::parsers::{Audience, Parsed, Question, parse};
 use crate::handoff::value_of;
 use crate::model::{Ask, Code, Failure, Selector};
 
@@ -101,24 +101,25 @@ pub fn az_arguments(data: &[u8]) {
     if let Some(value) = value_of(&words, &["--subscription", "-s"]) {
         assert!(words.iter().any(|word| word.ends_with(value)));
     }
-    let call = match Call::parse(&words) {
-        Ok(Some(call)) => call,
-        Ok(None) => return,
-        Err(failure) => return assert_clear_message(&failure),
+    let call = match parse(&words, None) {
+        Ok(Parsed::Known(call)) => call,
+        Ok(Parsed::Unknown) => return,
+        Ok(Parsed::Misused(failure)) | Err(failure) => return assert_clear_message(&failure),
     };
-    if let Call::Broker(Question::Token {
-        resource, tenant, ..
-    }) = call
+    let answer = serde_json::json!([{"id": "a", "isDefault": true, "user": {"name": "b"}, "list": [1, null]}]);
+    drop(call.shape.render(answer).inspect_err(assert_clear_message));
+    if let Question::Token {
+        audience, tenant, ..
+    } = call.question
     {
-        resource
-            .iter()
-            .for_each(|resource| assert_inert(resource.as_str()));
+        if let Audience::Resource(resource) = audience {
+            assert_inert(resource.as_str());
+        }
         assert_ids_inert(&tenant);
     }
-    words.extend(["--query".into(), "id".into()]);
-    assert_eq!(
-        Call::parse(&words).unwrap(),
-        None,
+    words.push("--unknown".into());
+    assert!(
+        matches!(parse(&words, None), Ok(Parsed::Unknown)),
         "an unknown flag is the real az's"
     );
 }

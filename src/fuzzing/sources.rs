@@ -7,7 +7,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
 use super::{assert_clear_message, assert_one_line, assert_printable, first_line, now};
 use crate::azcli::{self, AZ};
-use crate::model::{Claims, Secret, rfc3339, without_secrets};
+use crate::model::{Claims, Secret, TOKEN_LIMIT, rfc3339, without_secrets};
 use crate::os::supervised::Output;
 use crate::upstream::entra_errors::explain;
 use crate::upstream::token_reply::{json, token};
@@ -26,10 +26,11 @@ pub fn replies(data: &[u8]) {
             assert_printable(&Claims::read(token.secret()).principal);
         }
         Err(failure) => {
-            let for_nothing = token("IMDS", &json(b""), now()).unwrap_err();
-            assert_eq!(
-                failure.message(),
-                for_nothing.message(),
+            let oversized = serde_json::json!({"token": "x".repeat(TOKEN_LIMIT + 1)});
+            let fixed = [json(b""), oversized]
+                .map(|reply| token("IMDS", &reply, now()).unwrap_err().message());
+            assert!(
+                fixed.contains(&failure.message()),
                 "a reply is never quoted"
             );
         }
@@ -52,7 +53,7 @@ pub fn complaints(data: &[u8]) {
     assert!(!said.contains(['Q', 'Z']), "{said}");
     assert!(said.chars().count() <= 303, "{said}");
     assert_one_line(&said);
-    explain(&said, "az login").inspect(assert_clear_message);
+    explain(&said, Some("az login")).inspect(assert_clear_message);
 
     let text = text.replace('^', JWT);
     let (stdout, stderr) = first_line(text.as_bytes());
@@ -65,6 +66,7 @@ pub fn complaints(data: &[u8]) {
             stderr: String::from_utf8_lossy(stderr).into(),
         },
         &[],
+        None,
     );
     assert_clear_message(&failure);
     assert!(!failure.message().contains("Zz"), "{failure}");

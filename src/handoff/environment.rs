@@ -2,14 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
+use super::az::write_signed_out_profile;
 use crate::client::NO_KEY;
 use crate::config::{Callers, Cloud, Overruled, Settings, TOKEN_PATH};
 use crate::env::{Env, export_mark};
 use crate::model::{Account, Id, Secret};
+use crate::os::blocking;
 use crate::vars;
 
 pub struct Handoff<'a> {
@@ -20,8 +23,11 @@ pub struct Handoff<'a> {
     /// Where azurerm and azuread call. They cannot send a header, so a key has to go into their URL.
     pub providers_url: &'a str,
     pub providers_key: Option<&'a Secret>,
-    /// Providers and SDKs are to run the stand-in `az`.
+    /// Providers are to run the stand-in `az`.
     pub uses_cli: bool,
+    /// The same for `DefaultAzureCredential`.
+    pub sdks_use_cli: bool,
+    pub uses_databricks: bool,
     /// The real `az` is somebody else than the run, so a tool that finds it must find it signed out.
     pub hides_az: bool,
     /// It supplies the tenant and the subscription that the settings leave open.
@@ -113,6 +119,35 @@ impl Handoff<'_> {
         changes
     }
 
+    /// Gives the folder that hides the user's `az` a profile with the run's account.
+    pub fn prepare_signed_out_az(&self) {
+        let Some((folder, account)) = self.signed_out_az().zip(self.account.cloned()) else {
+            return;
+        };
+        let (subscription, cloud) = (self.subscription(), self.cloud);
+        let write = move |folder: &Path| {
+            write_signed_out_profile(folder, &account, subscription.as_ref(), cloud)
+        };
+        if let Err(error) = blocking::wait(&folder, write)
+            .map_err(io::Error::from)
+            .flatten()
+        {
+            tracing::warn!(%error, "a tool that reads az's profile, such as Packer, will find none: {error}");
+        }
+    }
+
+    fn signed_out_az(&self) -> Option<PathBuf> {
+        self.stand_in
+            .filter(|_| self.hides_az)
+            .map(|folder| folder.join("signed-out"))
+    }
+
+    fn subscription(&self) -> Option<Id> {
+        self.settings
+            .subscription_guid()
+            .or_else(|| self.account?.subscription_id.clone())
+    }
+
     /// A command inside the run must not take an overruled value for a new request.
     fn record_overruled(&self, own: &Env, changes: &mut Changes) {
         let Some(overruled) = &self.overruled else {
@@ -150,9 +185,21 @@ impl Handoff<'_> {
             .tenant_id
             .as_ref()
             .or_else(|| self.account?.principal.tenant_id.as_ref());
-        let subscription = settings
-            .subscription_guid()
-            .or_else(|| self.account?.subscription_id.clone());
+        // Databricks takes the variable for a second way to sign in, and the stand-in tells providers the tenant.
+        let is_tenant_left_out =
+            self.uses_databricks && self.uses_cli && !own.has(vars::ARM_TENANT_ID);
+        let keeps_databricks_token = !self.uses_cli
+            && own.text(vars::DATABRICKS_TOKEN).is_some()
+            && !own.has(vars::DATABRICKS_AUTH_TYPE);
+        let has_own_sign_in = |tool| {
+            vars::own_sign_ins().any(|(name, whose)| whose == tool && own.text(name).is_some())
+        };
+        // kubelogin would use these credentials, which we take away. Its variable outranks a kubeconfig's `--login`.
+        let mut of_kubelogin = vars::of_applications().filter(|name| name.starts_with("AZURE_"));
+        let steers_kubelogin = of_kubelogin
+            .any(|name| own.text(name).is_some() || own.removed().iter().any(|gone| gone == name))
+            && !has_own_sign_in(vars::KUBELOGIN);
+        let subscription = self.subscription();
         // Ansible's managed-identity mode takes the first subscription unless AZURE_SUBSCRIPTION_ID is
         // set, and its default mode fails if only that is set. So the two are exported together.
         let steers_ansible = match own.text(vars::ANSIBLE_AZURE_AUTH_SOURCE) {
@@ -160,14 +207,11 @@ impl Handoff<'_> {
             None => {
                 subscription.is_some()
                     && self.cloud == Cloud::PUBLIC
-                    && !own.has(vars::AZURE_SECRET)
+                    && !has_own_sign_in(vars::ANSIBLE)
             }
         };
         let users_az = own.os(vars::AZURE_CONFIG_DIR).map(OsString::from);
-        let signed_out = self
-            .stand_in
-            .filter(|_| self.hides_az)
-            .map(|folder| folder.join("signed-out").into_os_string());
+        let signed_out = self.signed_out_az().map(PathBuf::into_os_string);
         // Ids are kept in lower case, and a change of case would show as a diff in Pulumi.
         let as_given = |name: &str, id: &Id| {
             own.text(name)
@@ -201,7 +245,9 @@ impl Handoff<'_> {
             (vars::ARM_MSI_ENDPOINT, Some(for_providers.into())),
             (
                 vars::ARM_TENANT_ID,
-                tenant.map(|id| as_given(vars::ARM_TENANT_ID, id).into()),
+                tenant
+                    .filter(|_| !is_tenant_left_out)
+                    .map(|id| as_given(vars::ARM_TENANT_ID, id).into()),
             ),
             (
                 vars::ARM_SUBSCRIPTION_ID,
@@ -237,7 +283,7 @@ impl Handoff<'_> {
             (
                 vars::AZURE_TOKEN_CREDENTIALS,
                 Some(
-                    if self.uses_cli {
+                    if self.sdks_use_cli {
                         "AzureCLICredential"
                     } else {
                         "prod"
@@ -247,6 +293,14 @@ impl Handoff<'_> {
             ),
             (vars::AZD_AUTH_ENDPOINT, Some(self.url.into())),
             (vars::AZD_AUTH_KEY, Some(key.into())),
+            (
+                vars::AAD_LOGIN_METHOD,
+                steers_kubelogin.then(|| "msi".into()),
+            ),
+            (
+                vars::DATABRICKS_AUTH_TYPE,
+                keeps_databricks_token.then(|| "pat".into()),
+            ),
             (vars::AZCOPY_AUTO_LOGIN_TYPE, Some("MSI".into())),
         ];
         values

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use futures_util::future::LocalBoxFuture;
 
 use super::az;
-use crate::azcli::STAND_IN_MARKER;
+use crate::azcli::{AzFolder, STAND_IN_MARKER};
 use crate::env::Env;
 use crate::model::Failure;
 use crate::os::{blocking, files};
@@ -27,6 +27,8 @@ pub struct StandIn {
 pub enum Outcome {
     /// Print this on stdout, and succeed.
     Print(String),
+    /// Report this, with the exit code for wrong usage.
+    WrongUsage(Failure),
     /// Become the real program, with the same arguments.
     Run { program: PathBuf, env: Env },
 }
@@ -70,7 +72,6 @@ pub fn lasting_folder(env: &Env) -> Result<PathBuf, Failure> {
 /// A lasting folder of scripts that only fail. It follows the stand-ins on `PATH`, so that when those
 /// are gone, a search ends here and never reaches the real program with the user's own sign-in.
 pub fn backstop(env: &Env) -> Option<PathBuf> {
-    let folder = env.data_folder()?.join("backstop");
     let make = |folder: &Path| {
         prepare(folder)?;
         names().try_for_each(|name| {
@@ -78,13 +79,29 @@ pub fn backstop(env: &Env) -> Option<PathBuf> {
             files::write_failing_script(folder, name, &message)
         })
     };
-    // Where nothing can be written in the home folder, az has no sign-in to uncover either.
-    let made = blocking::wait(&folder, make)
-        .map_err(io::Error::from)
-        .flatten();
-    made.inspect_err(|error| tracing::debug!(%error, "no backstop for the stand-in: {error}"))
-        .ok()?;
-    Some(folder)
+    let try_in = |folder: PathBuf| {
+        blocking::wait(&folder, make)
+            .is_ok_and(|made| made.is_ok())
+            .then_some(folder)
+    };
+    if let Some(folder) = env
+        .data_folder()
+        .and_then(|data| try_in(data.join("backstop")))
+    {
+        return Some(folder);
+    }
+    // A signed-in az can write in its own folder. With no such folder, there is no sign-in to uncover.
+    let of_az = AzFolder::of(&env.users_own())?.path;
+    blocking::wait(&of_az, files::exists)
+        .ok()
+        .filter(|exists| *exists)?;
+    let made = try_in(of_az.join("azbroker-backstop"));
+    if made.is_none() {
+        tracing::warn!(
+            "a process that outlives this run would reach your own az; set XDG_DATA_HOME to a folder that you can write"
+        );
+    }
+    made
 }
 
 fn install(folder: &Path) -> io::Result<()> {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Id, Subscription};
+use super::{Id, OtherClients, Subscription};
 
 /// A source's name, as in the `source` setting. Another broker may report one that we do not have.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -101,6 +101,8 @@ pub struct Account {
     /// The folder of the `az` that it comes from, if any.
     #[serde(default)]
     pub az_folder: Option<String>,
+    #[serde(default)]
+    pub other_clients: OtherClients,
 }
 
 impl Account {
@@ -113,6 +115,7 @@ impl Account {
             subscription_name: None,
             has_other_tenants: false,
             az_folder: None,
+            other_clients: OtherClients::default(),
         }
     }
 
@@ -122,6 +125,16 @@ impl Account {
             Kind::Person => self.principal.name.as_deref(),
             _ => self.principal.client_id.as_ref().map(Id::as_str),
         }
+    }
+
+    /// What `az` would give as the user's name.
+    pub fn user_name(&self) -> &str {
+        let Principal {
+            name, client_id, ..
+        } = &self.principal;
+        name.as_deref()
+            .or(client_id.as_ref().map(Id::as_str))
+            .unwrap_or("azbroker")
     }
 
     /// The subscription as people know it, with its id.

@@ -42,6 +42,12 @@ pub enum Reason {
     WrongSetting,
     /// An `exec` holds the standard port, and no daemon is running.
     NoDaemon,
+    /// A file is empty, as it is for a moment while its program rewrites it.
+    HalfWritten,
+    /// IMDS is being updated, which takes longer than a request may.
+    HostUpdating,
+    /// Entra does not know the client secret.
+    WrongSecret,
     /// This machine failed us, and no upstream did.
     System,
     #[default]
@@ -112,6 +118,13 @@ impl Failure {
 
     pub fn because(self, reason: Reason) -> Self {
         Self { reason, ..self }
+    }
+
+    pub fn fixed_by(self, fix: impl AsRef<str>) -> Self {
+        Self {
+            fix: fix.into(),
+            ..self
+        }
     }
 
     pub fn retry(self, retry: Retry) -> Self {

@@ -4,6 +4,7 @@ mod account;
 mod ask;
 mod claims;
 mod failure;
+mod other_clients;
 mod run_id;
 mod secret;
 mod subscription;
@@ -15,13 +16,14 @@ pub use account::{Account, Kind, Principal, SourceName};
 pub use ask::{Ask, Id, Resource, Selector};
 pub use claims::Claims;
 pub use failure::{Code, Failure, Reason, Retry};
+pub use other_clients::OtherClients;
 pub use run_id::RunId;
 pub use secret::Secret;
 pub use subscription::{Listing, Subscription, SubscriptionRef};
 pub use text::{Quoting, is_guid, is_unprintable, one_line, without_secrets};
 
 /// The longest access token that we take from a source.
-const TOKEN_LIMIT: usize = 32 * 1024;
+pub const TOKEN_LIMIT: usize = 32 * 1024;
 
 /// An access token. Its text needs no escaping in JSON or in a header.
 #[derive(Clone, Debug)]

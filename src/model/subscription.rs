@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use super::{Code, Failure, Id, is_guid, is_unprintable, one_line};
 
@@ -11,6 +12,9 @@ pub struct Subscription {
     pub id: Id,
     pub name: String,
     pub tenant_id: Id,
+    /// What else az's profile or ARM says of it, such as its `state`, under az's names.
+    #[serde(default)]
+    pub details: Map<String, Value>,
 }
 
 /// The subscriptions that an identity can reach.
@@ -21,9 +25,54 @@ pub struct Listing {
     pub forbidden: Vec<Subscription>,
     /// The tenants whose subscriptions could not be listed.
     pub unlisted: Vec<Id>,
+    /// Why the first of those could not.
+    #[serde(default)]
+    pub why_unlisted: Option<Failure>,
     /// The same `az` reaches these, but as another account.
     #[serde(default)]
     pub of_other_accounts: Vec<Subscription>,
+    /// The entries that az makes up for the tenants in which the identity has no subscription.
+    #[serde(default)]
+    pub bare_tenants: Vec<Subscription>,
+}
+
+/// `az`'s name for the account of a tenant in which it has no subscription. Providers look for it.
+const TENANT_LEVEL: &str = "N/A(tenant level account)";
+
+impl Subscription {
+    /// It as an account of `az`, but for the name of the cloud.
+    pub fn as_az_has_it(&self, user: Value, is_default: bool) -> Value {
+        let mut fields = Value::from(self.details.clone());
+        fields["id"] = self.id.as_str().into();
+        fields["isDefault"] = is_default.into();
+        fields["name"] = self.name.as_str().into();
+        fields["tenantId"] = self.tenant_id.as_str().into();
+        fields["user"] = user;
+        fields
+    }
+
+    /// One of which only the ids are known.
+    pub fn unlisted(id: &Id, tenant: &Id) -> Self {
+        let name = if id == tenant {
+            TENANT_LEVEL
+        } else {
+            id.as_str()
+        };
+        let details = [
+            ("state", Value::Null),
+            ("homeTenantId", tenant.as_str().into()),
+            ("managedByTenants", Value::Array(Vec::new())),
+        ];
+        Self {
+            id: id.clone(),
+            name: name.into(),
+            tenant_id: tenant.clone(),
+            details: details
+                .into_iter()
+                .map(|(name, value)| (name.into(), value))
+                .collect(),
+        }
+    }
 }
 
 impl Listing {
@@ -48,12 +97,19 @@ impl Listing {
                 ),
                 "unset AZBROKER_URL to use a broker of your own",
             ),
-            Some(tenant) => Failure::upstream(
-                format!(
-                    "the subscription {wanted} may be in the tenant {tenant}, whose subscriptions could not be listed"
-                ),
-                "see the broker's log for why",
-            ),
+            Some(tenant) => {
+                let why = self
+                    .why_unlisted
+                    .as_ref()
+                    .map(|why| format!(": {why}"))
+                    .unwrap_or_default();
+                Failure::upstream(
+                    format!(
+                        "the subscription {wanted} cannot be looked up, since those of the tenant {tenant} could not be listed{why}"
+                    ),
+                    "try again, or give the subscription's id and its tenant",
+                )
+            }
             None => Failure::usage(
                 format!("the identity has no subscription {wanted}"),
                 "check subscription_id (ARM_SUBSCRIPTION_ID), and the identity's roles",
@@ -147,6 +203,7 @@ mod tests {
             id: id(own),
             name: name.into(),
             tenant_id: id(tenant),
+            details: Map::new(),
         });
         let pick = |text, tenant: Option<Id>| {
             let found = SubscriptionRef::parse(text)

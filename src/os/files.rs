@@ -62,6 +62,15 @@ pub fn link_own_program(folder: &Path, name: &str) -> io::Result<()> {
     })
 }
 
+/// Makes `new` another name for `original`. Windows needs a privilege for a symbolic link, so a
+/// file gets a hard link there.
+pub fn link(original: &Path, new: &Path) -> io::Result<()> {
+    #[cfg(unix)]
+    return std::os::unix::fs::symlink(original, new);
+    #[cfg(windows)]
+    fs::hard_link(original, new)
+}
+
 fn replace(folder: &Path, name: &str, make: impl Fn(&Path) -> io::Result<()>) -> io::Result<()> {
     let new = folder.join(format!(".{name}.{}", std::process::id()));
     let _ = fs::remove_file(&new);

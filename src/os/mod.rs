@@ -2,6 +2,7 @@
 
 pub mod blocking;
 pub mod files;
+pub mod inert_copy;
 pub mod permissions;
 pub mod port;
 pub mod process;

@@ -8,18 +8,20 @@ use std::time::Duration;
 use hyper::Method;
 
 use super::helper::{self, StartReport};
-use super::program::Look;
+use super::program::{self, Look};
 use super::{Context, block_on, notices, route};
 use crate::client::{Client, Link, retrying};
-use crate::config::{Callers, Cloud, Settings, Via, base_url};
+use crate::config::{Callers, Cloud, Flags, Settings, Via, base_url, setting};
 use crate::endpoint::cannot_listen;
 use crate::env::Env;
 use crate::handoff::environment::Handoff;
 use crate::handoff::stand_in;
-use crate::model::{Failure, RunId, Secret};
+use crate::model::{Failure, Id, RunId, Secret};
 use crate::os::process::program_in;
 use crate::os::{blocking, files, port};
 use crate::protocol::{self, RUN_PREFIX};
+use crate::state::Mention;
+use crate::vars;
 
 const ROUTE_CHECK_LIMIT: Duration = Duration::from_secs(3);
 
@@ -32,7 +34,7 @@ pub fn prepare(context: &Context, lazy: bool, command: &[OsString]) -> Result<En
     } = context;
     // The look runs while the broker signs in.
     let look = Look::start(command, env);
-    let report = helper::start(lazy, flags)?;
+    let report = helper::start(lazy, &with_programs_ids(context, &look))?;
     let program = look.finish();
 
     let stand_in = match &report.stand_in {
@@ -52,6 +54,7 @@ pub fn prepare(context: &Context, lazy: bool, command: &[OsString]) -> Result<En
         settings,
         env: &env.users_own(),
         has_stand_in: stand_in.is_some(),
+        runs_packer: program::is_run(command, "packer"),
     };
     let via = situation.via();
     let providers_key = Link::from_env(env)
@@ -61,6 +64,11 @@ pub fn prepare(context: &Context, lazy: bool, command: &[OsString]) -> Result<En
     let providers_url = block_on(async {
         Ok(providers_url(&report, providers_key.clone(), program.azuread).await)
     })?;
+    // Only a request to the endpoint can name the SDKs' own application.
+    let has_second_client = report
+        .account
+        .as_ref()
+        .is_some_and(|account| account.other_clients.second.is_some());
     let handoff = Handoff {
         settings,
         url: &url,
@@ -68,7 +76,12 @@ pub fn prepare(context: &Context, lazy: bool, command: &[OsString]) -> Result<En
         providers_url: &providers_url,
         providers_key: providers_key.as_ref(),
         uses_cli: via == Via::Cli,
-        hides_az: via == Via::Cli && !report.is_default_az_account,
+        sdks_use_cli: !has_second_client
+            && (via == Via::Cli
+                || (stand_in.is_some() && situation.mentions(Mention::EndpointExcluded))),
+        uses_databricks: situation.uses_databricks(),
+        // Packer takes az's default subscription, which need not be the run's.
+        hides_az: via == Via::Cli && (!report.is_default_az_account || situation.uses_packer()),
         account: report.account.as_ref(),
         cloud: Cloud::parse(&report.cloud).unwrap_or(settings.cloud),
         callers: report.callers,
@@ -80,10 +93,43 @@ pub fn prepare(context: &Context, lazy: bool, command: &[OsString]) -> Result<En
     let changes = handoff.changes(env);
     let child_env = changes.applied_to(env);
     check_path(&command[0], &child_env)?;
+    handoff.prepare_signed_out_az();
     notices::surprises(context, &handoff, &changes);
     notices::about_program(&situation, via);
+    notices::bypasses(&situation, via, &changes);
     notices::identity(&report, settings.log_format);
     Ok(child_env)
+}
+
+/// A credential is useless without its ids, and people often keep those in the program. They are
+/// taken from there only if the program names no others.
+fn with_programs_ids(context: &Context, look: &Look) -> Flags {
+    let (mut flags, settings, own) = (
+        context.flags.clone(),
+        &context.settings,
+        context.env.users_own(),
+    );
+    let has_credential =
+        own.first(vars::of_applications()).is_some() || own.is_true(vars::ARM_USE_OIDC);
+    if !has_credential
+        || (settings.client_id.is_some() && settings.tenant_id.is_some())
+        || own.has(vars::AZURESUBSCRIPTION_CLIENT_ID)
+    {
+        return flags;
+    }
+    let program = look.wait();
+    for (setting, given, named) in [
+        (setting::client_id, &settings.client_id, &program.clients),
+        (setting::tenant_id, &settings.tenant_id, &program.tenants),
+    ] {
+        if let (None, [only]) = (given, &Vec::from_iter(named)[..])
+            && program.is_complete
+            && Id::parse(only).is_some()
+        {
+            flags.values.insert(setting.name, only.to_string());
+        }
+    }
+    flags
 }
 
 /// The standard URL if requests there come back to this run, and otherwise one that no later run answers.
@@ -113,10 +159,10 @@ async fn providers_url(report: &StartReport, key: Option<Secret>, may_be_stored:
                 Err(error) => cannot_listen(standard, &error).await.cause(),
                 Ok(_) => format!("the port {standard} could not be shared"),
             };
-            tracing::debug!(
-                "the standard port does not lead to this run: {:?}",
-                outcome.err().map(|failure| failure.cause())
-            );
+            let why = match outcome {
+                Err(failure) if failure.cause() != why => format!("{why} ({failure})"),
+                _ => why,
+            };
             notices::own_url(&why, &own, may_be_stored);
             own
         }

@@ -99,6 +99,8 @@ struct Started {
 
 /// Serves the run whose command is the process `pid`.
 pub fn serve(pid: u32, lazy: bool, context: &Context) -> Result<(), Failure> {
+    // Otherwise a lock that the caller took for the command would be held until we have wound down.
+    release_inherited_files(&descriptors_in_use(context));
     block_on(async {
         // We ignore these signals, so one that is sent to every process leaves the command its tokens.
         let _signals = StopSignals::listen().map_err(super::cannot_handle_signals)?;
@@ -128,6 +130,23 @@ pub fn serve(pid: u32, lazy: bool, context: &Context) -> Result<(), Failure> {
         }
         Ok(())
     })
+}
+
+/// The standard streams, and each descriptor that a setting or a variable names as `/dev/fd/N`.
+fn descriptors_in_use(context: &Context) -> Vec<i32> {
+    let of_variables = vars::with_role(vars::Role::File).map(|name| context.env.path(name));
+    let paths = of_variables
+        .chain([
+            context.settings.audit_log.clone(),
+            context.settings.key_file.clone(),
+        ])
+        .flatten();
+    let number = |path: PathBuf| {
+        path.parent()
+            .filter(|folder| folder.ends_with("fd"))
+            .and(path.file_name()?.to_str()?.parse().ok())
+    };
+    paths.filter_map(number).chain(0..=2).collect()
 }
 
 async fn start_serving(
@@ -336,7 +355,7 @@ async fn wind_down(endpoint: &Arc<Endpoint>, run: RunId) {
     endpoint.finish_audit();
     log::finish();
     // Whoever reads the command's output waits until every writer has closed it.
-    release_inherited_files();
+    release_inherited_files(&[]);
     let deadline = Instant::now() + LINGER;
     loop {
         endpoint.inner_runs_ended().await;

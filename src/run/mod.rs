@@ -2,6 +2,7 @@
 
 mod context;
 pub mod daemon;
+mod daemon_check;
 pub mod exec;
 mod helper;
 mod notices;
@@ -11,8 +12,8 @@ mod route;
 pub mod shell;
 
 pub use context::{Context, block_on};
+pub use daemon_check::check_daemon;
 pub use helper::serve as serve_as_helper;
-pub use outer::check_daemon;
 
 use crate::model::Failure;
 

@@ -7,7 +7,7 @@ use crate::config::{ALWAYS_LOGGED, Callers, LogFormat, Via};
 use crate::handoff::environment::{Changes, Handoff};
 use crate::log;
 use crate::model::{Id, Kind};
-use crate::state::printable;
+use crate::state::{Mention, printable};
 use crate::vars;
 
 const CREDENTIALS_SHOWN: usize = 5;
@@ -45,7 +45,14 @@ pub fn surprises(context: &Context, handoff: &Handoff<'_>, changes: &Changes) {
     let for_sdks = own
         .text(vars::AZURE_CLIENT_ID)
         .zip(settings.client_id.as_ref());
-    if for_sdks.is_some_and(|(theirs, ours)| !theirs.eq_ignore_ascii_case(ours.as_str())) {
+    if let Some(second) = handoff
+        .account
+        .and_then(|account| account.other_clients.second.as_ref())
+    {
+        tracing::warn!(
+            "ARM_* and AZURE_* describe two applications, so tools that name the {second} are served as that one"
+        );
+    } else if for_sdks.is_some_and(|(theirs, ours)| !theirs.eq_ignore_ascii_case(ours.as_str())) {
         tracing::warn!(
             "AZURE_CLIENT_ID names another identity than the broker's, and the Azure SDKs will ask for that one"
         );
@@ -79,6 +86,12 @@ pub fn about_program(situation: &Situation<'_>, via: Via) {
         );
     }
     if via == Via::Cli {
+        if let Some(client) = situation.other_client() {
+            tracing::warn!(
+                client = client.as_str(),
+                "the program names the client id {client}, but a call of az cannot, so that provider gets this run's identity; use `--via endpoint`"
+            );
+        }
         return;
     }
     const WAY_OUT: &str = "a request to the endpoint cannot name a tenant, so providers get this run's; use `--via cli`, with use_cli left on";
@@ -91,16 +104,52 @@ pub fn about_program(situation: &Situation<'_>, via: Via) {
             tenant,
             "the program names the tenant {tenant}, but {WAY_OUT}"
         );
-    } else if situation.settings.via == Via::Auto && situation.has_other_tenants() {
-        if program.computed_tenant {
-            tracing::warn!(
-                "the program takes a tenant from an expression. If that is another tenant, {WAY_OUT}"
-            );
-        } else if !program.is_complete {
-            tracing::warn!(
-                "the program could not be read in time. If it names another tenant, {WAY_OUT}"
-            );
-        }
+    } else if situation.has_other_tenants() && program.computed_tenant {
+        tracing::warn!(
+            "the program takes a tenant from an expression. If that is another tenant, {WAY_OUT}"
+        );
+    } else if (program.terraform || program.pulumi)
+        && (program.has_gaps || !program.is_complete)
+        && situation
+            .account
+            .is_some_and(|account| account.kind != Kind::ManagedIdentity)
+    {
+        tracing::warn!(
+            "only part of the program could be read. If the rest names another tenant, {WAY_OUT}"
+        );
+    }
+}
+
+/// Warns of the tools that will go round the broker, or fail because of it.
+pub fn bypasses(situation: &Situation<'_>, via: Via, changes: &Changes) {
+    for (variable, tool) in
+        vars::own_sign_ins().filter(|(name, _)| situation.env.text(name).is_some())
+    {
+        tracing::warn!(
+            variable,
+            "{variable} is set, so {tool} signs in by itself, and not as this run; unset it to use the broker"
+        );
+    }
+    let is_packers = situation.runs_packer && situation.mentions(Mention::PackerForAzure);
+    if is_packers && !situation.mentions(Mention::PackerWithCli) {
+        tracing::warn!(
+            "Packer signs in by itself, or asks this machine's metadata address; set `use_azure_cli_auth = true` in the template to use the broker"
+        );
+    }
+    if situation.uses_databricks()
+        && via != Via::Cli
+        && situation.env.text(vars::DATABRICKS_TOKEN).is_none()
+    {
+        tracing::warn!(
+            "Databricks cannot use the endpoint, and will fail or ask this machine's metadata address; use `--via cli`, with use_cli left on"
+        );
+    }
+    let removed = vars::of_applications().find(|name| changes.unset.contains(*name));
+    if let Some(variable) = removed.filter(|_| situation.mentions(Mention::OwnCredential)) {
+        tracing::warn!(
+            variable,
+            "a script here makes a credential that needs a secret of its own, but the command does not get {variable}; use DefaultAzureCredential"
+        );
     }
 }
 

@@ -1,5 +1,6 @@
 //! A running broker as the source of tokens, for a command inside an `exec` or in a daemon's shell.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -11,14 +12,16 @@ use crate::client::{self, Client, Link};
 use crate::config::{Callers, Cloud, Settings, setting};
 use crate::log::{showing_wait, tell};
 use crate::model::{
-    Account, Ask, Code, Failure, Id, Kind, Listing, Principal, Resource, Retry, Selector,
-    SubscriptionRef, Token,
+    Account, Ask, Code, Failure, Id, Kind, Listing, OtherClients, Principal, Resource, Retry,
+    Selector, SubscriptionRef, Token,
 };
-use crate::policy::{self, Evidence};
+
 use crate::protocol::Status;
-use crate::source::{Choice, Source, SourceFinder, Traits};
+use crate::source::{Choice, SignInWatch, Source, SourceFinder, Traits};
 use crate::vars::{self, Role};
 
+/// The source of an application that an outer run serves beside its own.
+const OUTER_RUN: &str = "outer-run";
 const UPSTREAM: &str = "the broker at AZBROKER_URL";
 
 /// The broker in reach.
@@ -83,6 +86,10 @@ pub async fn find(context: &Context, if_ended: IfRunEnded) -> Result<Option<Oute
     let mut settings = asked_for(context, &link);
     if let Some(status) = &status {
         if wants_another_az_folder(context, &link, status) {
+            tracing::warn!(
+                "AZURE_CONFIG_DIR names another folder than that of the broker at {}, so this command signs in there, outside that broker's limits",
+                link.url
+            );
             return Ok(None);
         }
         check_source(context, &link, status)?;
@@ -98,49 +105,8 @@ pub async fn find(context: &Context, if_ended: IfRunEnded) -> Result<Option<Oute
     }))
 }
 
-/// Checks that providers which call the daemon directly get the identity that the settings ask for.
-/// A daemon that does not answer passes, since it may be started later.
-pub async fn check_daemon(
-    context: &Context,
-    link: &Link,
-    patience: Duration,
-) -> Result<(), Failure> {
-    let (settings, client) = (asked_for(context, link), link.client(patience)?);
-    let needs_token = !settings.expect_principal.is_empty();
-    if !needs_token
-        && settings.tenant_id.is_none()
-        && settings.client_id.is_none()
-        && settings.allow_tenants.is_empty()
-    {
-        return Ok(());
-    }
-    let Ok(status) = (if needs_token {
-        client.whoami().await
-    } else {
-        client.account().await
-    }) else {
-        return Ok(());
-    };
-    let mut settings = settings;
-    inherit(&mut settings, &status);
-    let Account {
-        kind, principal, ..
-    } = &status.account;
-    // Providers send their client id, and a host serves whichever of its identities is named.
-    if *kind == Kind::ManagedIdentity {
-        settings.client_id = None;
-    }
-    let ask = settings.first_resource().into();
-    let proof = needs_token.then_some(Evidence {
-        claimed: principal,
-        ask: &ask,
-    });
-    policy::check(&settings, *kind, principal, proof)
-        .map_err(|failure| failure.within(format_args!("the daemon at {}", link.url)))
-}
-
 /// The settings, plus the ids that `env` exported. Those are this shell's request, though exports are no settings.
-fn asked_for(context: &Context, link: &Link) -> Settings {
+pub(super) fn asked_for(context: &Context, link: &Link) -> Settings {
     let mut settings = Settings::clone(&context.settings);
     if link.run.is_none() {
         let exported = |name| context.env.text(name);
@@ -157,7 +123,7 @@ fn asked_for(context: &Context, link: &Link) -> Settings {
     settings
 }
 
-fn inherit(settings: &mut Settings, outer: &Status) {
+pub(super) fn inherit(settings: &mut Settings, outer: &Status) {
     let resource = |text: &String| Resource::parse(text).ok();
     settings.cloud = Cloud::parse(&outer.cloud).unwrap_or(settings.cloud);
     settings.arm_url = resource(&outer.arm_url).unwrap_or_else(|| settings.arm_url.clone());
@@ -254,6 +220,7 @@ impl SourceFinder for Outer {
             link: self.link.clone(),
             patience: self.patience,
             selector: None,
+            watch: watch_of(&theirs).await,
             account: theirs.clone(),
             theirs,
         };
@@ -264,6 +231,26 @@ impl SourceFinder for Outer {
     fn waiting_for(&self) -> &'static str {
         UPSTREAM
     }
+
+    fn other_clients(&self, own: &Account) -> OtherClients {
+        own.other_clients.clone()
+    }
+
+    fn for_other_client(&self, settings: &Settings) -> Option<Arc<dyn SourceFinder>> {
+        Some(Arc::new(Self {
+            link: self.link.clone(),
+            status: None,
+            settings: settings.clone(),
+            first_answer: Mutex::default(),
+            patience: self.patience,
+        }))
+    }
+}
+
+/// The outer broker drops its tokens when its az signs in again, so we must drop ours too.
+async fn watch_of(account: &Account) -> Option<SignInWatch> {
+    let folder = AzFolder::at(account.az_folder.as_ref()?.into());
+    Some(SignInWatch::start(folder.sign_in_files()).await)
 }
 
 struct OuterSource {
@@ -274,6 +261,7 @@ struct OuterSource {
     /// Who we are, which can be another of its tenants or identities.
     account: Account,
     selector: Option<Selector>,
+    watch: Option<SignInWatch>,
 }
 
 impl OuterSource {
@@ -281,6 +269,23 @@ impl OuterSource {
     /// broker can serve them. `policy::check` then refuses whatever still differs.
     async fn aim_at(&mut self, settings: &Settings, client: &Client) -> Result<(), Failure> {
         let (theirs, home) = (&self.theirs, self.theirs.principal.tenant_id.as_ref());
+        if let Some(id) = &settings.client_id
+            && theirs.principal.client_id.as_ref() != Some(id)
+            && !settings.client_id_aliases.contains(id)
+            && let Some(tenant) = theirs.other_clients.tenant_of(id)
+        {
+            let principal = Principal {
+                tenant_id: settings.tenant_id.clone().or(Some(tenant.clone())),
+                client_id: Some(id.clone()),
+                ..Principal::default()
+            };
+            self.account = Account {
+                subscription_id: settings.subscription_guid(),
+                ..Account::new(OUTER_RUN, Kind::ServicePrincipal, principal)
+            };
+            self.selector = Some(Selector::Client(id.clone()));
+            return Ok(());
+        }
         let is_host = theirs.kind == Kind::ManagedIdentity;
         if let Some(id) = &settings.client_id
             && is_host
@@ -295,6 +300,13 @@ impl OuterSource {
             };
         }
 
+        if let Some(domain) = settings
+            .tenant_id
+            .as_ref()
+            .filter(|tenant| is_host && tenant.is_domain())
+        {
+            tracing::warn!(%domain, "a managed identity's tokens cannot be checked against the domain {domain}; give the tenant's GUID");
+        }
         let mut tenant = settings
             .tenant_id
             .clone()
@@ -356,10 +368,17 @@ impl Source for OuterSource {
         };
         let client = self.link.client(self.patience)?;
         // The outer broker has retried already.
-        let token = client
-            .token(&ask)
-            .await
-            .map_err(|error| Failure::from(error).retry(Retry::No))?;
+        let token = client.token(&ask).await.map_err(|error| match error {
+            client::Error::Absent(_) => Failure::new(
+                Code::NoCredential,
+                format!(
+                    "the broker at {}, which this run uses, has stopped",
+                    self.link.url
+                ),
+                "start it again with `azbroker serve`, or start the run again",
+            ),
+            client::Error::Failed(failure) => failure.retry(Retry::No),
+        })?;
         // An opaque token, or the first for a tenant, would not show that a daemon's user has changed.
         if self.link.run.is_none() && self.theirs.kind != Kind::ManagedIdentity {
             let now = client.account().await?.account;
@@ -375,6 +394,17 @@ impl Source for OuterSource {
             }
         }
         Ok(token)
+    }
+
+    fn watch(&self) -> Option<&SignInWatch> {
+        self.watch.as_ref()
+    }
+
+    async fn is_signed_in_as_before(&self) -> bool {
+        let now =
+            async { Ok::<_, Failure>(self.link.client(self.patience)?.account().await?.account) };
+        now.await
+            .is_ok_and(|now| now.signed_in_as() == self.theirs.signed_in_as())
     }
 
     async fn subscriptions(&self) -> Option<Result<Listing, Failure>> {

@@ -1,6 +1,6 @@
 //! Works out from a command line which program it will run, and looks at that for a bounded time.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
@@ -9,8 +9,9 @@ use parking_lot::Mutex;
 
 use crate::env::Env;
 use crate::handoff::value_of;
+use crate::os::files;
 use crate::state::{self, Hints, Program, Tool};
-use crate::vars;
+use crate::vars::{self, Role};
 
 /// The longest that the look may delay a run.
 const EXTRA_WAIT: Duration = Duration::from_millis(40);
@@ -33,14 +34,35 @@ impl Look {
         hints.pulumi_home = env
             .path(vars::PULUMI_HOME)
             .or_else(|| Some(env.home()?.join(".pulumi")));
-        let (found, (sender, ended)) = (Arc::<Mutex<Program>>::default(), mpsc::channel());
+        let databricks_profiles = env.home().map(|home| home.join(".databrickscfg"));
+        let is_databricks =
+            env.first(vars::with_role(Role::Databricks)).is_some() || is_run(&words, "databricks");
+        let known = Program {
+            databricks: is_databricks,
+            ..Program::default()
+        };
+        let for_terraform = [vars::TF_CLI_ARGS, vars::TF_CLI_ARGS_INIT].map(|name| env.text(name));
+        hints.words = words
+            .into_iter()
+            .chain(for_terraform.into_iter().flatten())
+            .collect();
+        let (found, (sender, ended)) = (Arc::new(Mutex::new(known)), mpsc::channel());
         let shared = Arc::clone(&found);
         // If the thread cannot start, the look counts as incomplete.
         drop(std::thread::Builder::new().spawn(move || {
+            if databricks_profiles.is_some_and(|file| files::exists(&file)) {
+                shared.lock().databricks = true;
+            }
             state::look(&folder, &hints, Instant::now() + TIME_LIMIT, &shared);
             drop(sender);
         }));
         Self { found, ended }
+    }
+
+    /// Gives the look its whole time, for a run that cannot start without what it finds.
+    pub fn wait(&self) -> Program {
+        let _ = self.ended.recv_timeout(TIME_LIMIT);
+        self.found.lock().clone()
     }
 
     /// Returns all that has been read by now.
@@ -48,6 +70,15 @@ impl Look {
         let _ = self.ended.recv_timeout(EXTRA_WAIT);
         self.found.lock().clone()
     }
+}
+
+/// Whether the command runs `program`, perhaps after a wrapper.
+pub fn is_run(words: &[impl AsRef<OsStr>], program: &str) -> bool {
+    words.iter().any(|word| {
+        Path::new(word)
+            .file_stem()
+            .is_some_and(|name| name == program)
+    })
 }
 
 /// The tool may come after a wrapper such as `env` or `time`.
@@ -84,7 +115,7 @@ fn read_command(words: &[String]) -> (PathBuf, Hints) {
         Hints {
             tool,
             stack,
-            pulumi_home: None,
+            ..Hints::default()
         },
     )
 }

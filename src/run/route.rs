@@ -2,9 +2,9 @@
 
 use crate::config::{Settings, Via};
 use crate::env::Env;
-use crate::model::{Account, Kind};
-use crate::state::Program;
-use crate::vars::{self, Role};
+use crate::model::{Account, Id, Kind};
+use crate::state::{Mention, Program};
+use crate::vars;
 
 pub struct Situation<'a> {
     pub program: &'a Program,
@@ -13,6 +13,7 @@ pub struct Situation<'a> {
     /// The user's own variables.
     pub env: &'a Env,
     pub has_stand_in: bool,
+    pub runs_packer: bool,
 }
 
 impl Situation<'_> {
@@ -24,12 +25,13 @@ impl Situation<'_> {
             .is_some_and(|account| account.kind == Kind::Person);
         let needs_cli = self.other_tenant().is_some()
             || program.auxiliary_tenants
-            || program.databricks
-            || self.env.first(vars::with_role(Role::NeedsCli)).is_some()
+            || self.env.text(vars::ARM_AUXILIARY_TENANT_IDS).is_some() || self.uses_databricks() || self.uses_packer()
             // Through the endpoint, pulumi-azuread would store `useMsi: true`.
             || (program.pulumi && (is_person || program.azuread))
             || (is_person && (self.has_other_tenants() || program.computed_tenant));
         match self.settings.via {
+            // A call of az cannot name an application, so that one would silently be the run's own.
+            Via::Auto if self.other_client().is_some() => Via::Endpoint,
             Via::Auto if needs_cli && self.has_stand_in && !self.is_cli_off() => Via::Cli,
             Via::Auto => Via::Endpoint,
             chosen => chosen,
@@ -44,17 +46,39 @@ impl Situation<'_> {
             self.settings.tenant_id.as_ref(),
         ];
         // The run's `ARM_TENANT_ID` replaces the user's, but the SDKs still read this one.
-        let mut named = self
-            .program
-            .tenants
-            .iter()
-            .cloned()
-            .chain(self.env.text(vars::AZURE_TENANT_ID));
+        let of_sdks = self.env.text(vars::AZURE_TENANT_ID).filter(|_| {
+            self.account
+                .is_none_or(|account| account.other_clients.second.is_none())
+        });
+        let mut named = self.program.tenants.iter().cloned().chain(of_sdks);
         named.find(|tenant| {
             !own.iter()
                 .flatten()
                 .any(|own| own.as_str().eq_ignore_ascii_case(tenant))
         })
+    }
+
+    /// An application that the program names, and that the run serves beside its own.
+    pub fn other_client(&self) -> Option<Id> {
+        let account = self.account?;
+        let is_own = |id: &Id| {
+            account.principal.client_id.as_ref() == Some(id)
+                || self.settings.client_id_aliases.contains(id)
+        };
+        let mut named = self.program.clients.iter().filter_map(|id| Id::parse(id));
+        named.find(|id| !is_own(id) && account.other_clients.tenant_of(id).is_some())
+    }
+
+    pub fn uses_databricks(&self) -> bool {
+        self.program.databricks || self.mentions(Mention::Databricks)
+    }
+
+    pub fn uses_packer(&self) -> bool {
+        self.runs_packer || self.mentions(Mention::PackerWithCli)
+    }
+
+    pub fn mentions(&self, mention: Mention) -> bool {
+        self.program.mentions.contains(&mention)
     }
 
     pub fn has_other_tenants(&self) -> bool {

@@ -76,6 +76,8 @@ pub fn prepare(
             .as_ref()
             .filter(|_| is_remote || settings.callers == Callers::Key),
         uses_cli,
+        sdks_use_cli: uses_cli,
+        uses_databricks: false,
         hides_az: false,
         // A shell outlives `az account set`, so it gets only what is configured.
         account: named_account.as_ref(),

@@ -65,7 +65,16 @@ fn incomplete(why: &str) -> Failure {
 
 /// A delegated subscription names its owner's tenant, but we reach it through the token's tenant.
 fn read(item: &Value, token_tenant: Option<&Id>) -> Option<Subscription> {
+    let names = [
+        ("state", "state"),
+        ("tenantId", "homeTenantId"),
+        ("managedByTenants", "managedByTenants"),
+    ];
+    let details = names
+        .into_iter()
+        .filter_map(|(arms, azs)| Some((azs.into(), item.get(arms)?.clone())));
     Some(Subscription {
+        details: details.collect(),
         id: Id::parse(item["subscriptionId"].as_str()?)?,
         name: one_line(item["displayName"].as_str().unwrap_or_default(), 256),
         tenant_id: token_tenant

@@ -159,6 +159,13 @@ impl Source for Azd {
         Ok(token)
     }
 
+    async fn is_signed_in_as_before(&self) -> bool {
+        self.install
+            .user()
+            .await
+            .is_ok_and(|user| user == self.user)
+    }
+
     fn watch(&self) -> Option<&SignInWatch> {
         Some(&self.watch)
     }

@@ -4,24 +4,34 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::{MANAGED_IDENTITY, Machine, SignInWatch, Source, Step, Traits, Verdict};
-use crate::azcli::{self, AZ, AzFolder, Runner, SignIn};
+use super::{Choice, MANAGED_IDENTITY, Machine, SignInWatch, Source, Step, Traits, Verdict};
+use crate::azcli::{self, AZ, AzFolder, Profile, Runner, SignIn};
 use crate::config::Settings;
 use crate::model::{
-    Account, Ask, Code, Failure, Id, Kind, Listing, Principal, Reason, Token, one_line,
+    Account, Ask, Claims, Code, Failure, Id, Kind, Listing, Principal, Reason, Token, one_line,
 };
 
 pub const STEP: Step = Step {
     name: azcli::SOURCE,
     waits_for: "az's files",
     is_real: true,
-    find: |machine, _| Box::pin(find(machine)),
+    find: |machine, is_named| Box::pin(find(machine, is_named)),
 };
 
+/// A wrapper, such as Windows' az under WSL, can keep its profile elsewhere. Only a run of it shows that.
+pub const BY_ASKING: Step = Step {
+    waits_for: "az",
+    find: |machine, _| Box::pin(find(machine, true)),
+    ..STEP
+};
+
+#[derive(Clone)]
 struct Install {
-    runner: Runner,
+    runner: Arc<Runner>,
     folder: AzFolder,
     settings: Arc<Settings>,
+    /// What az listed, where its profile is not in `folder`.
+    listed: Option<Profile>,
 }
 
 /// `az` as it was signed in at one moment. A later sign-in is its successor.
@@ -33,16 +43,27 @@ struct Az {
     listing: Listing,
 }
 
-async fn find(machine: &Machine) -> Result<Verdict, Failure> {
+async fn find(machine: &Machine, may_ask: bool) -> Result<Verdict, Failure> {
     let Some(folder) = AzFolder::of(&machine.env) else {
         return Ok(Verdict::Absent(AZ.signed_out()));
     };
-    let install = Install {
-        runner: Runner::isolated(AZ, &folder.path, &machine.env).await,
+    let mut install = Install {
+        runner: Arc::new(Runner::isolated(AZ, &folder.path, &machine.env).await),
         settings: Arc::clone(&machine.settings),
+        listed: None,
         folder,
     };
-    let az = Az::open(Arc::new(install)).await;
+    let mut az = Az::open(Arc::new(install.clone())).await;
+    // A folder that has a profile is az's own, so there is no need to ask.
+    if may_ask && matches!(az.sign_in, Ok(None)) && !install.folder.has_profile().await? {
+        install.runner = Arc::new(
+            Runner::isolated(AZ, &install.folder.path, &machine.env)
+                .await
+                .for_wrapper(),
+        );
+        install.listed = Profile::ask(&install.runner).await.ok();
+        az = Az::open(Arc::new(install.clone())).await;
+    }
     let Some(sign_in) = az.sign_in.clone()? else {
         return Ok(Verdict::Absent(AZ.signed_out()));
     };
@@ -57,14 +78,42 @@ async fn find(machine: &Machine) -> Result<Verdict, Failure> {
             why,
         });
     }
-    az.install.runner.program().await?;
+    install.runner.program().await?;
+    // Only a token can show which of az's tenants a domain stands for.
+    if sign_in.tenant.is_domain()
+        && let Ok(token) = az.fetch(&machine.settings.first_resource().into()).await
+        && let Some(tenant) = Claims::read(token.secret()).principal.tenant_id
+    {
+        Arc::make_mut(&mut install.settings).tenant_id = Some(tenant);
+        return Ok(Verdict::Ready(Choice::new(
+            Az::open(Arc::new(install)).await,
+            Some(token),
+        )));
+    }
     Ok(Verdict::ready(az))
+}
+
+impl Install {
+    /// This runs no az, so a profile that az listed may be out of date.
+    async fn known_profile(&self) -> Result<Profile, Failure> {
+        match &self.listed {
+            Some(listed) => Ok(listed.clone()),
+            None => self.folder.profile().await,
+        }
+    }
+
+    async fn current_profile(&self) -> Result<Profile, Failure> {
+        match self.listed {
+            Some(_) => Profile::ask(&self.runner).await,
+            None => self.folder.profile().await,
+        }
+    }
 }
 
 impl Az {
     async fn open(install: Arc<Install>) -> Self {
         let mut watch = SignInWatch::start(install.folder.sign_in_files()).await;
-        let profile = install.folder.profile().await;
+        let profile = install.known_profile().await;
         let sign_in = profile
             .as_ref()
             .map_err(Failure::clone)
@@ -81,7 +130,10 @@ impl Az {
             for entry in &profile.accounts {
                 if entry.user == known.user {
                     has_other_tenants |= !entry.is_in(&known.tenant);
-                    listing.allowed.extend(entry.subscription());
+                    match entry.subscription() {
+                        Some(subscription) => listing.allowed.push(subscription),
+                        None => listing.bare_tenants.push(entry.as_listed()),
+                    }
                 } else {
                     listing.of_other_accounts.extend(entry.subscription());
                 }
@@ -111,7 +163,11 @@ impl Az {
     }
 
     /// The arguments that make `az` answer as this account, whatever its default is by now.
-    async fn account_arguments(&self, tenant: Option<&Id>) -> Result<[String; 2], Failure> {
+    fn account_arguments(
+        &self,
+        profile: Result<Profile, Failure>,
+        tenant: Option<&Id>,
+    ) -> Result<[String; 2], Failure> {
         let signed_out = || AZ.signed_out();
         let ours = self
             .sign_in
@@ -125,7 +181,7 @@ impl Az {
                 "restart the broker to use it",
             ));
         }
-        let profile = self.install.folder.profile().await?;
+        let profile = profile?;
         if profile.accounts.is_empty() {
             return Err(signed_out());
         }
@@ -177,7 +233,8 @@ impl Source for Az {
     }
 
     async fn fetch(&self, ask: &Ask) -> Result<Token, Failure> {
-        let [flag, value] = self.account_arguments(ask.tenant.as_ref()).await?;
+        let [flag, value] =
+            self.account_arguments(self.install.known_profile().await, ask.tenant.as_ref())?;
         let resource = ask.resource.as_str();
         let args = [
             "account",
@@ -191,8 +248,13 @@ impl Source for Az {
         ];
         let token = self.install.runner.token(&args).await?;
         // The user may have signed in as someone else while az ran, and an opaque token would not show it.
-        self.account_arguments(ask.tenant.as_ref()).await?;
+        self.account_arguments(self.install.current_profile().await, ask.tenant.as_ref())?;
         Ok(token)
+    }
+
+    async fn is_signed_in_as_before(&self) -> bool {
+        self.account_arguments(self.install.current_profile().await, None)
+            .is_ok()
     }
 
     async fn subscriptions(&self) -> Option<Result<Listing, Failure>> {
@@ -206,6 +268,10 @@ impl Source for Az {
     async fn reopen(&self) -> Option<Arc<dyn Source>> {
         let next = Self::open(Arc::clone(&self.install)).await;
         let is_still_stalled = is_stalled(&self.sign_in) && is_stalled(&next.sign_in);
-        (!is_still_stalled).then(|| Arc::new(next) as _)
+        let is_half_written = next
+            .sign_in
+            .as_ref()
+            .is_err_and(|failure| failure.reason == Reason::HalfWritten);
+        (!is_still_stalled && !is_half_written).then(|| Arc::new(next) as _)
     }
 }

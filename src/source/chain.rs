@@ -6,15 +6,19 @@ use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
+use super::families::{self, OtherFamily};
 use super::{
     Choice, SourceFinder, Verdict, arm, azd, azure_cli, client_certificate, client_secret,
     emulator, managed, oidc,
 };
-use crate::azcli::{Profile, SignIn};
+use crate::azcli::{self, Profile, SignIn};
 use crate::config::Settings;
 use crate::env::Env;
-use crate::model::{Code, Failure, Reason, Secret, Subscription};
+use crate::model::{
+    Account, Code, Failure, Kind, OtherClients, Principal, Reason, Secret, SourceName, Subscription,
+};
 use crate::upstream::http::Http;
+use crate::vars::{self, CredentialKind};
 
 /// The first source that is present wins. A name in `source` means the first step with that name.
 const ORDER: &[Step] = &[
@@ -25,6 +29,7 @@ const ORDER: &[Step] = &[
     azure_cli::STEP,
     azd::STEP,
     managed::AS_LAST_RESORT,
+    azure_cli::BY_ASKING,
     emulator::STEP,
 ];
 
@@ -86,8 +91,9 @@ pub fn real_names() -> impl Iterator<Item = &'static str> {
 /// The settings, variables and network that sources are found with.
 pub struct Machine {
     pub(super) settings: Arc<Settings>,
-    /// The user's own variables, with none of a broker's exports.
+    /// The user's own variables, with none of a broker's exports and no other application's credential.
     pub(super) env: Env,
+    whole_env: Env,
     pub http: Arc<Http>,
     waiting_for: Mutex<&'static str>,
 }
@@ -97,8 +103,9 @@ impl Machine {
         let env = env.users_own();
         Self {
             http: Arc::new(Http::new(&env)),
+            env: families::without_others_credentials(&env, &settings),
+            whole_env: env,
             settings,
-            env,
             waiting_for: Mutex::new(ORDER[0].waits_for),
         }
     }
@@ -203,6 +210,52 @@ impl SourceFinder for Machine {
 
     fn waiting_for(&self) -> &'static str {
         *self.waiting_for.lock()
+    }
+
+    fn other_clients(&self, own: &Account) -> OtherClients {
+        let home = own.principal.tenant_id.clone();
+        let is_asked_for =
+            vars::holding(CredentialKind::OidcSwitch).any(|name| self.env.is_true(name));
+        // With such a switch, az may only have taken over from the assertion.
+        let has_assertion = own.source.as_str() == oidc::STEP.name
+            || (is_asked_for && own.kind == Kind::ServicePrincipal && azcli::is_source_of(own));
+        let second = OtherFamily::find(&self.whole_env, &self.settings).filter(|other| {
+            has_assertion
+                || self
+                    .whole_env
+                    .first(
+                        other
+                            .credentials()
+                            .chain(vars::holding(CredentialKind::Assertion)),
+                    )
+                    .is_some()
+        });
+        let at_home = Principal {
+            tenant_id: home.clone(),
+            ..Principal::default()
+        };
+        OtherClients {
+            second: second.map(|other| other.principal.or(&at_home)),
+            by_assertion_in: home.filter(|_| has_assertion),
+        }
+    }
+
+    fn for_other_client(&self, settings: &Settings) -> Option<Arc<dyn SourceFinder>> {
+        let second = OtherFamily::find(&self.whole_env, &self.settings);
+        let env =
+            match second.is_some_and(|second| second.principal.client_id == settings.client_id) {
+                true => self.whole_env.clone(),
+                false => families::without_bound_credentials(&self.whole_env),
+            };
+        let steps = [client_certificate::STEP, client_secret::STEP, oidc::STEP];
+        let source = steps.map(|step| SourceName::new(step.name)).into();
+        Some(Arc::new(Self::new(
+            Arc::new(Settings {
+                source,
+                ..settings.clone()
+            }),
+            &env,
+        )))
     }
 
     async fn subscriptions(&self, arm_token: &Secret) -> Result<Vec<Subscription>, Failure> {

@@ -30,14 +30,20 @@ fn find(machine: &Machine) -> Verdict {
         tenant_id: settings.tenant_id.clone().or_else(|| made_up(1)),
         object_id: made_up(2),
         client_id: settings.client_id.clone().or_else(|| made_up(3)),
-        name: Some(STEP.name.into()),
+        name: Some(
+            settings
+                .client_id
+                .as_ref()
+                .map_or(STEP.name.into(), |id| format!("{} {id}", STEP.name)),
+        ),
     };
-    let given = settings
+    let name = settings
         .subscription_id
         .as_ref()
-        .and_then(|wanted| Id::parse(wanted.as_str()));
+        .filter(|wanted| wanted.id().is_none());
     Verdict::ready(Emulator(Account {
-        subscription_id: given.or_else(|| made_up(4)),
+        subscription_id: settings.subscription_guid().or_else(|| made_up(4)),
+        subscription_name: name.map(|name| name.as_str().into()),
         ..Account::new(STEP.name, Kind::Person, principal)
     }))
 }

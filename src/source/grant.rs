@@ -19,7 +19,7 @@ use azure_identity::{
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
 use url::Url;
 
-use crate::model::{Failure, Id, Resource, Retry, Secret, Token};
+use crate::model::{Failure, Id, Reason, Resource, Retry, Secret, Token};
 use crate::upstream::http::{Http, UpstreamReply, find_cause};
 use crate::upstream::{entra_errors, token_reply};
 
@@ -45,6 +45,12 @@ impl GrantRequest<'_> {
 
     /// The SDK's credential is made anew each time, so that the broker's cache is the only one.
     pub async fn exchange(&self, proof: Proof, resource: &Resource) -> Result<Token, Failure> {
+        if self.tenant.as_str() == "adfs" {
+            return Err(Failure::upstream(
+                "the tenant is AD FS, as on Azure Stack Hub, which is not supported for this source",
+                "sign in with `az login`, and set `source` to azure-cli",
+            ));
+        }
         let (Proof::Secret(sent) | Proof::Assertion(sent)) = &proof;
         let transport = Arc::new(Transport {
             http: Arc::clone(self.http),
@@ -60,10 +66,12 @@ impl GrantRequest<'_> {
             Some(failure) => failure.clone(),
             None => token_reply::malformed("Entra"),
         })?;
-        let expires_on =
-            SystemTime::from(granted.expires_on).min(SystemTime::now() + token_reply::LONGEST_LIFE);
-        Token::new(Secret::new(granted.token.secret()), expires_on)
-            .ok_or_else(|| token_reply::malformed("Entra"))
+        token_reply::checked(
+            "Entra",
+            Secret::new(granted.token.secret()),
+            granted.expires_on.into(),
+            SystemTime::now(),
+        )
     }
 
     fn credential(
@@ -128,10 +136,14 @@ impl Transport {
         let reply = self.http.send("Entra", request).await?;
         if !reply.status.is_success() {
             let reason = reply.reason(&[&self.sent]);
-            let failure = entra_errors::explain(&reason, "az login").unwrap_or_else(|| {
+            let failure = entra_errors::explain(&reason, None).unwrap_or_else(|| {
                 let cause = format!("Entra answered {}: {reason}", reply.status.as_u16());
                 Failure::upstream(cause, "check authority and any proxy, then try again")
             });
+            let failure = match likely_mistake(&self.sent) {
+                Some(fix) if failure.reason == Reason::WrongSecret => failure.fixed_by(fix),
+                _ => failure,
+            };
             return Err(match reply.retry() {
                 Retry::No => failure,
                 retry => failure.retry(retry),
@@ -141,6 +153,23 @@ impl Transport {
             Some(..=LONGEST_STATED_LIFE) => Ok(reply),
             _ => Err(token_reply::malformed("Entra")),
         }
+    }
+}
+
+/// Entra's own secrets have none of these forms. The advice never repeats the value.
+fn likely_mistake(secret: &Secret) -> Option<&'static str> {
+    let text = secret.expose();
+    let is_between = |start: &str, end: &str| text.starts_with(start) && text.ends_with(end);
+    if is_between("\"", "\"") || is_between("'", "'") {
+        Some(
+            "remove the quotes around the value, which became part of it; `docker run --env-file` keeps them",
+        )
+    } else if text.starts_with('$') || is_between("%", "%") || is_between("{{", "}}") {
+        Some(
+            "define the variable that the value refers to, which was not expanded, and pass it to this step",
+        )
+    } else {
+        None
     }
 }
 

@@ -9,6 +9,7 @@ mod client_certificate;
 mod client_secret;
 mod credential;
 mod emulator;
+mod families;
 mod grant;
 mod managed;
 mod oidc;
@@ -26,7 +27,10 @@ pub use client_certificate::Certificate;
 pub use retry::Backoff;
 pub use watch::SignInWatch;
 
-use crate::model::{Account, Ask, Code, Failure, Listing, Secret, Subscription, Token};
+use crate::config::Settings;
+use crate::model::{
+    Account, Ask, Code, Failure, Listing, OtherClients, Secret, Subscription, Token,
+};
 
 #[async_trait]
 pub trait Source: Send + Sync {
@@ -51,6 +55,11 @@ pub trait Source: Send + Sync {
     /// Reads the sign-in again, after the watch has seen a change.
     async fn reopen(&self) -> Option<Arc<dyn Source>> {
         None
+    }
+
+    /// After the watch has seen a change, this tells a new sign-in of the same account from any other.
+    async fn is_signed_in_as_before(&self) -> bool {
+        false
     }
 
     /// The source to use from now on, if the sign-in has changed. Every request calls this, so it does no I/O.
@@ -108,6 +117,16 @@ pub trait SourceFinder: Send + Sync {
     /// What `choose` is waiting for at this moment.
     fn waiting_for(&self) -> &'static str {
         "the search for a source"
+    }
+
+    /// Who else can be served here, beside `own`.
+    fn other_clients(&self, _own: &Account) -> OtherClients {
+        OtherClients::default()
+    }
+
+    /// The finder for one of `other_clients`, which `settings` name.
+    fn for_other_client(&self, _settings: &Settings) -> Option<Arc<dyn SourceFinder>> {
+        None
     }
 
     /// The subscriptions that an ARM token can see. Only a source with no list of its own needs this.

@@ -18,27 +18,26 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 pub struct SignInWatch {
     files: Vec<PathBuf>,
     /// The files as they were before the sign-in was read. Any check differs from `None`.
-    stamps: Option<Vec<Stamp>>,
+    /// Its lock also keeps checks apart.
+    stamps: tokio::sync::Mutex<Option<Vec<Stamp>>>,
     next_check: Mutex<Instant>,
-    checking: tokio::sync::Mutex<()>,
     successor: OnceLock<Arc<dyn Source>>,
 }
 
 impl SignInWatch {
     /// Call it before reading the files, so that no change is missed.
-    pub(super) async fn start(files: Vec<PathBuf>) -> Self {
+    pub async fn start(files: Vec<PathBuf>) -> Self {
         Self {
             next_check: Mutex::new(Instant::now() + CHECK_INTERVAL),
-            stamps: stamps_of(&files).await,
+            stamps: stamps_of(&files).await.into(),
             files,
-            checking: tokio::sync::Mutex::default(),
             successor: OnceLock::new(),
         }
     }
 
     /// Makes the next check read the sign-in again, whether or not the files have changed.
     pub(super) fn forget_stamps(&mut self) {
-        self.stamps = None;
+        *self.stamps.get_mut() = None;
     }
 
     pub fn is_due(&self) -> bool {
@@ -47,19 +46,37 @@ impl SignInWatch {
 
     /// Looks at the files of `source` if that is due. While they are stalled, the sign-in counts as unchanged.
     pub async fn check(&self, source: &dyn Source) {
-        let _one_at_a_time = self.checking.lock().await;
+        let before = self.stamps.lock().await;
         if !self.is_due() || self.successor.get().is_some() {
             return;
         }
         let next_check = Instant::now() + CHECK_INTERVAL;
         let stamps = stamps_of(&self.files).await;
         if stamps.is_some()
-            && stamps != self.stamps
+            && stamps != *before
             && let Some(successor) = source.reopen().await
         {
             self.successor.get_or_init(|| successor);
         }
         *self.next_check.lock() = next_check;
+    }
+
+    /// The check for a run, which never follows another account. It returns true once for each time
+    /// that the run's own account has signed in anew.
+    pub async fn has_signed_in_again(&self, source: &dyn Source) -> bool {
+        let mut before = self.stamps.lock().await;
+        if !self.is_due() {
+            return false;
+        }
+        let next_check = Instant::now() + CHECK_INTERVAL;
+        let stamps = stamps_of(&self.files).await;
+        let has_changed = stamps.is_some() && stamps != *before;
+        let is_same_account = has_changed && source.is_signed_in_as_before().await;
+        if has_changed {
+            *before = stamps;
+        }
+        *self.next_check.lock() = next_check;
+        is_same_account
     }
 
     pub(super) fn successor(&self) -> Option<Arc<dyn Source>> {

@@ -14,6 +14,7 @@ mod json;
 mod kubeconfig;
 mod limits;
 mod lock;
+mod mentions;
 mod packing;
 
 mod program;
@@ -34,6 +35,7 @@ pub use error::Unreadable;
 pub use files::{Input, check_file};
 pub use finding::{FileKind, Finding, Rank, Removal};
 pub use lock::find as find_lock;
+pub use mentions::Mention;
 pub use packing::is_compressed;
 pub use program::{Hints, Program, Tool, look};
 pub use pulumi::OwnCredentials;

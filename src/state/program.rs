@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use super::finding::Rank;
 use super::limits::MIB;
+use super::mentions::{self, Mention};
 use super::rules::{self, Fault, Provider, StoredSetting, Value};
 use super::stack_config::{property_value, settings_of};
 use super::tree::{Node, Shape, Tree, hcl, json};
@@ -20,6 +21,7 @@ const LEVELS_BELOW: usize = 3;
 const LEVELS_ABOVE: usize = 8;
 const MOST_FOLDERS: usize = 200;
 const MOST_ENTRIES: usize = 2000;
+const MOST_SCRIPTS: usize = 100;
 const LARGEST_FILE: u64 = MIB;
 /// Examples and tests are not part of the program, and may be set up for other tenants.
 const SKIPPED_FOLDERS: &[&str] = &["node_modules", "venv", "examples", "test", "tests"];
@@ -45,6 +47,8 @@ pub struct Hints {
     pub stack: Option<String>,
     /// Pulumi records the selected stack here.
     pub pulumi_home: Option<PathBuf>,
+    /// The command line, whose words may be scripts or name them.
+    pub words: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -59,10 +63,12 @@ pub enum Tool {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Program {
-    /// A provider or a backend has `use_cli = false`.
+    /// A provider or a backend has `use_cli = false`, or may have.
     pub cli_off: bool,
     /// The tenants that providers and backends name with a literal, in lower case.
     pub tenants: BTreeSet<String>,
+    /// The same for client ids.
+    pub clients: BTreeSet<String>,
     /// A tenant comes from an expression, or is encrypted.
     pub computed_tenant: bool,
     pub auxiliary_tenants: bool,
@@ -71,8 +77,13 @@ pub struct Program {
     /// The Pulumi project depends on azuread.
     pub azuread: bool,
     pub credentials: Vec<Bypass>,
+    /// What the command's scripts and templates say.
+    pub mentions: BTreeSet<Mention>,
     /// The look ended by itself, before its deadline.
     pub is_complete: bool,
+    pub terraform: bool,
+    /// The look passed over a Terraform file, or reached its limit of folders.
+    pub has_gaps: bool,
 }
 
 /// A credential that a provider or a backend would use in place of the broker.
@@ -94,7 +105,11 @@ pub fn look(folder: &Path, hints: &Hints, deadline: Instant, found: &Mutex<Progr
         look.at_pulumi(&absolute, hints);
     }
     if hints.tool != Tool::Pulumi {
+        look.at_backend_config(folder, &hints.words);
         look.at_terraform(folder, &absolute, hints.tool);
+    }
+    if hints.tool == Tool::Unknown {
+        look.at_scripts(folder, &hints.words);
     }
     found.lock().is_complete = look.has_time();
 }
@@ -108,13 +123,16 @@ impl Reader<'_> {
     fn at_terraform(&self, folder: &Path, absolute: &Path, tool: Tool) {
         let is_terragrunt = tool == Tool::Terragrunt
             || (tool == Tool::Unknown && folder.join("terragrunt.hcl").is_file());
-        let mut queue = VecDeque::from([(folder.to_owned(), 0)]);
+        let (mut queue, mut seen) = (VecDeque::from([(folder.to_owned(), 0)]), BTreeSet::new());
         for visited in 0..MOST_FOLDERS {
-            let Some((current, level)) = queue.pop_front() else {
-                break;
+            let mut unseen = std::iter::from_fn(|| queue.pop_front());
+            let Some((current, level)) = unseen
+                .find(|(folder, _)| folder.canonicalize().is_ok_and(|real| seen.insert(real)))
+            else {
+                return;
             };
             let (files, folders) = self.list(&current);
-            self.read_module(&files, is_terragrunt);
+            let called = self.read_module(&files, is_terragrunt);
             if visited == 0 && is_terragrunt {
                 let above = parents(absolute)
                     .skip(1)
@@ -128,10 +146,81 @@ impl Reader<'_> {
             if level < LEVELS_BELOW {
                 queue.extend(folders.into_iter().map(|below| (below, level + 1)));
             }
+            queue.extend(
+                called
+                    .into_iter()
+                    .map(|source| (current.join(source), LEVELS_BELOW)),
+            );
+        }
+        self.found.lock().has_gaps |= !queue.is_empty();
+    }
+
+    /// Reads the backend's settings that `init` is being given, or was given before.
+    fn at_backend_config(&self, folder: &Path, words: &[String]) {
+        let note = |path: &Path, body: Node<'_>| {
+            self.found.lock().note_settings(
+                path,
+                Provider::TerraformBackend,
+                &terraform::settings(body),
+            )
+        };
+        // A shell's `-c` has a whole command line in one word.
+        let words = Vec::from_iter(
+            words
+                .iter()
+                .flat_map(|word| word.split_whitespace())
+                .map(|word| word.replace(['"', '\''], "")),
+        );
+        for (index, word) in words.iter().enumerate() {
+            let given = match word.trim_start_matches('-').strip_prefix("backend-config") {
+                Some("") => words.get(index + 1).map(String::as_str),
+                attached => attached.and_then(|rest| rest.strip_prefix('=')),
+            };
+            let (path, text) = match given.map(|given| (given, given.split_once('='))) {
+                Some((_, Some((key, value)))) => {
+                    ("-backend-config".into(), Some(format!("{key} = {value:?}")))
+                }
+                Some((file, None)) => (folder.join(file), self.text(&folder.join(file))),
+                None => continue,
+            };
+            if let Some(tree) = text.and_then(|text| terraform::parse(&text).ok()) {
+                note(&path, tree.root());
+            }
+        }
+        let cache = folder.join(".terraform/terraform.tfstate");
+        if let Some(tree) = self
+            .text(&cache)
+            .and_then(|text| json::parse_hcl(&text).ok())
+        {
+            let backends = tree
+                .root()
+                .all("backend")
+                .filter(|backend| backend.literal("type") == Some("azurerm"));
+            backends
+                .flat_map(|backend| backend.all("config"))
+                .for_each(|config| note(&cache, config));
         }
     }
 
-    fn read_module(&self, files: &[PathBuf], is_terragrunt: bool) {
+    /// Reads the command's words, the files that they name, and the scripts in and just below the folder.
+    fn at_scripts(&self, folder: &Path, words: &[String]) {
+        let note = |text: &str| self.found.lock().mentions.extend(mentions::in_text(text));
+        words.iter().for_each(|word| note(word));
+        let named = words.iter().take(MOST_SCRIPTS).map(PathBuf::from);
+        let below = std::iter::once(folder.to_owned())
+            .chain(self.list(folder).1)
+            .take(MOST_SCRIPTS);
+        let files = named.chain(below.flat_map(|folder| self.list(&folder).0));
+        for file in files
+            .filter(|file| mentions::is_script(file))
+            .take(MOST_SCRIPTS)
+        {
+            note(&self.text(&file).unwrap_or_default());
+        }
+    }
+
+    /// Returns the relative paths of the local modules that it calls.
+    fn read_module(&self, files: &[PathBuf], is_terragrunt: bool) -> Vec<String> {
         let read = |path| Some((path, self.read_terraform(path, is_terragrunt)?));
         let trees = Vec::from_iter(files.iter().map(PathBuf::as_path).filter_map(read));
         // A provider can go by another local name, which any file of the module may declare.
@@ -153,6 +242,16 @@ impl Reader<'_> {
                 );
             }
         }
+        let calls = trees.iter().flat_map(|(_, tree)| {
+            tree.root()
+                .all("module/*")
+                .chain(tree.root().all("terraform"))
+        });
+        calls
+            .filter_map(|call| call.literal("source"))
+            .filter(|source| source.starts_with('.'))
+            .map(str::to_owned)
+            .collect()
     }
 
     fn read_terraform(&self, path: &Path, is_terragrunt: bool) -> Option<Tree> {
@@ -161,14 +260,18 @@ impl Reader<'_> {
             .to_str()
             .filter(|name| !name.starts_with('.'))?;
         let ends_with = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
-        let tree = if ends_with(&[".tf", ".tofu"]) || (is_terragrunt && ends_with(&[".hcl"])) {
-            terraform::parse(&self.text(path)?)
+        let parse = if ends_with(&[".tf", ".tofu"]) || (is_terragrunt && ends_with(&[".hcl"])) {
+            terraform::parse
         } else if ends_with(&[".tf.json", ".tofu.json"]) {
-            json::parse_hcl(&self.text(path)?)
+            json::parse_hcl
         } else {
             return None;
         };
-        let tree = tree.ok()?;
+        let tree = self.text(path).and_then(|text| parse(&text).ok());
+        self.found.lock().terraform = true;
+        self.found.lock().has_gaps |=
+            tree.is_none() && path.metadata().is_ok_and(|file| file.len() > 0);
+        let tree = tree?;
         self.found.lock().note_terraform(path, tree.root());
         // Terragrunt writes these into the module before it runs Terraform.
         for contents in tree
@@ -386,8 +489,12 @@ impl Program {
                 ("use_cli" | "useCli", Value::Clear(flag)) => {
                     self.cli_off |= flag.eq_ignore_ascii_case("false")
                 }
+                ("use_cli" | "useCli", Value::Computed) => self.cli_off = true,
                 ("tenant_id" | "tenantId", Value::Clear(id)) => self
                     .tenants
+                    .extend(Some(id.trim().to_lowercase()).filter(|id| !id.is_empty())),
+                ("client_id" | "clientId", Value::Clear(id)) => self
+                    .clients
                     .extend(Some(id.trim().to_lowercase()).filter(|id| !id.is_empty())),
                 ("tenant_id" | "tenantId", Value::Computed | Value::Encrypted) => {
                     self.computed_tenant = true
@@ -442,6 +549,7 @@ mod tests {
             tool,
             stack,
             pulumi_home,
+            words: Vec::new(),
         }
     }
 
@@ -458,7 +566,7 @@ mod tests {
             }),
             (
                 "provider azurerm { use_cli = var.a ? false : true }",
-                |_| (),
+                |it| it.cli_off = true,
             ),
             ("provider azuread { tenant_id = var.t }", |it| {
                 it.computed_tenant = true
@@ -474,6 +582,7 @@ mod tests {
         for (text, expect) in cases {
             let mut expected = Program {
                 is_complete: true,
+                terraform: true,
                 ..Program::default()
             };
             expect(&mut expected);

@@ -2,7 +2,8 @@
 
 use crate::model::{Failure, Reason};
 
-/// Each row has the codes, what they mean and the fix. `{login}` stands for the command that signs in.
+/// Each row has the codes, what they mean and the fix. `{login}` stands for the command that signs in,
+/// and `{try_login}` for the advice to try that first, where a person is signed in.
 #[rustfmt::skip]
 const CODES: &[(&[u32], &str, &str)] = &[
     (&[7000215], "the client secret is wrong", "use the secret's value, not its id"),
@@ -22,33 +23,40 @@ const CODES: &[(&[u32], &str, &str)] = &[
     (&[90061], "Entra cannot reach the assertion's issuer", "publish the issuer's discovery document and keys"),
     (&[500011, 50001], "the tenant does not know this resource", "check the resource's spelling and the cloud"),
     (&[70011, 1002012], "the scope is not valid", "check the resource's spelling"),
-    (&[530032, 53003], "a Conditional Access policy blocks the sign-in", "ask an administrator of the tenant"),
-    (&[50076, 50078, 50079], "multi-factor authentication (MFA) is needed", "run `{login}` for this tenant and complete it"),
+    (&[530032, 53003], "a Conditional Access policy blocks the sign-in", "{try_login}ask an administrator of the tenant"),
+    (&[50076, 50078, 50079], "multi-factor authentication (MFA) is needed", "run `{login}` and complete it"),
     (&[700082, 70043, 50173], "the sign-in has expired or was revoked", "run `{login}`"),
 ];
 const TRANSIENT: &[u32] = &[90055, 90024, 90033];
 const ASSERTION_OUT_OF_DATE: u32 = 700024;
+const WRONG_SECRET: u32 = 7000215;
 
 /// The failure for `said`, if it holds an AADSTS code. `said` must be free of secrets.
-pub fn explain(said: &str, login: &str) -> Option<Failure> {
+/// `login` signs in anew, for a source that has such a command.
+pub fn explain(said: &str, login: Option<&str>) -> Option<Failure> {
     let start = said.find("AADSTS")?;
     let reason = said[start..].split(" Trace ID").next()?;
     let digits = reason["AADSTS".len()..]
         .split(|c: char| !c.is_ascii_digit())
         .next()?;
     let code: u32 = digits.parse().ok()?;
+    let try_login = login
+        .map(|login| format!("run `{login}`; if that does not help, "))
+        .unwrap_or_default();
     let failure = match CODES.iter().find(|(codes, ..)| codes.contains(&code)) {
         Some((_, meaning, fix)) => Failure::upstream(
             format!("{meaning} ({reason})"),
-            fix.replace("{login}", login),
+            fix.replace("{try_login}", &try_login)
+                .replace("{login}", login.unwrap_or("az login")),
         ),
         None => Failure::upstream(
             format!("Entra refused: {reason}"),
-            format!("look up AADSTS{code} in Entra's list of error codes"),
+            format!("{try_login}look up AADSTS{code} in Entra's list of error codes"),
         ),
     };
     Some(match code {
         ASSERTION_OUT_OF_DATE => failure.because(Reason::ClockSuspect),
+        WRONG_SECRET => failure.because(Reason::WrongSecret),
         _ if TRANSIENT.contains(&code) => failure.transient(),
         _ => failure,
     })

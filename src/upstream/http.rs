@@ -23,6 +23,7 @@ use crate::vars;
 const TOLERATED_SKEW: i64 = 300;
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 const LONGEST_RETRY_AFTER: u64 = 300;
+const PROXY_SCHEMES: [&str; 6] = ["http", "https", "socks4", "socks4a", "socks5", "socks5h"];
 const BUNDLE_LIMIT: u64 = 8 * 1024 * 1024;
 
 pub struct Http {
@@ -159,17 +160,20 @@ impl Http {
         let https = first(&[vars::HTTPS_PROXY, vars::HTTPS_PROXY_LOWER]).or_else(for_all);
         let http = first(&[vars::HTTP_PROXY, vars::HTTP_PROXY_LOWER]).or_else(for_all);
         let spared = first(&[vars::NO_PROXY, vars::NO_PROXY_LOWER]);
+        // reqwest would silently connect with no proxy.
+        let is_unknown = |url: &String| {
+            url.split_once("://")
+                .is_some_and(|(scheme, _)| !PROXY_SCHEMES.contains(&&*scheme.to_lowercase()))
+        };
+        if [&https, &http].into_iter().flatten().any(is_unknown) {
+            return Err(unusable_proxy());
+        }
         let mut proxies = [https.map(Proxy::https), http.map(Proxy::http)]
             .into_iter()
             .flatten();
         proxies.try_fold(builder, |builder, proxy| {
             // The error is dropped, because it may repeat a password in the URL.
-            let proxy = proxy.map_err(|_| {
-                Failure::upstream(
-                    "a proxy variable does not hold a URL",
-                    "set HTTPS_PROXY to http://HOST:PORT, or unset it",
-                )
-            })?;
+            let proxy = proxy.map_err(|_| unusable_proxy())?;
             Ok(builder.proxy(proxy.no_proxy(spared.as_deref().and_then(NoProxy::from_string))))
         })
     }
@@ -193,6 +197,16 @@ impl Http {
             );
         }
     }
+}
+
+fn unusable_proxy() -> Failure {
+    Failure::upstream(
+        "a proxy variable does not hold a URL of a proxy",
+        format!(
+            "set HTTPS_PROXY to SCHEME://HOST:PORT with one of the schemes {}, or unset it",
+            PROXY_SCHEMES.join(", ")
+        ),
+    )
 }
 
 /// reqwest's own resolver leaves a thread behind for each look-up that stalls.

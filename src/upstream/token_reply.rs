@@ -6,12 +6,12 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use serde_json::Value;
 
-use crate::model::{Claims, Failure, Secret, Token, from_epoch_seconds};
+use crate::model::{Claims, Failure, Secret, TOKEN_LIMIT, Token, from_epoch_seconds};
 
 /// The most that we read from a source.
 pub const REPLY_LIMIT: usize = 1024 * 1024;
 /// Entra's longest tokens last 28 hours.
-pub const LONGEST_LIFE: Duration = Duration::from_secs(48 * 3600);
+const LONGEST_LIFE: Duration = Duration::from_secs(48 * 3600);
 const LIFE_WHEN_UNKNOWN: Duration = Duration::from_secs(300);
 
 /// The JSON object in `bytes`, or `Null`. Wrapper scripts print banners before it and notes after it.
@@ -27,11 +27,25 @@ pub fn token(peer: &str, reply: &Value, now: SystemTime) -> Result<Token, Failur
     let text = ["access_token", "accessToken", "token"]
         .iter()
         .find_map(|field| reply[field].as_str());
-    let token = text.map(Secret::new).and_then(|secret| {
-        let expires_on = expiry(reply, &secret, now).unwrap_or(now + LIFE_WHEN_UNKNOWN);
-        Token::new(secret, expires_on.min(now + LONGEST_LIFE))
-    });
-    token.ok_or_else(|| malformed(peer))
+    let secret = Secret::new(text.ok_or_else(|| malformed(peer))?);
+    let expires_on = expiry(reply, &secret, now).unwrap_or(now + LIFE_WHEN_UNKNOWN);
+    checked(peer, secret, expires_on, now)
+}
+
+/// Applies our limits to a token that `peer` gave.
+pub fn checked(
+    peer: &str,
+    secret: Secret,
+    expires_on: SystemTime,
+    now: SystemTime,
+) -> Result<Token, Failure> {
+    if secret.expose().len() > TOKEN_LIMIT {
+        return Err(Failure::upstream(
+            format!("{peer} gave a token over the limit of {TOKEN_LIMIT} bytes"),
+            "have the application's tokens carry fewer groups or optional claims",
+        ));
+    }
+    Token::new(secret, expires_on.min(now + LONGEST_LIFE)).ok_or_else(|| malformed(peer))
 }
 
 /// This never quotes the reply, which may hold a token in a shape that we do not know.

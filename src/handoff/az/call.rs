@@ -1,158 +1,242 @@
-//! The `az` calls that providers and SDKs make. A call with any other flag is not one of them:
-//! answering `account show --query id` with the whole account would be wrong.
+//! The `az` calls that the stand-in can answer. A call with any other flag is not one of them,
+//! because an answer that ignored the flag would be wrong.
 
-use std::collections::BTreeMap;
-
+use super::cloud::RESOURCE_TYPES;
+use super::output::{Format, Shape, parse_query};
+use super::words::{Flag, Flags, GLOBAL_FLAGS, OUTPUT, QUERY, split_command};
 use crate::model::{Failure, Id, Resource};
 
-#[derive(Debug, PartialEq, Eq)]
-pub enum Call {
-    Version,
-    Broker(Question),
+const SUBSCRIPTION: Flag = Flag::valued(&["--subscription", "-s", "--name", "-n"]);
+const TENANT: Flag = Flag::valued(&["--tenant", "-t"]);
+const RESOURCE: Flag = Flag::valued(&["--resource"]);
+const RESOURCE_TYPE: Flag = Flag::valued(&["--resource-type"]);
+const SCOPE: Flag = Flag::valued(&["--scope"]);
+const ALL: Flag = Flag::switch(&["--all"]);
+const IDENTITY: Flag = Flag::switch(&["--identity", "-i"]);
+const APPLICATION: Flag = Flag::switch(&["--service-principal"]);
+const WHO: Flag = Flag::valued(&["--username", "-u", "--client-id", "--object-id"]);
+/// The run has no credential variables, so a script's `-p $SECRET` arrives with no value.
+const CREDENTIAL: Flag =
+    Flag::optional(&["--password", "-p", "--certificate", "--federated-token"]);
+const HARMLESS_AT_LOGIN: Flag = Flag::switch(&["--allow-no-subscriptions", "--use-cert-sn-issuer"]);
+
+/// Each command, and the flags that it takes besides the global ones.
+const COMMANDS: &[(&str, &[Flag])] = &[
+    ("version", &[]),
+    ("cloud show", &[]),
+    ("account show", &[SUBSCRIPTION]),
+    ("account list", &[ALL]),
+    ("account set", &[SUBSCRIPTION]),
+    (
+        "account get-access-token",
+        &[SUBSCRIPTION, TENANT, RESOURCE, RESOURCE_TYPE, SCOPE],
+    ),
+    ("ad signed-in-user show", &[]),
+    (
+        "login",
+        &[
+            IDENTITY,
+            APPLICATION,
+            WHO,
+            TENANT,
+            CREDENTIAL,
+            HARMLESS_AT_LOGIN,
+        ],
+    ),
+];
+
+#[derive(Debug)]
+pub struct Call {
+    pub question: Question,
+    pub shape: Shape,
 }
 
+/// A subscription is an id or a name.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Question {
-    /// A subscription is an id or a name.
+    Version,
+    /// `az --version`, which is not JSON.
+    VersionText,
+    Cloud,
     Account {
         subscription: Option<String>,
     },
-    Accounts,
+    Accounts {
+        with_disabled: bool,
+    },
+    SetAccount {
+        subscription: String,
+    },
     Token {
-        resource: Option<Resource>,
+        audience: Audience,
         tenant: Option<Id>,
         subscription: Option<String>,
     },
     SignedInUser,
+    /// A sign-in that needs no person. `who` is none for a host's default identity.
+    Login {
+        who: Option<Id>,
+        tenant: Option<Id>,
+    },
 }
 
-impl Call {
-    /// Returns `None` for a call that the real `az` must answer.
-    pub fn parse(words: &[String]) -> Result<Option<Self>, Failure> {
-        let command = command_of(words);
-        let Some(mut flags) = flags_of(&words[command.len()..]) else {
-            return Ok(None);
+#[derive(Debug, PartialEq, Eq)]
+pub enum Audience {
+    Arm,
+    Resource(Resource),
+    /// The name of one of the cloud's endpoints.
+    Endpoint(&'static str),
+}
+
+pub enum Parsed {
+    Known(Call),
+    /// The real `az` would refuse it too, with exit code 2.
+    Misused(Failure),
+    Unknown,
+}
+
+/// `default_format` is the user's choice for calls with no `--output`.
+pub fn parse(words: &[String], default_format: Option<&str>) -> Result<Parsed, Failure> {
+    if matches!(words, [only] if only == "--version" || only == "-v") {
+        let shape = Shape {
+            format: Format::Tsv,
+            query: None,
         };
-        if flags
-            .remove("--output")
-            .is_some_and(|format| format != "json")
-        {
-            return Ok(None);
-        }
-        let mut take = |name: &str| flags.remove(name).map(str::to_owned);
-        let call = match command[..] {
-            ["version"] => Self::Version,
-            ["account", "show"] => Self::Broker(Question::Account {
-                subscription: take("--subscription"),
-            }),
-            ["account", "list"] => Self::Broker(Question::Accounts),
-            ["ad", "signed-in-user", "show"] => Self::Broker(Question::SignedInUser),
-            ["account", "get-access-token"] => {
-                let resource = match (take("--resource"), take("--scope")) {
-                    (Some(resource), _) => Some(Resource::parse(&resource)?),
-                    (None, Some(scope)) if scope.ends_with("/.default") || scope.contains('@') => {
-                        Some(Resource::from_scope(&scope)?)
-                    }
-                    (None, Some(_)) => return Ok(None),
-                    (None, None) => None,
-                };
-                let tenant = take("--tenant")
-                    .map(|tenant| Id::parameter("tenant", &tenant))
-                    .transpose()?;
-                let subscription = take("--subscription");
-                Self::Broker(Question::Token {
-                    resource,
+        return Ok(Parsed::Known(Call {
+            question: Question::VersionText,
+            shape,
+        }));
+    }
+    let (command, rest) = split_command(words);
+    let command = command.join(" ");
+    let known = COMMANDS.iter().find(|(name, _)| *name == command);
+    let Some(flags) =
+        known.and_then(|(_, own)| Flags::read(&rest, &[own, &GLOBAL_FLAGS[..]].concat()))
+    else {
+        return Ok(Parsed::Unknown);
+    };
+    let format = match flags.value(OUTPUT) {
+        Some(named) => Format::parse(named),
+        None => default_format
+            .and_then(Format::parse)
+            .or(Some(Format::Json)),
+    };
+    let query = match flags.value(QUERY).map(parse_query).transpose() {
+        Ok(query) => query,
+        Err(failure) => return Ok(Parsed::Misused(failure)),
+    };
+    Ok(match format.zip(question(&command, &flags)?) {
+        Some((format, question)) => Parsed::Known(Call {
+            question,
+            shape: Shape { format, query },
+        }),
+        None => Parsed::Unknown,
+    })
+}
+
+fn question(command: &str, flags: &Flags<'_>) -> Result<Option<Question>, Failure> {
+    let subscription = flags.value(SUBSCRIPTION).map(str::to_owned);
+    let tenant = flags
+        .value(TENANT)
+        .map(|tenant| Id::parameter("tenant", tenant))
+        .transpose()?;
+    Ok(match command {
+        "version" => Some(Question::Version),
+        "cloud show" => Some(Question::Cloud),
+        "account show" => Some(Question::Account { subscription }),
+        "account list" => Some(Question::Accounts {
+            with_disabled: flags.has(ALL),
+        }),
+        "account set" => subscription.map(|subscription| Question::SetAccount { subscription }),
+        "account get-access-token" => audience(flags)?.map(|audience| Question::Token {
+            audience,
+            tenant,
+            subscription,
+        }),
+        "ad signed-in-user show" => Some(Question::SignedInUser),
+        _ => match flags.value(WHO).map(Id::parse) {
+            Some(Some(who)) if flags.has(IDENTITY) || flags.has(APPLICATION) => {
+                Some(Question::Login {
+                    who: Some(who),
                     tenant,
-                    subscription,
                 })
             }
-            _ => return Ok(None),
-        };
-        Ok(flags.is_empty().then_some(call))
-    }
-}
-
-/// The words before the first flag.
-pub fn command_of(words: &[String]) -> Vec<&str> {
-    words
-        .iter()
-        .map(String::as_str)
-        .take_while(|word| !word.starts_with('-'))
-        .collect()
-}
-
-/// The value of the last of `names`, written as `--name value` or `--name=value`.
-pub fn value_of<'a>(words: &'a [String], names: &[&str]) -> Option<&'a str> {
-    words
-        .iter()
-        .enumerate()
-        .rev()
-        .find_map(|(index, word)| match word.split_once('=') {
-            Some((name, value)) if names.contains(&name) => Some(value),
-            _ if names.contains(&word.as_str()) => words.get(index + 1).map(String::as_str),
+            None if flags.has(IDENTITY) => Some(Question::Login { who: None, tenant }),
             _ => None,
-        })
+        },
+    })
 }
 
-/// Each flag under its long name, or `None` if there is one that we do not know.
-fn flags_of(words: &[String]) -> Option<BTreeMap<&'static str, &str>> {
-    let mut flags = BTreeMap::new();
-    let mut words = words.iter().map(String::as_str);
-    while let Some(word) = words.next() {
-        let (name, attached) = match word.split_once('=') {
-            _ if word == "--only-show-errors" => continue,
-            _ if word == "-ojson" => ("-o", Some("json")),
-            Some((name, value)) => (name, Some(value)),
-            None => (word, None),
-        };
-        let name = match name {
-            "-o" | "--output" | "--out" => "--output",
-            "-s" | "--subscription" | "-n" | "--name" => "--subscription",
-            "-t" | "--tenant" => "--tenant",
-            "--resource" => "--resource",
-            "--scope" => "--scope",
-            _ => return None,
-        };
-        flags.insert(name, attached.or_else(|| words.next())?);
-    }
-    Some(flags)
+/// The flags rank as they do for the real `az`.
+fn audience(flags: &Flags<'_>) -> Result<Option<Audience>, Failure> {
+    Ok(
+        match [RESOURCE, RESOURCE_TYPE, SCOPE].map(|flag| flags.value(flag)) {
+            [Some(resource), ..] => Some(Audience::Resource(Resource::parse(resource)?)),
+            [_, Some(kind), _] => {
+                let known = RESOURCE_TYPES
+                    .iter()
+                    .find(|(name, _)| name.eq_ignore_ascii_case(kind));
+                known.map(|(_, endpoint)| Audience::Endpoint(endpoint))
+            }
+            [.., Some(scope)] if scope.ends_with("/.default") || scope.contains('@') => {
+                Some(Audience::Resource(Resource::from_scope(scope)?))
+            }
+            [.., Some(_)] => None,
+            [None, None, None] => Some(Audience::Arm),
+        },
+    )
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn parse(line: &str) -> Result<Option<Call>, Failure> {
-        Call::parse(&line.split(' ').map(String::from).collect::<Vec<_>>())
+    fn asked(line: &str) -> Option<Question> {
+        match parse(&Vec::from_iter(line.split(' ').map(String::from)), None).unwrap() {
+            Parsed::Known(call) => Some(call.question),
+            _ => None,
+        }
     }
 
     #[test]
-    fn a_scope_and_a_subscription_are_read_in_the_providers_spelling() {
-        let call = parse(
-            "account get-access-token --scope https://x.example//.default --subscription S -o=json",
-        );
-        let resource = Resource::parse("https://x.example/").ok();
-        assert_eq!(
-            call.unwrap(),
-            Some(Call::Broker(Question::Token {
-                resource,
-                tenant: None,
-                subscription: Some("S".into())
-            }))
-        );
+    fn a_scope_and_a_subscription_are_read_in_every_spelling() {
+        for flags in [
+            "--subscription S -o=json",
+            "--sub=S --out JSON",
+            "-sS -ojson",
+            "--only-show -n S",
+        ] {
+            let question = asked(&format!(
+                "account get-access-token --scope https://x.example//.default {flags}"
+            ));
+            let audience = Audience::Resource(Resource::parse("https://x.example/").unwrap());
+            assert_eq!(
+                question,
+                Some(Question::Token {
+                    audience,
+                    tenant: None,
+                    subscription: Some("S".into())
+                }),
+                "{flags}"
+            );
+        }
     }
 
     #[test]
     fn any_other_flag_or_format_is_the_real_azs() {
         for line in [
-            "account show --query id",
-            "account show -o tsv",
+            "account show -o table",
+            "account show --debug",
             "account list --tenant t",
+            "account get-access-token --res x",
+            "account get-access-token --scope a/.default b/.default",
             "version --help",
             "group list",
             "account show -o",
+            "login",
+            "login -u somebody",
         ] {
-            assert_eq!(parse(line).unwrap(), None, "{line}");
+            assert_eq!(asked(line), None, "{line}");
         }
     }
 }

@@ -2,24 +2,31 @@
 
 mod answer;
 mod call;
+mod cloud;
+mod directory;
+mod output;
 mod pass_through;
 mod private_profile;
+mod profile_view;
+mod words;
 mod workspace;
 
 use std::ffi::OsString;
 use std::time::Duration;
 
-use call::Call;
-pub use call::value_of;
+use call::Parsed;
+pub use profile_view::write_signed_out_profile;
+pub use words::value_of;
 
 use super::stand_in::{Outcome, StandIn};
 use crate::client::{Client, Link};
 use crate::env::Env;
 use crate::model::{Code, Failure};
+use crate::vars;
 
 #[cfg(fuzzing)]
 pub mod parsers {
-    pub use super::call::{Call, Question};
+    pub use super::call::{Audience, Parsed, Question, parse};
 }
 
 pub const STAND_IN: StandIn = StandIn {
@@ -37,12 +44,14 @@ async fn run(args: &[OsString], env: &Env) -> Result<Outcome, Failure> {
         .iter()
         .map(|arg| arg.to_string_lossy().into_owned())
         .collect();
-    let answer = match Call::parse(&words)? {
-        Some(Call::Version) => answer::version(),
-        Some(Call::Broker(question)) => answer::from_broker(question, &client(env)?, env).await?,
-        None => return pass_through::plan(&words, env).await,
-    };
-    Ok(Outcome::Print(format!("{answer:#}\n")))
+    match call::parse(&words, env.text(vars::AZURE_CORE_OUTPUT).as_deref())? {
+        Parsed::Known(call) => match answer::to(call.question, &call.shape, env).await? {
+            Some(answer) => Ok(Outcome::Print(call.shape.render(answer)?)),
+            None => pass_through::plan(&words, env).await,
+        },
+        Parsed::Misused(failure) => Ok(Outcome::WrongUsage(failure)),
+        Parsed::Unknown => pass_through::plan(&words, env).await,
+    }
 }
 
 fn client(env: &Env) -> Result<Client, Failure> {

@@ -1,18 +1,20 @@
-//! Calls that go to the real `az`. A call that would run as another identity or in another subscription is
-//! refused.
+//! Calls that go to the real `az`. Each runs as the broker's identity and in the run's
+//! subscription, or is refused.
 
 use std::path::PathBuf;
 
-use super::answer::current_subscription;
-use super::call::{command_of, value_of};
+use super::directory::Directory;
 use super::private_profile::signed_in;
+use super::profile_view;
+use super::words::{describe, split_command, split_flag, value_of};
 use super::workspace::Workspace;
-use crate::azcli::{self, AZ, AzFolder, Profile, Runner, real_program, without_broker};
-use crate::client::Client;
+use crate::azcli::{
+    self, AZ, AzFolder, Profile, ProfileEntry, Runner, real_program, without_broker,
+};
 use crate::env::Env;
 use crate::handoff::stand_in::Outcome;
-use crate::model::{Code, Failure, Id};
-use crate::protocol::Status;
+use crate::log::tell;
+use crate::model::{Account, Code, Failure};
 use crate::vars;
 
 /// Commands that act on this machine alone.
@@ -26,20 +28,13 @@ const LOCAL: &[&str] = &[
     "upgrade",
     "find",
 ];
-const IDENTITY_FLAGS: &[&str] = &[
-    "--client-id",
-    "--object-id",
-    "--resource-id",
-    "--username",
-    "-u",
-];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Purpose {
     Local,
-    /// `login`, `logout`, `account clear`.
-    ChangeSignIn,
-    LoginWithIdentity,
+    SignIn,
+    /// `logout` and `account clear`.
+    SignOut,
     SetSubscription,
     /// Needs an identity, but no particular subscription.
     TenantWide,
@@ -49,67 +44,56 @@ enum Purpose {
 struct Invocation<'a> {
     words: &'a [String],
     purpose: Purpose,
-    program: PathBuf,
     env: &'a Env,
 }
 
 pub async fn plan(words: &[String], env: &Env) -> Result<Outcome, Failure> {
-    let program = real_program(AZ.name, env).await?.ok_or_else(|| {
-        let cause = "this az is the broker's stand-in, which answers only the calls that providers and SDKs make, and no real az is on PATH";
-        Failure::new(Code::InvalidRequest, cause, "install the Azure CLI, or use `azbroker token` and `azbroker whoami`")
-    })?;
     let call = Invocation {
         words,
         purpose: purpose(words),
-        program,
         env,
     };
-    if call.purpose == Purpose::Local {
-        return Ok(call.run(without_broker(env).await));
-    }
-    let asking = async {
-        let client = super::client(env)?;
-        Ok::<_, Failure>((client.account().await?, client))
-    };
-    let (status, client) = match asking.await {
-        Ok(answered) => answered,
+    let directory = match call.purpose {
+        Purpose::Local => None,
         // A broker with no source needs the user to be able to sign in.
-        Err(_) if call.purpose == Purpose::ChangeSignIn => {
-            return Ok(call.run(without_broker(env).await));
+        Purpose::SignIn | Purpose::SignOut => Directory::open(env, false).await.ok(),
+        _ => {
+            call.real_az().await?;
+            Some(Directory::open(env, false).await?)
         }
-        Err(failure) => return Err(failure),
     };
-    if azcli::is_source_of(&status.account) && call.purpose != Purpose::LoginWithIdentity {
-        call.with_own_profile(&client, &status).await
-    } else {
-        call.with_private_profile(&client, &status).await
-    }
+    let env = match &directory {
+        None => without_broker(env).await,
+        Some(directory) if azcli::is_source_of(&directory.status.account) => {
+            call.with_own_profile(directory).await?
+        }
+        // Scripts end so. The run's identity ends with the run, and the user's own sign-in is not theirs to end.
+        Some(directory) if call.purpose == Purpose::SignOut => {
+            tell(format_args!(
+                "notice: az stays signed in as {} until the broker ends",
+                directory.status.account
+            ));
+            return Ok(Outcome::Print(String::new()));
+        }
+        Some(directory) => call.with_private_profile(directory).await?,
+    };
+    Ok(Outcome::Run {
+        program: call.real_az().await?,
+        env,
+    })
 }
 
 fn purpose(words: &[String]) -> Purpose {
-    // az ignores the case of a command, and what follows `--` is another program's.
-    let own_words = words.iter().take_while(|word| *word != "--");
-    let words: Vec<String> = own_words
-        .map(|word| {
-            if word.starts_with('-') {
-                word.clone()
-            } else {
-                word.to_lowercase()
-            }
-        })
-        .collect();
-    let has = |flags: &[&str]| words.iter().any(|word| flags.contains(&word.as_str()));
-    // az takes its global flags before the command too.
-    let is_bare = words.iter().all(|word| word.starts_with('-'));
-    let start = words
-        .iter()
-        .position(|word| !["--debug", "--verbose", "--only-show-errors"].contains(&word.as_str()));
-    match command_of(&words[start.unwrap_or(0)..])[..] {
-        _ if is_bare || has(&["-h", "--help"]) => Purpose::Local,
+    // What follows `--` is another program's.
+    let own_words = words.split(|word| word == "--").next().unwrap_or_default();
+    let (command, rest) = split_command(own_words);
+    match Vec::from_iter(command.iter().map(String::as_str))[..] {
+        _ if rest.iter().any(|word| ["-h", "--help"].contains(word)) => Purpose::Local,
+        [] if rest.iter().all(|word| word.starts_with('-')) => Purpose::Local,
         ["bicep", "publish" | "restore", ..] => Purpose::TenantWide,
         [group, ..] if LOCAL.contains(&group) => Purpose::Local,
-        ["login"] if has(&["--identity", "-i"]) => Purpose::LoginWithIdentity,
-        ["login" | "logout"] | ["account", "clear"] => Purpose::ChangeSignIn,
+        ["login"] => Purpose::SignIn,
+        ["logout"] | ["account", "clear"] => Purpose::SignOut,
         ["account", "set"] => Purpose::SetSubscription,
         ["ad", ..] | ["account", "list"] => Purpose::TenantWide,
         _ => Purpose::InSubscription,
@@ -117,176 +101,209 @@ fn purpose(words: &[String]) -> Purpose {
 }
 
 impl Invocation<'_> {
-    async fn with_own_profile(self, client: &Client, status: &Status) -> Result<Outcome, Failure> {
-        let env = without_broker(self.env).await;
-        // A daemon follows `az account set` by itself.
-        let workspace = Workspace::of(self.env, status).filter(|_| status.pinned);
-        match (self.purpose, &workspace) {
-            (Purpose::SetSubscription, Some(workspace)) => {
-                return self.set_subscription(&env, workspace).await;
+    async fn real_az(&self) -> Result<PathBuf, Failure> {
+        real_program(AZ.name, self.env).await?.ok_or_else(|| {
+            let cause = format!("this az is the broker's stand-in, which cannot answer `{}`, and no real az is on PATH", describe(self.words));
+            Failure::usage(cause, "install the Azure CLI, or use `azbroker token` and `azbroker whoami`")
+        })
+    }
+
+    async fn with_own_profile(&self, directory: &Directory) -> Result<Env, Failure> {
+        let (mut env, status) = (without_broker(self.env).await, &directory.status);
+        match self.purpose {
+            Purpose::SignIn
+                if self
+                    .words
+                    .iter()
+                    .any(|word| word == "--identity" || word == "-i") =>
+            {
+                return Err(cannot_be_changed(&status.account));
             }
-            (Purpose::SetSubscription | Purpose::ChangeSignIn, _) => return Ok(self.run(env)),
+            Purpose::SetSubscription if status.pinned => return Err(self.not_in_a_run()),
+            Purpose::SignIn | Purpose::SignOut | Purpose::SetSubscription => return Ok(env),
             _ => {}
         }
-        let (profile, ours) = (Profile::of(&env).await?, &status.account.principal);
+        let folder = AzFolder::of(&env).ok_or_else(|| AZ.signed_out())?;
+        if !folder.has_profile().await? {
+            return self.with_wrapped_profile(directory, env).await;
+        }
+        let profile = folder.profile().await?;
+        let named = self
+            .named_subscription()
+            .and_then(|name| profile.accounts.iter().find(|entry| entry.is_called(name)));
+        let default = match named {
+            Some(entry) => entry,
+            // With nobody signed in, az says so itself and does nothing.
+            None if profile.accounts.is_empty() => return Ok(env),
+            None => self.default_of_run(&profile, directory)?,
+        };
+        if !default.user.is(&status.account) {
+            return Err(acts_as_another(default, &status.account));
+        }
+        // The user's folder will do as it is if no spelling of any flag can lead to another account.
+        let is_alone = profile
+            .accounts
+            .iter()
+            .all(|entry| entry.user == default.user);
+        let is_aimed = named.is_some()
+            || profile
+                .default_account()
+                .is_some_and(|theirs| theirs.id == default.id);
+        if !(is_alone && is_aimed) {
+            let workspace = Workspace::required(self.env, status)?;
+            env.set(
+                vars::AZURE_CONFIG_DIR,
+                profile_view::of_users(&folder, &profile, default, &workspace).await?,
+            );
+            env.set_default(vars::AZURE_EXTENSION_DIR, folder.extensions());
+        }
+        Ok(env)
+    }
+
+    fn default_of_run<'p>(
+        &self,
+        profile: &'p Profile,
+        directory: &Directory,
+    ) -> Result<&'p ProfileEntry, Failure> {
+        let (account, home) = (&directory.status.account, directory.home()?);
+        let ours = || {
+            profile
+                .accounts
+                .iter()
+                .filter(|entry| entry.user.is(account))
+        };
+        let in_subscription = ours().find(|entry| Some(&entry.id) == directory.current.as_ref());
+        let needs_none = self.purpose == Purpose::TenantWide || self.named_subscription().is_some();
+        let in_tenant = ours()
+            .find(|entry| entry.is_in(&home) && (needs_none || entry.subscription().is_none()));
+        in_subscription
+            .or(in_tenant)
+            .ok_or_else(|| match profile.default_account() {
+                Some(theirs) if ours().next().is_none() => acts_as_another(theirs, account),
+                _ => no_subscription(directory),
+            })
+    }
+
+    /// A wrapper keeps az's profile where we cannot give it a view, so az is asked what it would use.
+    async fn with_wrapped_profile(&self, directory: &Directory, env: Env) -> Result<Env, Failure> {
+        let folder = AzFolder::of(&env).ok_or_else(|| AZ.signed_out())?;
+        let profile =
+            Profile::ask(&Runner::new(AZ, &folder.path, env.clone()).for_wrapper()).await?;
         let named = self.named_subscription();
-        let account = match named {
+        let used = match named {
             Some(name) => profile.accounts.iter().find(|entry| entry.is_called(name)),
             None => profile.default_account(),
         };
-        // With no such account, az says so itself and does nothing.
-        let Some(account) = account else {
-            return Ok(self.run(env));
-        };
-        if !account.user.is(&status.account) {
-            let cause = format!(
-                "the real az would act as {}, but the broker is {ours}",
-                account.user.name
-            );
-            return Err(Failure::new(
-                Code::WrongIdentity,
-                cause,
-                "add --subscription with one of the broker's, or sign in as before",
-            ));
-        }
-        let chosen = match &workspace {
-            Some(workspace) => workspace.chosen_subscription().await?,
-            None => None,
-        };
-        let elsewhere = match current_subscription(client, self.env, status).await? {
-            Some(current) if self.purpose == Purpose::InSubscription => {
-                (current != account.id).then(|| format!("subscription {current}"))
+        match used {
+            Some(entry) if !entry.user.is(&directory.status.account) => {
+                Err(acts_as_another(entry, &directory.status.account))
             }
-            _ => ours
-                .tenant_id
-                .as_ref()
-                .filter(|home| chosen.is_none() && !account.is_in(home))
-                .map(|home| format!("tenant {home}")),
-        };
-        match elsewhere {
-            Some(ours) if named.is_none() && command_of(self.words) != ["account", "list"] => {
+            Some(entry)
+                if named.is_none() && entry.id != self.default_of_run(&profile, directory)?.id =>
+            {
                 Err(Failure::new(
                     Code::WrongIdentity,
                     format!(
-                        "the real az would use its default subscription {}, but this run works in the {ours}",
-                        account.id
+                        "the real az is a wrapper with a profile of its own, and would use its default subscription {} and not this run's",
+                        entry.id
                     ),
-                    "add --subscription, or run `az account set` first",
+                    "add --subscription",
                 ))
             }
-            _ => Ok(self.run(env)),
+            _ => Ok(env),
         }
     }
 
-    async fn with_private_profile(
-        self,
-        client: &Client,
-        status: &Status,
-    ) -> Result<Outcome, Failure> {
-        let ours = &status.account;
-        let selector = value_of(self.words, IDENTITY_FLAGS)
-            .filter(|_| self.purpose == Purpose::LoginWithIdentity);
-        let is_ours = |id: &str| {
-            [&ours.principal.client_id, &ours.principal.object_id].contains(&&Id::parse(id))
-                && Id::parse(id).is_some()
-        };
-        if self.purpose == Purpose::ChangeSignIn || selector.is_some_and(|id| !is_ours(id)) {
-            return Err(Failure::new(
-                Code::WrongIdentity,
-                format!("az is signed in here as {ours}, and that cannot be changed"),
-                format!(
-                    "leave this call out, or run {} directly for your own profile",
-                    self.program.display()
-                ),
-            ));
-        }
-        let workspace = Workspace::of(self.env, status).ok_or_else(|| {
-            Failure::upstream(
-                "the stand-in az has no folder of its own",
-                "start it through `azbroker exec` or `azbroker env --stand-in`",
-            )
-        })?;
-        let current = current_subscription(client, self.env, status).await?;
-        let env = signed_in(&workspace, self.env, status, current.as_ref()).await?;
+    async fn with_private_profile(&self, directory: &Directory) -> Result<Env, Failure> {
+        let Directory {
+            status, current, ..
+        } = directory;
         match self.purpose {
-            // Each subscription has its own profile, whose default must stay as it is.
-            Purpose::SetSubscription => {
-                let named = value_of(self.words, &["--subscription", "-s", "--name", "-n"])
-                    .unwrap_or_default();
-                let profile = Profile::of(&env).await?;
-                let Some(account) = profile
-                    .accounts
-                    .iter()
-                    .find(|account| account.is_called(named))
-                else {
-                    // The role may be newer than the profile.
-                    if let Some(folder) = env.path(vars::AZURE_CONFIG_DIR) {
-                        workspace.forget(folder).await?;
-                    }
-                    return Err(Failure::usage(
-                        format!("the identity has no subscription '{named}'"),
-                        "see `az account list`",
-                    ));
-                };
-                workspace.choose_subscription(&account.id).await?;
-                Ok(Outcome::Print(String::new()))
-            }
-            Purpose::InSubscription if self.named_subscription().is_none() => {
-                let profile = Profile::of(&env).await?;
-                let default = profile.default_account().map(|account| &account.id);
-                match current {
-                    Some(current) if default != Some(&current) => Err(Failure::new(
-                        Code::WrongIdentity,
-                        format!(
-                            "az cannot use this run's subscription {current}, and would use another"
-                        ),
-                        "give the identity a role in it, or add --subscription",
-                    )),
-                    None if profile.accounts.len() > 1 => Err(Failure::new(
-                        Code::InvalidRequest,
-                        "the identity has several subscriptions, and none was named",
-                        "set ARM_SUBSCRIPTION_ID, add --subscription, or run `az account set` first",
-                    )),
-                    _ => Ok(self.run(env)),
-                }
-            }
-            _ => Ok(self.run(env)),
+            Purpose::SignIn => return Err(cannot_be_changed(&status.account)),
+            Purpose::SetSubscription => return Err(self.not_in_a_run()),
+            _ => {}
         }
+        let env = signed_in(
+            &Workspace::required(self.env, status)?,
+            self.env,
+            status,
+            current.as_ref(),
+        )
+        .await?;
+        if self.purpose == Purpose::InSubscription && self.named_subscription().is_none() {
+            let profile = Profile::of(&env).await?;
+            let is_aimed = match current {
+                Some(current) => profile
+                    .default_account()
+                    .is_some_and(|default| default.id == *current),
+                None => profile.accounts.len() <= 1,
+            };
+            if !is_aimed {
+                return Err(no_subscription(directory));
+            }
+        }
+        Ok(env)
     }
 
-    /// Later calls use the new subscription, and so do the stand-in's own answers.
-    async fn set_subscription(self, env: &Env, workspace: &Workspace) -> Result<Outcome, Failure> {
-        let folder = AzFolder::of(env).ok_or_else(|| AZ.signed_out())?;
-        let words = Vec::from_iter(self.words.iter().map(String::as_str));
-        Runner::new(AZ, &folder.path, env.clone())
-            .run(&words)
-            .await?;
-        if let Some(account) = folder.profile().await?.default_account() {
-            workspace.choose_subscription(&account.id).await?;
-        }
-        Ok(Outcome::Print(String::new()))
-    }
-
-    fn named_subscription(&self) -> Option<&str> {
-        // `-s` is short for `--subscription` only in `az account`.
-        let short = self
-            .words
-            .first()
-            .is_some_and(|word| word.eq_ignore_ascii_case("account"));
-        value_of(
-            self.words,
-            if short {
-                &["--subscription", "-s"]
-            } else {
-                &["--subscription"]
-            },
+    fn not_in_a_run(&self) -> Failure {
+        Failure::usage(
+            format!(
+                "the stand-in az cannot keep `{}` within this run",
+                describe(self.words)
+            ),
+            "use `az account set --subscription ID` with no other flag",
         )
     }
 
-    fn run(&self, env: Env) -> Outcome {
-        Outcome::Run {
-            program: self.program.clone(),
-            env,
-        }
+    /// The value of `--subscription`, which `az` lets people shorten.
+    fn named_subscription(&self) -> Option<&str> {
+        let is_account = self
+            .words
+            .first()
+            .is_some_and(|word| word.eq_ignore_ascii_case("account"));
+        let is_spelling = |name: &&str| {
+            (name.len() >= "--sub".len() && "--subscription".starts_with(name))
+                || (is_account && *name == "-s")
+        };
+        let spellings = Vec::from_iter(
+            self.words
+                .iter()
+                .map(|word| split_flag(word).0)
+                .filter(is_spelling),
+        );
+        value_of(self.words, &spellings)
     }
+}
+
+fn no_subscription(directory: &Directory) -> Failure {
+    match &directory.current {
+        Some(current) => Failure::new(
+            Code::WrongIdentity,
+            format!("az cannot use this run's subscription {current}, and would use another"),
+            "give the identity a role in it, or add --subscription",
+        ),
+        None => Failure::usage(
+            "the identity has several subscriptions, and none was named",
+            "set ARM_SUBSCRIPTION_ID, add --subscription, or run `az account set` first",
+        ),
+    }
+}
+
+fn acts_as_another(entry: &ProfileEntry, ours: &Account) -> Failure {
+    Failure::new(
+        Code::WrongIdentity,
+        format!(
+            "the real az would act as {}, but the broker is {}",
+            entry.user.name, ours.principal
+        ),
+        "add --subscription with one of the broker's, or sign in as before",
+    )
+}
+
+fn cannot_be_changed(ours: &Account) -> Failure {
+    Failure::new(
+        Code::WrongIdentity,
+        format!("az is signed in here as {ours}, and that cannot be changed"),
+        "leave this call out, or run it outside the broker's environment",
+    )
 }

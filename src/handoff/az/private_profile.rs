@@ -18,13 +18,11 @@ pub async fn signed_in(
     status: &Status,
     subscription: Option<&Id>,
 ) -> Result<Env, Failure> {
-    let users = AzFolder::of(&env.users_own()).map(|folder| folder.path);
-    let mut env = env.clone();
-    if let Some(users) = &users
-        && !env.has(vars::AZURE_EXTENSION_DIR)
-    {
-        env.set(vars::AZURE_EXTENSION_DIR, users.join("cliextensions"));
+    let (users, mut env) = (AzFolder::of(&env.users_own()), env.clone());
+    if let Some(users) = &users {
+        env.set_default(vars::AZURE_EXTENSION_DIR, users.extensions());
     }
+    let users = users.map(|folder| folder.path);
     if status.cloud != Cloud::PUBLIC.az_name() {
         env.set(vars::AZURE_CLOUD_NAME, &status.cloud);
     }
@@ -51,6 +49,8 @@ pub async fn signed_in(
 
 /// Returns whether the profile has the subscription, or any subscription if none is named.
 async fn sign_in(folder: &Path, env: &Env, subscription: Option<&Id>) -> Result<bool, Failure> {
+    let mut env = env.clone();
+    env.remove(vars::AZURE_CONFIG_DIR);
     let runner = Runner::new(AZ, folder, env.clone());
     let login = runner
         .run(&[
@@ -62,14 +62,13 @@ async fn sign_in(folder: &Path, env: &Env, subscription: Option<&Id>) -> Result<
         ])
         .await;
     login.map_err(|failure| failure.within("signing the real az in to the broker"))?;
-    check_who_signed_in(&runner, env).await?;
+    check_who_signed_in(&runner, &env).await?;
     if let Some(id) = subscription {
         return Ok(runner
             .run(&["account", "set", "--subscription", id.as_str()])
             .await
             .is_ok());
     }
-    let mut env = env.clone();
     env.set(vars::AZURE_CONFIG_DIR, folder);
     Ok(Profile::of(&env)
         .await?

@@ -68,6 +68,15 @@ impl Workspace {
         })
     }
 
+    pub fn required(env: &Env, status: &Status) -> Result<Self, Failure> {
+        Self::of(env, status).ok_or_else(|| {
+            Failure::upstream(
+                "the stand-in az has no folder of its own",
+                "start it through `azbroker exec` or `azbroker env --stand-in`",
+            )
+        })
+    }
+
     pub async fn chosen_subscription(&self) -> Result<Option<Id>, Failure> {
         if !self.keeps_choice {
             return Ok(None);
@@ -97,6 +106,10 @@ impl Workspace {
             "profile-{}",
             subscription.map_or("any", Id::as_str)
         ))
+    }
+
+    pub fn view(&self, subscription: &Id) -> PathBuf {
+        self.folder.join(format!("view-{subscription}"))
     }
 
     /// A new, signed-out profile with the user's own configuration.
@@ -136,19 +149,6 @@ impl Workspace {
         .await
     }
 
-    /// Makes the next call sign in anew. Calls that are using the profile keep its files for a while.
-    pub async fn forget(&self, profile: PathBuf) -> Result<(), Failure> {
-        self.write(move |folder| {
-            fs::rename(
-                profile,
-                files::private_temp_dir(folder, DRAFT_PREFIX)?
-                    .keep()
-                    .join("old"),
-            )
-        })
-        .await
-    }
-
     /// `az config` and `az configure` change the user's own file, in the middle of a script too.
     pub async fn follow_config(&self, users: &Path, profile: &Path) -> Result<(), Failure> {
         let Ok(config) = blocking::run(&users.join("config"), |path| {
@@ -163,7 +163,7 @@ impl Workspace {
             .await
     }
 
-    async fn write<T: Send + 'static>(
+    pub async fn write<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
     ) -> Result<T, Failure> {

@@ -49,8 +49,8 @@ pub fn become_command(
         .exec()
 }
 
-/// Lets go of every pipe and lock that this process inherited, its standard streams included.
-pub fn release_inherited_files() {
+/// Lets go of every pipe and lock that this process inherited, but for the descriptors in `kept`.
+pub fn release_inherited_files(kept: &[i32]) {
     let Ok(null) = std::fs::File::options().write(true).open("/dev/null") else {
         return;
     };
@@ -60,7 +60,10 @@ pub fn release_inherited_files() {
         .flatten()
         .flatten();
     let listed = listed.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    for descriptor in listed.chain(0..=2) {
+    for descriptor in listed
+        .chain(0..=2)
+        .filter(|descriptor| !kept.contains(descriptor))
+    {
         // SAFETY: all that this process opened itself is close-on-exec, so nothing in it owns one
         // of the others. Each stays open, on another file.
         unsafe {

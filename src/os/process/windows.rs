@@ -123,7 +123,7 @@ fn resolve(program: &Path, env: &BTreeMap<OsString, OsString>) -> Option<PathBuf
 }
 
 /// Lets go of the standard streams, which may be pipes that somebody reads to their end.
-pub fn release_inherited_files() {
+pub fn release_inherited_files(_kept: &[i32]) {
     for stream in STANDARD_STREAMS {
         // SAFETY: the standard library looks a stream up at each use, and discards what is written
         // to a null one.

@@ -41,8 +41,10 @@ const PIPE_LIMIT: Duration = Duration::from_millis(100);
 pub struct Job {
     pub program: PathBuf,
     pub args: Vec<String>,
-    /// The whole environment. The program runs in a system folder, so paths must be absolute.
+    /// The whole environment. The program does not run in our folder, so paths must be absolute.
     pub env: BTreeMap<OsString, OsString>,
+    /// Where it runs. The default is a system folder, from which Python can load nothing of a project's.
+    pub folder: Option<PathBuf>,
     /// This file exists while the program is rewriting something that a kill would corrupt.
     pub busy_file: Option<PathBuf>,
     pub time_limit: Duration,

@@ -42,7 +42,7 @@ impl Running {
             .arg(absolute(&job.program)?);
         let child = for_job(&mut command, job)
             .stdin(OwnedFd::from(guards_end))
-            .current_dir("/")
+            .current_dir(job.folder.as_deref().unwrap_or("/".as_ref()))
             .process_group(0)
             .spawn()?;
         Ok(Self { child, lifeline })

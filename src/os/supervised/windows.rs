@@ -48,7 +48,7 @@ impl Running {
         // It starts suspended, so that it can make no child before it is in the job.
         let child = for_job(&mut command, job)
             .stdin(Stdio::null())
-            .current_dir(system_directory()?)
+            .current_dir(job.folder.clone().map_or_else(system_directory, Ok)?)
             .creation_flags(CREATE_SUSPENDED | CREATE_NEW_PROCESS_GROUP | CREATE_NO_WINDOW)
             .kill_on_drop(true)
             .spawn()?;

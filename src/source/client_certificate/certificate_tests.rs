@@ -202,7 +202,8 @@ fn a_key_that_asks_for_endless_work_is_refused() {
         STANDARD.encode(key.to_der().unwrap()),
     );
     let pem = format!("-----BEGIN {label}-----\n{body}\n-----END {label}-----\n");
-    assert_refused(parse(pem, PASSWORD), Problem::UnsupportedEncryption);
+    assert_refused(parse(pem, PASSWORD), Problem::TooCostly);
+    assert_refused(parse(file("costly.pfx"), PASSWORD), Problem::TooCostly);
 }
 
 #[test]

@@ -17,7 +17,7 @@ use crate::os::text;
 const RSA_ENCRYPTION: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.113549.1.1.1");
 const PEM_BEGIN: &str = "-----BEGIN ";
 
-/// A file sets its own iteration count, so we bound it. The PFX reader has limits of its own.
+/// A file sets its own iteration count, so we bound it. The PFX reader has the same limit.
 const ITERATION_LIMIT: u32 = 1_000_000;
 /// This bounds the product of scrypt's three costs. It allows 64 MiB, which is four times OpenSSL's default.
 const SCRYPT_LIMIT: u64 = 1 << 19;
@@ -70,6 +70,7 @@ impl Contents {
             Err(PfxError::MacError(_) | PfxError::UnpadError | PfxError::Pkcs5Error(_)) => {
                 return Err(password_problem(password));
             }
+            Err(PfxError::InvalidParameters) => return Err(Problem::TooCostly),
             archive => archive.map_err(|_| Problem::UnreadablePfx)?,
         };
         let mut contents = Self::default();
@@ -138,10 +139,15 @@ fn pkcs8_key(der: &[u8]) -> Result<RsaKeyPair, Problem> {
 
 fn decrypt_key(der: &[u8], password: &str) -> Result<RsaKeyPair, Problem> {
     AnyRef::from_der(der).map_err(|_| Problem::Damaged)?;
-    let encrypted = EncryptedPrivateKeyInfoRef::from_der(der)
-        .ok()
-        .filter(|key| (key.encryption_algorithm.pbes2()).is_some_and(|with| is_quick(&with.kdf)))
+    let encrypted =
+        EncryptedPrivateKeyInfoRef::from_der(der).map_err(|_| Problem::UnsupportedEncryption)?;
+    let scheme = encrypted
+        .encryption_algorithm
+        .pbes2()
         .ok_or(Problem::UnsupportedEncryption)?;
+    if !is_quick(&scheme.kdf) {
+        return Err(Problem::TooCostly);
+    }
     let key = (encrypted.decrypt(password)).map_err(|_| password_problem(password))?;
     pkcs8_key(key.as_bytes())
 }

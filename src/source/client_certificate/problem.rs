@@ -16,6 +16,10 @@ pub enum Problem {
     UnreadablePfx,
     #[error("the certificate's private key is encrypted in a way that is not supported")]
     UnsupportedEncryption,
+    #[error(
+        "the certificate's password is stretched past the limit of 1,000,000 iterations, or 64 MiB for scrypt"
+    )]
+    TooCostly,
     #[error("the certificate needs a password, and none is set")]
     MissingPassword,
     #[error("the certificate's password is wrong")]
@@ -49,6 +53,7 @@ impl Problem {
             Self::UnsupportedEncryption => {
                 "encrypt the key anew with `openssl pkcs8 -topk8 -v2 aes256 -in FILE`"
             }
+            Self::TooCostly => "export it again with the default number of iterations",
             Self::MissingPassword => {
                 "set ARM_CLIENT_CERTIFICATE_PASSWORD or AZURE_CLIENT_CERTIFICATE_PASSWORD"
             }

@@ -216,16 +216,22 @@ impl Host {
                 ),
             };
         }
-        if let Some(failure) = entra_errors::explain(&reason, "az login") {
+        if let Some(failure) = entra_errors::explain(&reason, None) {
             // App Service reports a bad resource as a 500.
             return match reply.retry() {
                 retry @ Retry::After(_) if status != 500 => failure.retry(retry),
                 _ => failure,
             };
         }
+        if let (Protocol::Imds, 410) = (&self.protocol, status) {
+            let cause = "IMDS answered 410, which means that it is being updated";
+            return Failure::upstream(cause, "try again; an update takes up to 70 s")
+                .because(Reason::HostUpdating)
+                .transient();
+        }
         let retry = match (&self.protocol, status, reply.retry()) {
-            // IMDS answers with these statuses while it is being updated.
-            (Protocol::Imds, 404 | 410, _) => Retry::After(Duration::ZERO),
+            // IMDS answers so in the first moments of an update.
+            (Protocol::Imds, 404, _) => Retry::After(Duration::ZERO),
             (Protocol::Imds, 500.., Retry::After(pause)) => {
                 Retry::After(pause.max(Duration::from_secs(1)))
             }

@@ -14,7 +14,9 @@ use super::credential::refuse_if_removed;
 use super::{Backoff, Choice, MANAGED_IDENTITY, Machine, Source, Step, Traits, Verdict};
 use crate::config::Platform;
 use crate::env::Env;
-use crate::model::{Account, Ask, Code, Failure, Kind, Principal, Reason, Retry, Selector, Token};
+use crate::model::{
+    Account, Ask, Code, Failure, Id, Kind, Principal, Reason, Retry, Selector, Token,
+};
 use crate::os::files::machine_is_azure;
 use crate::upstream::http::Http;
 use crate::vars;
@@ -100,6 +102,12 @@ async fn find(machine: &Machine, occasion: Occasion) -> Result<Verdict, Failure>
         (None, Some(az)) => az.user.selector()?,
         (None, None) => None,
     };
+    // Azure Machine Learning serves no request that names no identity.
+    let of_compute = env
+        .text(vars::DEFAULT_IDENTITY_CLIENT_ID)
+        .and_then(|id| Id::parse(&id))
+        .filter(|_| matches!(host.protocol, Protocol::Version2017(_)));
+    let selector = selector.or(of_compute.map(Selector::Client));
     let mut principal = Principal {
         tenant_id: settings
             .tenant_id
@@ -175,6 +183,7 @@ async fn probe(machine: &Machine, source: Managed, occasion: Occasion) -> Result
             )
             .transient(),
         };
+        let expected = expected || failure.reason == Reason::HostUpdating;
         match failure.retry {
             _ if failure.reason == Reason::NeedsSelector => break None,
             Retry::After(_) if expected && backoff.wait(&failure).await => {}

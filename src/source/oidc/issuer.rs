@@ -4,8 +4,9 @@ use reqwest::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HeaderValue};
 use reqwest::{Method, Request};
 use url::Url;
 
+use crate::config::Settings;
 use crate::env::Env;
-use crate::model::{Failure, Resource, Retry, Secret};
+use crate::model::{Failure, Retry, Secret};
 use crate::upstream::http::{Http, secret_header};
 use crate::vars;
 
@@ -26,7 +27,7 @@ pub struct Issuer {
 
 impl Issuer {
     /// `Err` when a CI service is announced but only half set up.
-    pub fn find(env: &Env, audience: &Resource) -> Result<Option<Self>, Failure> {
+    pub fn find(env: &Env, settings: &Settings) -> Result<Option<Self>, Failure> {
         let value = |names: &[&str]| env.text(env.first(names.iter().copied())?);
         let connection = value(CONNECTION);
         let (url, bearer) = match connection {
@@ -59,7 +60,7 @@ impl Issuer {
             })?;
         Ok(Some(match connection {
             Some(connection) => {
-                set_parameter(&mut url, "api-version", "7.1");
+                default_parameter(&mut url, "api-version", "7.1");
                 set_parameter(&mut url, "serviceConnectionId", &connection);
                 let fix = "check the service connection's id, and that this job uses it in a task";
                 Self {
@@ -72,7 +73,11 @@ impl Issuer {
                 }
             }
             None => {
-                set_parameter(&mut url, "audience", audience.as_str());
+                let audience = &settings.oidc_audience;
+                match *audience == settings.cloud.oidc_audience() {
+                    true => default_parameter(&mut url, "audience", audience.as_str()),
+                    false => set_parameter(&mut url, "audience", audience.as_str()),
+                }
                 let fix = "give the job `permissions: id-token: write`";
                 Self {
                     name: "GitHub Actions",
@@ -130,6 +135,16 @@ impl Issuer {
                 self.fix,
             )
         })
+    }
+}
+
+/// A value that the user wrote into the URL stays, as in Azure's Go libraries.
+fn default_parameter(url: &mut Url, name: &str, value: &str) {
+    if !url
+        .query_pairs()
+        .any(|(key, given)| key == name && !given.is_empty())
+    {
+        set_parameter(url, name, value);
     }
 }
 

@@ -49,7 +49,7 @@ async fn find(machine: &Machine, is_named: bool) -> Result<Verdict, Failure> {
     if given.is_none() {
         refuse_if_removed(env, holding(Assertion).chain(holding(OidcRequest)))?;
     }
-    let issuer = match Issuer::find(env, &settings.oidc_audience) {
+    let issuer = match Issuer::find(env, settings) {
         Ok(issuer) => issuer,
         Err(_) if given.is_some() => None,
         Err(incomplete) if asked_by.is_none() => return Ok(Verdict::Absent(incomplete)),
@@ -57,7 +57,19 @@ async fn find(machine: &Machine, is_named: bool) -> Result<Verdict, Failure> {
     };
     if given.is_none() && issuer.is_none() {
         refuse_if_removed(env, holding(OidcSwitch))?;
+        let may_use_az = !is_named
+            && env
+                .first([vars::CI, vars::TF_BUILD, vars::SYSTEM_OIDCREQUESTURI])
+                .is_none();
         return match asked_by {
+            // A team's env file often holds CI's switches, and azurerm then goes on to az.
+            Some(variable) if may_use_az && machine.az_sign_in().await?.is_some() => {
+                tracing::warn!(
+                    variable,
+                    "{variable} is set, but nothing here supplies an assertion and this is no CI job, so it is passed over"
+                );
+                Ok(Verdict::absent("no assertion", SET_UP))
+            }
             Some(variable) => Err(Failure::upstream(
                 format!("{variable} is set, but nothing here supplies an assertion"),
                 SET_UP,

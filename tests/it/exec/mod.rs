@@ -3,6 +3,7 @@
 mod environment;
 mod lifecycle;
 mod nesting;
+mod other_tools;
 #[cfg(unix)]
 mod signals;
 #[cfg(unix)]

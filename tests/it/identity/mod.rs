@@ -3,3 +3,4 @@
 mod changes;
 mod choice;
 mod scenarios;
+mod several;

@@ -3,6 +3,7 @@
 #[cfg(target_os = "linux")]
 mod churn;
 mod routing;
+mod shells;
 mod subscriptions;
 mod via;
 

@@ -34,6 +34,9 @@ fn auto_leaves_the_endpoint_only_where_that_would_go_wrong() {
         ]
     };
     let other = format!("tenant_id = {OTHER_TENANT:?}");
+    let call = "module \"a\" { source = \"./.lib\" }";
+    let cache =
+        r#"{"backend": {"type": "azurerm", "config": {"use_cli": false, "tenant_id": null}}}"#;
     // The routes are for an application, a person with one tenant, and a person with two.
     #[rustfmt::skip]
     let table = [
@@ -44,6 +47,11 @@ fn auto_leaves_the_endpoint_only_where_that_would_go_wrong() {
         (tf("tenant_id = var.tenant"),                        None, [Endpoint, Cli, Cli]),
         (tf("auxiliary_tenant_ids = [\"b\"]"),                None, [Cli, Cli, Cli]),
         (tf(&format!("{other}\nuse_cli = false")),            None, [Endpoint, Endpoint, Endpoint]),
+        (tf(&format!("{other}\nuse_cli = var.cli")),          None, [Endpoint, Endpoint, Endpoint]),
+        (vec![("main.tf", call.into()), (".lib/main.tf", provider(&other))], None, [Cli, Cli, Cli]),
+        (vec![(".terraform/terraform.tfstate", cache.into())], None, [Endpoint, Endpoint, Endpoint]),
+        (vec![("b.conf", other.clone())], Some(("TF_CLI_ARGS_init", "-backend-config b.conf")), [Cli, Cli, Cli]),
+        (vec![],     Some(("TF_CLI_ARGS", "-backend-config='use_cli=false'")), [Endpoint, Endpoint, Endpoint]),
         (vec![("a.tf", "provider \"databricks\" {}".into())], None, [Cli, Cli, Cli]),
         (pulumi("requirements.txt", "pulumi-azure-native"),   None, [Endpoint, Cli, Cli]),
         (pulumi("requirements.txt", "pulumi-azuread"),        None, [Cli, Cli, Cli]),
@@ -105,7 +113,9 @@ fn a_huge_or_broken_file_does_not_stop_the_run() {
     sandbox.write("broken.tf", "provider {{{ \"${");
     sandbox.write("huge.tf", "a = 1\n".repeat(4_000_000));
     sandbox.write("Pulumi.yaml", [0xFF; 1000]);
-    assert_eq!(route_of(&sandbox.exec([])), Endpoint);
+    let exec = sandbox.exec([]);
+    assert_eq!(route_of(&exec), Endpoint);
+    exec.finish(0).says(&["only part of the program"]);
 }
 
 #[test]

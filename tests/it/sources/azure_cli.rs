@@ -311,3 +311,31 @@ fn a_client_id_is_refused_when_az_is_another_application_and_noticed_when_it_is_
         .claims()
         .assert_is(&signed_in);
 }
+
+#[test]
+fn a_domain_that_the_profile_does_not_list_still_gives_the_subscription() {
+    let (mut sandbox, _az) = laptop_in_two_tenants();
+    for (domain, tenant, subscription) in [
+        ("mock.example", TENANT, SUBSCRIPTION),
+        ("other.example", OTHER_TENANT, OTHER_TENANT_SUBSCRIPTION),
+    ] {
+        let exec = sandbox.set("ARM_TENANT_ID", domain).exec([]);
+        assert_eq!(exec.cmd.var("ARM_SUBSCRIPTION_ID"), Some(subscription));
+        exec.ask(VAULT)
+            .claims()
+            .assert_is(&Identity::person().in_tenant(tenant));
+    }
+}
+
+#[test]
+fn a_run_gets_new_tokens_when_its_own_person_signs_in_again_and_keeps_its_own_otherwise() {
+    let (sandbox, az) = laptop();
+    let outer = sandbox.exec([]);
+    let runs = [&outer.nest(&sandbox, [], &[]), &outer];
+    let before = runs.map(|run| run.ask(VAULT).token());
+    az.log_in(Identity::person());
+    let after = runs.map(|run| run.ask(VAULT).token());
+    assert!(before[0] != after[0] && before[1] != after[1]);
+    az.log_in(Identity::other_person());
+    assert_eq!(outer.ask(VAULT).token(), after[1]);
+}

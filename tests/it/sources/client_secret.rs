@@ -168,3 +168,36 @@ fn a_clock_that_lags_entras_does_not_stretch_a_token() {
     let left = seconds_left(&sandbox.serve().ask(VAULT));
     assert!((3000..=3600).contains(&left), "{left}");
 }
+
+#[test]
+fn a_socks_proxy_is_used_and_an_unknown_kind_is_refused() {
+    let ((mut sandbox, entra), proxy) = (runner(), Proxy::start());
+    let with_scheme = |scheme| proxy.url().replace("http", scheme);
+    // A name that the broker would have to resolve itself is given as an address.
+    for (index, (scheme, host)) in [
+        ("socks5h", MOCK_HOST),
+        ("socks4a", MOCK_HOST),
+        ("socks5", UNROUTED_ADDRESS),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let entra = Entra::start_on(Listen {
+            names: vec![host.into()],
+            ..Listen::tls()
+        });
+        sandbox
+            .set("AZBROKER_AUTHORITY", entra.url_named(host))
+            .set("ALL_PROXY", with_scheme(scheme));
+        get_token(&sandbox).claims().assert_is(&Identity::app());
+        assert_eq!(proxy.targets()[index], format!("{host}:{}", entra.port()));
+    }
+    sandbox.set("AZBROKER_AUTHORITY", entra.url_named(MOCK_HOST));
+    no_token(
+        sandbox.set("ALL_PROXY", with_scheme("ftp")),
+        &["proxy", "socks5h"],
+    );
+}
+
+/// It is not loopback, so it goes to the proxy. Without the proxy it would still reach only this machine.
+const UNROUTED_ADDRESS: &str = "0.0.0.0";

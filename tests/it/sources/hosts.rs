@@ -85,6 +85,12 @@ fn the_2017_protocol_is_spoken_where_only_its_variables_are_set() {
         .set("MSI_SECRET", "PLANTED-msi-secret")
         .set("AZURE_CLIENT_ID", &assigned.client_id);
     get_token(&sandbox).claims().assert_is(&assigned);
+
+    // Azure Machine Learning names its compute's identity so.
+    sandbox
+        .unset("AZURE_CLIENT_ID")
+        .set("DEFAULT_IDENTITY_CLIENT_ID", &assigned.client_id);
+    get_token(&sandbox).claims().assert_is(&assigned);
 }
 
 #[test]

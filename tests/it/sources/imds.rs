@@ -146,3 +146,23 @@ fn an_expired_token_is_never_served() {
     imds.fail(Fault::Reply(Reply::json(200, &body)));
     assert_eq!(serve.ask(VAULT).status, 403);
 }
+
+#[test]
+fn exec_waits_out_an_update_of_imds_and_says_why() {
+    for platform in ["azure", "other"] {
+        let (mut sandbox, imds) = virtual_machine();
+        sandbox
+            .set("AZBROKER_PLATFORM", platform)
+            .set("AZBROKER_REQUEST_TIMEOUT", "2s");
+        imds.fail(Fault::status(410));
+        no_token(&sandbox, &["being updated", "70 s"]);
+        let stage = Stage::open();
+        let process = Process::spawn(&mut sandbox.exec_command([], &stage));
+        process.wait_for_line("being updated; waiting");
+        imds.heal();
+        Exec::meet(process, stage)
+            .ask(VAULT)
+            .claims()
+            .assert_is(&Identity::system());
+    }
+}

@@ -1,6 +1,8 @@
 //! Each source of tokens, and the rules that all of them keep.
 
 mod arc;
+#[cfg(unix)]
+mod az_wrappers;
 mod azd;
 mod azure_cli;
 mod certificates;
@@ -12,3 +14,4 @@ mod hosts;
 mod imds;
 mod leaks;
 mod oidc;
+mod remedies;

@@ -255,7 +255,7 @@ fn half_a_configuration_names_the_other_half_and_never_leads_to_az() {
         ),
     ] {
         let (mut sandbox, entra) = application();
-        let az = sandbox.signed_in_az();
+        let az = sandbox.set("CI", "true").signed_in_az();
         for (name, value) in variables {
             sandbox.set(name, value);
         }
@@ -312,4 +312,35 @@ fn a_token_file_that_cannot_be_read_is_mentioned_when_the_ci_service_is_used_ins
         .says(&["ARM_OIDC_TOKEN_FILE_PATH"])
         .claims()
         .assert_is(&Identity::app());
+}
+
+#[test]
+fn a_jobs_switch_on_a_laptop_leads_to_the_person_with_a_notice_but_never_in_a_job() {
+    for switch in ["ARM_USE_OIDC", "ARM_USE_AKS_WORKLOAD_IDENTITY"] {
+        let (mut sandbox, _entra) = application();
+        no_token(sandbox.set(switch, "true"), &[switch]);
+        let _az = sandbox.signed_in_az();
+        let exec = sandbox.exec([]);
+        exec.cmd
+            .ask_as_provider()
+            .claims()
+            .assert_is(&Identity::person());
+        exec.finish(0).says(&[switch, "passed over"]);
+        failed_exec(&sandbox, ["--source", "oidc,azure-cli"]).says(&[switch]);
+        failed_exec(sandbox.set("TF_BUILD", "True"), []).says(&[switch]);
+    }
+}
+
+#[test]
+fn an_audience_in_the_request_url_stays_unless_a_setting_names_another() {
+    let issuer = Issuer::github();
+    let (mut sandbox, entra) = job(&issuer);
+    let url = sandbox.var("ACTIONS_ID_TOKEN_REQUEST_URL") + "&audience=api://in-url";
+    sandbox.set("ARM_OIDC_REQUEST_URL", url);
+    for (setting, sent) in [("", "api://in-url"), ("api://set", "api://set")] {
+        entra.change_app(|app| app.federation_audience = sent.into());
+        get_token(sandbox.set("ARM_OIDC_AUDIENCE", setting))
+            .claims()
+            .assert_is(&Identity::app());
+    }
 }

@@ -24,7 +24,7 @@ fn the_version_suits_every_provider() {
 #[test]
 fn account_show_is_a_user_in_the_subscription_that_was_asked_for() {
     let (exec, _imds, _machine) = runner_with_no_az();
-    let unlisted = "99999999-0000-0000-0000-000000000009";
+
     for (flags, id) in [
         ("-o json".into(), SUBSCRIPTION),
         ("-o=json".into(), SUBSCRIPTION),
@@ -33,7 +33,6 @@ fn account_show_is_a_user_in_the_subscription_that_was_asked_for() {
             format!("-o json --subscription {SECOND_SUBSCRIPTION}"),
             SECOND_SUBSCRIPTION,
         ),
-        (format!("--subscription={unlisted}"), unlisted),
     ] {
         let account = az(&exec, &format!("account show {flags}")).json();
         assert_eq!(account["id"], id);
@@ -50,7 +49,9 @@ fn a_subscription_can_be_named_but_an_unknown_name_is_not_guessed() {
     let (exec, _imds, _machine) = runner_with_no_az();
     let show = |name| exec.cmd.run(["az", "account", "show", "-s", name]);
     assert_eq!(show("Mock Two").json()["id"], SECOND_SUBSCRIPTION);
-    assert_eq!(show("Production").exits(1).says(&["Production"]).stdout, "");
+    for unknown in ["Production", "99999999-0000-0000-0000-000000000009"] {
+        assert_eq!(show(unknown).exits(1).says(&[unknown]).stdout, "");
+    }
 }
 
 fn listed(exec: &Exec) -> Vec<(String, bool)> {
@@ -159,16 +160,101 @@ fn under_lazy_it_learns_who_it_is_from_a_token() {
 #[test]
 fn a_call_that_it_does_not_know_is_never_answered_by_guess() {
     let (exec, _imds, _machine) = runner_with_no_az();
-    for line in [
-        "account show --query id -o tsv",
-        "account show -o table",
-        "account get-access-token --resource-type ms-graph",
-        "account get-access-token --query accessToken",
-        "group list",
+    for (line, named) in [
+        ("account show -o table", "`az account show -o table`"),
+        ("account list --refresh", "`az account list --refresh`"),
+        (
+            "keyvault secret set --value=PLANTED -nPLANTED",
+            "`az keyvault secret set --value -n`",
+        ),
     ] {
         let output = az(&exec, line).exits(1);
-        assert_eq!(output.says(&["stand-in", "install"]).stdout, "", "{line}");
+        assert_eq!(
+            output.says(&["stand-in", named, "install"]).stdout,
+            "",
+            "{line}"
+        );
     }
+}
+
+#[test]
+fn a_script_runs_with_no_az_installed() {
+    let (mut sandbox, _entra, _arm) = runner_with_arm();
+    let exec = sandbox.set("ARM_SUBSCRIPTION_ID", SUBSCRIPTION).exec([]);
+    let client = Identity::app().client_id;
+    for (line, printed) in [
+        // The shell has expanded the secret's variable to nothing.
+        (
+            &*format!("login --service-principal -u {client} -p --tenant mock.example -o none"),
+            "",
+        ),
+        ("login --identity --query length(@)", "2\n"),
+        ("account show --query name -o tsv", "Mock One\n"),
+        (
+            "account show --query {z:user.type,a:state} -o tsv",
+            "servicePrincipal\tEnabled\n",
+        ),
+        (&format!("account set -s {SECOND_SUBSCRIPTION}"), ""),
+        (
+            "account list --all --query [?isDefault].name -o tsv",
+            "Mock Two\n",
+        ),
+        ("cloud show --query name", "\"AzureCloud\"\n"),
+        ("logout", ""),
+    ] {
+        assert_eq!(az(&exec, line).success().stdout, printed, "{line}");
+    }
+    assert!(
+        az(&exec, "--version")
+            .success()
+            .stdout
+            .starts_with("azure-cli ")
+    );
+    assert_eq!(
+        az_token(&exec, "--resource-type ms-graph")["aud"],
+        sandbox.graph_resource()
+    );
+    az(&exec, "account get-access-token --query accessToken -o tsv")
+        .claims()
+        .assert_is(&Identity::app());
+    az(
+        &exec,
+        &format!("login --service-principal -u {client} -p x -t other.example"),
+    )
+    .exits(1)
+    .says(&["cannot be changed"]);
+}
+
+#[test]
+fn a_bad_query_is_wrong_usage_and_never_shows_the_token() {
+    let (exec, _imds, _machine) = runner_with_no_az();
+    for (query, code) in [
+        ("[[", 2),
+        (&"(".repeat(1024), 2),
+        (&"!".repeat(2000), 2),
+        ("abs(accessToken)", 1),
+        ("nope(accessToken)", 1),
+    ] {
+        let output = az(&exec, &format!("account get-access-token --query {query}"));
+        assert_eq!(output.exits(code).says(&["--query"]).stdout, "");
+    }
+}
+
+#[test]
+fn a_disabled_subscription_is_listed_as_the_profile_has_it() {
+    let (sandbox, real) = laptop_in_two_tenants();
+    let profile = std::fs::read_to_string(real.profile()).unwrap();
+    let (before, after) = profile.rsplit_once("Enabled").unwrap();
+    std::fs::write(real.profile(), format!("{before}Disabled{after}")).unwrap();
+    let exec = sandbox.exec([]);
+    assert_eq!(
+        az(&exec, "account list --query [].state").json(),
+        json!(["Enabled", "Enabled"])
+    );
+    assert_eq!(
+        az(&exec, "account list --all --query [2].state").json(),
+        "Disabled"
+    );
 }
 
 #[test]

@@ -136,8 +136,21 @@ fn the_users_default_subscription_is_not_used_in_place_of_the_runs() {
     let exec = sandbox
         .set("ARM_SUBSCRIPTION_ID", SECOND_SUBSCRIPTION)
         .exec([]);
-    let words = [SUBSCRIPTION, SECOND_SUBSCRIPTION, "--subscription"];
-    assert_refused(&exec, &real, "group list", &words);
+    let profile = std::fs::read(real.profile()).unwrap();
+    sandbox.write("home/.azure/config", "[defaults]\ngroup = mine\n");
+    let answer = az(&exec, "group list").json();
+    assert_eq!(
+        [&answer["account"]["id"], &answer["config"]],
+        [SECOND_SUBSCRIPTION, "[defaults]\ngroup = mine\n"]
+    );
+    set_account(&exec, OTHER_TENANT_SUBSCRIPTION);
+    assert_eq!(acting_account(&exec)["tenantId"], OTHER_TENANT);
+    exec.finish(0).success();
+    wait_until("the run's folder to go", || {
+        std::fs::read_dir(sandbox.path("tmp")).unwrap().count() == 0
+    });
+    assert_eq!(std::fs::read(real.profile()).unwrap(), profile);
+    assert!(real.config_folder.join("config").exists());
 }
 
 #[test]
@@ -146,7 +159,7 @@ fn an_account_set_in_another_terminal_does_not_move_the_run() {
     let exec = sandbox.exec([]);
     real.set_account(SECOND_SUBSCRIPTION);
     assert_eq!(az(&exec, "account show").json()["id"], SUBSCRIPTION);
-    assert_refused(&exec, &real, "group list", &[SECOND_SUBSCRIPTION]);
+    assert_eq!(acting_account(&exec)["id"], SUBSCRIPTION);
 }
 
 #[test]
@@ -160,6 +173,19 @@ fn a_call_never_runs_as_another_person_in_the_users_profile() {
     let exec = sandbox.exec([]);
     let line = format!("group list --subscription {SECOND_SUBSCRIPTION}");
     assert_refused(&exec, &real, &line, &[admin.name()]);
+    assert_refused(
+        &exec,
+        &real,
+        &format!("group list --sub={SECOND_SUBSCRIPTION}"),
+        &[admin.name()],
+    );
+    // Flags such as --ids name a subscription too, so az must not know the other account at all.
+    az(&exec, "vm show --ids any").success();
+    let shown = std::fs::read_to_string(
+        config_folder(&real.other_calls().pop().unwrap()).join("azureProfile.json"),
+    )
+    .unwrap();
+    assert!(shown.contains(SUBSCRIPTION) && !shown.contains(admin.name()));
 
     real.log_in(admin.clone());
     assert_refused(&exec, &real, "group list", &[admin.name()]);
@@ -236,16 +262,18 @@ fn the_private_profiles_sign_in_cannot_be_changed() {
     let other = Identity::other_app().client_id;
     for line in [
         "login",
-        "logout",
-        "--debug logout",
-        "account clear",
+        "--debug login",
         &format!("login --service-principal -u {other} -p PLANTED-password -t {TENANT}"),
         &format!("login --identity --client-id {other}"),
         // az takes a command's words in any case.
-        "Logout",
+        "Login",
     ] {
         assert_refused(&exec, &real, line, &[&ours]);
     }
+    for line in ["logout", "--debug Logout", "account clear"] {
+        az(&exec, line).success().says(&["stays signed in", &ours]);
+    }
+    assert_eq!(real.other_calls().len(), 0);
     az(&exec, &format!("login --identity --client-id {ours}")).success();
     assert_eq!(acting_account(&exec)["objectId"], Identity::app().object_id);
 }
@@ -358,4 +386,26 @@ fn the_choices_of_shells_that_are_long_gone_are_deleted() {
                 .unwrap();
         }
     }
+}
+
+#[test]
+fn in_a_daemons_shell_account_set_reaches_the_users_az_which_the_daemon_follows() {
+    let (mut sandbox, real) = own_profile();
+    fix_port(&mut sandbox);
+    let _daemon = ready(&sandbox);
+    let stand_in = format!(
+        "{}/az",
+        sandbox.eval_env(&["--stand-in"]).var("AZBROKER_STAND_IN")
+    );
+    finish(sandbox.program(&stand_in).args([
+        "account",
+        "set",
+        "--subscription",
+        SECOND_SUBSCRIPTION,
+    ]))
+    .success();
+    assert_eq!(config_folder(&real.other_calls()[0]), real.config_folder);
+    wait_until("the daemon to follow", || {
+        whoami(&sandbox)["subscription_id"] == SECOND_SUBSCRIPTION
+    });
 }

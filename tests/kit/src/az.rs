@@ -135,6 +135,14 @@ fn write_profile(folder: &Path, entries: Vec<Value>) {
     std::fs::write(folder.join(PROFILE), format!("{BOM}{profile}")).unwrap();
 }
 
+fn tenant_called(name: &str) -> &str {
+    match name {
+        "mock.example" => TENANT,
+        "other.example" => OTHER_TENANT,
+        id => id,
+    }
+}
+
 fn check_arguments(call: &Invocation) -> Result<(), Answer> {
     const FLAGS: &str = "--output -o --resource --scope --subscription -s --tenant -t";
     let mut args = call.args[2..].iter();
@@ -217,7 +225,7 @@ impl State {
                 "User '{name}' does not exist in MSAL token cache. Run `az login`."
             ));
         }
-        if let Some(tenant) = tenant {
+        if let Some(tenant) = tenant.map(tenant_called) {
             if !identity.resource_id().is_empty() && (is_old || tenant != identity.tenant_id) {
                 return Err("Tenant shouldn't be specified for managed identity account".into());
             }

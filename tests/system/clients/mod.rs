@@ -2,6 +2,7 @@
 
 mod ansible;
 mod azurite;
+mod differential;
 mod failure;
 mod kubernetes;
 mod original_bug;
@@ -11,6 +12,7 @@ mod real_az;
 mod runs;
 mod scrub;
 mod sdks;
+mod several_identities;
 mod signals;
 mod sources;
 mod tenants;

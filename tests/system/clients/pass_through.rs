@@ -71,17 +71,55 @@ fn a_call_keeps_the_users_other_tenants_when_az_is_the_source() {
 }
 
 #[test]
-fn a_call_is_refused_where_azs_default_subscription_is_not_the_runs() {
+fn a_persons_calls_run_in_the_runs_subscription_and_leave_their_default_alone() {
     let cloud = Cloud::start();
-    let mut laptop = Machine::laptop(&cloud);
-    laptop
-        .sandbox
-        .set("ARM_SUBSCRIPTION_ID", SECOND_SUBSCRIPTION);
+    let laptop = Machine::laptop(&cloud);
+    let profile = || std::fs::read(laptop.sandbox.path("home/.azure/azureProfile.json")).unwrap();
+    let (before, exec) = (
+        profile(),
+        laptop
+            .sandbox
+            .exec(["--subscription-id", SECOND_SUBSCRIPTION]),
+    );
+    assert_eq!(
+        exec.cmd.run(LIST_GROUPS).success().stdout,
+        existing_group_in(SECOND_SUBSCRIPTION)
+    );
+    cloud.assert_arm_called_only_by(&laptop.identity);
 
-    let refused = laptop.exec(&[], words(LIST_GROUPS)).exits(1);
+    az(
+        &exec,
+        &format!("account set -s {OTHER_TENANT_SUBSCRIPTION}"),
+    )
+    .success();
+    assert_eq!(
+        exec.cmd.run(LIST_GROUPS).success().stdout,
+        existing_group_in(OTHER_TENANT_SUBSCRIPTION)
+    );
+    cloud.assert_arm_called_only_by(&laptop.identity.in_tenant(OTHER_TENANT));
+    files_in(&laptop.sandbox.path("tmp"))
+        .values()
+        .for_each(|text| assert_no_secrets(text));
+    exec.finish(0).success();
 
-    refused.says(&[SUBSCRIPTION, SECOND_SUBSCRIPTION, "--subscription"]);
-    assert_eq!(cloud.arm.count(), 0);
+    assert_eq!(profile(), before);
+    assert_eq!(
+        laptop
+            .run_without_broker(words(LIST_GROUPS))
+            .success()
+            .stdout,
+        existing_group_in(SUBSCRIPTION)
+    );
+}
+
+#[test]
+fn az_2_45_signs_its_private_profile_in_to_the_broker() {
+    let cloud = Cloud::start();
+    let pipeline = Machine::pipeline(&cloud);
+    let _az = RealAz::install_old(&pipeline.sandbox, &cloud);
+    let groups = pipeline.exec(&[], words(LIST_GROUPS)).success();
+    assert_eq!(groups.stdout, existing_group_in(SUBSCRIPTION));
+    cloud.assert_arm_called_only_by(&pipeline.identity);
 }
 
 #[test]
@@ -92,13 +130,10 @@ fn a_script_can_change_the_subscription_but_not_the_identity() {
     let exec = runner.sandbox.exec([]);
     let az = |line: &str| exec.cmd.run(line.split(' '));
 
-    for line in [
-        "az login --use-device-code",
-        "az logout",
-        "az account clear",
-    ] {
-        az(line).exits(1).says(&["azbroker", "cannot be changed"]);
-    }
+    az("az login --use-device-code")
+        .exits(1)
+        .says(&["azbroker", "cannot be changed"]);
+    az("az logout").success().says(&["stays signed in"]);
     az("az login --identity").success();
     az(&format!("az account set -s {SECOND_SUBSCRIPTION}")).success();
 

@@ -88,3 +88,25 @@ fn the_current_az_shows_a_failure() {
         words([&az.program, "login", "--identity"])
     });
 }
+
+#[test]
+fn behind_a_shim_the_real_az_loads_nothing_from_the_project() {
+    let cloud = Cloud::start();
+    let sandbox = Machine::laptop(&cloud).sandbox;
+    let real = std::fs::read_link(sandbox.path("bin/az")).unwrap();
+    std::fs::remove_file(sandbox.path("bin/az")).unwrap();
+    set_mode(
+        &sandbox.write(
+            "bin/az",
+            format!("#!/bin/sh\n[ -f .tool-versions ] || exit 126\nexec {real:?} \"$@\"\n"),
+        ),
+        0o755,
+    );
+    let mark = sandbox.path("loaded");
+    sandbox.write(".tool-versions", "azure-cli 2.91.0");
+    for module in ["json.py", "azure/__init__.py", "knack/__init__.py"] {
+        sandbox.write(module, format!("open({mark:?}, 'w')"));
+    }
+    get_token(&sandbox).claims().assert_is(&Identity::person());
+    assert!(!mark.exists());
+}

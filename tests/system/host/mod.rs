@@ -5,6 +5,7 @@ mod arc;
 mod dead_mount;
 mod default_port;
 mod file_calls;
+mod inheritance;
 mod manual;
 mod metrics;
 mod off_loopback;

@@ -12,6 +12,7 @@ use kit::rig::{Cloud, Machine, Project, tools};
 use kit::*;
 
 const ROUNDS: usize = 5;
+const SCRIPTS_CALL: &str = "az account get-access-token --query accessToken -o tsv";
 
 struct Laptop {
     machine: Machine,
@@ -190,17 +191,16 @@ pub fn stand_in(effort: Effort) -> Vec<Line> {
     let (az_runs, upstream_calls) = (laptop.count_az_runs(), laptop.cloud.entra.count());
     let token = |mut command: Command, real_runs: f64| {
         let (elapsed, output) = timed(&mut command);
-        let claims = Claims::of(output.json()["accessToken"].as_str().unwrap());
-        claims.assert_is(&laptop.machine.identity);
+        output.claims().assert_is(&laptop.machine.identity);
         assert_eq!(az_runs(), real_runs, "runs of the real az");
         elapsed
     };
-    let az = || laptop.az_token(&laptop.cloud.arm.url());
+    let az = || laptop.alone(&Vec::from_iter(SCRIPTS_CALL.split(' ').map(String::from)));
     let (stand_in, real) = (|| token(warm.serving(az()), 0.0), || token(az(), 1.0));
     let [ours, theirs] = alternate(effort.of(11), [&stand_in, &real]);
     let mut since = laptop.cloud.entra.requests().split_off(upstream_calls);
     since.retain(|request| request.method == "POST");
     assert!(since.is_empty(), "az did not answer from its cache");
-    let (work, target) = ("`az account get-access-token`", Target::TimesFaster(20.0));
+    let (work, target) = (&format!("`{SCRIPTS_CALL}`"), Target::TimesFaster(50.0));
     vec![Line::new(work, Unit::Seconds, &ours, target).beside("real az", &theirs)]
 }

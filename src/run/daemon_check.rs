@@ -1,0 +1,117 @@
+//! Whether a shell's providers, which call the daemon directly, get what the settings ask for.
+
+use std::time::Duration;
+
+use super::Context;
+use super::outer::{asked_for, inherit};
+use crate::client::{Client, Link};
+use crate::config::{Settings, Via};
+use crate::model::{Account, Ask, Claims, Code, Failure, Id, Kind};
+use crate::policy::{self, Evidence};
+use crate::vars;
+
+/// A daemon that does not answer passes, since it may be started later.
+pub async fn check_daemon(
+    context: &Context,
+    link: &Link,
+    patience: Duration,
+) -> Result<(), Failure> {
+    let (mut settings, client) = (asked_for(context, link), link.client(patience)?);
+    let ids = [&settings.tenant_id, &settings.client_id];
+    if settings.expect_principal.is_empty()
+        && settings.allow_tenants.is_empty()
+        && settings.subscription_id.is_none()
+        && ids == [&None; 2]
+    {
+        return Ok(());
+    }
+    let Ok(mut status) = client.account().await else {
+        return Ok(());
+    };
+    // A host serves whichever of its identities is named, but tools name only what their variables do.
+    if status.account.kind == Kind::ManagedIdentity
+        && context
+            .env
+            .first([
+                vars::ARM_CLIENT_ID,
+                vars::AZURE_CLIENT_ID,
+                vars::ARM_CLIENT_ID_FILE_PATH,
+            ])
+            .is_some()
+    {
+        settings.client_id = None;
+    }
+    let needs_token = !settings.expect_principal.is_empty()
+        || (settings.client_id.is_some() && status.account.kind == Kind::ManagedIdentity);
+    if needs_token {
+        let Ok(proven) = client.whoami().await else {
+            return Ok(());
+        };
+        status = proven;
+    }
+    inherit(&mut settings, &status);
+    let Account {
+        kind, principal, ..
+    } = &status.account;
+    let ask = settings.first_resource().into();
+    let checks = async {
+        policy::check(
+            &settings,
+            *kind,
+            principal,
+            needs_token.then_some(Evidence {
+                claimed: principal,
+                ask: &ask,
+            }),
+        )?;
+        match (
+            implied_tenant(&settings, &client, &status.account).await,
+            &principal.tenant_id,
+        ) {
+            (Some((what, wanted)), Some(actual)) if wanted != *actual && !actual.is_domain() => {
+                Err(Failure::new(
+                    Code::WrongIdentity,
+                    format!("the identity is {principal}, but {what} is in the tenant {wanted}"),
+                    "use `azbroker exec`, or start the daemon with that setting",
+                ))
+            }
+            _ => Ok(()),
+        }
+    };
+    checks
+        .await
+        .map_err(|failure| failure.within(format_args!("the daemon at {}", link.url)))
+}
+
+/// The tenant that a domain or a subscription in the settings stands for, as far as the daemon can tell.
+async fn implied_tenant(
+    settings: &Settings,
+    client: &Client,
+    daemon: &Account,
+) -> Option<(String, Id)> {
+    if let Some(domain) = settings
+        .tenant_id
+        .as_ref()
+        .filter(|tenant| tenant.is_domain())
+    {
+        let ask = Ask {
+            tenant: Some(domain.clone()),
+            ..settings.first_resource().into()
+        };
+        let claims = Claims::read(client.token(&ask).await.ok()?.secret());
+        return Some((format!("the domain {domain}"), claims.principal.tenant_id?));
+    }
+    // Through the stand-in, a subscription picks its own tenant.
+    let wanted = settings
+        .subscription_id
+        .as_ref()
+        .filter(|_| daemon.has_other_tenants && settings.via != Via::Cli)?;
+    let listing = client.subscriptions().await.ok()?;
+    let found = listing
+        .find(wanted, daemon.principal.tenant_id.as_ref())
+        .ok()?;
+    Some((
+        format!("the subscription {wanted}"),
+        found.tenant_id.clone(),
+    ))
+}
