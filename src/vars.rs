@@ -152,6 +152,7 @@ catalogue! {
     ARM_CLIENT_SECRET_FILE_PATH [SignsIn(C::ClientSecret), File] "A client secret";
     AZURE_CLIENT_SECRET [SignsIn(C::ClientSecret), Secret] "A client secret";
     AZURE_USERNAME [SignsIn(C::Password)] "Password sign-in, which the broker does not do";
+    AZURE_AD_USER [] "The same, for Ansible";
     AZURE_PASSWORD [SignsIn(C::Password), Secret] "The same";
 
     ARM_OIDC_TOKEN_FILE_PATH [SignsIn(C::Assertion), File] "An OIDC assertion";
@@ -209,7 +210,7 @@ catalogue! {
     ANSIBLE_AZURE_AUTH_SOURCE [Export] "Makes Ansible use the endpoint";
     AZURE_SECRET [OwnSignIn(ANSIBLE), Secret] "A credential of Ansible's own";
     AZURE_X509_CERTIFICATE_PATH [OwnSignIn(ANSIBLE)] "The same";
-    AZURE_AD_USER [OwnSignIn(ANSIBLE)] "The same";
+
     AZURE_PROFILE [OwnSignIn(ANSIBLE)] "The same, by its name in Ansible's credentials file";
     AAD_LOGIN_METHOD [Export] "Makes kubelogin use the endpoint";
     AAD_SERVICE_PRINCIPAL_CLIENT_SECRET [OwnSignIn(KUBELOGIN), Secret] "A credential of kubelogin's own";

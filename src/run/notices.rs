@@ -62,9 +62,11 @@ pub fn surprises(context: &Context, handoff: &Handoff<'_>, changes: &Changes) {
             "callers is `key`, which azurerm and azuread cannot present here; use `--via cli` for them"
         );
     }
-    if own.text(vars::AZURE_USERNAME).is_some() && own.text(vars::AZURE_PASSWORD).is_some() {
+    if let Some(user) = own.first([vars::AZURE_USERNAME, vars::AZURE_AD_USER])
+        && own.text(vars::AZURE_PASSWORD).is_some()
+    {
         tracing::warn!(
-            "AZURE_USERNAME and AZURE_PASSWORD are not used: the broker does not sign in with a password"
+            "{user} and AZURE_PASSWORD are not used: the broker does not sign in with a password"
         );
     }
 }

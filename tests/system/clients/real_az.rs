@@ -110,3 +110,27 @@ fn behind_a_shim_the_real_az_loads_nothing_from_the_project() {
     get_token(&sandbox).claims().assert_is(&Identity::person());
     assert!(!mark.exists());
 }
+
+#[test]
+fn az_does_not_upgrade_itself_in_the_brokers_calls() {
+    let cloud = Cloud::start();
+    let sandbox = Machine::laptop(&cloud).sandbox;
+    let config = std::fs::read_to_string(sandbox.path("home/.azure/config")).unwrap();
+    sandbox.write(
+        "home/.azure/config",
+        config + "\n[auto-upgrade]\nenable = yes\nprompt = no\n",
+    );
+    // An upgrade would begin by asking for the newest version, and would then rewrite this file.
+    let versions = json!({"versions": {"core": {"local": "2.91.0", "pypi": "9.0.0"}}, "update_time": "2000-01-01 00:00:00.0"});
+    let checked = sandbox.write("home/.azure/versionCheck.json", versions.to_string());
+    let proxy = Proxy::start();
+    let mut token = sandbox.command(["token"]);
+    finish(token.env("HTTPS_PROXY", proxy.url()))
+        .claims()
+        .assert_is(&Identity::person());
+    assert_eq!(proxy.targets(), [""; 0]);
+    assert_eq!(
+        std::fs::read_to_string(checked).unwrap(),
+        versions.to_string()
+    );
+}
