@@ -3,19 +3,11 @@
 use kit::rig::*;
 use kit::*;
 
-/// Runs the command alone and then under a plain `exec`, and calls `check` after each.
-fn alone_and_under_exec(machine: &Machine, command: Words, check: impl Fn()) {
-    machine.run_without_broker(command.clone()).success();
-    check();
-    machine.exec(&[], command).success();
-    check();
-}
-
 fn assert_reads_the_second_tenants_domains(project: &Project, command: Words) {
     let cloud = Cloud::start();
     let laptop = Machine::laptop(&cloud);
     project.read_domains();
-    alone_and_under_exec(&laptop, command, || {
+    laptop.alone_and_under_exec(&[], &[], command, |_| {
         assert_called_only_by(&cloud.graph, &laptop.identity.in_tenant(OTHER_TENANT));
     });
 }
@@ -55,13 +47,14 @@ fn a_terragrunt_root_generates_the_block() {
     assert_reads_the_second_tenants_domains(&unit, unit.terragrunt("plan"));
 }
 
-fn assert_sends_an_auxiliary_token(cloud: &Cloud, laptop: &Machine, project: &Project) {
-    alone_and_under_exec(laptop, project.terraform(["plan"]), || {
-        let calls = cloud.assert_arm_called_only_by(&laptop.identity);
+fn assert_sends_an_auxiliary_token(cloud: &Cloud, machine: &Machine, project: &Project) {
+    machine.alone_and_under_exec(&[], &[], project.terraform(["plan"]), |_| {
+        cloud.assert_subscription_used_only_by(SUBSCRIPTION, &machine.identity);
+        let calls = cloud.assert_arm_called_only_by(&machine.identity);
         let read = calls.iter().find(|it| it.path.ends_with(EXISTING_GROUP));
         let header = read.unwrap().header("x-ms-authorization-auxiliary");
         let token = header.expect("a second token").trim_start_matches("Bearer");
-        Claims::of(token).assert_is(&laptop.identity.in_tenant(OTHER_TENANT));
+        Claims::of(token).assert_is(&machine.identity.in_tenant(OTHER_TENANT));
     });
 }
 
@@ -78,6 +71,23 @@ fn a_variable_lists_it_as_auxiliary() {
     let mut laptop = Machine::laptop(&cloud);
     laptop.sandbox.set("ARM_AUXILIARY_TENANT_IDS", OTHER_TENANT);
     assert_sends_an_auxiliary_token(&cloud, &laptop, &Project::reading_a_group(""));
+}
+
+#[test]
+fn an_azurerm_block_lists_it_as_auxiliary_for_a_service_principal() {
+    let cloud = Cloud::start();
+    let project = Project::reading_a_group(&format!("auxiliary_tenant_ids = [{OTHER_TENANT:?}]"));
+    assert_sends_an_auxiliary_token(&cloud, &Machine::pipeline(&cloud), &project);
+}
+
+#[test]
+fn a_variable_lists_it_as_auxiliary_for_a_service_principal() {
+    let cloud = Cloud::start();
+    let mut pipeline = Machine::pipeline(&cloud);
+    pipeline
+        .sandbox
+        .set("ARM_AUXILIARY_TENANT_IDS", OTHER_TENANT);
+    assert_sends_an_auxiliary_token(&cloud, &pipeline, &Project::reading_a_group(""));
 }
 
 #[test]

@@ -41,7 +41,11 @@ impl Machine {
 
     /// A person who is signed in to the real `az`.
     pub fn laptop(cloud: &Cloud) -> Self {
-        let mut machine = Self::bare(cloud, Identity::person());
+        Self::with_az(cloud, Identity::person())
+    }
+
+    fn with_az(cloud: &Cloud, identity: Identity) -> Self {
+        let mut machine = Self::bare(cloud, identity);
         machine.sandbox.unset("ARM_SUBSCRIPTION_ID");
         RealAz::install(&machine.sandbox, cloud).log_in(&machine.sandbox, &machine.identity);
         cloud.arm.take_requests();
@@ -59,6 +63,22 @@ impl Machine {
         let mut machine = Self::bare(cloud, Identity::app());
         machine.sandbox.use_secret(&machine.identity);
         machine
+    }
+
+    /// The same job, with the variables that the SDKs read in place of Terraform's.
+    pub fn sdk_pipeline(cloud: &Cloud) -> Self {
+        let mut machine = Self::bare(cloud, Identity::app());
+        machine
+            .sandbox
+            .set("AZURE_TENANT_ID", TENANT)
+            .set("AZURE_CLIENT_ID", &machine.identity.client_id)
+            .set("AZURE_CLIENT_SECRET", CLIENT_SECRET);
+        machine
+    }
+
+    /// A job that has signed the real `az` in as a service principal.
+    pub fn az_pipeline(cloud: &Cloud) -> Self {
+        Self::with_az(cloud, Identity::app())
     }
 
     pub fn container_app(cloud: &Cloud) -> Self {
@@ -118,6 +138,29 @@ impl Machine {
     #[track_caller]
     pub fn run_without_broker(&self, command: Words) -> Output {
         Process::spawn(&mut self.command(command)).wait_within(CLIENT_PATIENCE)
+    }
+
+    /// Runs the command with no broker and then under `exec FLAGS`. Both runs must succeed and pass `check`.
+    ///
+    /// `pins` are `NAME=value` pairs for the first run alone. They fix how the client signs in, where it would
+    /// otherwise try an address that is no mock's.
+    #[track_caller]
+    pub fn alone_and_under_exec(
+        &self,
+        pins: &[&str],
+        flags: &[&str],
+        command: Words,
+        check: impl Fn(Output),
+    ) {
+        let pinned = [
+            words(["/usr/bin/env"]),
+            words(pins.iter().copied()),
+            command.clone(),
+        ];
+        println!("with no broker: {command:?}");
+        check(self.run_without_broker(pinned.concat()).success());
+        println!("under exec {flags:?}");
+        check(self.exec(flags, never_asking_imds(command)).success());
     }
 
     /// A command with no broker around it, not yet started.
