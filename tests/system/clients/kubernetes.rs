@@ -5,7 +5,7 @@ use kit::rig::*;
 use kit::*;
 
 /// The audience of every AKS cluster.
-const AKS: &str = "6dae42f8-4368-4678-94ff-3960e28e3630";
+pub const AKS: &str = "6dae42f8-4368-4678-94ff-3960e28e3630";
 
 pub fn kubelogin(mode: &str, flags: &[&str]) -> Words {
     let program = tools::installed("conda/bin/kubelogin");
@@ -44,26 +44,32 @@ fn api_server() -> Server {
     })
 }
 
-/// kubectl, with a kubeconfig whose user is `azbroker token --format kube`.
-fn kubectl(machine: &Machine, server: &Server, version: &str) -> Words {
+/// Writes a kubeconfig whose user runs `plugin` for a credential of this version.
+pub fn write_kubeconfig(machine: &Machine, server: &Server, version: &str, plugin: Words) {
     let authority = machine.sandbox.var("SSL_CERT_FILE");
     let cluster = json!({"server": server.url(), "certificate-authority": authority});
     let plugin = json!({
         "apiVersion": format!("client.authentication.k8s.io/{version}"),
-        "command": azbroker(),
-        "args": ["token", "--format", "kube"],
+        "command": plugin[0],
+        "args": plugin[1..],
         "interactiveMode": "Never",
     });
     let config = json!({
         "apiVersion": "v1",
         "kind": "Config",
         "current-context": "aks",
-        "contexts": [{"name": "aks", "context": {"cluster": "aks", "user": "azbroker"}}],
+        "contexts": [{"name": "aks", "context": {"cluster": "aks", "user": "me"}}],
         "clusters": [{"name": "aks", "cluster": cluster}],
-        "users": [{"name": "azbroker", "user": {"exec": plugin}}],
+        "users": [{"name": "me", "user": {"exec": plugin}}],
     });
     let sandbox = &machine.sandbox;
     sandbox.write("home/.kube/config", config.to_string());
+}
+
+/// kubectl, with a kubeconfig whose user is `azbroker token --format kube`.
+fn kubectl(machine: &Machine, server: &Server, version: &str) -> Words {
+    let plugin = words([azbroker(), "token", "--format", "kube"]);
+    write_kubeconfig(machine, server, version, plugin);
     let program = tools::installed("conda/bin/kubectl");
     words([&program, "get", "--raw", "/healthz"])
 }

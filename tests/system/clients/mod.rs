@@ -4,6 +4,7 @@ mod ansible;
 mod azurite;
 mod differential;
 mod failure;
+mod harmless;
 mod kubernetes;
 mod original_bug;
 mod pass_through;

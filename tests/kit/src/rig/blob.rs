@@ -1,4 +1,4 @@
-//! One storage account that holds one state blob, with leases. It accepts only Entra tokens.
+//! A storage account in each tenant. Each holds one state blob, with leases, and accepts only its own tenant's tokens.
 
 use std::sync::Arc;
 
@@ -7,10 +7,15 @@ use parking_lot::Mutex;
 use crate::*;
 
 const DOMAIN: &str = "storage.mock.test";
+const ACCOUNTS: [(&str, &str); 2] = [
+    (Blob::ACCOUNT, TENANT),
+    (Blob::OTHER_TENANT_ACCOUNT, OTHER_TENANT),
+];
 
 pub struct Blob {
     pub server: Server,
-    stored: Arc<Mutex<Option<Stored>>>,
+    /// In the order of [`ACCOUNTS`].
+    stored: Arc<Mutex<[Option<Stored>; 2]>>,
 }
 
 #[derive(Default)]
@@ -22,18 +27,23 @@ struct Stored {
 
 impl Blob {
     pub const ACCOUNT: &str = "account";
+    pub const OTHER_TENANT_ACCOUNT: &str = "guest";
     pub const CONTAINER: &str = "states";
     pub const KEY: &str = "main.tfstate";
 
     pub fn start() -> Self {
-        let stored = Arc::<Mutex<Option<Stored>>>::default();
+        let stored = Arc::<Mutex<[Option<Stored>; 2]>>::default();
         let shared = stored.clone();
         let listen = Listen {
-            names: vec![format!("{}.blob.{DOMAIN}", Self::ACCOUNT)],
+            names: vec![format!("*.blob.{DOMAIN}")],
             ..Listen::tls()
         };
         let server = Server::start(listen, move |request, _| {
-            answer(request, &mut shared.lock()).unwrap_or_else(|refusal| refusal)
+            let Some(at) = ACCOUNTS.iter().position(|row| Self::is_for(request, row.0)) else {
+                return error(400, "InvalidUri");
+            };
+            answer(request, ACCOUNTS[at].1, &mut shared.lock()[at])
+                .unwrap_or_else(|refusal| refusal)
         });
         Self { server, stored }
     }
@@ -43,16 +53,22 @@ impl Blob {
         format!("{DOMAIN}:{}", self.server.port())
     }
 
-    pub fn is_leased(&self) -> bool {
-        let stored = self.stored.lock();
-        stored.as_ref().is_some_and(|blob| blob.lease.is_some())
+    /// Whether a request is addressed to this account.
+    pub fn is_for(request: &Request, account: &str) -> bool {
+        request.origin.starts_with(&format!("https://{account}."))
     }
 
-    /// The blob as JSON, or null.
+    /// Whether any account's blob is leased.
+    pub fn is_leased(&self) -> bool {
+        let stored = self.stored.lock();
+        stored.iter().flatten().any(|blob| blob.lease.is_some())
+    }
+
+    /// The blob of [`Self::ACCOUNT`] as JSON, or null.
     pub fn state(&self) -> Value {
         let parse = |blob: &Stored| serde_json::from_slice(&blob.content).ok();
         let stored = self.stored.lock();
-        stored.as_ref().and_then(parse).unwrap_or_default()
+        stored[0].as_ref().and_then(parse).unwrap_or_default()
     }
 }
 
@@ -66,19 +82,20 @@ fn error(status: u16, code: &str) -> Reply {
     xml(status, &body).with_header("x-ms-error-code", code)
 }
 
-fn answer(request: &Request, stored: &mut Option<Stored>) -> Result<Reply, Reply> {
+fn answer(request: &Request, tenant: &str, stored: &mut Option<Stored>) -> Result<Reply, Reply> {
     if request.bearer().is_none() {
         return Err(error(403, "KeyBasedAuthenticationNotPermitted"));
     }
     let for_storage = |claims: &Claims| claims.text("aud").trim_end_matches('/') == STORAGE;
-    if request.claims().filter(for_storage).is_none() {
+    let claims = request.claims().filter(for_storage);
+    if claims.is_none_or(|claims| claims["tid"] != tenant) {
         return Err(error(401, "InvalidAuthenticationInfo"));
     }
     let (method, operation) = (request.method.as_str(), request.query("comp"));
     let name = request.path.strip_prefix(&format!("/{}", Blob::CONTAINER));
     let name = name.ok_or_else(|| error(404, "ContainerNotFound"))?;
     if (method, operation) == ("GET", Some("list")) {
-        // Clients list only to find workspaces other than the default one.
+        // Terraform lists only to find workspaces other than the default one.
         let none = "<EnumerationResults><Blobs/><NextMarker/></EnumerationResults>";
         return Ok(xml(200, none));
     }

@@ -125,11 +125,20 @@ output "greeting" {{
 
     /// Runs a Terraform subcommand through Terragrunt. It skips `init`, which would ask the registry.
     pub fn terragrunt(&self, subcommand: &str) -> Words {
+        self.terragrunt_run(&["--", subcommand])
+    }
+
+    /// Does the same in every unit below this folder.
+    pub fn terragrunt_all(&self, args: &[&str]) -> Words {
+        self.terragrunt_run(&[&["--all", "--non-interactive", "--"], args].concat())
+    }
+
+    fn terragrunt_run(&self, args: &[&str]) -> Words {
         let program = super::tools::installed("conda/bin/terragrunt");
         let folder = self.path().to_str().unwrap();
         let flags = ["--tf-path=terraform", "--no-auto-init", "--working-dir"];
         let start = [&program, "run"].into_iter().chain(flags);
-        words(start.chain([folder, "--", subcommand]))
+        words(start.chain([folder]).chain(args.iter().copied()))
     }
 
     pub fn write(&self, name: &str, program: &str) {

@@ -1,0 +1,10 @@
+//! Whatever works with no broker works under `exec`, and reaches its service as the same caller.
+
+mod helm;
+mod rclone;
+mod sops;
+mod terragrunt;
+
+/// These keep `DefaultAzureCredential` from the metadata address, which Go's azidentity has no setting for.
+const ONLY_AZ: &str = "AZURE_TOKEN_CREDENTIALS=AzureCLICredential";
+const ONLY_VARIABLES: &str = "AZURE_TOKEN_CREDENTIALS=EnvironmentCredential";
