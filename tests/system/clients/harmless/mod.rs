@@ -1,5 +1,6 @@
 //! Whatever works with no broker works under `exec`, and reaches its service as the same caller.
 
+mod ansible;
 mod helm;
 mod rclone;
 mod sops;

@@ -1,14 +1,17 @@
-"""Lets Ansible's Azure collection reach the mock ARM. The az library no longer has the function that it calls for a URL."""
+"""Lets Ansible's Azure collection reach the mock cloud, which it looks up by URL or by az's name for it.
+
+The az library no longer has the function that the collection calls for a URL.
+"""
 
 import copy
+import os
 
 from azure.cli.core import cloud
 
+mock = copy.deepcopy(cloud.AZURE_PUBLIC_CLOUD)
+mock.name = "Mock"
+mock.endpoints.resource_manager = os.environ["MOCK_ARM_URL"] + "/"
+mock.endpoints.active_directory = os.environ["MOCK_ENTRA_URL"]
 
-def cloud_at(url):
-    mock = copy.deepcopy(cloud.AZURE_PUBLIC_CLOUD)
-    mock.endpoints.resource_manager = url + "/"
-    return mock
-
-
-cloud.get_cloud_from_metadata_endpoint = cloud_at
+cloud.MOCK_CLOUD = mock
+cloud.get_cloud_from_metadata_endpoint = lambda _url: mock
