@@ -44,3 +44,16 @@ fn as_a_service_principal_that_az_is_signed_in_as() {
     let cloud = Cloud::start();
     assert_lists_releases(&Machine::az_pipeline(&cloud), kubelogin("azurecli", &[]));
 }
+
+#[test]
+fn as_a_service_principal_with_a_secret() {
+    let cloud = Cloud::start();
+    let authority = format!("--authority-host={}/", cloud.entra.url());
+    let flags = [
+        "--tenant-id",
+        TENANT,
+        &authority,
+        "--disable-instance-discovery",
+    ];
+    assert_lists_releases(&Machine::sdk_pipeline(&cloud), kubelogin("spn", &flags));
+}

@@ -1,7 +1,9 @@
 //! Whatever works with no broker works under `exec`, and reaches its service as the same caller.
 
 mod ansible;
+mod databricks;
 mod helm;
+mod kubelogin;
 mod rclone;
 mod sops;
 mod terragrunt;
