@@ -16,6 +16,7 @@ pub const WHOAMI: &str = "/azbroker/v1/whoami";
 pub const ACCOUNT: &str = "/azbroker/v1/account";
 /// The IMDS dialect, plus a `tenant` parameter.
 pub const TOKEN: &str = "/azbroker/v1/token";
+/// Takes `tenants`, a list of further tenants to ask ARM in.
 pub const SUBSCRIPTIONS: &str = "/azbroker/v1/subscriptions";
 pub const FLUSH: &str = "/azbroker/v1/flush";
 /// Gives `Stopping`. The connection then stays open until the daemon has drained.

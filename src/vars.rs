@@ -127,6 +127,7 @@ catalogue! {
     AZBROKER_REMOVED [Export] "The names whose values `exec` or `env` removed or overwrote";
 
     AZBROKER_OVERRULED [Export] "The identity settings that a flag of `exec` overruled, which commands in the run ignore too";
+    AZBROKER_TENANTS [Export] "The tenants that the program names, whose subscriptions the stand-in lists too";
     AZBROKER_AZ_HOME [Export] "Your own `az` folder, while `AZURE_CONFIG_DIR` names a signed-out one";
 
     ARM_CLIENT_ID [Export] "The default of `client_id`";

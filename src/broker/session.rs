@@ -22,8 +22,8 @@ pub struct Session {
     pub source: Arc<dyn Source>,
     pub known: Arc<Known>,
     pub flights: Mutex<HashMap<Ask, Pending<Arc<CachedToken>>>>,
-    /// ARM's list of subscriptions, and the time at which it expires.
-    pub subscriptions: tokio::sync::Mutex<Option<(Listing, Instant)>>,
+    /// ARM's list of subscriptions, the time at which it expires, and the further tenants that it covers.
+    pub subscriptions: tokio::sync::Mutex<Option<(Listing, Instant, Vec<Id>)>>,
     tokens: Cache<Ask, Arc<CachedToken>>,
     /// These are kept apart from the tokens, so that bad requests evict no token.
     failures: Mutex<HashMap<Ask, (Failure, Instant)>>,

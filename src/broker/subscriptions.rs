@@ -18,11 +18,15 @@ const KEEP_PARTIAL_LIST: Duration = Duration::from_secs(30);
 
 impl Broker {
     /// A tenant that cannot be listed is left out, with a warning.
-    pub async fn subscriptions(self: &Arc<Self>, deadline: Instant) -> Result<Listing, Failure> {
+    pub async fn subscriptions(
+        self: &Arc<Self>,
+        further_tenants: &[Id],
+        deadline: Instant,
+    ) -> Result<Listing, Failure> {
         let listing = async {
             let session = self.session().await?;
-            let Some(listing) = session.source.subscriptions().await else {
-                return Ok(self.listed_by_arm(&session).await);
+            let Some(listing) = session.source.subscriptions(further_tenants).await else {
+                return Ok(self.listed_by_arm(&session, further_tenants).await);
             };
             let mut listing = listing?;
             let is_forbidden = |known: &mut Subscription| {
@@ -47,7 +51,7 @@ impl Broker {
         if let Some(known) = session.known.named_subscription.get() {
             return Ok(known);
         }
-        let listing = self.subscriptions(deadline).await?;
+        let listing = self.subscriptions(&[], deadline).await?;
         let found = listing.find(wanted, session.principal().tenant_id.as_ref())?;
         Ok(session
             .known
@@ -55,9 +59,12 @@ impl Broker {
             .get_or_init(|| found.clone()))
     }
 
-    async fn listed_by_arm(self: &Arc<Self>, session: &Session) -> Listing {
+    async fn listed_by_arm(self: &Arc<Self>, session: &Session, further_tenants: &[Id]) -> Listing {
         let mut kept = session.subscriptions.lock().await;
-        if let Some((listing, _)) = kept.as_ref().filter(|(_, until)| Instant::now() < *until) {
+        if let Some((listing, ..)) = kept
+            .as_ref()
+            .filter(|(_, until, tenants)| Instant::now() < *until && tenants == further_tenants)
+        {
             return listing.clone();
         }
         let account = session.account();
@@ -65,7 +72,12 @@ impl Broker {
             session.source.traits().spans_tenants
                 && account.principal.tenant_id.as_ref() != Some(tenant)
         };
-        let others = self.settings.allow_tenants.iter().filter(is_other);
+        // A list of allowed tenants holds all that could be asked.
+        let others = match &self.settings.allow_tenants[..] {
+            [] => further_tenants,
+            allowed => allowed,
+        };
+        let others = others.iter().filter(is_other);
         let tenants: Vec<Option<Id>> = [None]
             .into_iter()
             .chain(others.cloned().map(Some))
@@ -80,7 +92,11 @@ impl Broker {
         let (mut listing, mut keep) = (Listing::default(), KEEP_WHOLE_LIST);
         for (tenant, list) in tenants.into_iter().zip(lists) {
             match list {
-                Ok(subscriptions) => listing.allowed.extend(subscriptions),
+                Ok(mut subscriptions) => {
+                    // A domain may stand for a tenant that has been listed already.
+                    subscriptions.retain(|new| listing.allowed.iter().all(|old| old.id != new.id));
+                    listing.allowed.extend(subscriptions);
+                }
                 Err(failure) => {
                     tracing::warn!(
                         tenant = tenant.as_ref().map(Id::as_str),
@@ -94,7 +110,11 @@ impl Broker {
                 }
             }
         }
-        *kept = Some((listing.clone(), Instant::now() + keep));
+        *kept = Some((
+            listing.clone(),
+            Instant::now() + keep,
+            further_tenants.into(),
+        ));
         listing
     }
 

@@ -23,7 +23,7 @@ pub use link::{Link, NO_KEY};
 
 use crate::config::is_loopback;
 use crate::model::{
-    Ask, Code, Failure, Listing, Reason, Retry, Secret, Selector, Token, from_epoch_seconds,
+    Ask, Code, Failure, Id, Listing, Reason, Retry, Secret, Selector, Token, from_epoch_seconds,
 };
 use crate::os::blocking;
 use crate::os::socket_owner::Owners;
@@ -117,8 +117,13 @@ impl Client {
         self.call(Method::GET, protocol::ACCOUNT).await
     }
 
-    pub async fn subscriptions(&self) -> Result<Listing, Error> {
-        self.call(Method::GET, protocol::SUBSCRIPTIONS).await
+    pub async fn subscriptions(&self, further_tenants: &[Id]) -> Result<Listing, Error> {
+        let tenants = Vec::from_iter(further_tenants.iter().map(Id::as_str)).join(",");
+        self.call(
+            Method::GET,
+            &format!("{}?tenants={tenants}", protocol::SUBSCRIPTIONS),
+        )
+        .await
     }
 
     pub async fn token(&self, ask: &Ask) -> Result<Token, Error> {

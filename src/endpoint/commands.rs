@@ -18,7 +18,7 @@ use super::routes::{Received, read_body};
 use crate::broker::Mode;
 use crate::client::Client;
 use crate::config::TOKEN_PATH;
-use crate::model::{Account, Code, Failure};
+use crate::model::{Account, Code, Failure, Id};
 use crate::os::process::ExitWatch;
 
 use crate::protocol::{self, Flushed, Guards, Holder, Status, Stopping};
@@ -108,12 +108,17 @@ impl Endpoint {
             }
             (&Method::POST, protocol::FLUSH) => self.flush().await,
             (&Method::POST, protocol::STOP) => self.stop(connection).await,
-            (&Method::GET, path) => self.describe(connection, path).await,
+            (&Method::GET, path) => self.describe(connection, path, head.uri.query()).await,
             _ => Err(no_such_route()),
         }
     }
 
-    async fn describe(&self, connection: &Connection, path: &str) -> Result<Reply, Failure> {
+    async fn describe(
+        &self,
+        connection: &Connection,
+        path: &str,
+        query: Option<&str>,
+    ) -> Result<Reply, Failure> {
         let (broker, deadline) = (&self.broker, self.broker.deadline());
         let _slot = (!broker.is_ready())
             .then(|| self.connections.reserve_wait_slot(connection))
@@ -124,7 +129,14 @@ impl Endpoint {
                 account if account.principal.tenant_id.is_some() => Ok(self.status(account)),
                 _ => Ok(self.status(broker.whoami(deadline).await?)),
             },
-            protocol::SUBSCRIPTIONS => Ok(reply::ok(&broker.subscriptions(deadline).await?)),
+            protocol::SUBSCRIPTIONS => {
+                let tenants = Id::list(
+                    query
+                        .and_then(|query| query.strip_prefix("tenants="))
+                        .unwrap_or_default(),
+                );
+                Ok(reply::ok(&broker.subscriptions(&tenants, deadline).await?))
+            }
             _ => Err(no_such_route()),
         }
     }

@@ -28,6 +28,8 @@ pub struct Handoff<'a> {
     /// The same for `DefaultAzureCredential`.
     pub sdks_use_cli: bool,
     pub uses_databricks: bool,
+    /// The tenants that the program names besides the run's own.
+    pub other_tenants: Vec<String>,
     /// The real `az` is somebody else than the run, so a tool that finds it must find it signed out.
     pub hides_az: bool,
     /// It supplies the tenant and the subscription that the settings leave open.
@@ -234,6 +236,10 @@ impl Handoff<'_> {
             (
                 vars::ARM_CLIENT_ID,
                 client.map(|id| as_given(vars::ARM_CLIENT_ID, id).into()),
+            ),
+            (
+                vars::AZBROKER_TENANTS,
+                (!self.other_tenants.is_empty()).then(|| self.other_tenants.join(",").into()),
             ),
             (vars::AZBROKER_URL, Some(self.url.into())),
             (

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Code, Failure};
 
+const LIST_LIMIT: usize = 16;
+
 /// A request for one token. It is also that token's key in the cache.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Ask {
@@ -81,6 +83,14 @@ impl Id {
 
     pub fn parse(text: &str) -> Option<Self> {
         is_plain(text, 128, &IN_ID).then(|| Self(text.to_ascii_lowercase().into()))
+    }
+
+    /// The ids in a comma-separated list, up to a bound.
+    pub fn list(text: &str) -> Vec<Self> {
+        text.split(',')
+            .filter_map(Self::parse)
+            .take(LIST_LIMIT)
+            .collect()
     }
 
     /// Parses a caller's parameter called `name`.

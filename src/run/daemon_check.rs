@@ -106,7 +106,7 @@ async fn implied_tenant(
         .subscription_id
         .as_ref()
         .filter(|_| daemon.has_other_tenants && settings.via != Via::Cli)?;
-    let listing = client.subscriptions().await.ok()?;
+    let listing = client.subscriptions(&[]).await.ok()?;
     let found = listing
         .find(wanted, daemon.principal.tenant_id.as_ref())
         .ok()?;

@@ -80,6 +80,10 @@ pub fn prepare(context: &Context, lazy: bool, command: &[OsString]) -> Result<En
             && (via == Via::Cli
                 || (stand_in.is_some() && situation.mentions(Mention::EndpointExcluded))),
         uses_databricks: situation.uses_databricks(),
+        other_tenants: situation
+            .other_tenants()
+            .filter(|tenant| Id::parse(tenant).is_some())
+            .collect(),
         // Packer takes az's default subscription, which need not be the run's.
         hides_az: via == Via::Cli && (!report.is_default_az_account || situation.uses_packer()),
         account: report.account.as_ref(),

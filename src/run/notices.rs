@@ -98,7 +98,8 @@ pub fn about_program(situation: &Situation<'_>, via: Via) {
     }
     const WAY_OUT: &str = "a request to the endpoint cannot name a tenant, so providers get this run's; use `--via cli`, with use_cli left on";
     if let Some(tenant) = situation
-        .other_tenant()
+        .other_tenants()
+        .next()
         .filter(|_| situation.account.is_some())
     {
         let tenant = printable(&tenant);

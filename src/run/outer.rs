@@ -318,7 +318,7 @@ impl OuterSource {
         let is_moved = tenant.as_ref().is_some_and(|tenant| !tenant.is_domain());
         if azcli::is_source_of(theirs) && (is_other || is_moved) {
             // For az, as in a plain shell, a subscription picks its tenant, and a tenant its only subscription.
-            let listing = client.subscriptions().await?;
+            let listing = client.subscriptions(&[]).await?;
             let mut there = listing
                 .own()
                 .filter(|known| Some(&known.tenant_id) == tenant.as_ref());
@@ -407,7 +407,16 @@ impl Source for OuterSource {
             .is_ok_and(|now| now.signed_in_as() == self.theirs.signed_in_as())
     }
 
-    async fn subscriptions(&self) -> Option<Result<Listing, Failure>> {
-        Some(async { Ok(self.link.client(self.patience)?.subscriptions().await?) }.await)
+    async fn subscriptions(&self, further_tenants: &[Id]) -> Option<Result<Listing, Failure>> {
+        Some(
+            async {
+                Ok(self
+                    .link
+                    .client(self.patience)?
+                    .subscriptions(further_tenants)
+                    .await?)
+            }
+            .await,
+        )
     }
 }

@@ -23,7 +23,7 @@ impl Situation<'_> {
         let is_person = self
             .account
             .is_some_and(|account| account.kind == Kind::Person);
-        let needs_cli = self.other_tenant().is_some()
+        let needs_cli = self.other_tenants().next().is_some()
             || program.auxiliary_tenants
             || self.env.text(vars::ARM_AUXILIARY_TENANT_IDS).is_some() || self.uses_databricks() || self.uses_packer()
             // Through the endpoint, pulumi-azuread would store `useMsi: true`.
@@ -38,8 +38,8 @@ impl Situation<'_> {
         }
     }
 
-    /// A tenant that the program or the variables name, and that is not known to be the run's.
-    pub fn other_tenant(&self) -> Option<String> {
+    /// The tenants that the program or the variables name, and that are not known to be the run's.
+    pub fn other_tenants(&self) -> impl Iterator<Item = String> {
         let own = [
             self.account
                 .and_then(|account| account.principal.tenant_id.as_ref()),
@@ -50,8 +50,8 @@ impl Situation<'_> {
             self.account
                 .is_none_or(|account| account.other_clients.second.is_none())
         });
-        let mut named = self.program.tenants.iter().cloned().chain(of_sdks);
-        named.find(|tenant| {
+        let named = self.program.tenants.iter().cloned().chain(of_sdks);
+        named.filter(move |tenant| {
             !own.iter()
                 .flatten()
                 .any(|own| own.as_str().eq_ignore_ascii_case(tenant))

@@ -78,6 +78,7 @@ pub fn prepare(
         uses_cli,
         sdks_use_cli: uses_cli,
         uses_databricks: false,
+        other_tenants: Vec::new(),
         hides_az: false,
         // A shell outlives `az account set`, so it gets only what is configured.
         account: named_account.as_ref(),

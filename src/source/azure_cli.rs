@@ -257,7 +257,7 @@ impl Source for Az {
             .is_ok()
     }
 
-    async fn subscriptions(&self) -> Option<Result<Listing, Failure>> {
+    async fn subscriptions(&self, _: &[Id]) -> Option<Result<Listing, Failure>> {
         Some(Ok(self.listing.clone()))
     }
 

@@ -87,7 +87,7 @@ impl Source for Emulator {
         })
     }
 
-    async fn subscriptions(&self) -> Option<Result<Listing, Failure>> {
+    async fn subscriptions(&self, _: &[Id]) -> Option<Result<Listing, Failure>> {
         Some(Ok(Listing::default()))
     }
 }

@@ -29,7 +29,7 @@ pub use watch::SignInWatch;
 
 use crate::config::Settings;
 use crate::model::{
-    Account, Ask, Code, Failure, Listing, OtherClients, Secret, Subscription, Token,
+    Account, Ask, Code, Failure, Id, Listing, OtherClients, Secret, Subscription, Token,
 };
 
 #[async_trait]
@@ -43,7 +43,7 @@ pub trait Source: Send + Sync {
     async fn fetch(&self, ask: &Ask) -> Result<Token, Failure>;
 
     /// `None` when only ARM can tell.
-    async fn subscriptions(&self) -> Option<Result<Listing, Failure>> {
+    async fn subscriptions(&self, _further_tenants: &[Id]) -> Option<Result<Listing, Failure>> {
         None
     }
 

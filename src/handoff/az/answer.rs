@@ -127,7 +127,7 @@ struct Answers<'a> {
 impl Answers<'_> {
     async fn accounts(&self, with_disabled: bool) -> Result<Value, Failure> {
         let default = self.directory.listed(None).await?;
-        let listing = self.directory.client.subscriptions().await?;
+        let listing = self.directory.listing().await?;
         for tenant in &listing.unlisted {
             tell(format_args!(
                 "notice: the subscriptions of the tenant {tenant} could not be listed, so some may be missing"
@@ -161,6 +161,7 @@ impl Answers<'_> {
             client,
             status,
             current,
+            ..
         } = self.directory;
         let resource = match audience {
             Audience::Arm => Resource::parse(&status.arm_url)?,

@@ -4,7 +4,7 @@ use super::workspace::Workspace;
 use crate::azcli;
 use crate::client::Client;
 use crate::env::Env;
-use crate::model::{Failure, Id, Subscription, SubscriptionRef};
+use crate::model::{Failure, Id, Listing, Subscription, SubscriptionRef};
 use crate::protocol::Status;
 use crate::vars;
 
@@ -13,6 +13,7 @@ pub struct Directory {
     pub status: Status,
     /// The subscription of a call that names none.
     pub current: Option<Id>,
+    further_tenants: Vec<Id>,
 }
 
 impl Directory {
@@ -25,16 +26,22 @@ impl Directory {
             client.account().await
         }?;
         let current = current_subscription(&client, env, &status).await?;
+        let further_tenants = Id::list(&env.text(vars::AZBROKER_TENANTS).unwrap_or_default());
         Ok(Self {
             client,
             status,
             current,
+            further_tenants,
         })
+    }
+
+    pub async fn listing(&self) -> Result<Listing, Failure> {
+        Ok(self.client.subscriptions(&self.further_tenants).await?)
     }
 
     /// The subscription with that id or name, or the current one, as az's profile or ARM describes it.
     pub async fn listed(&self, wanted: Option<&str>) -> Result<Subscription, Failure> {
-        let (listing, home) = (self.client.subscriptions().await?, self.home()?);
+        let (listing, home) = (self.listing().await?, self.home()?);
         let Some(wanted) = wanted.or(self.current.as_ref().map(Id::as_str)) else {
             // With several to pick from, picking none is better than picking the first.
             return Ok(match &listing.allowed[..] {
@@ -82,7 +89,7 @@ impl Directory {
         {
             return Ok(Subscription::unlisted(own, &home));
         }
-        let (wanted, listing) = (reference(wanted)?, self.client.subscriptions().await?);
+        let (wanted, listing) = (reference(wanted)?, self.listing().await?);
         if let Some(found) = wanted.pick(listing.own().chain(&listing.bare_tenants), tenant)? {
             return Ok(found.clone());
         }
@@ -137,7 +144,7 @@ async fn current_subscription(
     {
         return Ok(Id::parse(wanted.as_str()));
     }
-    let listing = client.subscriptions().await?;
+    let listing = client.subscriptions(&[]).await?;
     Ok(Some(
         listing
             .find(&wanted, own.principal.tenant_id.as_ref())?

@@ -114,3 +114,17 @@ fn the_managed_identity_dialects_cannot_name_a_tenant() {
     let reply = serve.call(VAULT).query("tenant", OTHER_TENANT).send();
     reply.claims().assert_is(&Identity::app());
 }
+
+#[test]
+fn an_application_reaches_the_subscriptions_of_a_tenant_that_the_program_names() {
+    let (sandbox, _entra, _arm) = runner_with_arm();
+    let provider = |tenant| format!("provider \"azurerm\" {{ tenant_id = {tenant:?} }}\n");
+    sandbox.write(
+        "main.tf",
+        provider(OTHER_TENANT) + &provider("mock.example"),
+    );
+    let exec = sandbox.exec([]);
+    assert_eq!(az(&exec, "account list --query length([?state])").json(), 3);
+    assert_spans_tenants(&exec, &Identity::app());
+    assert_spans_tenants(&exec.nest(&sandbox, [], &[]), &Identity::app());
+}

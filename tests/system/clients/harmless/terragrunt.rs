@@ -86,3 +86,9 @@ fn as_a_service_principal_whose_tenants_are_listed() {
     let flags = ["--allow-tenants", &format!("{TENANT},{OTHER_TENANT}")];
     assert_applies_both_units(&cloud, &Machine::pipeline(&cloud), &flags);
 }
+
+#[test]
+fn as_a_service_principal() {
+    let cloud = Cloud::start();
+    assert_applies_both_units(&cloud, &Machine::pipeline(&cloud), &[]);
+}
