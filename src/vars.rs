@@ -73,6 +73,13 @@ pub fn credentials() -> impl Iterator<Item = &'static str> {
         .map(|variable| variable.name)
 }
 
+/// The names that hold a credential which belongs to one application. An assertion is the job's.
+pub fn of_one_application() -> impl Iterator<Item = &'static str> {
+    [C::Certificate, C::CertificatePassword, C::ClientSecret]
+        .into_iter()
+        .flat_map(holding)
+}
+
 /// The names that hold an application's secret, certificate or assertion.
 pub fn of_applications() -> impl Iterator<Item = &'static str> {
     [C::Certificate, C::ClientSecret, C::Assertion]
@@ -131,8 +138,8 @@ catalogue! {
     AZBROKER_AZ_HOME [Export] "Your own `az` folder, while `AZURE_CONFIG_DIR` names a signed-out one";
 
     ARM_CLIENT_ID [Export] "The default of `client_id`";
-    AZURE_CLIENT_ID [] "The same, ranked lower";
-    ARM_CLIENT_ID_FILE_PATH [File] "The same, ranked lowest";
+    ARM_CLIENT_ID_FILE_PATH [File] "The same, ranked lower";
+    AZURE_CLIENT_ID [] "The same, ranked lowest";
     ARM_TENANT_ID [Export] "The default of `tenant_id`";
     AZURE_TENANT_ID [] "The same, ranked lower";
     ARM_SUBSCRIPTION_ID [Export] "The default of `subscription_id`";
@@ -257,6 +264,7 @@ catalogue! {
     LOGNAME [] "The same";
     USERNAME [] "The same";
     RUST_LOG [] "The level of the log";
+    KUBECONFIG [] "The files in which `exec` looks for kubelogin's mode";
     KUBERNETES_EXEC_INFO [] "The format that kubectl wants from `token --format kube`";
     CI [] "Shows that this is a CI job, where `ARM_USE_OIDC` must find an assertion";
     TF_BUILD [] "The same, in Azure Pipelines";

@@ -105,7 +105,7 @@ settings! {
     /// The subscription that tools are given, by id or name. It also picks az's account
     subscription_id: Option<SubscriptionRef>, "ID" = "the source's" or ARM_SUBSCRIPTION_ID or AZURE_SUBSCRIPTION_ID, optional(parse::subscription);
     /// The service principal, or the user-assigned managed identity
-    client_id: Option<Id>, "ID" = "none" or ARM_CLIENT_ID or AZURE_CLIENT_ID or ARM_CLIENT_ID_FILE_PATH, optional(parse::id);
+    client_id: Option<Id>, "ID" = "none" or ARM_CLIENT_ID or ARM_CLIENT_ID_FILE_PATH or AZURE_CLIENT_ID, optional(parse::id);
     /// Client ids to answer as our own principal
     client_id_aliases: Vec<Id>, "LIST" = "none", list(parse::id);
     /// Object ids, or an application's client id. Tokens of any other principal are refused

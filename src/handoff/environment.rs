@@ -11,7 +11,7 @@ use super::az::write_signed_out_profile;
 use crate::client::NO_KEY;
 use crate::config::{Callers, Cloud, Overruled, Settings, TOKEN_PATH};
 use crate::env::{Env, export_mark};
-use crate::model::{Account, Id, Secret};
+use crate::model::{Account, Id, Secret, is_guid};
 use crate::os::blocking;
 use crate::vars;
 
@@ -28,6 +28,7 @@ pub struct Handoff<'a> {
     /// The same for `DefaultAzureCredential`.
     pub sdks_use_cli: bool,
     pub uses_databricks: bool,
+    pub steers_kubelogin: bool,
     /// The tenants that the program names besides the run's own.
     pub other_tenants: Vec<String>,
     /// The real `az` is somebody else than the run, so a tool that finds it must find it signed out.
@@ -196,10 +197,8 @@ impl Handoff<'_> {
         let has_own_sign_in = |tool| {
             vars::own_sign_ins().any(|(name, whose)| whose == tool && own.text(name).is_some())
         };
-        // kubelogin would use these credentials, which we take away. Its variable outranks a kubeconfig's `--login`.
-        let mut of_kubelogin = vars::of_applications().filter(|name| name.starts_with("AZURE_"));
-        let steers_kubelogin = of_kubelogin
-            .any(|name| own.text(name).is_some() || own.removed().iter().any(|gone| gone == name))
+        let steers_kubelogin = self.steers_kubelogin
+            && !own.has(vars::AAD_LOGIN_METHOD)
             && !has_own_sign_in(vars::KUBELOGIN);
         let subscription = self.subscription();
         // Ansible's managed-identity mode takes the first subscription unless AZURE_SUBSCRIPTION_ID is
@@ -211,6 +210,17 @@ impl Handoff<'_> {
                     && self.cloud == Cloud::PUBLIC
                     && !has_own_sign_in(vars::ANSIBLE)
             }
+        };
+        // The two families may name two subscriptions, and each tool then keeps its own.
+        let is_arms = |id: &Id| {
+            own.text(vars::ARM_SUBSCRIPTION_ID)
+                .is_some_and(|text| text.eq_ignore_ascii_case(id.as_str()))
+        };
+        let keeps_own = |id: &Id| {
+            is_arms(id)
+                && own
+                    .text(vars::AZURE_SUBSCRIPTION_ID)
+                    .is_some_and(|text| is_guid(&text))
         };
         let users_az = own.os(vars::AZURE_CONFIG_DIR).map(OsString::from);
         let signed_out = self.signed_out_az().map(PathBuf::into_os_string);
@@ -264,7 +274,9 @@ impl Handoff<'_> {
             (
                 vars::AZURE_SUBSCRIPTION_ID,
                 subscription
-                    .filter(|_| steers_ansible || own.has(vars::AZURE_SUBSCRIPTION_ID))
+                    .filter(|id| {
+                        !keeps_own(id) && (steers_ansible || own.has(vars::AZURE_SUBSCRIPTION_ID))
+                    })
                     .map(|id| as_given(vars::AZURE_SUBSCRIPTION_ID, &id).into()),
             ),
             (

@@ -11,7 +11,7 @@ use super::helper::{self, StartReport};
 use super::program::{self, Look};
 use super::{Context, block_on, notices, route};
 use crate::client::{Client, Link, retrying};
-use crate::config::{Callers, Cloud, Flags, Settings, Via, base_url, setting};
+use crate::config::{Callers, Cloud, Settings, Via, base_url};
 use crate::endpoint::cannot_listen;
 use crate::env::Env;
 use crate::handoff::environment::Handoff;
@@ -20,8 +20,6 @@ use crate::model::{Failure, Id, RunId, Secret};
 use crate::os::process::program_in;
 use crate::os::{blocking, files, port};
 use crate::protocol::{self, RUN_PREFIX};
-use crate::state::Mention;
-use crate::vars;
 
 const ROUTE_CHECK_LIMIT: Duration = Duration::from_secs(3);
 
@@ -34,7 +32,7 @@ pub fn prepare(context: &Context, lazy: bool, command: &[OsString]) -> Result<En
     } = context;
     // The look runs while the broker signs in.
     let look = Look::start(command, env);
-    let report = helper::start(lazy, &with_programs_ids(context, &look))?;
+    let report = helper::start(lazy, &program::flags_with_ids(context, &look))?;
     let program = look.finish();
 
     let stand_in = match &report.stand_in {
@@ -64,11 +62,7 @@ pub fn prepare(context: &Context, lazy: bool, command: &[OsString]) -> Result<En
     let providers_url = block_on(async {
         Ok(providers_url(&report, providers_key.clone(), program.azuread).await)
     })?;
-    // Only a request to the endpoint can name the SDKs' own application.
-    let has_second_client = report
-        .account
-        .as_ref()
-        .is_some_and(|account| account.other_clients.second.is_some());
+
     let handoff = Handoff {
         settings,
         url: &url,
@@ -76,9 +70,8 @@ pub fn prepare(context: &Context, lazy: bool, command: &[OsString]) -> Result<En
         providers_url: &providers_url,
         providers_key: providers_key.as_ref(),
         uses_cli: via == Via::Cli,
-        sdks_use_cli: !has_second_client
-            && (via == Via::Cli
-                || (stand_in.is_some() && situation.mentions(Mention::EndpointExcluded))),
+        sdks_use_cli: situation.sdks_use_cli(via),
+        steers_kubelogin: situation.steers_kubelogin(),
         uses_databricks: situation.uses_databricks(),
         other_tenants: situation
             .other_tenants()
@@ -103,37 +96,6 @@ pub fn prepare(context: &Context, lazy: bool, command: &[OsString]) -> Result<En
     notices::bypasses(&situation, via, &changes);
     notices::identity(&report, settings.log_format);
     Ok(child_env)
-}
-
-/// A credential is useless without its ids, and people often keep those in the program. They are
-/// taken from there only if the program names no others.
-fn with_programs_ids(context: &Context, look: &Look) -> Flags {
-    let (mut flags, settings, own) = (
-        context.flags.clone(),
-        &context.settings,
-        context.env.users_own(),
-    );
-    let has_credential =
-        own.first(vars::of_applications()).is_some() || own.is_true(vars::ARM_USE_OIDC);
-    if !has_credential
-        || (settings.client_id.is_some() && settings.tenant_id.is_some())
-        || own.has(vars::AZURESUBSCRIPTION_CLIENT_ID)
-    {
-        return flags;
-    }
-    let program = look.wait();
-    for (setting, given, named) in [
-        (setting::client_id, &settings.client_id, &program.clients),
-        (setting::tenant_id, &settings.tenant_id, &program.tenants),
-    ] {
-        if let (None, [only]) = (given, &Vec::from_iter(named)[..])
-            && program.is_complete
-            && Id::parse(only).is_some()
-        {
-            flags.values.insert(setting.name, only.to_string());
-        }
-    }
-    flags
 }
 
 /// The standard URL if requests there come back to this run, and otherwise one that no later run answers.

@@ -13,7 +13,8 @@ use crate::vars;
 const CREDENTIALS_SHOWN: usize = 5;
 
 /// Settings outrank these, and the command gets the settings' values in them.
-const TARGET_VARIABLES: [&str; 4] = [
+const TARGET_VARIABLES: [&str; 5] = [
+    vars::AZURE_SUBSCRIPTION_ID,
     vars::ARM_CLIENT_ID,
     vars::ARM_TENANT_ID,
     vars::ARM_SUBSCRIPTION_ID,
@@ -50,11 +51,11 @@ pub fn surprises(context: &Context, handoff: &Handoff<'_>, changes: &Changes) {
         .and_then(|account| account.other_clients.second.as_ref())
     {
         tracing::warn!(
-            "ARM_* and AZURE_* describe two applications, so tools that name the {second} are served as that one"
+            "ARM_* and AZURE_* describe two applications, so tools that name the {second} are served as that one; az cannot be"
         );
     } else if for_sdks.is_some_and(|(theirs, ours)| !theirs.eq_ignore_ascii_case(ours.as_str())) {
         tracing::warn!(
-            "AZURE_CLIENT_ID names another identity than the broker's, and the Azure SDKs will ask for that one"
+            "AZURE_CLIENT_ID names another identity than the broker's, and the Azure SDKs may ask for that one"
         );
     }
     if settings.callers == Callers::Key && !handoff.uses_cli && handoff.providers_key.is_none() {
@@ -87,17 +88,33 @@ pub fn about_program(situation: &Situation<'_>, via: Via) {
             "{file} sets {key}, so{when} that provider signs in by itself, and not as this run"
         );
     }
+    if let Some(tenant) = situation.env.text(vars::AZURE_TENANT_ID).filter(|named| {
+        situation.account.is_some() && situation.other_tenants().any(|other| other == *named)
+    }) {
+        let tenant = printable(&tenant);
+        tracing::warn!(
+            tenant,
+            "AZURE_TENANT_ID is {tenant}, but DefaultAzureCredential gets this run's tenant unless the program names another"
+        );
+    }
     if via == Via::Cli {
-        if let Some(client) = situation.other_client() {
+        let named = situation
+            .other_client()
+            .map(|id| format!("names the client id {}", printable(id)));
+        if let Some(what) = named.or(situation
+            .may_name_other_client()
+            .then(|| "takes a client id from an expression".into()))
+        {
             tracing::warn!(
-                client = client.as_str(),
-                "the program names the client id {client}, but a call of az cannot, so that provider gets this run's identity; use `--via endpoint`"
+                "the program {what}, but a call of az cannot name one, so that provider gets this run's identity; use `--via endpoint`"
             );
         }
         return;
     }
     const WAY_OUT: &str = "a request to the endpoint cannot name a tenant, so providers get this run's; use `--via cli`, with use_cli left on";
-    if let Some(tenant) = situation
+    if situation.has_auxiliary_tenants() {
+        tracing::warn!("there are auxiliary tenants, but {WAY_OUT}");
+    } else if let Some(tenant) = situation
         .other_tenants()
         .next()
         .filter(|_| situation.account.is_some())
@@ -145,6 +162,22 @@ pub fn bypasses(situation: &Situation<'_>, via: Via, changes: &Changes) {
     {
         tracing::warn!(
             "Databricks cannot use the endpoint, and will fail or ask this machine's metadata address; use `--via cli`, with use_cli left on"
+        );
+    }
+    if situation.kubelogin_misses_credential()
+        && !changes.set.contains_key(vars::AAD_LOGIN_METHOD)
+        && !situation.env.has(vars::AAD_LOGIN_METHOD)
+    {
+        tracing::warn!(
+            "kubelogin's modes spn and workloadidentity will find no credential in the variables; use `--login msi` in their place"
+        );
+    }
+    for variable in vars::of_applications()
+        .filter(|name| changes.unset.contains(*name) && situation.mentions(Mention::Variable(name)))
+    {
+        tracing::warn!(
+            variable,
+            "the command reads {variable}, which it does not get; `az login` needs no credential here, so use `--identity` or leave the call out"
         );
     }
     let removed = vars::of_applications().find(|name| changes.unset.contains(*name));

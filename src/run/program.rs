@@ -1,5 +1,6 @@
 //! Works out from a command line which program it will run, and looks at that for a bounded time.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
@@ -7,9 +8,13 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use super::Context;
+use crate::config::{Flags, setting};
 use crate::env::Env;
 use crate::handoff::value_of;
+use crate::model::Id;
 use crate::os::files;
+use crate::source::is_arm_unnamed;
 use crate::state::{self, Hints, Program, Tool};
 use crate::vars::{self, Role};
 
@@ -41,6 +46,10 @@ impl Look {
             databricks: is_databricks,
             ..Program::default()
         };
+        hints.kubeconfigs = match env.os(vars::KUBECONFIG) {
+            Some(list) => std::env::split_paths(list).collect(),
+            None => Vec::from_iter(env.home().map(|home| home.join(".kube/config"))),
+        };
         let for_terraform = [vars::TF_CLI_ARGS, vars::TF_CLI_ARGS_INIT].map(|name| env.text(name));
         hints.words = words
             .into_iter()
@@ -70,6 +79,59 @@ impl Look {
         let _ = self.ended.recv_timeout(EXTRA_WAIT);
         self.found.lock().clone()
     }
+}
+
+/// A credential is useless without its ids, and people often keep those in the program. They are
+/// taken from there only if all of it agrees on them.
+pub fn flags_with_ids(context: &Context, look: &Look) -> Flags {
+    let (mut flags, settings, own) = (
+        context.flags.clone(),
+        &context.settings,
+        context.env.users_own(),
+    );
+    let has_issuer = own
+        .first([
+            vars::ACTIONS_ID_TOKEN_REQUEST_URL,
+            vars::SYSTEM_OIDCREQUESTURI,
+            vars::ARM_OIDC_REQUEST_URL,
+        ])
+        .is_some();
+    let has_credential = own.first(vars::of_applications()).is_some()
+        || (has_issuer && own.is_true(vars::ARM_USE_OIDC));
+    // Beside such a credential, the ids in the settings are the other application's.
+    let is_others = |id: &Option<Id>, name| {
+        id.is_none()
+            || (is_arm_unnamed(&own) && own.text(name).and_then(|text| Id::parse(&text)) == *id)
+    };
+    let lacks_client = is_others(&settings.client_id, vars::AZURE_CLIENT_ID);
+    let lacks_tenant =
+        is_others(&settings.tenant_id, vars::AZURE_TENANT_ID) && !own.has(vars::ARM_TENANT_ID);
+    if !has_credential
+        || !(lacks_client || lacks_tenant)
+        || own.has(vars::AZURESUBSCRIPTION_CLIENT_ID)
+    {
+        return flags;
+    }
+    let program = look.wait();
+    let only = |named: &BTreeSet<String>| {
+        named
+            .first()
+            .filter(|id| named.len() == 1 && program.is_complete && Id::parse(id).is_some())
+            .cloned()
+    };
+    if lacks_client {
+        match only(&program.clients).filter(|_| !program.computed_client && !program.unnamed_client)
+        {
+            Some(client) => flags.values.insert(setting::client_id.name, client),
+            None => return flags,
+        };
+    }
+    if let Some(tenant) =
+        only(&program.tenants).filter(|_| lacks_tenant && !program.computed_tenant)
+    {
+        flags.values.insert(setting::tenant_id.name, tenant);
+    }
+    flags
 }
 
 /// Whether the command runs `program`, perhaps after a wrapper.

@@ -2,7 +2,7 @@
 
 use crate::config::{Settings, Via};
 use crate::env::Env;
-use crate::model::{Account, Id, Kind};
+use crate::model::{Account, Id, Kind, OtherClients};
 use crate::state::{Mention, Program};
 use crate::vars;
 
@@ -23,15 +23,19 @@ impl Situation<'_> {
         let is_person = self
             .account
             .is_some_and(|account| account.kind == Kind::Person);
-        let needs_cli = self.other_tenants().next().is_some()
-            || program.auxiliary_tenants
-            || self.env.text(vars::ARM_AUXILIARY_TENANT_IDS).is_some() || self.uses_databricks() || self.uses_packer()
+        let spans_tenants = self.other_tenants().next().is_some() || self.has_auxiliary_tenants();
+        let needs_cli = spans_tenants || self.uses_databricks() || self.uses_packer()
             // Through the endpoint, pulumi-azuread would store `useMsi: true`.
             || (program.pulumi && (is_person || program.azuread))
             || (is_person && (self.has_other_tenants() || program.computed_tenant));
         match self.settings.via {
             // A call of az cannot name an application, so that one would silently be the run's own.
-            Via::Auto if self.other_client().is_some() => Via::Endpoint,
+            Via::Auto
+                if self.other_client().is_some()
+                    || (self.may_name_other_client() && !spans_tenants) =>
+            {
+                Via::Endpoint
+            }
             Via::Auto if needs_cli && self.has_stand_in && !self.is_cli_off() => Via::Cli,
             Via::Auto => Via::Endpoint,
             chosen => chosen,
@@ -58,15 +62,57 @@ impl Situation<'_> {
         })
     }
 
-    /// An application that the program names, and that the run serves beside its own.
-    pub fn other_client(&self) -> Option<Id> {
-        let account = self.account?;
-        let is_own = |id: &Id| {
-            account.principal.client_id.as_ref() == Some(id)
-                || self.settings.client_id_aliases.contains(id)
+    /// A client id in the program that is not the run's. A person answers for any.
+    pub fn other_client(&self) -> Option<&str> {
+        self.program
+            .clients
+            .iter()
+            .map(String::as_str)
+            .find(|id| self.is_other_client(id))
+    }
+
+    /// The program computes a client id, and the run could serve it as another application.
+    pub fn may_name_other_client(&self) -> bool {
+        self.program.computed_client
+            && self
+                .account
+                .is_some_and(|account| account.other_clients != OtherClients::default())
+    }
+
+    fn is_other_client(&self, id: &str) -> bool {
+        let (Some(account), Some(id)) = (self.account, Id::parse(id)) else {
+            return false;
         };
-        let mut named = self.program.clients.iter().filter_map(|id| Id::parse(id));
-        named.find(|id| !is_own(id) && account.other_clients.tenant_of(id).is_some())
+        let is_own = account.principal.client_id.as_ref() == Some(&id)
+            || self.settings.client_id_aliases.contains(&id);
+        !is_own && (account.kind != Kind::Person || account.other_clients.tenant_of(&id).is_some())
+    }
+
+    /// Whether `DefaultAzureCredential` is to run the stand-in, to which it cannot name an application.
+    pub fn sdks_use_cli(&self, via: Via) -> bool {
+        let names_other = self
+            .env
+            .text(vars::AZURE_CLIENT_ID)
+            .is_some_and(|id| self.is_other_client(&id));
+        !names_other
+            && (via == Via::Cli || (self.has_stand_in && self.mentions(Mention::EndpointExcluded)))
+    }
+
+    /// Whether kubelogin would miss a credential that we take away. Its variable outranks every
+    /// `--login`, so it is left alone where another mode is in use.
+    pub fn steers_kubelogin(&self) -> bool {
+        let is_needed =
+            had(self.env, vars::AZURE_FEDERATED_TOKEN_FILE) || self.kubelogin_misses_credential();
+        is_needed && !self.mentions(Mention::KubeloginOtherwise)
+    }
+
+    pub fn kubelogin_misses_credential(&self) -> bool {
+        self.mentions(Mention::KubeloginWithVariables)
+            && vars::of_applications().any(|name| had(self.env, name))
+    }
+
+    pub fn has_auxiliary_tenants(&self) -> bool {
+        self.program.auxiliary_tenants || self.env.text(vars::ARM_AUXILIARY_TENANT_IDS).is_some()
     }
 
     pub fn uses_databricks(&self) -> bool {
@@ -90,4 +136,9 @@ impl Situation<'_> {
         self.program.cli_off
             || (self.env.text(vars::ARM_USE_CLI).is_some() && !self.env.is_true(vars::ARM_USE_CLI))
     }
+}
+
+/// Whether the variable is set, or was until an outer run removed it.
+pub fn had(env: &Env, name: &str) -> bool {
+    env.text(name).is_some() || env.removed().iter().any(|gone| gone == name)
 }

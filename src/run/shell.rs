@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::route::had;
 use super::{Context, block_on, check_daemon};
 use crate::client::Link;
 use crate::config::{Callers, Via, base_url, loopback_address, read_key};
@@ -78,6 +79,7 @@ pub fn prepare(
         uses_cli,
         sdks_use_cli: uses_cli,
         uses_databricks: false,
+        steers_kubelogin: had(&env.users_own(), vars::AZURE_FEDERATED_TOKEN_FILE),
         other_tenants: Vec::new(),
         hides_az: false,
         // A shell outlives `az account set`, so it gets only what is configured.

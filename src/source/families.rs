@@ -3,20 +3,10 @@
 use crate::config::Settings;
 use crate::env::Env;
 use crate::model::{Id, Principal};
-use crate::vars::{self, CredentialKind};
+use crate::vars;
 
-/// An assertion is the job's, but these belong to one application.
-const BOUND: [CredentialKind; 3] = [
-    CredentialKind::Certificate,
-    CredentialKind::CertificatePassword,
-    CredentialKind::ClientSecret,
-];
-
-/// Each row has the prefix, and the variables for the client and the tenant.
-const FAMILIES: [(&str, &str, &str); 2] = [
-    ("ARM_", vars::ARM_CLIENT_ID, vars::ARM_TENANT_ID),
-    ("AZURE_", vars::AZURE_CLIENT_ID, vars::AZURE_TENANT_ID),
-];
+const ARM: &str = "ARM_";
+const AZURE: &str = "AZURE_";
 
 /// The family that describes another application than the one in the settings.
 pub struct OtherFamily {
@@ -28,45 +18,79 @@ impl OtherFamily {
     /// There is one only if the two families name different clients.
     pub fn find(env: &Env, settings: &Settings) -> Option<Self> {
         let id = |name| Id::parse(&env.text(name)?);
-        let [Some(first), Some(second)] = FAMILIES.map(|(_, client, _)| id(client)) else {
-            return None;
-        };
-        let is_alias = |id| settings.client_id_aliases.contains(id);
-        if first == second || is_alias(&first) || is_alias(&second) {
+        // An id from a file or from the program has reached the settings by now.
+        let has_id_elsewhere = env
+            .first(credentials_of(ARM).chain([vars::ARM_CLIENT_ID_FILE_PATH]))
+            .is_some();
+        let of_arm =
+            id(vars::ARM_CLIENT_ID).or(settings.client_id.clone().filter(|_| has_id_elsewhere))?;
+        let of_azure = id(vars::AZURE_CLIENT_ID)?;
+        if of_arm == of_azure
+            || [&of_arm, &of_azure]
+                .iter()
+                .any(|id| settings.client_id_aliases.contains(id))
+        {
             return None;
         }
-        let (prefix, client, tenant) =
-            FAMILIES[usize::from(settings.client_id.as_ref() != Some(&second))];
-        let principal = Principal {
-            client_id: id(client),
-            tenant_id: id(tenant),
-            ..Principal::default()
+        let (prefix, client, tenant) = match settings.client_id.as_ref() == Some(&of_azure) {
+            true => (ARM, of_arm, vars::ARM_TENANT_ID),
+            false => (AZURE, of_azure, vars::AZURE_TENANT_ID),
         };
-        Some(Self { prefix, principal })
+        Some(Self {
+            prefix,
+            principal: Principal {
+                client_id: Some(client),
+                tenant_id: id(tenant),
+                ..Principal::default()
+            },
+        })
     }
 
     pub fn credentials(&self) -> impl Iterator<Item = &'static str> {
-        BOUND
-            .into_iter()
-            .flat_map(vars::holding)
-            .filter(|name| name.starts_with(self.prefix))
+        credentials_of(self.prefix)
     }
+}
+
+fn credentials_of(prefix: &'static str) -> impl Iterator<Item = &'static str> {
+    vars::of_one_application().filter(move |name| name.starts_with(prefix))
+}
+
+/// Whether `ARM_*` has a credential and no id, beside a whole application in `AZURE_*`. That credential is not the latter's.
+pub fn is_arm_unnamed(env: &Env) -> bool {
+    let has_credential = |prefix| env.first(credentials_of(prefix)).is_some();
+    has_credential(ARM)
+        && has_credential(AZURE)
+        && env.first([
+            vars::ARM_CLIENT_ID,
+            vars::ARM_CLIENT_ID_FILE_PATH,
+            vars::AZURE_CLIENT_ID,
+        ]) == Some(vars::AZURE_CLIENT_ID)
 }
 
 /// `env` with no secret or certificate but those of the application in the settings.
 pub fn without_others_credentials(env: &Env, settings: &Settings) -> Env {
+    let other = OtherFamily::find(env, settings)
+        .map(|other| other.prefix)
+        .or(is_arm_unnamed(env).then_some(ARM));
     let mut own = env.clone();
-    if let Some(other) = OtherFamily::find(env, settings) {
-        other.credentials().for_each(|name| own.remove(name));
-    }
+    other
+        .into_iter()
+        .flat_map(credentials_of)
+        .for_each(|name| own.remove(name));
     own
 }
 
 pub fn without_bound_credentials(env: &Env) -> Env {
     let mut rest = env.clone();
-    BOUND
-        .into_iter()
-        .flat_map(vars::holding)
-        .for_each(|name| rest.remove(name));
+    vars::of_one_application().for_each(|name| rest.remove(name));
     rest
+}
+
+/// `env` as the broker of `other` must see it.
+pub fn as_seen_by(other: &OtherFamily, env: &Env) -> Env {
+    let mut own = env.clone();
+    vars::of_one_application()
+        .filter(|name| !name.starts_with(other.prefix))
+        .for_each(|name| own.remove(name));
+    own
 }

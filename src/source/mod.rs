@@ -24,6 +24,7 @@ use async_trait::async_trait;
 pub use chain::{Machine, Probe, Step, names, real_names};
 #[cfg(fuzzing)]
 pub use client_certificate::Certificate;
+pub use families::is_arm_unnamed;
 pub use retry::Backoff;
 pub use watch::SignInWatch;
 

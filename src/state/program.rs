@@ -49,6 +49,7 @@ pub struct Hints {
     pub pulumi_home: Option<PathBuf>,
     /// The command line, whose words may be scripts or name them.
     pub words: Vec<String>,
+    pub kubeconfigs: Vec<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -71,6 +72,9 @@ pub struct Program {
     pub clients: BTreeSet<String>,
     /// A tenant comes from an expression, or is encrypted.
     pub computed_tenant: bool,
+    pub computed_client: bool,
+    /// A Terraform provider leaves its client id to the environment.
+    pub unnamed_client: bool,
     pub auxiliary_tenants: bool,
     pub databricks: bool,
     pub pulumi: bool,
@@ -108,8 +112,9 @@ pub fn look(folder: &Path, hints: &Hints, deadline: Instant, found: &Mutex<Progr
         look.at_backend_config(folder, &hints.words);
         look.at_terraform(folder, &absolute, hints.tool);
     }
+    look.at_command(hints);
     if hints.tool == Tool::Unknown {
-        look.at_scripts(folder, &hints.words);
+        look.at_scripts(folder);
     }
     found.lock().is_complete = look.has_time();
 }
@@ -202,21 +207,37 @@ impl Reader<'_> {
         }
     }
 
-    /// Reads the command's words, the files that they name, and the scripts in and just below the folder.
-    fn at_scripts(&self, folder: &Path, words: &[String]) {
-        let note = |text: &str| self.found.lock().mentions.extend(mentions::in_text(text));
-        words.iter().for_each(|word| note(word));
-        let named = words.iter().take(MOST_SCRIPTS).map(PathBuf::from);
+    /// Reads the command's words, the files that they name, and the kubeconfig.
+    fn at_command(&self, hints: &Hints) {
+        self.note_text(&hints.words.join(" "));
+        let named = hints
+            .words
+            .iter()
+            .flat_map(|word| word.split_whitespace())
+            .take(MOST_SCRIPTS)
+            .map(PathBuf::from);
+        for file in named.chain(hints.kubeconfigs.iter().cloned()) {
+            self.note_text(&self.text(&file).unwrap_or_default());
+        }
+    }
+
+    /// Reads the scripts in and just below the folder, any of which the command may load.
+    fn at_scripts(&self, folder: &Path) {
         let below = std::iter::once(folder.to_owned())
             .chain(self.list(folder).1)
             .take(MOST_SCRIPTS);
-        let files = named.chain(below.flat_map(|folder| self.list(&folder).0));
+        let files = below.flat_map(|folder| self.list(&folder).0);
         for file in files
             .filter(|file| mentions::is_script(file))
             .take(MOST_SCRIPTS)
         {
-            note(&self.text(&file).unwrap_or_default());
+            self.note_text(&self.text(&file).unwrap_or_default());
         }
+    }
+
+    fn note_text(&self, text: &str) {
+        let mentioned = mentions::in_text(text);
+        self.found.lock().mentions.extend(mentioned);
     }
 
     /// Returns the relative paths of the local modules that it calls.
@@ -267,7 +288,12 @@ impl Reader<'_> {
         } else {
             return None;
         };
-        let tree = self.text(path).and_then(|text| parse(&text).ok());
+        let text = self.text(path);
+        // A provisioner or an `exec` block runs other tools.
+        text.iter()
+            .filter(|text| text.contains("exec"))
+            .for_each(|text| self.note_text(text));
+        let tree = text.and_then(|text| parse(&text).ok());
         self.found.lock().terraform = true;
         self.found.lock().has_gaps |=
             tree.is_none() && path.metadata().is_ok_and(|file| file.len() > 0);
@@ -443,6 +469,8 @@ fn parents(folder: &Path) -> impl Iterator<Item = &Path> {
 impl Program {
     fn note_terraform(&mut self, path: &Path, file: Node<'_>) {
         for block in terraform::blocks(file) {
+            self.unnamed_client |=
+                block.provider == Provider::TerraformAzure && block.body.get("client_id").is_none();
             self.note_settings(path, block.provider, &terraform::settings(block.body));
         }
         let states = file
@@ -496,6 +524,9 @@ impl Program {
                 ("client_id" | "clientId", Value::Clear(id)) => self
                     .clients
                     .extend(Some(id.trim().to_lowercase()).filter(|id| !id.is_empty())),
+                ("client_id" | "clientId", Value::Computed | Value::Encrypted) => {
+                    self.computed_client = true
+                }
                 ("tenant_id" | "tenantId", Value::Computed | Value::Encrypted) => {
                     self.computed_tenant = true
                 }
@@ -549,7 +580,7 @@ mod tests {
             tool,
             stack,
             pulumi_home,
-            words: Vec::new(),
+            ..Hints::default()
         }
     }
 
@@ -583,6 +614,7 @@ mod tests {
             let mut expected = Program {
                 is_complete: true,
                 terraform: true,
+                unnamed_client: text.starts_with("provider azure"),
                 ..Program::default()
             };
             expect(&mut expected);

@@ -117,9 +117,7 @@ pub fn parse(words: &[String], default_format: Option<&str>) -> Result<Parsed, F
     };
     let format = match flags.value(OUTPUT) {
         Some(named) => Format::parse(named),
-        None => default_format
-            .and_then(Format::parse)
-            .or(Some(Format::Json)),
+        None => default_format.map_or(Some(Format::Json), Format::parse),
     };
     let query = match flags.value(QUERY).map(parse_query).transpose() {
         Ok(query) => query,

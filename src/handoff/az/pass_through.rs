@@ -117,7 +117,7 @@ impl Invocation<'_> {
                     .iter()
                     .any(|word| word == "--identity" || word == "-i") =>
             {
-                return Err(cannot_be_changed(&status.account));
+                return Err(cannot_be_changed(self.words, &status.account));
             }
             Purpose::SetSubscription if status.pinned => return Err(self.not_in_a_run()),
             Purpose::SignIn | Purpose::SignOut | Purpose::SetSubscription => return Ok(env),
@@ -219,7 +219,7 @@ impl Invocation<'_> {
             status, current, ..
         } = directory;
         match self.purpose {
-            Purpose::SignIn => return Err(cannot_be_changed(&status.account)),
+            Purpose::SignIn => return Err(cannot_be_changed(self.words, &status.account)),
             Purpose::SetSubscription => return Err(self.not_in_a_run()),
             _ => {}
         }
@@ -300,10 +300,13 @@ fn acts_as_another(entry: &ProfileEntry, ours: &Account) -> Failure {
     )
 }
 
-fn cannot_be_changed(ours: &Account) -> Failure {
+fn cannot_be_changed(words: &[String], ours: &Account) -> Failure {
     Failure::new(
         Code::WrongIdentity,
-        format!("az is signed in here as {ours}, and that cannot be changed"),
-        "leave this call out, or run it outside the broker's environment",
+        format!(
+            "az is signed in here as {ours}, and that cannot be changed; `{}` names another identity or tenant, or has a flag that the stand-in does not know",
+            describe(words)
+        ),
+        "leave this call out, or make it `az login --identity`",
     )
 }

@@ -145,9 +145,89 @@ fn packers_cli_mode_finds_the_runs_subscription_in_azs_profile_and_then_gets_its
 #[test]
 fn packer_without_its_cli_mode_is_warned_of() {
     let (sandbox, _az) = laptop();
-    sandbox.write("image.pkr.hcl", "source \"azure-arm\" \"a\" {}");
+    for (name, template) in [
+        (
+            "a.pkr.hcl",
+            "source \"azure-arm\" \"a\" { use_azure_cli_auth = false }",
+        ),
+        ("a.json", r#"{"builders": [{"type": "azure-arm"}]}"#),
+    ] {
+        let file = sandbox.write(name, template);
+        sandbox
+            .run(["exec", "--", "packer", "build", name])
+            .exits(127)
+            .says(&["metadata address", "use_azure_cli_auth"]);
+        std::fs::remove_file(file).unwrap();
+    }
+}
+
+#[test]
+fn kubelogins_mode_is_changed_only_where_no_other_mode_is_in_use() {
+    let user = |mode: &str| {
+        format!(
+            "- exec:\n    command: kubelogin\n    args:\n    - get-token\n    - --login\n    - {mode}\n"
+        )
+    };
+    for (modes, method, is_warned) in [
+        (&["spn"][..], Some("msi"), false),
+        (&["azurecli"], None, false),
+        (&["spn", "devicecode"], None, true),
+    ] {
+        let (sandbox, _entra) = runner();
+        sandbox.write(
+            "home/.kube/config",
+            modes.iter().map(|mode| user(mode)).collect::<String>(),
+        );
+        let exec = sandbox.exec([]);
+        assert_eq!(exec.cmd.var("AAD_LOGIN_METHOD"), method, "{modes:?}");
+        assert_eq!(
+            exec.finish(0).stderr.contains("--login msi"),
+            is_warned,
+            "{modes:?}"
+        );
+    }
+    let (mut sandbox, _entra) = application();
+    let file = sandbox.write("token", assertion(300));
     sandbox
-        .run(["exec", "--", "packer", "build", "."])
+        .set("AZURE_FEDERATED_TOKEN_FILE", file)
+        .set("AAD_LOGIN_METHOD", "devicecode");
+    assert_eq!(
+        sandbox.exec([]).cmd.var("AAD_LOGIN_METHOD"),
+        Some("devicecode")
+    );
+}
+
+#[test]
+fn the_sdks_own_subscription_stays_and_their_own_tenant_is_warned_of() {
+    let (mut sandbox, _entra) = runner();
+    sandbox
+        .set("ARM_SUBSCRIPTION_ID", SUBSCRIPTION)
+        .set("AZURE_SUBSCRIPTION_ID", SECOND_SUBSCRIPTION)
+        .set("AZURE_TENANT_ID", OTHER_TENANT);
+    let exec = sandbox.exec([]);
+    assert_eq!(
+        exec.cmd.var("AZURE_SUBSCRIPTION_ID"),
+        Some(SECOND_SUBSCRIPTION)
+    );
+    exec.finish(0)
+        .says(&["AZURE_TENANT_ID", "DefaultAzureCredential"]);
+    let flagged = sandbox.exec(["--subscription-id", OTHER_TENANT_SUBSCRIPTION]);
+    assert_eq!(
+        flagged.cmd.var("AZURE_SUBSCRIPTION_ID"),
+        Some(OTHER_TENANT_SUBSCRIPTION)
+    );
+    flagged.finish(0).says(&["overrules AZURE_SUBSCRIPTION_ID"]);
+}
+
+#[test]
+fn a_script_that_reads_a_removed_credential_is_warned_of() {
+    let (sandbox, _entra) = runner();
+    sandbox.write(
+        "deploy",
+        "az login --service-principal -p \"${ARM_CLIENT_SECRET}\"",
+    );
+    sandbox
+        .run(["exec", "--", "no-shell", "deploy"])
         .exits(127)
-        .says(&["metadata address", "use_azure_cli_auth"]);
+        .says(&["reads ARM_CLIENT_SECRET", "--identity"]);
 }

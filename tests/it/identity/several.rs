@@ -172,3 +172,80 @@ fn a_lone_secret_takes_its_ids_from_the_program_if_that_names_no_others() {
     sandbox.write("Pulumi.prod.yaml", stack(&other.client_id));
     failed_exec(&sandbox, []).says(&["ARM_CLIENT_ID"]);
 }
+
+#[test]
+fn a_computed_client_id_keeps_the_endpoint_or_is_warned_of() {
+    let (sandbox, _entra, _issuer) = oidc_job();
+    sandbox.write("home/.databrickscfg", "");
+    sandbox.write("main.tf", "provider \"azurerm\" { client_id = var.client }");
+    assert_eq!(sandbox.exec([]).cmd.var("ARM_USE_MSI"), Some("true"));
+    sandbox.write(
+        "other.tf",
+        format!("provider \"azuread\" {{ tenant_id = {OTHER_TENANT:?} }}"),
+    );
+    sandbox
+        .exec([])
+        .finish(0)
+        .says(&["client id from an expression", "--via endpoint"]);
+}
+
+#[test]
+fn one_providers_id_does_not_become_the_whole_runs() {
+    let (mut laptop, _az) = laptop_in_two_tenants();
+    laptop.write(
+        "main.tf",
+        format!(
+            "provider \"azurerm\" {{}}\nprovider \"azuread\" {{ tenant_id = {OTHER_TENANT:?} }}"
+        ),
+    );
+    assert_eq!(
+        laptop
+            .set("ARM_USE_OIDC", "true")
+            .exec([])
+            .cmd
+            .var("ARM_SUBSCRIPTION_ID"),
+        Some(SUBSCRIPTION)
+    );
+
+    let (mut runner, _entra) = runner();
+    let named = format!(
+        "provider \"azuread\" {{ client_id = {:?} }}\n",
+        Identity::app().client_id
+    );
+    for rest in [
+        "provider \"azurerm\" {}",
+        "provider \"azurerm\" { client_id = var.client }",
+    ] {
+        runner
+            .unset("ARM_CLIENT_ID")
+            .write("main.tf", named.clone() + rest);
+        failed_exec(&runner, []).says(&["ARM_CLIENT_ID"]);
+    }
+}
+
+#[test]
+fn a_secret_stays_with_its_id_when_that_is_in_a_file_or_in_the_program() {
+    let app = Identity::app();
+    for place in ["file", "program"] {
+        let (mut sandbox, _entra) = two_families();
+        sandbox
+            .unset("ARM_CLIENT_ID")
+            .set("ARM_CLIENT_SECRET", CLIENT_SECRET);
+        get_token(&sandbox)
+            .claims()
+            .assert_is(&Identity::other_app());
+        match place {
+            "file" => {
+                let file = sandbox.write("id", &app.client_id);
+                sandbox.set("ARM_CLIENT_ID_FILE_PATH", file);
+            }
+            _ => {
+                _ = sandbox.write(
+                    "main.tf",
+                    format!("provider \"azurerm\" {{ client_id = {:?} }}", app.client_id),
+                )
+            }
+        }
+        assert_serves_both(&sandbox.exec([]), &app);
+    }
+}

@@ -95,6 +95,10 @@ fn what_the_endpoint_cannot_serve_and_what_bypasses_it_is_said_before_the_comman
         ),
         ("tenant_id = var.tenant", &["expression", "--via cli"]),
         (
+            "use_cli = var.cli\nauxiliary_tenant_ids = [\"b\"]",
+            &["auxiliary", "--via cli"],
+        ),
+        (
             "client_secret = \"PLANTED\"",
             &["main.tf", "client_secret", "by itself"],
         ),
