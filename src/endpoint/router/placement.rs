@@ -55,8 +55,9 @@ impl Endpoint {
         );
         let (local, peer) = (connection.local, connection.peer);
         let walk = move || {
+            let commands = Vec::from_iter(runs.iter().map(|run| run.command.pid));
             owners
-                .peer_process(local, peer)
+                .peer_process(local, peer, &commands)
                 .map_or(Caller::Unknown, |pid| nearest_run(pid, &runs, local))
         };
         Ok(inspect_system(walk).await?)

@@ -1,5 +1,6 @@
 //! Linux: `sock_diag`, or `/proc/net` where a sandbox or a small kernel lacks that.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
@@ -16,6 +17,8 @@ pub const STATE_LISTEN: u8 = 10;
 /// `/proc/net` can skip a row when it changes while it is read, so one miss proves nothing.
 const TABLE_READS: usize = 20;
 const RECENT_CALLERS: usize = 8;
+const NEWEST_FIRST: usize = 4;
+const MOST_DESCENDANTS: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Owner {
@@ -60,11 +63,21 @@ impl Lookup {
         self.judge(search(table, |rows| ends.find_in(rows))?)
     }
 
-    pub(super) fn process_of(&self, ends: Ends) -> Option<u32> {
+    pub(super) fn process_of(&self, ends: Ends, families: &[u32]) -> Option<u32> {
         let by_table = || search(table, |rows| ends.find_in(rows)).ok()?;
         let inode = self.ask_sock_diag(ends).unwrap_or_else(by_table)?.inode;
         let recent = self.recent.lock().clone();
-        let pid = holder_among(recent, inode).or_else(|| holder_among(all_pids(), inode))?;
+        let pid = holder_among(recent, inode).or_else(|| {
+            // Each process costs a call for each descriptor, so the likely ones go first.
+            let all = all_pids();
+            let (newest, older) = all.split_at(all.len().min(NEWEST_FIRST));
+            holder_among(newest.into(), inode).or_else(|| {
+                let family = descendants(families);
+                let (likely, unlikely): (Vec<u32>, Vec<u32>) =
+                    older.iter().partition(|pid| family.contains(pid));
+                holder_among([likely, unlikely].concat(), inode)
+            })
+        })?;
         let mut recent = self.recent.lock();
         recent.retain(|known| *known != pid);
         recent.insert(0, pid);
@@ -105,6 +118,27 @@ pub fn holder(address: SocketAddr) -> Option<String> {
         Some(format!("{name} (pid {pid}, uid {uid})"))
     });
     named.or_else(|| Some(format!("a process of uid {uid}")))
+}
+
+/// Those processes and all below them. A kernel may not list children, and then gives only `roots`.
+fn descendants(roots: &[u32]) -> BTreeSet<u32> {
+    let (mut found, mut unread) = (BTreeSet::new(), roots.to_vec());
+    while let Some(pid) = unread.pop().filter(|_| found.len() < MOST_DESCENDANTS) {
+        if found.insert(pid) {
+            for (_, thread) in numbered(Path::new(&format!("/proc/{pid}/task")))
+                .into_iter()
+                .flatten()
+            {
+                let children = fs::read_to_string(thread.join("children")).unwrap_or_default();
+                unread.extend(
+                    children
+                        .split_ascii_whitespace()
+                        .flat_map(str::parse::<u32>),
+                );
+            }
+        }
+    }
+    found
 }
 
 /// The first of `pids` that has the socket open.
@@ -186,7 +220,7 @@ mod tests {
             for ends in [peer, Ends::new(connection.local, None)] {
                 assert!(through_proc().is_mine_by_table(ends).unwrap(), "{ends:?}");
             }
-            assert!(through_proc().process_of(peer).is_some(), "{peer:?}");
+            assert!(through_proc().process_of(peer, &[]).is_some(), "{peer:?}");
         }
     }
 

@@ -52,7 +52,7 @@ impl Lookup {
         Ok(ends.find_in(table(PROC_UID_ONLY, self.uid)?).is_some())
     }
 
-    pub(super) fn process_of(&self, ends: Ends) -> Option<u32> {
+    pub(super) fn process_of(&self, ends: Ends, _families: &[u32]) -> Option<u32> {
         let pid = ends.find_in(table(PROC_UID_ONLY, self.uid).ok()?)?;
         pid.try_into().ok()
     }

@@ -33,8 +33,14 @@ impl Owners {
     }
 
     /// The pid of a process that holds the other end of a connection that we accepted. It blocks.
-    pub fn peer_process(&self, local: SocketAddr, peer: SocketAddr) -> Option<u32> {
-        self.0.process_of(Ends::new(peer, Some(local)))
+    /// Where the system must be searched, the processes in and below `families` are tried early.
+    pub fn peer_process(
+        &self,
+        local: SocketAddr,
+        peer: SocketAddr,
+        families: &[u32],
+    ) -> Option<u32> {
+        self.0.process_of(Ends::new(peer, Some(local)), families)
     }
 
     async fn is_mine(&self, ends: Ends) -> io::Result<bool> {

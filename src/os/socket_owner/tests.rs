@@ -43,7 +43,7 @@ async fn our_own_peers_and_listeners_are_ours_in_every_family() {
     for Connection { local, peer, .. } in &every_mix_of_families() {
         assert!(owners.peer_is_mine(*local, *peer).await.unwrap(), "{peer}");
         assert!(owners.listener_is_mine(*local).await.unwrap(), "{local}");
-        assert!(owners.peer_process(*local, *peer).is_some(), "{peer}");
+        assert!(owners.peer_process(*local, *peer, &[]).is_some(), "{peer}");
     }
 }
 

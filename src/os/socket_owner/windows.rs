@@ -40,7 +40,7 @@ impl Lookup {
         Ok(user_of(pid)? == *me)
     }
 
-    pub(super) fn process_of(&self, ends: Ends) -> Option<u32> {
+    pub(super) fn process_of(&self, ends: Ends, _families: &[u32]) -> Option<u32> {
         ends.find_in(table().ok()?)
     }
 }

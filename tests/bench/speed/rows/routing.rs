@@ -23,7 +23,7 @@ pub fn routed(effort: Effort) -> Vec<Line> {
         run.stage.wait()
     };
     let rounds = effort.of(51);
-    // The search starts with the newest process, so these are found last.
+    // A search from the newest process down would find these last.
     let older_callers = std::cell::RefCell::new(Vec::from_iter((0..rounds).map(|_| child())));
     let script = format!(
         "for n in $(seq {}); do exec {{fd}}</dev/null; done; echo ready >&2; exec sleep 600",
