@@ -52,14 +52,15 @@ impl<'a> Contest<'a> {
     }
 }
 
-fn with_nginx<T>(measure: impl FnOnce(&Loaded, &Loaded) -> T) -> T {
-    let (sandbox, _imds) = measured_machine();
+fn with_nginx<T>(callers: &str, measure: impl FnOnce(&Loaded, &Loaded) -> T) -> T {
+    let (mut sandbox, _imds) = measured_machine();
+    sandbox.set("AZBROKER_CALLERS", callers);
     let (broker, _process) = Loaded::broker(&sandbox, vec![VAULT.into()]);
     measure(&broker, &Nginx::copying(&broker).server)
 }
 
-fn against_nginx(load: Load, effort: Effort) -> Contest<'static> {
-    with_nginx(|broker, nginx| {
+fn against_nginx(callers: &str, load: Load, effort: Effort) -> Contest<'static> {
+    with_nginx(callers, |broker, nginx| {
         let (ours, theirs) = (|| load.on(broker, effort), || load.on(nginx, effort));
         Contest::run(effort, "nginx", [&ours, &theirs])
     })
@@ -71,7 +72,7 @@ fn peak_memory(work: &str, ours: &Loaded, target: Target, beside: (&str, &Loaded
 }
 
 pub fn kept_alive(effort: Effort) -> Vec<Line> {
-    let contest = against_nginx(Load::USUAL, effort);
+    let contest = against_nginx("same-user", Load::USUAL, effort);
     let tail = Target::RatioAtMost(1.5);
     vec![
         contest.rate("cached token, 64 kept-alive connections", 1.0),
@@ -81,15 +82,21 @@ pub fn kept_alive(effort: Effort) -> Vec<Line> {
 }
 
 pub fn new_connections(effort: Effort) -> Vec<Line> {
-    let contest = against_nginx(NEW_CONNECTIONS, effort);
-    vec![
-        contest.rate("cached token, a connection a request", 0.8),
-        contest.cpu(),
-    ]
+    let lines = |callers| {
+        let contest = against_nginx(callers, NEW_CONNECTIONS, effort);
+        [
+            contest.rate(&format!("a connection a request, callers = {callers}"), 0.8),
+            contest.cpu(),
+        ]
+    };
+    ["same-user", "loopback"]
+        .into_iter()
+        .flat_map(lines)
+        .collect()
 }
 
 pub fn memory(effort: Effort) -> Vec<Line> {
-    with_nginx(|broker, nginx| {
+    with_nginx("same-user", |broker, nginx| {
         for server in [broker, nginx] {
             Load::USUAL.on(server, effort);
             NEW_CONNECTIONS.on(server, effort);
