@@ -49,6 +49,24 @@ pub fn check(
             "give that application's credential, correct client_id (--client-id, ARM_CLIENT_ID), or add it to client_id_aliases",
         );
     }
+    let signed_in_as = if kind == Kind::Person {
+        known.name.as_deref()
+    } else {
+        known.client_id.as_ref().map(Id::as_str)
+    };
+    if let Some(wanted) = &settings.account
+        && is_default_identity
+        && !signed_in_as.is_some_and(|name| name.eq_ignore_ascii_case(wanted))
+    {
+        let login = settings
+            .profile
+            .as_ref()
+            .map_or("az login".into(), |name| name.login() + " --fresh");
+        return wrong(
+            format!("the identity is {known}, but the account should be {wanted}"),
+            &format!("run `{login}` as that account"),
+        );
+    }
     if let Some(Evidence { claimed, .. }) = proof
         && !settings.expect_principal.is_empty()
         && !claimed.is_among(&settings.expect_principal, kind)

@@ -128,6 +128,7 @@ catalogue! {
     AZBROKER_CONFIG [File] "The settings file";
     AZBROKER_URL [Export] "The broker that this shell or run uses";
     AZBROKER_CALLERS [Export] "That broker's `callers`, if it is not the default";
+    AZBROKER_PROFILE [Export] "The setting `profile`. `exec` sets it, for prompts";
     AZBROKER_RUN [Export] "The name of this run";
     AZBROKER_STAND_IN [Export] "The folder of the stand-in `az`";
     AZBROKER_EXPORTED [Export] "What `exec` or `env` set, each name with a short hash of its value";
@@ -254,11 +255,13 @@ catalogue! {
     SSL_CERT_FILE [File] "CA certificates to trust besides the system's";
 
     PATH [Export] "Where `az` and `azd` are looked for. The stand-in goes first";
+    SHELL [] "What `exec` starts when it has a profile and no command";
+    COMSPEC as "ComSpec" [] "The same, on Windows";
     HOME [] "The home folder";
     USERPROFILE [] "The same, on Windows";
     XDG_CONFIG_HOME [] "Holds the default settings file";
     APPDATA [] "The same, on Windows";
-    XDG_DATA_HOME [] "Holds the stand-in of `env --stand-in`";
+    XDG_DATA_HOME [] "Holds the stand-in of `env --stand-in`, and the profiles' sign-ins";
     LOCALAPPDATA [] "The same, on Windows";
     USER [] "A name that `doctor` hides";
     LOGNAME [] "The same";

@@ -1,10 +1,8 @@
 //! Turns what a failed `az` or `azd` printed into a typed failure. They offer nothing but text.
 
-use std::path::Path;
-
 use serde_json::Value;
 
-use super::SignInProgram;
+use super::{LoginAdvice, SignInProgram};
 use crate::model::{Code, Failure, Secret, without_secrets};
 use crate::os::supervised::Output;
 use crate::upstream::{entra_errors, token_reply};
@@ -28,15 +26,15 @@ const TRANSIENT_SIGNS: &[&str] = &[
     "i/o timeout",
 ];
 
-/// `secrets` are masked, should the program have printed one. `folder` is the program's, if the user named one.
+/// `secrets` are masked, should the program have printed one.
 pub fn explain(
     cli: SignInProgram,
     output: &Output,
     secrets: &[Secret],
-    folder: Option<&Path>,
+    advice: &LoginAdvice,
 ) -> Failure {
     let name = cli.name;
-    let login = cli.in_folder(&suggested_login(cli, output, secrets), folder);
+    let login = advice.command(cli, suggested_arguments(cli, output, secrets).as_deref());
     if output.killed {
         return Failure::upstream(format!("{name} was ended by a signal"), "try again").transient();
     }
@@ -85,9 +83,9 @@ pub fn explain(
     )
 }
 
-/// The sign-in command that the program printed, with its tenant and scope. It came from outside
+/// The tenant and scope in the sign-in command that the program printed. They came from outside
 /// and will be pasted, so only words that mean nothing to a shell are taken.
-fn suggested_login(cli: SignInProgram, output: &Output, secrets: &[Secret]) -> String {
+fn suggested_arguments(cli: SignInProgram, output: &Output, secrets: &[Secret]) -> Option<String> {
     let suggestions = Vec::from_iter(
         json_lines(output).filter_map(|line| Some(line["suggestion"].as_str()?.to_owned())),
     );
@@ -109,10 +107,7 @@ fn suggested_login(cli: SignInProgram, output: &Output, secrets: &[Secret]) -> S
         .iter()
         .map(String::as_str)
         .chain(output.stderr.lines());
-    match lines.find_map(arguments) {
-        Some(arguments) => format!("{} {arguments}", cli.login),
-        None => cli.login.into(),
-    }
+    lines.find_map(arguments)
 }
 
 /// azd reports in JSON, on either stream.

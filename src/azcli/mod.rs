@@ -1,15 +1,17 @@
 //! The real `az`: its profile on disk, finding the program, and running it. `azd` shares the runner.
 
 mod complaint;
+mod new_folder;
 mod profile;
 mod program;
 mod runner;
 
 #[cfg(fuzzing)]
 pub use complaint::explain;
+pub use new_folder::carry_over;
 pub use profile::{AzFolder, PROFILE_FILE, Profile, ProfileEntry, SignIn};
 pub use program::{STAND_IN_MARKER, is_stand_in_folder, real_program, without_broker};
-pub use runner::{AZ, RUN_LIMIT, Runner, SignInProgram};
+pub use runner::{AZ, LoginAdvice, RUN_LIMIT, Runner, SignInProgram};
 
 use crate::model::Account;
 

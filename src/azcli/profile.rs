@@ -97,6 +97,14 @@ impl AzFolder {
         vec![self.path.join(PROFILE_FILE), self.path.join(CONFIG_FILE)]
     }
 
+    /// Makes `az` in `env` use this folder, with the extensions of the one that it would have used.
+    pub fn use_in(&self, env: &mut Env) {
+        if let Some(users) = Self::of(env) {
+            env.set_default(vars::AZURE_EXTENSION_DIR, users.extensions());
+        }
+        env.set(vars::AZURE_CONFIG_DIR, &self.path);
+    }
+
     pub fn extensions(&self) -> PathBuf {
         self.path.join("cliextensions")
     }

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{complaint, real_program, without_broker};
 use crate::env::Env;
-use crate::model::{Code, Failure, Quoting, Secret, Token};
+use crate::model::{Code, Failure, ProfileName, Quoting, Secret, Token};
 use crate::os::inert_copy::InertCopy;
 use crate::os::supervised::{self, Job, Output, RunError};
 use crate::os::{blocking, files};
@@ -42,21 +42,6 @@ pub const AZ: SignInProgram = SignInProgram {
 };
 
 impl SignInProgram {
-    /// `command` as it must be typed to act on `folder`.
-    pub fn in_folder(self, command: &str, folder: Option<&Path>) -> String {
-        let Some(folder) = folder else {
-            return command.into();
-        };
-        let (variable, folder) = (
-            self.folder_variable,
-            Quoting::NATIVE.quote(&folder.to_string_lossy()),
-        );
-        match Quoting::NATIVE {
-            Quoting::Unix => format!("{variable}={folder} {command}"),
-            Quoting::PowerShell => format!("$env:{variable} = {folder}; {command}"),
-        }
-    }
-
     pub fn signed_out(self) -> Failure {
         Failure::new(
             Code::NoCredential,
@@ -66,13 +51,43 @@ impl SignInProgram {
     }
 }
 
+/// How the user signs in to the folder that a program runs on.
+#[derive(Clone, Default)]
+pub enum LoginAdvice {
+    #[default]
+    Plain,
+    /// The user's variable names the folder, so a command that they paste must name it too.
+    InFolder(PathBuf),
+    Profile(ProfileName),
+}
+
+impl LoginAdvice {
+    pub fn command(&self, cli: SignInProgram, arguments: Option<&str>) -> String {
+        let rest = arguments
+            .map(|arguments| format!(" {arguments}"))
+            .unwrap_or_default();
+        let (variable, login) = (cli.folder_variable, cli.login);
+        match self {
+            Self::Plain => format!("{login}{rest}"),
+            Self::Profile(name) if rest.is_empty() => name.login(),
+            Self::Profile(name) => format!("{} --{rest}", name.login()),
+            Self::InFolder(folder) => {
+                let folder = Quoting::NATIVE.quote(&folder.to_string_lossy());
+                match Quoting::NATIVE {
+                    Quoting::Unix => format!("{variable}={folder} {login}{rest}"),
+                    Quoting::PowerShell => format!("$env:{variable} = {folder}; {login}{rest}"),
+                }
+            }
+        }
+    }
+}
+
 pub struct Runner {
     cli: SignInProgram,
     folder: PathBuf,
     env: Env,
     secrets: Vec<Secret>,
-    /// The user's variable names the folder, so a command that they paste must name it too.
-    is_folder_named: bool,
+    advice: LoginAdvice,
     /// The program has worked only in a copy of the working folder.
     is_shim: AtomicBool,
     /// Keeps this process's runs apart where the folder cannot be locked.
@@ -82,7 +97,9 @@ pub struct Runner {
 impl Runner {
     /// `folder` holds the sign-in. It must be absolute, since the program runs in another folder than ours.
     pub fn new(cli: SignInProgram, folder: &Path, mut env: Env) -> Self {
-        let is_folder_named = env.os(cli.folder_variable).is_some();
+        let advice = env
+            .os(cli.folder_variable)
+            .map_or(LoginAdvice::Plain, |_| LoginAdvice::InFolder(folder.into()));
         env.set(cli.folder_variable, folder);
         // An upgrade would outlast our time limit, and be killed halfway.
         env.set(vars::AZURE_AUTO_UPGRADE, "false");
@@ -96,7 +113,7 @@ impl Runner {
             folder: folder.to_owned(),
             secrets: env.secrets(),
             env,
-            is_folder_named,
+            advice,
             is_shim: false.into(),
             turn: Arc::default(),
         }
@@ -112,9 +129,26 @@ impl Runner {
         }
     }
 
+    pub fn for_profile(self, profile: Option<ProfileName>) -> Self {
+        Self {
+            advice: profile.map_or(self.advice, LoginAdvice::Profile),
+            ..self
+        }
+    }
+
+    pub fn login(&self) -> String {
+        self.advice.command(self.cli, None)
+    }
+
+    pub fn signed_out(&self) -> Failure {
+        self.cli
+            .signed_out()
+            .fixed_by(format!("run `{}`", self.login()))
+    }
+
     /// Names the folder only if the user does, so that a wrapper's own default applies.
     pub fn for_wrapper(mut self) -> Self {
-        if !self.is_folder_named {
+        if matches!(self.advice, LoginAdvice::Plain) {
             self.env.remove(self.cli.folder_variable);
         }
         self
@@ -159,7 +193,7 @@ impl Runner {
                 self.cli,
                 &output,
                 &self.secrets,
-                self.is_folder_named.then_some(&self.folder),
+                &self.advice,
             )),
         }
     }

@@ -33,8 +33,8 @@ use identity::Rules;
 use session::Session;
 pub use stats::{Stats, UPSTREAM_BUCKETS};
 
-use crate::config::{ALWAYS_LOGGED, Settings};
-use crate::model::{Account, Ask, Code, Failure, Id, Reason, Retry};
+use crate::config::{ALWAYS_LOGGED, Cloud, Settings};
+use crate::model::{Account, Ask, Claims, Code, Failure, Id, Reason, Retry};
 use crate::policy;
 use crate::source::{Choice, SignInWatch, SourceFinder};
 
@@ -223,6 +223,9 @@ impl Broker {
         match outcome {
             Ok(grant) => Ok(Account {
                 principal: grant.principal().clone(),
+                lacks_mfa: self.settings.cloud == Cloud::PUBLIC
+                    && self.settings.first_resource() == self.settings.arm_url
+                    && Claims::read(grant.secret()).lacks_mfa,
                 ..self.account(deadline).await?
             }),
             Err(failure) if failure.reason == Reason::NeedsSelector => self.account(deadline).await,
@@ -245,6 +248,7 @@ impl Broker {
                 self.subscription_named(&session, wanted, deadline).await?,
             ));
         }
+        account.profile = self.settings.profile.clone().or(account.profile);
         account.has_other_tenants |=
             session.source.traits().spans_tenants && self.settings.allow_tenants.len() > 1;
         Ok(account)

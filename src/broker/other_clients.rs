@@ -54,6 +54,10 @@ impl Broker {
             tenant_id: Some(tenant),
             subscription_id: None,
             client_id_aliases: Vec::new(),
+            // These are the run's own application's.
+            account: None,
+            client_secret_file: None,
+            client_certificate_file: None,
             ..Settings::clone(&self.settings)
         };
         let Some(finder) = self.finder.for_other_client(&settings) else {

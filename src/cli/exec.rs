@@ -8,6 +8,7 @@ use crate::log::{self, Prefix};
 use crate::model::Failure;
 use crate::os::process::become_command;
 use crate::run::{self, Context};
+use crate::vars;
 
 pub const OWN_FAILURE: u8 = 125;
 const CANNOT_RUN: u8 = 126;
@@ -27,18 +28,43 @@ pub struct Args {
     helper_of: Option<u32>,
     #[command(flatten)]
     flags: Flags,
-    /// The command and its arguments
-    #[arg(value_name = "CMD", required = true, trailing_var_arg = true)]
+    /// The command and its arguments [default: your shell, if there is a profile]
+    #[arg(value_name = "CMD", trailing_var_arg = true)]
     command: Vec<OsString>,
 }
 
-pub fn run(args: Args, env: Env) -> Result<(), Exit> {
+pub fn run(mut args: Args, env: Env) -> Result<(), Exit> {
     #[cfg(target_os = "linux")]
     crate::os::process::init::leave_an_init_behind();
     let context = Context::new(args.flags, env, Prefix::OurName);
     let context = context.map_err(|mistakes| Exit::from(mistakes).with_code(OWN_FAILURE))?;
     if let Some(pid) = args.helper_of {
         return Ok(run::serve_as_helper(pid, args.lazy, &context)?);
+    }
+    if args.command.is_empty() {
+        let shell = context
+            .env
+            .os(if cfg!(windows) {
+                vars::COMSPEC
+            } else {
+                vars::SHELL
+            })
+            .unwrap_or("sh".as_ref());
+        let no_command = || {
+            Exit::from(Failure::usage(
+                "there is no command to run",
+                "give one after `--`, or name a profile with -p to get a shell",
+            ))
+            .with_code(OWN_FAILURE)
+        };
+        args.command.push(
+            context
+                .settings
+                .profile
+                .as_ref()
+                .map(|_| shell.into())
+                .ok_or_else(no_command)?,
+        );
     }
     let env = run::exec::prepare(&context, args.lazy, &args.command);
     let env = env.map_err(|failure| Exit::from(failure).with_code(OWN_FAILURE))?;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Arg, ArgMatches, Command, value_parser};
 
-use crate::config::{Flags, SETTINGS, Setting};
+use crate::config::{Flags, SETTINGS, Setting, setting};
 use crate::source;
 
 const HEADING: &str =
@@ -41,6 +41,7 @@ impl clap::FromArgMatches for Flags {
         Ok(Self {
             config: matches.get_one("config").cloned(),
             values: SETTINGS.iter().filter_map(given).collect(),
+            allows_new_profile: false,
         })
     }
 
@@ -58,6 +59,7 @@ fn flag(setting: &Setting) -> Arg {
         .map(|name| format!("{name}, else "))
         .collect();
     Arg::new(setting.name)
+        .short((setting.name == setting::profile.name).then_some('p'))
         .long(setting.flag())
         .value_name(setting.value_name)
         .help(format!(

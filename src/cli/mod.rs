@@ -6,9 +6,11 @@ mod env;
 mod exec;
 mod flags;
 
+mod login;
 mod manual;
 mod output;
 
+mod profiles;
 mod serve;
 mod stand_in;
 mod state;
@@ -44,6 +46,9 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Exec(exec::Args),
+    Login(login::LoginArgs),
+    Logout(login::LogoutArgs),
+    Profiles(profiles::Args),
     Serve(serve::Args),
     Env(env::Args),
     Whoami(whoami::Args),
@@ -105,6 +110,9 @@ fn is_exec(args: &[OsString]) -> bool {
 fn dispatch(command: Command, env: Env) -> Result<(), Exit> {
     match command {
         Command::Exec(args) => exec::run(args, env),
+        Command::Login(args) => login::login(args, env),
+        Command::Logout(args) => login::logout(args, env),
+        Command::Profiles(args) => profiles::run(args, env),
         Command::Serve(args) => serve::run(args, env),
         Command::Env(args) => env::run(args, env),
         Command::Whoami(args) => whoami::run(args, env),

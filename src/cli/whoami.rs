@@ -4,7 +4,7 @@ use super::output::{Exit, print, print_json};
 use crate::config::Flags;
 use crate::env::Env;
 use crate::log::Prefix;
-use crate::model::{Account, Id};
+use crate::model::{Account, Id, ProfileName};
 use crate::run::{Context, block_on};
 
 /// Show who the broker is, and through which source
@@ -33,7 +33,7 @@ pub fn run(args: Args, env: Env) -> Result<(), Exit> {
     )
 }
 
-struct Fields<'a>([(&'static str, Option<&'a str>); 6]);
+struct Fields<'a>([(&'static str, Option<&'a str>); 7]);
 
 impl<'a> Fields<'a> {
     fn of(account: &'a Account) -> Self {
@@ -48,6 +48,7 @@ impl<'a> Fields<'a> {
                 "subscription_id",
                 account.subscription_id.as_ref().map(Id::as_str),
             ),
+            ("profile", account.profile.as_ref().map(ProfileName::as_str)),
         ])
     }
 }

@@ -6,24 +6,41 @@ use std::fmt;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{SETTINGS, Setting, parse};
+use super::{SETTINGS, Setting, parse, profiles, setting};
 use crate::env::{Env, export_mark};
-use crate::model::one_line;
+use crate::model::{ProfileName, one_line};
 use crate::os::{blocking, text};
 use crate::vars::{self, Role};
 
-const FILE_LIMIT: u64 = 256 * 1024;
+pub const FILE_LIMIT: u64 = 256 * 1024;
 
 /// The settings given on the command line.
 #[derive(Clone, Debug, Default)]
 pub struct Flags {
     pub config: Option<PathBuf>,
     pub values: BTreeMap<&'static str, String>,
+    /// `login` may be about to add the profile, and the file too.
+    pub allows_new_profile: bool,
 }
 
 impl Flags {
     pub fn has(&self, setting: &Setting) -> bool {
         self.values.contains_key(setting.name)
+    }
+
+    fn named_file(&self, env: &Env) -> Option<PathBuf> {
+        self.config
+            .clone()
+            .or_else(|| env.path(vars::AZBROKER_CONFIG))
+    }
+
+    /// Where the settings file is, or would be.
+    pub fn file(&self, env: &Env) -> Option<PathBuf> {
+        let path = self
+            .named_file(env)
+            .or_else(|| Some(env.config_folder()?.join("config.toml")))?;
+        // `/dev/null` is the usual way to say "no file".
+        (path != Path::new("/dev/null")).then_some(path)
     }
 }
 
@@ -49,6 +66,7 @@ pub struct Layers<'a> {
     /// The names of the sources, which this layer does not know.
     pub sources: &'a [&'static str],
     file: Option<(PathBuf, toml::Table)>,
+    profile: Option<(ProfileName, toml::Table)>,
     mistakes: RefCell<Vec<Mistake>>,
 }
 
@@ -79,26 +97,81 @@ pub struct Overruled {
 
 impl<'a> Layers<'a> {
     pub fn open(flags: &'a Flags, env: &'a Env, sources: &'a [&'static str]) -> Self {
+        let mut layers = Self::of_file(flags, env, sources);
+        layers.check_variable_names();
+        layers.choose_profile();
+        layers
+    }
+
+    pub fn of_file(flags: &'a Flags, env: &'a Env, sources: &'a [&'static str]) -> Self {
         let mut layers = Self {
             flags,
             env,
             sources,
             file: None,
+            profile: None,
             mistakes: RefCell::default(),
         };
-        let named = flags
-            .config
-            .clone()
-            .or_else(|| env.path(vars::AZBROKER_CONFIG));
-        let required = named.is_some();
-        // `/dev/null` is the usual way to say "no file".
-        if let Some(path) = named.or_else(|| Some(env.config_folder()?.join("config.toml")))
-            && path != Path::new("/dev/null")
-        {
-            layers.read_file(path, required);
+        if let Some(path) = flags.file(env) {
+            layers.read_file(
+                path,
+                flags.named_file(env).is_some() && !flags.allows_new_profile,
+            );
         }
-        layers.check_variable_names();
         layers
+    }
+
+    pub fn profile_names(&self) -> Vec<String> {
+        Vec::from_iter(
+            self.profiles()
+                .into_iter()
+                .flat_map(toml::Table::keys)
+                .cloned(),
+        )
+    }
+
+    pub fn chosen_profile(&self, _: &Setting) -> Option<ProfileName> {
+        self.profile.as_ref().map(|(name, _)| name.clone())
+    }
+
+    fn profiles(&self) -> Option<&toml::Table> {
+        self.file.as_ref()?.1.get(profiles::TABLE)?.as_table()
+    }
+
+    /// Only the chosen profile is checked, so a broken one does not stop the others.
+    fn choose_profile(&mut self) {
+        let Some(name) = self.optional(setting::profile, ProfileName::parse) else {
+            return;
+        };
+        let table = match self
+            .profiles()
+            .and_then(|all| all.get(name.as_str())?.as_table())
+        {
+            Some(table) => table.clone(),
+            None if self.flags.allows_new_profile => toml::Table::new(),
+            None => {
+                let known = Some(self.profile_names().join(", ")).filter(|names| !names.is_empty());
+                let problem = format!(
+                    "no such profile (known: {}); `azbroker login NAME` adds one",
+                    known.unwrap_or("none".into())
+                );
+                return self.reject(setting::profile, &problem);
+            }
+        };
+        for key in table
+            .keys()
+            .filter(|key| !profiles::settings().any(|setting| setting.name == *key))
+        {
+            let problem = match SETTINGS.iter().any(|setting| setting.name == key) {
+                true => "it does not describe an identity: move it to the top of the file".into(),
+                false => unknown_key(key),
+            };
+            self.mistake(
+                format!("{} in the profile {name}", one_line(key, 64)),
+                problem,
+            );
+        }
+        self.profile = Some((name, table));
     }
 
     /// The value, else the setting's declared default.
@@ -193,7 +266,21 @@ impl<'a> Layers<'a> {
         // Inside a run, a value that the run's own flag overruled is no new request.
         let overruled = self.env.text(vars::AZBROKER_OVERRULED).unwrap_or_default();
         let counts = |given: &Given| !overruled.split(',').any(|mark| mark == given.mark(setting));
-        flag.or_else(|| self.unflagged(setting).find(counts))
+        let of_profile = || {
+            let ((name, table), (path, _)) = self.profile.as_ref().zip(self.file.as_ref())?;
+            Some(Given {
+                origin: format!("{} in the profile {name}", setting.name),
+                value: Ok(table.get(setting.name)?.clone()),
+                folder: path.parent()?.to_owned(),
+            })
+        };
+        let is_profiles_alone =
+            self.profile.is_some() && profiles::WHO.iter().any(|who| who.name == setting.name);
+        flag.or_else(of_profile).or_else(|| {
+            self.unflagged(setting)
+                .find(counts)
+                .filter(|_| !is_profiles_alone)
+        })
     }
 
     pub fn below_flag(&self, setting: &Setting) -> Vec<Overruled> {
@@ -249,7 +336,7 @@ impl<'a> Layers<'a> {
                 return self.mistake(origin, problem);
             }
         };
-        let table: toml::Table = match content.parse() {
+        let mut table: toml::Table = match content.parse() {
             Ok(table) => table,
             Err(error) => {
                 let before = error
@@ -264,10 +351,17 @@ impl<'a> Layers<'a> {
                 return self.mistake(format!("{origin}, line {line}"), problem);
             }
         };
-        for key in table
-            .keys()
-            .filter(|key| !SETTINGS.iter().any(|setting| setting.name == *key))
-        {
+        if table.remove(setting::profile.name).is_some() {
+            self.mistake(
+                key_origin(setting::profile.name, &path),
+                "no profile is the default: remove it, and use -p or AZBROKER_PROFILE".into(),
+            );
+        }
+        let is_known = |key: &str, value: &toml::Value| {
+            SETTINGS.iter().any(|setting| setting.name == key)
+                || (key == profiles::TABLE && value.is_table())
+        };
+        for (key, _) in table.iter().filter(|(key, value)| !is_known(key, value)) {
             self.mistake(key_origin(key, &path), unknown_key(key));
         }
         self.file = Some((path, table));
@@ -311,7 +405,7 @@ fn unknown_key(key: &str) -> String {
         .iter()
         .any(|word| key.contains(word))
     {
-        return "credentials are not settings: remove it, and use the ARM_* or AZURE_* variables"
+        return "credentials are not settings: remove it, and use the ARM_* or AZURE_* variables, or a setting such as client_secret_file"
             .into();
     }
     match nearest(key, SETTINGS.iter().map(|setting| setting.name)) {

@@ -4,6 +4,7 @@ mod cloud;
 mod key;
 mod layers;
 mod parse;
+pub mod profiles;
 mod settings;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -70,25 +71,35 @@ impl Settings {
     /// broker's exports: see `Env::users_own`. `sources` are the names that `source` may list.
     pub fn load(flags: &Flags, env: &Env, sources: &[&'static str]) -> Result<Self, Vec<Mistake>> {
         let layers = Layers::open(flags, env, sources);
-        let settings = Self::read(&layers);
+        let mut settings = Self::read(&layers);
+        if let (Some(name), Some(_), None) = (
+            &settings.profile,
+            &settings.account,
+            &settings.az_config_dir,
+        ) {
+            settings.az_config_dir = profiles::az_folder(name, env);
+            if settings.az_config_dir.is_none() {
+                layers.reject(
+                    setting::account,
+                    "there is no home folder for its sign-in: set HOME, or az_config_dir",
+                );
+            }
+        }
         settings.check_together(&layers);
         layers.finish().map(|()| settings)
     }
 
-    /// The values of the identity settings that `flags` outrank.
-    pub fn overruled_by(flags: &Flags, env: &Env) -> Vec<Overruled> {
-        let identity = [
-            setting::client_id,
-            setting::tenant_id,
-            setting::subscription_id,
-            setting::source,
-        ];
-        if !identity.iter().any(|setting| flags.has(setting)) {
+    /// The values of the identity settings that `flags` or the profile outrank.
+    pub fn overruled(&self, flags: &Flags, env: &Env) -> Vec<Overruled> {
+        let identity = profiles::WHO.into_iter().chain([setting::subscription_id]);
+        let outranked =
+            Vec::from_iter(identity.filter(|setting| flags.has(setting) || self.profile.is_some()));
+        if outranked.is_empty() {
             return Vec::new();
         }
-        let layers = Layers::open(flags, env, &[]);
-        let flagged = identity.into_iter().filter(|setting| flags.has(setting));
-        flagged
+        let layers = Layers::of_file(flags, env, &[]);
+        outranked
+            .into_iter()
             .flat_map(|setting| layers.below_flag(setting))
             .collect()
     }

@@ -7,7 +7,7 @@ use strum::VariantArray;
 use url::Url;
 
 use super::layers::nearest;
-use crate::model::{Id, Resource, SourceName, SubscriptionRef};
+use crate::model::{Id, Resource, SourceName, SubscriptionRef, is_unprintable};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 
@@ -95,6 +95,15 @@ pub fn sources(items: &[String], known: &[&'static str]) -> Result<Vec<SourceNam
 
 pub fn id(text: &str) -> Result<Id, String> {
     Id::parse(text).ok_or_else(|| format!("not an id: write {}", Id::FORM))
+}
+
+pub fn account(text: &str) -> Result<String, String> {
+    match text.len() <= 256 && !text.contains(is_unprintable) {
+        true => Ok(text.into()),
+        false => {
+            Err("not an account: write the name that `az account show` gives as the user's".into())
+        }
+    }
 }
 
 pub fn subscription(text: &str) -> Result<SubscriptionRef, String> {

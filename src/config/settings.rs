@@ -8,7 +8,7 @@ use url::Url;
 
 use super::layers::Layers;
 use super::{Callers, Cloud, LogFormat, Platform, Via, parse};
-use crate::model::{Id, Resource, SourceName, SubscriptionRef};
+use crate::model::{Id, ProfileName, Resource, SourceName, SubscriptionRef};
 use crate::vars;
 
 /// How a setting is given and described. Its type and parser are in its declaration below.
@@ -26,6 +26,10 @@ pub struct Setting {
 impl Setting {
     pub fn flag(&self) -> String {
         self.name.replace('_', "-")
+    }
+
+    pub fn is_path(&self) -> bool {
+        ["FILE", "FOLDER"].contains(&self.value_name)
     }
 
     pub fn variable(&self) -> String {
@@ -77,6 +81,8 @@ macro_rules! settings {
 
 settings! {
     layers;
+    /// A named identity in the settings file. It is not a key there
+    profile: Option<ProfileName>, "NAME" = "none", chosen_profile();
     /// Address and port of the endpoint. Off loopback it needs key_file
     listen: SocketAddr, "ADDRESS" = "127.0.0.1:16925", value(parse::address);
     /// Sources to try, in order: {sources}
@@ -106,6 +112,16 @@ settings! {
     subscription_id: Option<SubscriptionRef>, "ID" = "the source's" or ARM_SUBSCRIPTION_ID or AZURE_SUBSCRIPTION_ID, optional(parse::subscription);
     /// The service principal, or the user-assigned managed identity
     client_id: Option<Id>, "ID" = "none" or ARM_CLIENT_ID or ARM_CLIENT_ID_FILE_PATH or AZURE_CLIENT_ID, optional(parse::id);
+    /// The person whom az must be signed in as. In a profile it also gives az a folder of its own
+    account: Option<String>, "NAME" = "any", optional(parse::account);
+    /// The folder of az's sign-in
+    az_config_dir: Option<PathBuf>, "FOLDER" = "the profile's, else az's own", path();
+    /// File with the application's secret
+    client_secret_file: Option<PathBuf>, "FILE" = "none", path();
+    /// File with the application's certificate and key
+    client_certificate_file: Option<PathBuf>, "FILE" = "none", path();
+    /// File with an OIDC assertion for the application
+    oidc_token_file: Option<PathBuf>, "FILE" = "none", path();
     /// Client ids to answer as our own principal
     client_id_aliases: Vec<Id>, "LIST" = "none", list(parse::id);
     /// Object ids, or an application's client id. Tokens of any other principal are refused

@@ -12,7 +12,7 @@ pub use redact::Redactor;
 use report::{Check, Level, Report, Summary};
 
 use crate::client;
-use crate::model::{Failure, Reason};
+use crate::model::{Account, Failure, Reason};
 use crate::run::{Context, check_daemon};
 use crate::source::Machine;
 use crate::vars;
@@ -38,8 +38,18 @@ pub async fn examine(context: &Context, mut redactor: Redactor) -> Report {
     if broker_decides {
         examined.defer_to_running_broker();
     }
-    let running =
-        running.map(|asked| asked.map_err(|error| Failure::from(error).within(vars::AZBROKER_URL)));
+    let account = match &running {
+        Some(Ok((_, account))) => Some(account),
+        _ => examined.account.as_ref().filter(|_| !broker_decides),
+    };
+    let mfa = account
+        .and_then(Account::mfa_advice)
+        .map(|(cause, fix)| Check::new("mfa", Level::Note, cause, fix));
+    let running = running.map(|asked| {
+        asked
+            .map(|(message, _)| message)
+            .map_err(|error| Failure::from(error).within(vars::AZBROKER_URL))
+    });
     // Commands here use a running broker, whatever this shell's own sources are.
     let summary = match (running.unwrap_or(examined.outcome), &clock) {
         (Ok(message), _) => Summary { message, fix: None },
@@ -67,6 +77,7 @@ pub async fn examine(context: &Context, mut redactor: Redactor) -> Report {
             surroundings::proxy(env),
             authority,
             clock,
+            mfa,
             port,
             surroundings::stand_in(env).await,
         ]
@@ -88,7 +99,7 @@ pub async fn examine(context: &Context, mut redactor: Redactor) -> Report {
 }
 
 /// `None` when the environment names no broker.
-async fn running_broker(context: &Context) -> Option<Result<String, client::Error>> {
+async fn running_broker(context: &Context) -> Option<Result<(String, Account), client::Error>> {
     let link = context.link().transpose()?;
     let asking = async {
         let (link, patience) = (
@@ -102,10 +113,13 @@ async fn running_broker(context: &Context) -> Option<Result<String, client::Erro
                 .await
                 .map_err(client::Error::Failed)?;
         }
-        Ok(format!(
-            "the broker at {} gives tokens through {}",
-            client.url(),
-            status.account.source
+        Ok((
+            format!(
+                "the broker at {} gives tokens through {}",
+                client.url(),
+                status.account.source
+            ),
+            status.account,
         ))
     };
     Some(asking.await)

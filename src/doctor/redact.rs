@@ -41,6 +41,10 @@ impl Redactor {
 
     /// Hides the configured ids that are not GUIDs, such as a tenant's domain.
     pub fn hide_settings(&mut self, settings: &Settings) {
+        settings
+            .account
+            .iter()
+            .for_each(|name| self.hide_name(name));
         self.ids.extend(
             [&settings.tenant_id, &settings.client_id]
                 .into_iter()

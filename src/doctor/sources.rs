@@ -19,6 +19,7 @@ pub struct Examined {
     pub outcome: Result<String, Failure>,
     /// The people's names that turned up, which the report must not show.
     pub names: Vec<String>,
+    pub account: Option<Account>,
 }
 
 impl Examined {
@@ -95,6 +96,7 @@ pub async fn examine(machine: &Arc<Machine>, settings: &Arc<Settings>) -> Examin
     };
     Examined {
         rows: source::names().into_iter().filter_map(row_of).collect(),
+        account: outcome.clone().ok(),
         outcome: outcome
             .map(|account| format!("{} gives tokens for {}", account.source, describe(&account))),
         names: trials.iter().flat_map(Trial::personal_name).collect(),

@@ -23,8 +23,8 @@ fn now() -> SystemTime {
 
 fn settings_with(name: &'static str, value: &str) -> Settings {
     let flags = Flags {
-        config: None,
         values: [(name, value.to_owned())].into(),
+        ..Flags::default()
     };
     Settings::load(&flags, &Env::default(), &crate::source::names()).unwrap()
 }

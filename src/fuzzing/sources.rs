@@ -66,7 +66,7 @@ pub fn complaints(data: &[u8]) {
             stderr: String::from_utf8_lossy(stderr).into(),
         },
         &[],
-        None,
+        &azcli::LoginAdvice::Plain,
     );
     assert_clear_message(&failure);
     assert!(!failure.message().contains("Zz"), "{failure}");

@@ -222,6 +222,10 @@ impl Handoff<'_> {
                     .text(vars::AZURE_SUBSCRIPTION_ID)
                     .is_some_and(|text| is_guid(&text))
         };
+        let profile = settings
+            .profile
+            .as_ref()
+            .or_else(|| self.account?.profile.as_ref());
         let users_az = own.os(vars::AZURE_CONFIG_DIR).map(OsString::from);
         let signed_out = self.signed_out_az().map(PathBuf::into_os_string);
         // Ids are kept in lower case, and a change of case would show as a diff in Pulumi.
@@ -250,6 +254,10 @@ impl Handoff<'_> {
             (
                 vars::AZBROKER_TENANTS,
                 (!self.other_tenants.is_empty()).then(|| self.other_tenants.join(",").into()),
+            ),
+            (
+                vars::AZBROKER_PROFILE,
+                profile.map(|name| name.as_str().into()),
             ),
             (vars::AZBROKER_URL, Some(self.url.into())),
             (

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Id, OtherClients, Subscription};
+use super::{Id, OtherClients, ProfileName, Subscription};
 
 /// A source's name, as in the `source` setting. Another broker may report one that we do not have.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -103,6 +103,14 @@ pub struct Account {
     pub az_folder: Option<String>,
     #[serde(default)]
     pub other_clients: OtherClients,
+    #[serde(default)]
+    pub profile: Option<ProfileName>,
+    /// A setting names `az_folder`, so it is not the one that the user's variables lead to.
+    #[serde(default)]
+    pub is_az_folder_set: bool,
+    /// Its ARM token lacks the MFA that Azure demands for changes. It is false until there is a token.
+    #[serde(default)]
+    pub lacks_mfa: bool,
 }
 
 impl Account {
@@ -116,6 +124,9 @@ impl Account {
             has_other_tenants: false,
             az_folder: None,
             other_clients: OtherClients::default(),
+            profile: None,
+            is_az_folder_set: false,
+            lacks_mfa: false,
         }
     }
 
@@ -125,6 +136,17 @@ impl Account {
             Kind::Person => self.principal.name.as_deref(),
             _ => self.principal.client_id.as_ref().map(Id::as_str),
         }
+    }
+
+    /// The warning for `lacks_mfa`, and its fix.
+    pub fn mfa_advice(&self) -> Option<(&'static str, String)> {
+        let login = self
+            .profile
+            .as_ref()
+            .map_or("azbroker login".into(), ProfileName::login);
+        let cause = "this sign-in has no MFA, so Azure will allow reading but may refuse changes";
+        self.lacks_mfa
+            .then(|| (cause, format!("run `{login} --mfa`")))
     }
 
     /// What `az` would give as the user's name.

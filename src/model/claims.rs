@@ -14,6 +14,8 @@ pub struct Claims {
     /// A managed identity's ARM path.
     pub arm_path: Option<String>,
     pub expires_on: Option<SystemTime>,
+    /// By the rule of Azure's built-in policy. A token that does not say how its person signed in passes.
+    pub lacks_mfa: bool,
 }
 
 impl Claims {
@@ -24,7 +26,16 @@ impl Claims {
         };
         let text = |names: &[&str]| names.iter().find_map(|name| claims.get(*name)?.as_str());
         let id = |names: &[&str]| text(names).and_then(Id::parse);
+        let has = |name: &str, value: &str| {
+            claims
+                .get(name)
+                .and_then(Value::as_array)
+                .map(|all| all.iter().any(|one| one == value))
+        };
         Self {
+            lacks_mfa: text(&["idtyp"]) == Some("user")
+                && has("amr", "mfa") == Some(false)
+                && has("acrs", "p1") != Some(true),
             principal: Principal {
                 tenant_id: id(&["tid"]),
                 object_id: id(&["oid"]),

@@ -146,6 +146,16 @@ pub fn try_lock_folder(folder: &Path) -> io::Result<Option<File>> {
     }
 }
 
+/// Like `try_lock_folder`, but it waits its turn. A file system with no locks gives `None`.
+pub fn lock_folder(folder: &Path) -> Option<File> {
+    loop {
+        match try_lock_folder(folder).ok()? {
+            Some(lock) => return Some(lock),
+            None => std::thread::sleep(std::time::Duration::from_millis(5)),
+        }
+    }
+}
+
 /// Creates a folder and its missing parents, for this user alone.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
     let mut builder = DirBuilder::new();

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use super::outer::{self, Outer};
 use crate::broker::{Broker, Mode};
 use crate::client::{Client, Link};
-use crate::config::{Flags, Mistake, Settings, base_url, read_key, setting};
+use crate::config::{Flags, Mistake, Settings, base_url, profiles, read_key, setting};
 use crate::env::Env;
 use crate::log::{self, Prefix, showing_wait};
 use crate::model::{Account, Failure, Resource, Token};
@@ -20,17 +20,24 @@ pub struct Context {
     pub env: Env,
     pub settings: Arc<Settings>,
     pub flags: Flags,
+    /// The user's variables that the profile replaces. They are no longer in `env`.
+    pub overruled: Vec<&'static str>,
 }
 
 impl Context {
-    pub fn new(flags: Flags, env: Env, prefix: Prefix) -> Result<Self, Vec<Mistake>> {
+    pub fn new(flags: Flags, mut env: Env, prefix: Prefix) -> Result<Self, Vec<Mistake>> {
         let settings = Arc::new(Settings::load(&flags, &env.users_own(), &source::names())?);
         blocking::fit_within(settings.request_timeout);
         log::start(settings.log_format, prefix, &env);
+        let own = env.users_own();
+        let overruled =
+            Vec::from_iter(profiles::overruled_variables(&settings).filter(|name| own.has(name)));
+        overruled.iter().for_each(|name| env.remove(name));
         Ok(Self {
             env,
             settings,
             flags,
+            overruled,
         })
     }
 
@@ -38,8 +45,19 @@ impl Context {
         self.settings.request_timeout + MARGIN
     }
 
-    /// The broker that `AZBROKER_URL` names.
+    /// The broker that `AZBROKER_URL` names, unless this command asks for a sign-in of its own.
     pub fn link(&self) -> Result<Option<Link>, Failure> {
+        let own_sign_in = [
+            setting::az_config_dir,
+            setting::client_secret_file,
+            setting::client_certificate_file,
+            setting::oidc_token_file,
+        ];
+        if self.settings.profile.is_some()
+            || own_sign_in.iter().any(|setting| self.flags.has(setting))
+        {
+            return Ok(None);
+        }
         Link::from_env(&self.env)
             .map(|link| self.with_settings(link))
             .transpose()

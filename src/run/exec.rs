@@ -11,7 +11,7 @@ use super::helper::{self, StartReport};
 use super::program::{self, Look};
 use super::{Context, block_on, notices, route};
 use crate::client::{Client, Link, retrying};
-use crate::config::{Callers, Cloud, Settings, Via, base_url};
+use crate::config::{Callers, Cloud, Via, base_url};
 use crate::endpoint::cannot_listen;
 use crate::env::Env;
 use crate::handoff::environment::Handoff;
@@ -29,6 +29,7 @@ pub fn prepare(context: &Context, lazy: bool, command: &[OsString]) -> Result<En
         env,
         settings,
         flags,
+        ..
     } = context;
     // The look runs while the broker signs in.
     let look = Look::start(command, env);
@@ -63,6 +64,11 @@ pub fn prepare(context: &Context, lazy: bool, command: &[OsString]) -> Result<En
         Ok(providers_url(&report, providers_key.clone(), program.azuread).await)
     })?;
 
+    let is_set_apart = settings.profile.is_some()
+        || report
+            .account
+            .as_ref()
+            .is_some_and(|account| account.profile.is_some() || account.is_az_folder_set);
     let handoff = Handoff {
         settings,
         url: &url,
@@ -78,14 +84,15 @@ pub fn prepare(context: &Context, lazy: bool, command: &[OsString]) -> Result<En
             .filter(|tenant| Id::parse(tenant).is_some())
             .collect(),
         // Packer takes az's default subscription, which need not be the run's.
-        hides_az: via == Via::Cli && (!report.is_default_az_account || situation.uses_packer()),
+        hides_az: is_set_apart
+            || (via == Via::Cli && (!report.is_default_az_account || situation.uses_packer())),
         account: report.account.as_ref(),
         cloud: Cloud::parse(&report.cloud).unwrap_or(settings.cloud),
         callers: report.callers,
         stand_in,
         backstop: stand_in.and_then(|_| stand_in::backstop(env)),
         run: Some(report.run.to_string()),
-        overruled: Some(Settings::overruled_by(flags, &env.users_own())),
+        overruled: Some(settings.overruled(flags, &env.users_own())),
     };
     let changes = handoff.changes(env);
     let child_env = changes.applied_to(env);

@@ -5,6 +5,7 @@ pub mod daemon;
 mod daemon_check;
 pub mod exec;
 mod helper;
+pub mod login;
 mod notices;
 mod outer;
 mod program;

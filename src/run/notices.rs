@@ -6,7 +6,7 @@ use super::route::Situation;
 use crate::config::{ALWAYS_LOGGED, Callers, LogFormat, Via};
 use crate::handoff::environment::{Changes, Handoff};
 use crate::log;
-use crate::model::{Id, Kind};
+use crate::model::{Account, Id, Kind};
 use crate::state::{Mention, printable};
 use crate::vars;
 
@@ -24,6 +24,20 @@ const TARGET_VARIABLES: [&str; 5] = [
 /// Warns of variables and settings that will not act as the user may expect.
 pub fn surprises(context: &Context, handoff: &Handoff<'_>, changes: &Changes) {
     let (own, settings) = (context.env.users_own(), &context.settings);
+    if let Some(profile) = settings
+        .profile
+        .as_ref()
+        .filter(|_| !context.overruled.is_empty())
+    {
+        let variables = context.overruled.join(", ");
+        tracing::warn!(
+            variables,
+            "the profile {profile} is used in place of {variables}"
+        );
+    }
+    if let Some((cause, fix)) = handoff.account.and_then(Account::mfa_advice) {
+        tracing::warn!("{cause}; {fix}");
+    }
     // A subscription's name becomes its id, which is no surprise.
     let by_name = settings
         .subscription_id
@@ -221,6 +235,9 @@ pub fn identity(report: &StartReport, format: LogFormat) {
     let account = report.account.as_ref();
     if let Some(subscription) = account.and_then(|account| account.subscription()) {
         news += &format!(", in subscription {subscription}");
+    }
+    if let Some(profile) = account.and_then(|account| account.profile.as_ref()) {
+        news += &format!(", by the profile {profile}");
     }
     if let Some(url) = &report.outer_url {
         news += &format!(", from the broker at {url}");

@@ -174,7 +174,15 @@ fn wants_another_az_folder(context: &Context, link: &Link, outer: &Status) -> bo
     let is_local = link.run.is_some()
         || (link.loopback_address().is_some() && link.callers == Some(Callers::SameUser));
     let folders = AzFolder::of(&own).zip(outer.account.az_folder.as_ref());
+    // The run has set the user's folder aside, so that folder is no new request.
+    let is_set_aside = outer.account.is_az_folder_set
+        && context
+            .env
+            .exported()
+            .iter()
+            .any(|name| name == vars::AZURE_CONFIG_DIR);
     is_local
+        && !is_set_aside
         && own.os(vars::AZURE_CONFIG_DIR).is_some()
         && folders.is_some_and(|(ours, theirs)| ours.path != std::path::Path::new(theirs))
 }

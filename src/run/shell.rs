@@ -21,6 +21,13 @@ pub fn prepare(
     with_stand_in: bool,
 ) -> Result<(Changes, Option<Secret>), Failure> {
     let Context { env, settings, .. } = context;
+    if let Some(name) = &settings.profile {
+        return Err(Failure::usage(
+            format!("`env` cannot point a shell at the profile {name}"),
+            format!("use `azbroker exec -p {name}`, which starts a shell"),
+        )
+        .because(Reason::WrongSetting));
+    }
     let key = settings.key_file.as_deref().map(read_key).transpose()?;
     let url = url.unwrap_or_else(|| base_url(settings.listen));
     let is_remote = loopback_address(&url).is_none();
@@ -39,6 +46,7 @@ pub fn prepare(
         env: env.users_own(),
         settings: settings.clone(),
         flags: context.flags.clone(),
+        overruled: Vec::new(),
     };
     let link = fresh.with_settings(Link::at(url.clone(), &fresh.env))?;
     let is_named = settings.subscription_id.is_some() && settings.subscription_guid().is_none();

@@ -47,13 +47,19 @@ async fn find(machine: &Machine, may_ask: bool) -> Result<Verdict, Failure> {
     let Some(folder) = AzFolder::of(&machine.env) else {
         return Ok(Verdict::Absent(AZ.signed_out()));
     };
+    let profile = &machine.settings.profile;
     let mut install = Install {
-        runner: Arc::new(Runner::isolated(AZ, &folder.path, &machine.env).await),
+        runner: Arc::new(
+            Runner::isolated(AZ, &folder.path, &machine.env)
+                .await
+                .for_profile(profile.clone()),
+        ),
         settings: Arc::clone(&machine.settings),
         listed: None,
         folder,
     };
     let mut az = Az::open(Arc::new(install.clone())).await;
+    let may_ask = may_ask && machine.settings.az_config_dir.is_none();
     // A folder that has a profile is az's own, so there is no need to ask.
     if may_ask && matches!(az.sign_in, Ok(None)) && !install.folder.has_profile().await? {
         install.runner = Arc::new(
@@ -65,7 +71,7 @@ async fn find(machine: &Machine, may_ask: bool) -> Result<Verdict, Failure> {
         az = Az::open(Arc::new(install.clone())).await;
     }
     let Some(sign_in) = az.sign_in.clone()? else {
-        return Ok(Verdict::Absent(AZ.signed_out()));
+        return Ok(Verdict::Absent(install.runner.signed_out()));
     };
     // Such an az calls whatever endpoint its environment names, with no timeout. We ask the host ourselves.
     if sign_in.user.is_managed_identity() {
@@ -146,6 +152,7 @@ impl Az {
         };
         let account = Account {
             has_other_tenants,
+            is_az_folder_set: install.settings.az_config_dir.is_some(),
             az_folder: Some(install.folder.path.display().to_string()),
             ..Account::new(STEP.name, kind, principal)
                 .in_subscription(known.and_then(|known| known.subscription.as_ref()))
@@ -168,7 +175,7 @@ impl Az {
         profile: Result<Profile, Failure>,
         tenant: Option<&Id>,
     ) -> Result<[String; 2], Failure> {
-        let signed_out = || AZ.signed_out();
+        let signed_out = || self.install.runner.signed_out();
         let ours = self
             .sign_in
             .as_ref()
@@ -211,7 +218,10 @@ impl Az {
                 "this run began as {}, but for the tenant {tenant} az is now signed in as {now}",
                 ours.user.name
             ),
-            "run `az login` as before, or start the run again",
+            format!(
+                "run `{}` as before, or start the run again",
+                self.install.runner.login()
+            ),
         ))
     }
 }

@@ -88,6 +88,32 @@ pub fn real_names() -> impl Iterator<Item = &'static str> {
         .filter(|name| Probe::named(name).is_some_and(|probe| probe.step().is_real))
 }
 
+/// A setting that describes a sign-in names its source too, so that no other is taken in its place.
+fn implied_steps(settings: &Settings) -> Vec<Step> {
+    let described = [
+        (
+            settings.client_certificate_file.is_some(),
+            client_certificate::STEP,
+        ),
+        (settings.client_secret_file.is_some(), client_secret::STEP),
+        (settings.oidc_token_file.is_some(), oidc::STEP),
+        (
+            settings.account.is_some() || settings.az_config_dir.is_some(),
+            azure_cli::STEP,
+        ),
+    ];
+    match described
+        .into_iter()
+        .find(|(is_described, _)| *is_described)
+    {
+        Some((_, step)) => vec![step],
+        None if settings.profile.is_some() && settings.client_id.is_some() => {
+            vec![oidc::STEP, managed::IF_ASKED_FOR]
+        }
+        None => Vec::new(),
+    }
+}
+
 /// The settings, variables and network that sources are found with.
 pub struct Machine {
     pub(super) settings: Arc<Settings>,
@@ -99,8 +125,18 @@ pub struct Machine {
 }
 
 impl Machine {
-    pub fn new(settings: Arc<Settings>, env: &Env) -> Self {
-        let env = env.users_own();
+    pub fn new(mut settings: Arc<Settings>, env: &Env) -> Self {
+        let mut env = env.users_own();
+        if let Some(folder) = &settings.az_config_dir {
+            env.set(vars::AZURE_CONFIG_DIR, folder);
+        }
+        let implied = implied_steps(&settings);
+        if settings.source.is_empty() && !implied.is_empty() {
+            Arc::make_mut(&mut settings).source = implied
+                .iter()
+                .map(|step| SourceName::new(step.name))
+                .collect();
+        }
         Self {
             http: Arc::new(Http::new(&env)),
             env: families::without_others_credentials(&env, &settings),

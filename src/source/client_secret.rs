@@ -19,7 +19,7 @@ pub const STEP: Step = Step {
 struct SecretProver(Credential);
 
 fn find(machine: &Machine) -> Result<Verdict, Failure> {
-    let Some(secret) = Credential::find(&machine.env, ClientSecret) else {
+    let Some(secret) = Credential::find(machine, ClientSecret) else {
         refuse_if_removed(&machine.env, vars::holding(ClientSecret))?;
         return Ok(Verdict::absent(
             "not configured",

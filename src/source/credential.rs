@@ -1,8 +1,10 @@
-//! A credential that a variable holds or names.
+//! A credential that a variable holds, or that a variable or a setting names.
 
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::Machine;
+use crate::config::setting;
 use crate::env::Env;
 use crate::model::{Code, Failure, Reason, Secret};
 use crate::os::{blocking, text};
@@ -24,7 +26,25 @@ enum Held {
 }
 
 impl Credential {
-    pub fn find(env: &Env, kind: CredentialKind) -> Option<Self> {
+    /// A setting outranks the variables.
+    pub fn find(machine: &Machine, kind: CredentialKind) -> Option<Self> {
+        let Machine { env, settings, .. } = machine;
+        let (declared, file) = match kind {
+            CredentialKind::Certificate => (
+                setting::client_certificate_file,
+                &settings.client_certificate_file,
+            ),
+            CredentialKind::ClientSecret => {
+                (setting::client_secret_file, &settings.client_secret_file)
+            }
+            _ => (setting::oidc_token_file, &settings.oidc_token_file),
+        };
+        if let Some(path) = file {
+            return Some(Self {
+                variable: declared.name,
+                held: Held::File(path.clone()),
+            });
+        }
         let variable = env.first(vars::holding(kind))?;
         let held = if vars::has_role(variable, Role::File) {
             Held::File(env.path(variable)?)

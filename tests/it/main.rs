@@ -14,6 +14,7 @@ mod endpoint;
 mod exec;
 mod identity;
 mod mocks;
+mod profiles;
 mod runs;
 mod serve;
 mod sources;

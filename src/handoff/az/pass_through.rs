@@ -110,6 +110,14 @@ impl Invocation<'_> {
 
     async fn with_own_profile(&self, directory: &Directory) -> Result<Env, Failure> {
         let (mut env, status) = (without_broker(self.env).await, &directory.status);
+        if let Some(folder) = status
+            .account
+            .az_folder
+            .as_ref()
+            .filter(|_| status.account.is_az_folder_set)
+        {
+            AzFolder::at(folder.into()).use_in(&mut env);
+        }
         match self.purpose {
             Purpose::SignIn
                 if self

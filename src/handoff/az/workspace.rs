@@ -18,8 +18,6 @@ use crate::os::{blocking, files, text};
 use crate::protocol::Status;
 use crate::vars;
 
-/// Without these `az` would lose the user's cloud and defaults, and look for updates.
-const CARRIED_OVER: [&str; 3] = ["config", "clouds.config", "versionCheck.json"];
 const CHOICE_PREFIX: &str = "subscription";
 const DRAFT_PREFIX: &str = "draft-";
 const DAY: Duration = Duration::from_secs(24 * 3600);
@@ -119,20 +117,7 @@ impl Workspace {
             .await?;
         if let Some(users) = users {
             let target = draft.path().to_owned();
-            let carry_over = move |users: &Path| {
-                for name in CARRIED_OVER
-                    .iter()
-                    .filter(|name| users.join(name).is_file())
-                {
-                    fs::copy(users.join(name), target.join(name))?;
-                }
-                // az keeps Bicep there.
-                #[cfg(unix)]
-                if users.join("bin").is_dir() {
-                    std::os::unix::fs::symlink(users.join("bin"), target.join("bin"))?;
-                }
-                Ok(())
-            };
+            let carry_over = move |users: &Path| azcli::carry_over(users, &target);
             blocking::run(&users, carry_over)
                 .await?
                 .map_err(|error| self.unwritable(&error))?;

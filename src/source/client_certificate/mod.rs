@@ -34,7 +34,7 @@ fn find(machine: &Machine) -> Result<Verdict, Failure> {
     let env = &machine.env;
     let first = |kind| env.first(vars::holding(kind));
     let password = first(CredentialKind::CertificatePassword);
-    let Some(certificate) = Credential::find(env, CredentialKind::Certificate) else {
+    let Some(certificate) = Credential::find(machine, CredentialKind::Certificate) else {
         refuse_if_removed(env, vars::holding(CredentialKind::Certificate))?;
         return match (
             password,

@@ -41,7 +41,7 @@ struct Assertions {
 
 async fn find(machine: &Machine, is_named: bool) -> Result<Verdict, Failure> {
     let Machine { env, settings, .. } = machine;
-    let given = Credential::find(env, Assertion);
+    let given = Credential::find(machine, Assertion);
     // CI offers OIDC to every job. This is the variable by which the user asked for it, if any.
     let asked_by = (given.as_ref().map(|given| given.variable))
         .or(holding(OidcSwitch).find(|name| env.is_true(name)))

@@ -8,6 +8,7 @@ mod harmless;
 mod kubernetes;
 mod original_bug;
 mod pass_through;
+mod profiles;
 mod pulumi;
 mod real_az;
 mod runs;

@@ -175,6 +175,7 @@ impl World {
             .collect();
         let settings = Settings::load(
             &Flags {
+                allows_new_profile: false,
                 config: None,
                 values,
             },

@@ -1,0 +1,28 @@
+//! What a new `az` folder takes over from the user's own.
+
+#![allow(
+    clippy::disallowed_methods,
+    reason = "its callers run it through `blocking`"
+)]
+
+use std::path::Path;
+use std::{fs, io};
+
+/// Without these `az` would lose the user's cloud and defaults, and look for updates.
+const CARRIED_OVER: [&str; 3] = ["config", "clouds.config", "versionCheck.json"];
+
+/// Whatever `target` has already stays as it is. This call blocks.
+pub fn carry_over(users: &Path, target: &Path) -> io::Result<()> {
+    for name in CARRIED_OVER
+        .iter()
+        .filter(|name| users.join(name).is_file() && !target.join(name).exists())
+    {
+        fs::copy(users.join(name), target.join(name))?;
+    }
+    // az keeps Bicep there.
+    #[cfg(unix)]
+    if users.join("bin").is_dir() && target.join("bin").symlink_metadata().is_err() {
+        std::os::unix::fs::symlink(users.join("bin"), target.join("bin"))?;
+    }
+    Ok(())
+}

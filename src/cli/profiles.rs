@@ -1,0 +1,117 @@
+use serde::Serialize;
+
+use super::output::{Exit, print, print_json};
+use crate::azcli::AzFolder;
+use crate::config::{Flags, Settings, profiles, setting};
+use crate::env::Env;
+use crate::model::one_line;
+use crate::run::block_on;
+use crate::source;
+
+/// List the profiles, and whether each is signed in
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  azbroker profiles")]
+pub struct Args {
+    /// Print JSON, with null for what is not known
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+#[derive(Default, Serialize)]
+struct Row {
+    name: String,
+    principal: Option<String>,
+    tenant_id: Option<String>,
+    subscription_id: Option<String>,
+    /// Only a profile with an `az` folder has a sign-in.
+    signed_in: Option<bool>,
+    problem: Option<String>,
+}
+
+pub fn run(args: Args, env: Env) -> Result<(), Exit> {
+    let env = env.users_own();
+    let rows = Vec::from_iter(
+        profiles::names(&args.flags, &env)?
+            .iter()
+            .map(|name| Row::of(name, &args.flags, &env)),
+    );
+    if args.json {
+        return print_json(&rows);
+    }
+    let head = ["NAME", "PRINCIPAL", "TENANT", "SUBSCRIPTION", "STATE"];
+    let table = Vec::from_iter([head].into_iter().chain(rows.iter().map(Row::cells)));
+    let widths: [usize; 5] = std::array::from_fn(|column| {
+        table
+            .iter()
+            .map(|cells| cells[column].chars().count())
+            .max()
+            .unwrap_or(0)
+    });
+    let line = |cells: &[&str; 5]| {
+        let padded = cells
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell:width$}  "));
+        String::from_iter(padded).trim_end().to_owned() + "\n"
+    };
+    print(String::from_iter(table.iter().map(line)))
+}
+
+impl Row {
+    fn of(name: &str, flags: &Flags, env: &Env) -> Self {
+        let mut flags = flags.clone();
+        flags.values.insert(setting::profile.name, name.into());
+        let name = one_line(name, 64);
+        let settings = match Settings::load(&flags, env, &source::names()) {
+            Ok(settings) => settings,
+            Err(mistakes) => {
+                return Self {
+                    name,
+                    problem: mistakes.first().map(ToString::to_string),
+                    ..Self::default()
+                };
+            }
+        };
+        let is_signed_in = |folder: &std::path::PathBuf| {
+            let accounts = block_on(AzFolder::at(folder.clone()).profile())
+                .unwrap_or_default()
+                .accounts;
+            accounts.iter().any(|entry| {
+                settings
+                    .account
+                    .as_ref()
+                    .is_none_or(|wanted| wanted.eq_ignore_ascii_case(&entry.user.name))
+            })
+        };
+        Self {
+            name,
+            principal: settings
+                .account
+                .clone()
+                .or(settings.client_id.as_ref().map(ToString::to_string)),
+            tenant_id: settings.tenant_id.as_ref().map(ToString::to_string),
+            subscription_id: settings
+                .subscription_id
+                .as_ref()
+                .map(|given| given.as_str().into()),
+            signed_in: settings.az_config_dir.as_ref().map(is_signed_in),
+            problem: None,
+        }
+    }
+
+    fn cells(&self) -> [&str; 5] {
+        let state = self.problem.as_deref().or(self
+            .signed_in
+            .map(|is_in| if is_in { "signed in" } else { "signed out" }));
+        [
+            Some(self.name.as_str()),
+            self.principal.as_deref(),
+            self.tenant_id.as_deref(),
+            self.subscription_id.as_deref(),
+            state,
+        ]
+        .map(|cell| cell.unwrap_or("-"))
+    }
+}

@@ -1,0 +1,162 @@
+//! Named identities: which settings a profile holds, and adding one to the settings file.
+
+#![allow(
+    clippy::disallowed_methods,
+    reason = "each call is inside `blocking::wait`"
+)]
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use super::layers::{FILE_LIMIT, Layers};
+use super::{Flags, Mistake, Setting, Settings, setting};
+use crate::env::Env;
+use crate::model::{Failure, ProfileName};
+use crate::os::text::{self, Encoding};
+use crate::os::{blocking, files, permissions};
+use crate::vars;
+
+pub const TABLE: &str = "profiles";
+
+/// These say who the identity is. Under a profile only it and flags can give them, so that no part
+/// of another identity is mixed in.
+pub const WHO: [&Setting; 9] = [
+    setting::account,
+    setting::az_config_dir,
+    setting::tenant_id,
+    setting::client_id,
+    setting::client_id_aliases,
+    setting::client_secret_file,
+    setting::client_certificate_file,
+    setting::oidc_token_file,
+    setting::source,
+];
+
+/// A profile may hold these too. Those that it leaves out come from the usual places.
+const WHERE_AND_LIMITS: [&Setting; 9] = [
+    setting::subscription_id,
+    setting::cloud,
+    setting::authority,
+    setting::arm_url,
+    setting::graph_url,
+    setting::oidc_audience,
+    setting::expect_principal,
+    setting::allow_resources,
+    setting::allow_tenants,
+];
+
+pub fn settings() -> impl Iterator<Item = &'static Setting> {
+    WHO.into_iter().chain(WHERE_AND_LIMITS)
+}
+
+/// The folder in which a profile's `az` signs in. az finds a project's settings by this last name.
+pub fn az_folder(name: &ProfileName, env: &Env) -> Option<PathBuf> {
+    Some(
+        env.data_folder()?
+            .join(TABLE)
+            .join(name.as_str())
+            .join(".azure"),
+    )
+}
+
+/// The variables that describe an identity of their own, which a profile replaces.
+pub fn overruled_variables(settings: &Settings) -> impl Iterator<Item = &'static str> {
+    let ids = [
+        vars::ARM_CLIENT_ID,
+        vars::ARM_CLIENT_ID_FILE_PATH,
+        vars::AZURE_CLIENT_ID,
+        vars::ARM_TENANT_ID,
+        vars::AZURE_TENANT_ID,
+    ];
+    vars::of_applications()
+        .chain(ids)
+        .filter(|_| settings.profile.is_some())
+}
+
+/// The names in the settings file, as they are written there.
+pub fn names(flags: &Flags, env: &Env) -> Result<Vec<String>, Vec<Mistake>> {
+    let layers = Layers::of_file(flags, env, &[]);
+    let names = layers.profile_names();
+    layers.finish().map(|()| names)
+}
+
+/// Appends a profile, and keeps every byte that the file has. Returns the file's path.
+pub fn add(
+    name: &ProfileName,
+    values: &[(&Setting, String)],
+    flags: &Flags,
+    env: &Env,
+) -> Result<PathBuf, Failure> {
+    let path = flags.file(env).ok_or_else(|| {
+        Failure::system(
+            "there is no place for a settings file",
+            "set HOME, or name a file with --config",
+        )
+    })?;
+    // A JSON string is a TOML string too.
+    let lines = values.iter().map(|(setting, value)| {
+        format!(
+            "{} = {}\n",
+            setting.name,
+            serde_json::Value::from(value.as_str())
+        )
+    });
+    let table = format!("[{TABLE}.{name}]\n{}", String::from_iter(lines));
+    let by_hand = format!(
+        "add this to it yourself: {}",
+        table.trim_end().replace('\n', "; ")
+    );
+    blocking::wait(&path, move |path| append(path, &table))?.map_err(|error| {
+        Failure::system(
+            format!("cannot add the profile to {}: {error}", path.display()),
+            by_hand,
+        )
+    })?;
+    Ok(path)
+}
+
+fn append(path: &Path, table: &str) -> io::Result<()> {
+    // The file may be a link into a repository of dotfiles.
+    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
+    files::create_private_dir(folder)?;
+    let _lock = files::lock_folder(folder);
+    let old = match text::read_bytes(&path, FILE_LIMIT) {
+        Err(error) if text::is_missing(&error) => None,
+        read => Some(read?),
+    };
+    let (before, encoding) = text::decode(old.clone().unwrap_or_default())?;
+    let gap = match before.as_str() {
+        "" => "",
+        text if text.ends_with('\n') => "\n",
+        _ => "\n\n",
+    };
+    let added = format!("{gap}{table}").replace(
+        '\n',
+        if before.contains("\r\n") {
+            "\r\n"
+        } else {
+            "\n"
+        },
+    );
+    if let Err(error) = (before + &added).parse::<toml::Table>() {
+        return Err(io::Error::other(format!(
+            "it would no longer be valid TOML: {}",
+            error.message()
+        )));
+    }
+    let mut new = tempfile::NamedTempFile::new_in(folder)?;
+    if let Some(old) = old {
+        permissions::copy(&path, &new)?;
+        new.write_all(&old)?;
+    }
+    new.write_all(&match encoding {
+        Encoding::Utf8 { .. } => added.into_bytes(),
+        Encoding::Utf16 {
+            big_endian: true, ..
+        } => added.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        Encoding::Utf16 { .. } => added.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+    })?;
+    new.as_file().sync_all()?;
+    new.persist(&path).map(drop).map_err(|failed| failed.error)
+}

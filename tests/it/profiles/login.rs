@@ -1,0 +1,159 @@
+//! `login` and `logout`.
+
+use std::path::Path;
+
+use super::{FILE, folder_of, with_profiles};
+use kit::*;
+
+/// Makes `az login` sign in as `name`, in whichever folder it is given.
+fn signs_in_as(az: &FakeAz, name: &'static str) {
+    az.on_other_call(move |call| {
+        let entry = json!({"id": SUBSCRIPTION, "name": "One", "tenantId": TENANT, "isDefault": true, "user": {"name": name, "type": "user"}});
+        let accounts = Vec::from_iter(call.starts_with(&["login"]).then_some(entry));
+        let profile = Path::new(call.var("AZURE_CONFIG_DIR").unwrap()).join("azureProfile.json");
+        std::fs::write(profile, json!({"subscriptions": accounts}).to_string()).unwrap();
+        Answer::default()
+    });
+}
+
+fn commands(az: &FakeAz) -> Vec<String> {
+    az.other_calls()
+        .iter()
+        .map(|call| call.args.join(" "))
+        .collect()
+}
+
+#[test]
+fn a_new_profile_is_appended_however_the_file_was_saved() {
+    for saved in saved_forms("# für mich\nrequest_timeout   = '20s' # slow") {
+        let (sandbox, az, _entra) = with_profiles();
+        let (file, users) = (
+            sandbox.write(FILE, &saved),
+            std::fs::read(az.profile()).unwrap(),
+        );
+        signs_in_as(&az, "o'\"brien@mock.example");
+        sandbox
+            .run([
+                "login",
+                "prod",
+                "--subscription-id",
+                "One",
+                "--",
+                "--use-device-code",
+            ])
+            .success()
+            .says(&["exec -p prod"]);
+        assert!(std::fs::read(file).unwrap().starts_with(&saved));
+        let expected = json!([{"name": "prod", "principal": "o'\"brien@mock.example", "tenant_id": TENANT, "subscription_id": "One", "signed_in": true, "problem": null}]);
+        assert_eq!(sandbox.run(["profiles", "--json"]).json(), expected);
+        assert_eq!(commands(&az), ["login --output none --use-device-code"]);
+        assert_eq!(std::fs::read(az.profile()).unwrap(), users);
+    }
+}
+
+#[test]
+fn logins_at_once_all_reach_a_file_that_did_not_exist() {
+    let (sandbox, az, _entra) = with_profiles();
+    std::fs::remove_dir_all(sandbox.path("home/.config/azbroker")).unwrap();
+    signs_in_as(&az, "a@mock.example");
+    for process in
+        ["a", "b", "c", "d"].map(|name| Process::spawn(&mut sandbox.command(["login", name])))
+    {
+        process.wait().success();
+    }
+    assert_eq!(
+        sandbox
+            .run(["profiles", "--json"])
+            .json()
+            .as_array()
+            .unwrap()
+            .len(),
+        4
+    );
+}
+
+#[test]
+fn a_failed_login_or_a_file_that_cannot_take_the_profile_changes_nothing() {
+    let (sandbox, az, _entra) = with_profiles();
+    let file = sandbox.write(FILE, "profiles = {}");
+    az.on_other_call(|_| Answer::error(1, "cancelled"));
+    sandbox.run(["login", "prod"]).exits(1).says(&["cancelled"]);
+    signs_in_as(&az, "a@mock.example");
+    sandbox
+        .run(["login", "prod"])
+        .exits(1)
+        .says(&["[profiles.prod]", "a@mock.example"]);
+    assert_eq!(std::fs::read_to_string(file).unwrap(), "profiles = {}");
+}
+
+#[test]
+fn login_checks_who_signed_in_and_mfa_signs_out_first() {
+    let (sandbox, az, _entra) = with_profiles();
+    signs_in_as(&az, "somebody@mock.example");
+    sandbox
+        .run(["login", "admin"])
+        .exits(1)
+        .says(&["somebody@", "should be admin@", "--fresh"]);
+    signs_in_as(&az, "admin@mock.example");
+    sandbox
+        .run(["login", "admin", "--mfa", "--tenant-id", TENANT])
+        .success();
+    sandbox.run(["logout", "admin"]).success();
+    sandbox.run(["logout", "admin"]).success();
+    sandbox
+        .run(["logout", "deploy"])
+        .exits(1)
+        .says(&["no sign-in of its own"]);
+
+    let challenge = base64(r#"{"access_token":{"acrs":{"essential":true,"values":["p1"]}}}"#);
+    let with_mfa = format!(
+        "login --output none --tenant {TENANT} --scope {}/.default --claims-challenge {challenge}",
+        sandbox.arm_resource()
+    );
+    assert_eq!(
+        commands(&az),
+        [
+            "login --output none",
+            "account clear",
+            &with_mfa,
+            "account clear"
+        ]
+    );
+    let folder = folder_of(&sandbox, "admin");
+    assert!(
+        az.other_calls()
+            .iter()
+            .all(|call| call.var("AZURE_CONFIG_DIR") == folder.to_str())
+    );
+}
+
+#[test]
+fn an_application_is_added_from_its_flags_once_its_credential_works() {
+    let (sandbox, az, _entra) = with_profiles();
+    let client = Identity::other_app().client_id;
+    let login = || {
+        sandbox.run([
+            "login",
+            "ci",
+            "--tenant-id",
+            TENANT,
+            "--client-id",
+            &client,
+            "--client-secret-file",
+            "key",
+        ])
+    };
+    sandbox.write("key", "PLANTED-wrong");
+    login().exits(1).says(&["AADSTS7000215"]);
+    sandbox.write("key", CLIENT_SECRET);
+    login().success();
+    assert_no_secrets(&std::fs::read_to_string(sandbox.path(FILE)).unwrap());
+    finish(
+        sandbox
+            .command(["token", "-p", "ci"])
+            .current_dir(sandbox.home()),
+    )
+    .claims()
+    .assert_is(&Identity::other_app());
+    assert_eq!(commands(&az), [""; 0]);
+}
