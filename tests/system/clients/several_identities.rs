@@ -3,10 +3,14 @@
 use kit::rig::*;
 use kit::*;
 
-/// Runs `command` with no broker and then under `exec`, and checks each run.
-fn alone_and_under_exec(machine: &Machine, command: Words, check: impl Fn(Output)) {
-    check(machine.run_without_broker(command.clone()).success());
-    check(machine.exec(&[], command).success());
+/// A job that signs in as `Identity::app` by OIDC.
+fn oidc_job(cloud: &Cloud, issuer: &Issuer) -> Machine {
+    let mut job = Machine::bare(cloud, Identity::app());
+    job.sandbox
+        .attach(issuer)
+        .name_client(&job.identity)
+        .set("ARM_USE_OIDC", "true");
+    job
 }
 
 fn python(code: &str) -> Words {
@@ -19,11 +23,7 @@ print(D(exclude_managed_identity_credential=True, disable_instance_discovery=Tru
 #[test]
 fn a_provider_block_signs_in_as_a_second_application_by_the_jobs_assertion() {
     let (cloud, issuer, other) = (Cloud::start(), Issuer::github(), Identity::other_app());
-    let mut job = Machine::bare(&cloud, Identity::app());
-    job.sandbox
-        .attach(&issuer)
-        .name_client(&job.identity)
-        .set("ARM_USE_OIDC", "true");
+    let job = oidc_job(&cloud, &issuer);
     let project = Project::reading_a_group("");
     project.read_a_group(
         "second",
@@ -32,7 +32,7 @@ fn a_provider_block_signs_in_as_a_second_application_by_the_jobs_assertion() {
             other.client_id
         ),
     );
-    alone_and_under_exec(&job, project.terraform(["plan"]), |_| {
+    job.alone_and_under_exec(&[], &[], project.terraform(["plan"]), |_| {
         cloud.assert_subscription_used_only_by(SUBSCRIPTION, &job.identity);
         cloud.assert_subscription_used_only_by(SECOND_SUBSCRIPTION, &other);
         cloud.arm.take_requests();
@@ -42,17 +42,13 @@ fn a_provider_block_signs_in_as_a_second_application_by_the_jobs_assertion() {
 #[test]
 fn terraform_and_an_sdk_are_each_their_own_familys_application() {
     let (cloud, issuer, other) = (Cloud::start(), Issuer::github(), Identity::other_app());
-    let mut job = Machine::bare(&cloud, Identity::app());
-    job.sandbox
-        .attach(&issuer)
-        .name_client(&job.identity)
-        .set("ARM_USE_OIDC", "true");
+    let mut job = oidc_job(&cloud, &issuer);
     job.sandbox
         .set("AZURE_CLIENT_ID", &other.client_id)
         .set("AZURE_TENANT_ID", TENANT)
         .set("AZURE_CLIENT_SECRET", CLIENT_SECRET);
     let project = Project::reading_a_group("");
-    alone_and_under_exec(&job, project.terraform(["plan"]), |_| {
+    job.alone_and_under_exec(&[], &[], project.terraform(["plan"]), |_| {
         drop(cloud.assert_arm_called_only_by(&job.identity))
     });
     // With no broker the SDK would ask Microsoft about the mock's authority.
@@ -75,7 +71,7 @@ fn a_laptop_plans_with_the_switch_and_ids_of_ci_or_a_tenants_domain() {
         .name_client(&Identity::app())
         .set("ARM_USE_OIDC", "true")
         .set("ARM_TENANT_ID", "mock.example");
-    alone_and_under_exec(&laptop, project.terraform(["plan"]), |_| {
+    laptop.alone_and_under_exec(&[], &[], project.terraform(["plan"]), |_| {
         drop(cloud.assert_arm_called_only_by(&laptop.identity))
     });
 }
@@ -84,7 +80,7 @@ fn a_laptop_plans_with_the_switch_and_ids_of_ci_or_a_tenants_domain() {
 fn pythons_default_credential_works_with_managed_identity_excluded() {
     let cloud = Cloud::start();
     let (laptop, pipeline) = (Machine::laptop(&cloud), Machine::pipeline(&cloud));
-    alone_and_under_exec(&laptop, python(TOKEN_WITHOUT_HOST), |output| {
+    laptop.alone_and_under_exec(&[], &[], python(TOKEN_WITHOUT_HOST), |output| {
         _ = output.claims().assert_is(&laptop.identity)
     });
     pipeline
