@@ -50,9 +50,12 @@ pub use system::all_pids;
 #[cfg(target_os = "linux")]
 mod system {
     use std::path::Path;
+    use std::time::{Duration, Instant};
 
     use super::ProcessId;
     use crate::os::process::stat::{Stat, numbered};
+
+    const EXEC_LIMIT: Duration = Duration::from_millis(500);
 
     pub fn with_parent(pid: u32) -> Option<(ProcessId, u32)> {
         let stat = Stat::read(Path::new(&format!("/proc/{pid}")))?;
@@ -62,7 +65,19 @@ mod system {
 
     /// The entries are separated by zero bytes.
     pub fn environment(pid: u32) -> Option<Vec<u8>> {
-        std::fs::read(format!("/proc/{pid}/environ")).ok()
+        let read = |name| std::fs::read(format!("/proc/{pid}/{name}")).ok();
+        let deadline = Instant::now() + EXEC_LIMIT;
+        match read("environ")? {
+            // A process that is starting another program has neither arguments nor variables for a moment.
+            empty if empty.is_empty() => {
+                let has_program = || std::fs::read_link(format!("/proc/{pid}/exe")).is_ok();
+                while read("cmdline")?.is_empty() && has_program() && Instant::now() < deadline {
+                    std::thread::sleep(Duration::from_millis(1));
+                }
+                read("environ")
+            }
+            variables => Some(variables),
+        }
     }
 
     /// The newest process comes first.

@@ -193,6 +193,36 @@ fn a_run_in_the_background_keeps_its_tokens_after_the_outer_run_has_ended() {
     inner.ask_as_provider().claims().assert_is(&Identity::app());
 }
 
+/// The outer broker looks for its run's processes just as the inner `exec` is being started.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_run_in_the_background_is_never_missed_by_the_outer_broker() {
+    let sandbox = Sandbox::new();
+    let (log, script) = (
+        sandbox.write("log", ""),
+        r#""$0" exec -- /bin/true >/dev/null 2>>log &"#,
+    );
+    for _ in 0..60 {
+        sandbox
+            .run([
+                "exec",
+                "--source",
+                "emulator",
+                "--",
+                "/bin/sh",
+                "-c",
+                script,
+                azbroker(),
+            ])
+            .success();
+    }
+    wait_until("every inner run to start", || {
+        let said = std::fs::read_to_string(&log).unwrap();
+        assert!(!said.contains("no broker"), "{said}");
+        said.matches("running as").count() == 60
+    });
+}
+
 #[test]
 fn a_subscription_in_another_tenant_than_the_running_brokers_picks_that_tenant() {
     let (mut sandbox, az) = laptop();
