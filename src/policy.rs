@@ -59,9 +59,8 @@ pub fn check(
         && !signed_in_as.is_some_and(|name| name.eq_ignore_ascii_case(wanted))
     {
         let login = settings
-            .profile
-            .as_ref()
-            .map_or("az login".into(), |name| name.login() + " --fresh");
+            .login_command()
+            .map_or("az login".into(), |login| login + " --fresh");
         return wrong(
             format!("the identity is {known}, but the account should be {wanted}"),
             &format!("run `{login}` as that account"),

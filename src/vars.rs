@@ -136,6 +136,7 @@ catalogue! {
 
     AZBROKER_OVERRULED [Export] "The identity settings that a flag of `exec` overruled, which commands in the run ignore too";
     AZBROKER_TENANTS [Export] "The tenants that the program names, whose subscriptions the stand-in lists too";
+    AZBROKER_AZ_FOLDER [Export] "The run's `az_config_dir`, to which the stand-in passes calls";
     AZBROKER_AZ_HOME [Export] "Your own `az` folder, while `AZURE_CONFIG_DIR` names a signed-out one";
 
     ARM_CLIENT_ID [Export] "The default of `client_id`";

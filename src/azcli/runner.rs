@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{complaint, real_program, without_broker};
 use crate::env::Env;
-use crate::model::{Code, Failure, ProfileName, Quoting, Secret, Token};
+use crate::model::{Code, Failure, Quoting, Secret, Token};
 use crate::os::inert_copy::InertCopy;
 use crate::os::supervised::{self, Job, Output, RunError};
 use crate::os::{blocking, files};
@@ -58,7 +58,8 @@ pub enum LoginAdvice {
     Plain,
     /// The user's variable names the folder, so a command that they paste must name it too.
     InFolder(PathBuf),
-    Profile(ProfileName),
+    /// Our own `login` command, with its arguments.
+    Ours(String),
 }
 
 impl LoginAdvice {
@@ -69,8 +70,8 @@ impl LoginAdvice {
         let (variable, login) = (cli.folder_variable, cli.login);
         match self {
             Self::Plain => format!("{login}{rest}"),
-            Self::Profile(name) if rest.is_empty() => name.login(),
-            Self::Profile(name) => format!("{} --{rest}", name.login()),
+            Self::Ours(command) if rest.is_empty() => command.clone(),
+            Self::Ours(command) => format!("{command} --{rest}"),
             Self::InFolder(folder) => {
                 let folder = Quoting::NATIVE.quote(&folder.to_string_lossy());
                 match Quoting::NATIVE {
@@ -129,9 +130,9 @@ impl Runner {
         }
     }
 
-    pub fn for_profile(self, profile: Option<ProfileName>) -> Self {
+    pub fn signed_in_by(self, command: Option<String>) -> Self {
         Self {
-            advice: profile.map_or(self.advice, LoginAdvice::Profile),
+            advice: command.map_or(self.advice, LoginAdvice::Ours),
             ..self
         }
     }

@@ -6,8 +6,10 @@ use super::output::Exit;
 use crate::config::{Flags, profiles, setting};
 use crate::env::Env;
 use crate::log::Prefix;
+use crate::model::{Failure, ProfileName};
 use crate::run::Context;
 use crate::run::login::{self, Login};
+use crate::vars;
 
 /// Sign a profile in with the real az, and add the profile if it is new
 ///
@@ -56,6 +58,17 @@ pub fn login(args: LoginArgs, env: Env) -> Result<(), Exit> {
         .profile
         .as_ref()
         .is_some_and(|name| !known.iter().any(|known| known == name.as_str()));
+    // The run's profile came from another file, and a namesake would take over its folder.
+    if is_new
+        && context.env.has(vars::AZBROKER_AZ_FOLDER)
+        && context.env.text(vars::AZBROKER_PROFILE).as_deref()
+            == context.settings.profile.as_ref().map(ProfileName::as_str)
+    {
+        return Err(Exit::wrong_input(Failure::usage(
+            "this run's profile is not in the settings file",
+            "give the run's --config",
+        )));
+    }
     let how = Login {
         is_new,
         is_fresh: args.fresh,
@@ -76,7 +89,7 @@ pub fn logout(args: LogoutArgs, env: Env) -> Result<(), Exit> {
 
 /// Inside a profile's run these commands mean that profile, although its variable is our own export.
 fn with_profile(mut flags: Flags, name: Option<String>, env: &Env) -> Flags {
-    if let Some(name) = name.or_else(|| env.text(&setting::profile.variable())) {
+    if let Some(name) = name.or_else(|| env.text(vars::AZBROKER_PROFILE)) {
         flags.values.entry(setting::profile.name).or_insert(name);
     }
     flags

@@ -9,6 +9,8 @@ mod settings;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 use strum::{IntoStaticStr, VariantArray};
 use url::Url;
@@ -21,7 +23,7 @@ pub use parse::{origin as parse_origin, timeout as parse_timeout, variant as par
 pub use settings::{SETTINGS, Setting, Settings, setting};
 
 use crate::env::Env;
-use crate::model::{Id, Resource};
+use crate::model::{Id, Quoting, Resource};
 
 pub const TOKEN_PATH: &str = "/metadata/identity/oauth2/token";
 /// The value of `ARM_MSI_ENDPOINT` at the default address. It is the same on every machine.
@@ -72,6 +74,7 @@ impl Settings {
     pub fn load(flags: &Flags, env: &Env, sources: &[&'static str]) -> Result<Self, Vec<Mistake>> {
         let layers = Layers::open(flags, env, sources);
         let mut settings = Self::read(&layers);
+        settings.named_file = flags.config.clone();
         if let (Some(name), Some(_), None) = (
             &settings.profile,
             &settings.account,
@@ -102,6 +105,31 @@ impl Settings {
             .into_iter()
             .flat_map(|setting| layers.below_flag(setting))
             .collect()
+    }
+
+    /// The command that signs in to the `az` folder of these settings, if that is not the user's own.
+    pub fn login_command(&self) -> Option<String> {
+        let flag = |name: &str, path: &PathBuf| {
+            let path = std::path::absolute(path).unwrap_or(path.clone());
+            format!(
+                " --{name} {}",
+                Quoting::NATIVE.quote(&path.to_string_lossy())
+            )
+        };
+        let folder = self.az_config_dir.as_ref()?;
+        Some(match &self.profile {
+            Some(name) => format!(
+                "azbroker login {name}{}",
+                self.named_file
+                    .as_ref()
+                    .map(|file| flag("config", file))
+                    .unwrap_or_default()
+            ),
+            None => format!(
+                "azbroker login{}",
+                flag(&setting::az_config_dir.flag(), folder)
+            ),
+        })
     }
 
     /// Whether they narrow what is served, or record it.

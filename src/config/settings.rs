@@ -53,6 +53,8 @@ macro_rules! settings {
         #[derive(Clone, Debug)]
         pub struct Settings {
             $(pub $name: $type,)*
+            /// The file that `--config` names.
+            pub named_file: Option<PathBuf>,
         }
 
         /// The declarations by name, so that the compiler checks code that mentions a setting.
@@ -73,7 +75,7 @@ macro_rules! settings {
         impl Settings {
             pub(super) fn read($layers: &Layers<'_>) -> Self {
                 $(let $name = $layers.$read(setting::$name, $($argument),*);)*
-                Self { $($name),* }
+                Self { $($name,)* named_file: None }
             }
         }
     };

@@ -18,7 +18,7 @@ use super::routes::{Received, read_body};
 use crate::broker::Mode;
 use crate::client::Client;
 use crate::config::TOKEN_PATH;
-use crate::model::{Account, Code, Failure, Id};
+use crate::model::{Account, Code, Failure, Id, Reason};
 use crate::os::process::ExitWatch;
 
 use crate::protocol::{self, Flushed, Guards, Holder, Status, Stopping};
@@ -125,10 +125,17 @@ impl Endpoint {
             .transpose()?;
         match path {
             protocol::WHOAMI => Ok(self.status(broker.whoami(deadline).await?)),
-            protocol::ACCOUNT => match broker.account(deadline).await? {
-                account if account.principal.tenant_id.is_some() => Ok(self.status(account)),
-                _ => Ok(self.status(broker.whoami(deadline).await?)),
-            },
+            protocol::ACCOUNT => {
+                match broker.account(deadline).await.map_err(|failure| {
+                    match self.settings.az_config_dir {
+                        Some(_) => failure.because(Reason::OtherAzFolder),
+                        None => failure,
+                    }
+                })? {
+                    account if account.principal.tenant_id.is_some() => Ok(self.status(account)),
+                    _ => Ok(self.status(broker.whoami(deadline).await?)),
+                }
+            }
             protocol::SUBSCRIPTIONS => {
                 let tenants = Id::list(
                     query

@@ -74,9 +74,10 @@ impl Handoff<'_> {
         unset.retain(|name| env.has(name) && !set.contains_key(name));
 
         // A variable that the user had already set to the same value is not recorded as our export.
+        // The profile is, or a command in the run would take it for a request to leave the run.
         let changed = set
             .iter()
-            .filter(|(name, value)| own.os(name) != Some(value));
+            .filter(|(name, value)| own.os(name) != Some(value) || *name == vars::AZBROKER_PROFILE);
         let marks: Vec<String> = changed
             .clone()
             .map(|(name, value)| export_mark(name, value))
@@ -217,7 +218,8 @@ impl Handoff<'_> {
                 .is_some_and(|text| text.eq_ignore_ascii_case(id.as_str()))
         };
         let keeps_own = |id: &Id| {
-            is_arms(id)
+            settings.profile.is_none()
+                && is_arms(id)
                 && own
                     .text(vars::AZURE_SUBSCRIPTION_ID)
                     .is_some_and(|text| is_guid(&text))
@@ -226,6 +228,12 @@ impl Handoff<'_> {
             .profile
             .as_ref()
             .or_else(|| self.account?.profile.as_ref());
+        let of_broker = self
+            .account
+            .and_then(Account::configured_az_folder)
+            .map(PathBuf::from);
+        let az_folder =
+            of_broker.or_else(|| std::path::absolute(settings.az_config_dir.as_ref()?).ok());
         let users_az = own.os(vars::AZURE_CONFIG_DIR).map(OsString::from);
         let signed_out = self.signed_out_az().map(PathBuf::into_os_string);
         // Ids are kept in lower case, and a change of case would show as a diff in Pulumi.
@@ -259,6 +267,7 @@ impl Handoff<'_> {
                 vars::AZBROKER_PROFILE,
                 profile.map(|name| name.as_str().into()),
             ),
+            (vars::AZBROKER_AZ_FOLDER, az_folder.map(Into::into)),
             (vars::AZBROKER_URL, Some(self.url.into())),
             (
                 vars::AZBROKER_CALLERS,

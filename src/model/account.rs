@@ -105,9 +105,9 @@ pub struct Account {
     pub other_clients: OtherClients,
     #[serde(default)]
     pub profile: Option<ProfileName>,
-    /// A setting names `az_folder`, so it is not the one that the user's variables lead to.
+    /// The command that signs in to `az_folder`, if a setting names that in place of the user's own.
     #[serde(default)]
-    pub is_az_folder_set: bool,
+    pub login: Option<String>,
     /// Its ARM token lacks the MFA that Azure demands for changes. It is false until there is a token.
     #[serde(default)]
     pub lacks_mfa: bool,
@@ -125,7 +125,7 @@ impl Account {
             az_folder: None,
             other_clients: OtherClients::default(),
             profile: None,
-            is_az_folder_set: false,
+            login: None,
             lacks_mfa: false,
         }
     }
@@ -138,12 +138,14 @@ impl Account {
         }
     }
 
+    /// `az_folder`, if it is not the one that the user's variables lead to.
+    pub fn configured_az_folder(&self) -> Option<&str> {
+        self.login.as_ref().and(self.az_folder.as_deref())
+    }
+
     /// The warning for `lacks_mfa`, and its fix.
     pub fn mfa_advice(&self) -> Option<(&'static str, String)> {
-        let login = self
-            .profile
-            .as_ref()
-            .map_or("azbroker login".into(), ProfileName::login);
+        let login = self.login.as_deref().unwrap_or("azbroker login");
         let cause = "this sign-in has no MFA, so Azure will allow reading but may refuse changes";
         self.lacks_mfa
             .then(|| (cause, format!("run `{login} --mfa`")))

@@ -46,6 +46,8 @@ pub enum Reason {
     HalfWritten,
     /// IMDS is being updated, which takes longer than a request may.
     HostUpdating,
+    /// The broker has no identity, and a sign-in to the user's own `az` would not give it one.
+    OtherAzFolder,
     /// Entra does not know the client secret.
     WrongSecret,
     /// This machine failed us, and no upstream did.

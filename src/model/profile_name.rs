@@ -20,11 +20,6 @@ impl ProfileName {
     pub fn as_str(&self) -> &str {
         &self.0
     }
-
-    /// The command that signs this profile in.
-    pub fn login(&self) -> String {
-        format!("azbroker login {self}")
-    }
 }
 
 impl TryFrom<String> for ProfileName {

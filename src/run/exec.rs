@@ -65,10 +65,11 @@ pub fn prepare(context: &Context, lazy: bool, command: &[OsString]) -> Result<En
     })?;
 
     let is_set_apart = settings.profile.is_some()
+        || settings.az_config_dir.is_some()
         || report
             .account
             .as_ref()
-            .is_some_and(|account| account.profile.is_some() || account.is_az_folder_set);
+            .is_some_and(|account| account.profile.is_some() || account.login.is_some());
     let handoff = Handoff {
         settings,
         url: &url,

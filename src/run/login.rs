@@ -6,7 +6,7 @@ use std::process::Command;
 
 use super::{Context, block_on};
 use crate::azcli::{self, AZ, AzFolder, Runner, SignIn, without_broker};
-use crate::config::{Setting, profiles, setting};
+use crate::config::{Setting, Settings, profiles, setting};
 use crate::env::Env;
 use crate::log::{self, tell};
 use crate::model::{Code, Failure, ProfileName};
@@ -35,8 +35,26 @@ struct Az {
 
 pub fn login(context: &Context, login: &Login<'_>) -> Result<(), Failure> {
     let settings = &context.settings;
-    let learned = match settings.profile.is_some() && settings.client_id.is_some() {
-        // An application has nothing to sign in to, so its credential is only tried.
+    let allows_az = settings.source.is_empty()
+        || settings
+            .source
+            .iter()
+            .any(|name| name.as_str() == azcli::SOURCE);
+    if let Some(name) = settings.profile.as_ref().filter(|_| !login.is_new) {
+        for flag in profiles::settings()
+            .filter(|setting| context.flags.has(setting))
+            .map(Setting::flag)
+        {
+            tracing::warn!(
+                flag,
+                "--{flag} holds only for this sign-in, since the profile {name} exists; edit the settings file to keep it"
+            );
+        }
+    }
+    let has_no_folder = settings.az_config_dir.is_none()
+        && (!login.is_new || settings.client_id.is_some() || !allows_az);
+    let learned = match settings.profile.is_some() && has_no_folder {
+        // Such a profile has nothing of its own to sign in to, so its source is only tried.
         true => {
             tell(format_args!("signed in as {}", block_on(context.whoami())?));
             Vec::new()
@@ -47,9 +65,13 @@ pub fn login(context: &Context, login: &Login<'_>) -> Result<(), Failure> {
                 tenant,
                 subscription,
             } = sign_person_in(context, login)?;
+            let place = subscription
+                .as_ref()
+                .map(|found| format!(", in subscription {} ({})", found.name, found.id));
             tell(format_args!(
-                "signed in as {} in tenant {tenant}",
-                user.name
+                "signed in as {} in tenant {tenant}{}",
+                user.name,
+                place.unwrap_or_default()
             ));
             let subscription =
                 subscription.map(|found| (setting::subscription_id, found.id.to_string()));
@@ -80,7 +102,14 @@ pub fn logout(context: &Context) -> Result<(), Failure> {
 }
 
 fn sign_person_in(context: &Context, login: &Login<'_>) -> Result<SignIn, Failure> {
-    let (settings, az) = (&context.settings, Az::of(context, login.is_new)?);
+    let (mut settings, az) = (
+        Settings::clone(&context.settings),
+        Az::of(context, login.is_new)?,
+    );
+    // A subscription that was meant for another identity must not be saved in a new profile.
+    settings
+        .subscription_id
+        .take_if(|_| login.is_new && !context.flags.has(setting::subscription_id));
     if az.is_apart {
         az.prepare_folder(context)?;
     }
@@ -102,7 +131,7 @@ fn sign_person_in(context: &Context, login: &Login<'_>) -> Result<SignIn, Failur
     az.run(&words, login.az_arguments)?;
 
     let signed_in = block_on(az.folder.profile())?
-        .sign_in(settings)?
+        .sign_in(&settings)?
         .ok_or_else(|| {
             Failure::upstream(
                 format!("az left no sign-in in {}", az.folder.path.display()),

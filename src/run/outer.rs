@@ -87,7 +87,7 @@ pub async fn find(context: &Context, if_ended: IfRunEnded) -> Result<Option<Oute
     if let Some(status) = &status {
         if wants_another_az_folder(context, &link, status) {
             tracing::warn!(
-                "AZURE_CONFIG_DIR names another folder than that of the broker at {}, so this command signs in there, outside that broker's limits",
+                "az's folder is not that of the broker at {}, so this command signs in there, outside that broker's limits",
                 link.url
             );
             return Ok(None);
@@ -174,8 +174,12 @@ fn wants_another_az_folder(context: &Context, link: &Link, outer: &Status) -> bo
     let is_local = link.run.is_some()
         || (link.loopback_address().is_some() && link.callers == Some(Callers::SameUser));
     let folders = AzFolder::of(&own).zip(outer.account.az_folder.as_ref());
+    if let Some(named) = &context.settings.az_config_dir {
+        return is_local
+            && std::path::absolute(named).ok() != outer.account.az_folder.as_ref().map(Into::into);
+    }
     // The run has set the user's folder aside, so that folder is no new request.
-    let is_set_aside = outer.account.is_az_folder_set
+    let is_set_aside = outer.account.login.is_some()
         && context
             .env
             .exported()
@@ -204,6 +208,16 @@ fn check_source(context: &Context, link: &Link, outer: &Status) -> Result<(), Fa
     }
     let credential = vars::credentials()
         .find(|name| !vars::has_role(name, Role::Export) && own.text(name).is_some());
+    let settings = &context.settings;
+    let files = [
+        &settings.client_secret_file,
+        &settings.client_certificate_file,
+        &settings.oidc_token_file,
+    ];
+    let credential = credential.or(files
+        .iter()
+        .any(|file| file.is_some())
+        .then_some("the credential's file in the settings"));
     if let Some(unused) = credential.or((!is_named).then_some("the setting `source`")) {
         tracing::warn!(
             unused,

@@ -47,12 +47,12 @@ async fn find(machine: &Machine, may_ask: bool) -> Result<Verdict, Failure> {
     let Some(folder) = AzFolder::of(&machine.env) else {
         return Ok(Verdict::Absent(AZ.signed_out()));
     };
-    let profile = &machine.settings.profile;
+
     let mut install = Install {
         runner: Arc::new(
             Runner::isolated(AZ, &folder.path, &machine.env)
                 .await
-                .for_profile(profile.clone()),
+                .signed_in_by(machine.settings.login_command()),
         ),
         settings: Arc::clone(&machine.settings),
         listed: None,
@@ -152,7 +152,7 @@ impl Az {
         };
         let account = Account {
             has_other_tenants,
-            is_az_folder_set: install.settings.az_config_dir.is_some(),
+            login: install.settings.login_command(),
             az_folder: Some(install.folder.path.display().to_string()),
             ..Account::new(STEP.name, kind, principal)
                 .in_subscription(known.and_then(|known| known.subscription.as_ref()))

@@ -14,7 +14,7 @@ use crate::azcli::{
 use crate::env::Env;
 use crate::handoff::stand_in::Outcome;
 use crate::log::tell;
-use crate::model::{Account, Code, Failure};
+use crate::model::{Account, Code, Failure, Reason};
 use crate::vars;
 
 /// Commands that act on this machine alone.
@@ -56,14 +56,22 @@ pub async fn plan(words: &[String], env: &Env) -> Result<Outcome, Failure> {
     let directory = match call.purpose {
         Purpose::Local => None,
         // A broker with no source needs the user to be able to sign in.
-        Purpose::SignIn | Purpose::SignOut => Directory::open(env, false).await.ok(),
+        Purpose::SignIn | Purpose::SignOut => match Directory::open(env, false).await {
+            Err(failure)
+                if failure.reason == Reason::OtherAzFolder
+                    && !env.has(vars::AZBROKER_AZ_FOLDER) =>
+            {
+                return Err(failure);
+            }
+            opened => opened.ok(),
+        },
         _ => {
             call.real_az().await?;
             Some(Directory::open(env, false).await?)
         }
     };
     let env = match &directory {
-        None => without_broker(env).await,
+        None => on_runs_folder(env, None).await,
         Some(directory) if azcli::is_source_of(&directory.status.account) => {
             call.with_own_profile(directory).await?
         }
@@ -81,6 +89,19 @@ pub async fn plan(words: &[String], env: &Env) -> Result<Outcome, Failure> {
         program: call.real_az().await?,
         env,
     })
+}
+
+/// The environment in which the real `az` uses the run's own folder, or else the user's.
+async fn on_runs_folder(env: &Env, account: Option<&Account>) -> Env {
+    let mut clean = without_broker(env).await;
+    if let Some(folder) = account
+        .and_then(Account::configured_az_folder)
+        .map(PathBuf::from)
+        .or(env.path(vars::AZBROKER_AZ_FOLDER))
+    {
+        AzFolder::at(folder).use_in(&mut clean);
+    }
+    clean
 }
 
 fn purpose(words: &[String]) -> Purpose {
@@ -109,15 +130,8 @@ impl Invocation<'_> {
     }
 
     async fn with_own_profile(&self, directory: &Directory) -> Result<Env, Failure> {
-        let (mut env, status) = (without_broker(self.env).await, &directory.status);
-        if let Some(folder) = status
-            .account
-            .az_folder
-            .as_ref()
-            .filter(|_| status.account.is_az_folder_set)
-        {
-            AzFolder::at(folder.into()).use_in(&mut env);
-        }
+        let status = &directory.status;
+        let mut env = on_runs_folder(self.env, Some(&status.account)).await;
         match self.purpose {
             Purpose::SignIn
                 if self

@@ -275,3 +275,38 @@ fn a_persons_token_without_mfa_is_warned_of_by_the_published_rule() {
         }
     }
 }
+
+#[test]
+fn a_profile_from_the_variable_keeps_inner_commands_within_the_runs_limits() {
+    let (mut sandbox, _az, _entra) = with_profiles();
+    sandbox
+        .set("ARM_SUBSCRIPTION_ID", SECOND_SUBSCRIPTION)
+        .set("AZURE_SUBSCRIPTION_ID", SUBSCRIPTION);
+    let run = sandbox
+        .set("AZBROKER_PROFILE", "admin")
+        .exec(["--allow-resources", STORAGE]);
+    assert_eq!(
+        run.cmd.var("AZURE_SUBSCRIPTION_ID"),
+        Some(SECOND_SUBSCRIPTION)
+    );
+    run.cmd
+        .run([azbroker(), "token", "--resource", VAULT])
+        .exits(1)
+        .says(&["allow_resources"]);
+}
+
+#[test]
+fn az_config_dir_counts_inside_a_run_however_it_is_given() {
+    let (sandbox, _az, _entra) = with_profiles();
+    let folder = folder_of(&sandbox, "admin");
+    let outer = sandbox.exec([]);
+    let inner = outer.nest(
+        &sandbox,
+        [],
+        &[("AZBROKER_AZ_CONFIG_DIR", folder.to_str().unwrap())],
+    );
+    inner
+        .ask(VAULT)
+        .claims()
+        .assert_is(&Identity::other_person());
+}

@@ -157,3 +157,75 @@ fn an_application_is_added_from_its_flags_once_its_credential_works() {
     .assert_is(&Identity::other_app());
     assert_eq!(commands(&az), [""; 0]);
 }
+
+#[test]
+fn a_profile_with_no_folder_never_signs_the_users_own_az_in_or_out() {
+    let (sandbox, az, _entra) = with_profiles();
+    sandbox.write(FILE, format!("[profiles.t]\ntenant_id = {TENANT:?}"));
+    sandbox
+        .run(["login", "t", "--fresh", "--subscription-id", SUBSCRIPTION])
+        .success()
+        .says(&["only for this sign-in"]);
+    sandbox
+        .run(["login", "fake", "--source", "emulator"])
+        .success();
+    sandbox.run(["token", "-p", "fake"]).success();
+    assert_eq!(commands(&az), [""; 0]);
+}
+
+#[test]
+fn a_stray_subscription_is_not_saved_in_a_new_profile() {
+    let (mut sandbox, az, _entra) = with_profiles();
+    signs_in_as(&az, "a@mock.example");
+    sandbox
+        .set("ARM_SUBSCRIPTION_ID", SECOND_SUBSCRIPTION)
+        .run(["login", "new"])
+        .success()
+        .says(&[SUBSCRIPTION]);
+}
+
+#[test]
+fn under_a_signed_out_profile_the_stand_in_changes_only_that_profiles_folder() {
+    let (mut sandbox, real, _entra) = with_profiles();
+    let folder = folder_of(&sandbox, "admin");
+    std::fs::remove_file(folder.join("azureProfile.json")).unwrap();
+    let run = sandbox.exec(["--lazy", "-p", "admin"]);
+    for line in ["login", "logout", "config set a.b=c"] {
+        az(&run, line).success();
+        assert_eq!(
+            real.other_calls().pop().unwrap().var("AZURE_CONFIG_DIR"),
+            folder.to_str()
+        );
+    }
+    run.finish(0);
+
+    fix_port(&mut sandbox);
+    let _daemon = Serve::start(&mut sandbox.command(["serve", "-p", "admin"]));
+    let stand_in = format!(
+        "{}/az",
+        sandbox.eval_env(&["--stand-in"]).var("AZBROKER_STAND_IN")
+    );
+    finish(sandbox.program(stand_in).arg("login"))
+        .exits(1)
+        .says(&["azbroker login admin"]);
+    assert_eq!(real.other_calls().len(), 3);
+}
+
+#[test]
+fn the_advice_names_the_settings_file_or_the_folder_that_was_used() {
+    let (sandbox, _az, _entra) = with_profiles();
+    let (file, folder) = (sandbox.path("work.toml"), sandbox.path("empty"));
+    std::fs::rename(sandbox.path(FILE), &file).unwrap();
+    let run = sandbox.exec(["--config", "work.toml", "-p", "admin"]);
+    run.cmd
+        .run([azbroker(), "login", "admin"])
+        .exits(2)
+        .says(&["--config"]);
+    std::fs::remove_dir_all(folder_of(&sandbox, "admin")).unwrap();
+    failed_exec(&sandbox, ["--config", "work.toml", "-p", "admin"])
+        .says(&["azbroker login admin --config '", "work.toml'"]);
+    failed_exec(&sandbox, ["--az-config-dir", folder.to_str().unwrap()]).says(&[&format!(
+        "azbroker login --az-config-dir '{}'",
+        folder.display()
+    )]);
+}
