@@ -78,7 +78,7 @@ impl Loaded {
     /// Starts `serve` with these resources in its cache. It ends when the process is dropped.
     pub fn broker(sandbox: &Sandbox, resources: Vec<String>) -> (Self, Process) {
         let mut command = pinned(sandbox, Core::Server, binary().unwrap());
-        let serve = Serve::start(command.args(["serve", "--callers", "same-user"]));
+        let serve = Serve::start(command.arg("serve"));
         for resource in &resources {
             assert!(serve.ask(resource).token().len() > 1900, "a short token");
         }
