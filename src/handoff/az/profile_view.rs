@@ -87,12 +87,14 @@ pub fn write_signed_out_profile(
         "servicePrincipal"
     };
     let user = json!({ "name": account.user_name(), "type": kind });
-    let entry = stored(
+    let mut entry = stored(
         &Subscription::unlisted(subscription.unwrap_or(tenant), tenant),
         user,
         cloud.az_name(),
         true,
     );
+    // Otherwise the real az would hide the account, and not say that it is signed out.
+    entry["state"] = "Enabled".into();
     files::create_private_dir(folder)?;
     files::write_if_changed(
         &folder.join(PROFILE_FILE),
