@@ -102,6 +102,12 @@ impl Env {
         }
     }
 
+    pub fn without<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> Self {
+        let mut rest = self.clone();
+        names.into_iter().for_each(|name| rest.remove(name));
+        rest
+    }
+
     /// The names are in upper case on systems that ignore case, so that they can be compared.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.spellings.keys().filter_map(|name| name.to_str())

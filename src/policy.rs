@@ -49,14 +49,11 @@ pub fn check(
             "give that application's credential, correct client_id (--client-id, ARM_CLIENT_ID), or add it to client_id_aliases",
         );
     }
-    let signed_in_as = if kind == Kind::Person {
-        known.name.as_deref()
-    } else {
-        known.client_id.as_ref().map(Id::as_str)
-    };
     if let Some(wanted) = &settings.account
         && is_default_identity
-        && !signed_in_as.is_some_and(|name| name.eq_ignore_ascii_case(wanted))
+        && !known
+            .signed_in_as(kind)
+            .is_some_and(|name| name.eq_ignore_ascii_case(wanted))
     {
         let login = settings
             .login_command()

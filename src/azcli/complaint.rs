@@ -61,8 +61,7 @@ pub fn explain(
         )
         .transient();
     }
-    let suggestion =
-        json_lines(output).find_map(|line| Some(line["suggestion"].as_str()?.to_owned()));
+    let suggestion = suggestions(output).next();
     if said.contains(cli.login)
         || suggestion
             .as_ref()
@@ -86,9 +85,7 @@ pub fn explain(
 /// The tenant and scope in the sign-in command that the program printed. They came from outside
 /// and will be pasted, so only words that mean nothing to a shell are taken.
 fn suggested_arguments(cli: SignInProgram, output: &Output, secrets: &[Secret]) -> Option<String> {
-    let suggestions = Vec::from_iter(
-        json_lines(output).filter_map(|line| Some(line["suggestion"].as_str()?.to_owned())),
-    );
+    let suggestions = Vec::from_iter(suggestions(output));
     let is_plain = |word: &&str| {
         word.bytes()
             .all(|byte| byte.is_ascii_alphanumeric() || b"-_.:/=+".contains(&byte))
@@ -108,6 +105,10 @@ fn suggested_arguments(cli: SignInProgram, output: &Output, secrets: &[Secret]) 
         .map(String::as_str)
         .chain(output.stderr.lines());
     lines.find_map(arguments)
+}
+
+fn suggestions(output: &Output) -> impl Iterator<Item = String> {
+    json_lines(output).filter_map(|line| Some(line["suggestion"].as_str()?.to_owned()))
 }
 
 /// azd reports in JSON, on either stream.

@@ -59,6 +59,14 @@ impl Principal {
             .any(|id| ids.contains(id))
     }
 
+    /// The name under which it signed in: an application's client id, or a person's name.
+    pub fn signed_in_as(&self, kind: Kind) -> Option<&str> {
+        match kind {
+            Kind::Person => self.name.as_deref(),
+            _ => self.client_id.as_ref().map(Id::as_str),
+        }
+    }
+
     /// Fills what is unknown here from `other`.
     pub fn or(self, other: &Self) -> Self {
         Self {
@@ -130,12 +138,8 @@ impl Account {
         }
     }
 
-    /// The name under which it signed in: an application's client id, or a person's name.
     pub fn signed_in_as(&self) -> Option<&str> {
-        match self.kind {
-            Kind::Person => self.principal.name.as_deref(),
-            _ => self.principal.client_id.as_ref().map(Id::as_str),
-        }
+        self.principal.signed_in_as(self.kind)
     }
 
     /// `az_folder`, if it is not the one that the user's variables lead to.

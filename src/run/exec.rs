@@ -47,11 +47,12 @@ pub fn prepare(context: &Context, lazy: bool, command: &[OsString]) -> Result<En
             None
         }
     };
+    let users_own = env.users_own();
     let situation = route::Situation {
         program: &program,
         account: report.account.as_ref(),
         settings,
-        env: &env.users_own(),
+        env: &users_own,
         has_stand_in: stand_in.is_some(),
         runs_packer: program::is_run(command, "packer"),
     };
@@ -93,7 +94,7 @@ pub fn prepare(context: &Context, lazy: bool, command: &[OsString]) -> Result<En
         stand_in,
         backstop: stand_in.and_then(|_| stand_in::backstop(env)),
         run: Some(report.run.to_string()),
-        overruled: Some(settings.overruled(flags, &env.users_own())),
+        overruled: Some(settings.overruled(flags, &users_own)),
     };
     let changes = handoff.changes(env);
     let child_env = changes.applied_to(env);

@@ -278,10 +278,8 @@ impl SourceFinder for Machine {
 
     fn for_other_client(&self, settings: &Settings) -> Option<Arc<dyn SourceFinder>> {
         let second = OtherFamily::find(&self.whole_env, &self.settings);
-        let env = match second.filter(|second| second.principal.client_id == settings.client_id) {
-            Some(second) => families::as_seen_by(&second, &self.whole_env),
-            None => families::without_bound_credentials(&self.whole_env),
-        };
+        let second = second.filter(|second| second.principal.client_id == settings.client_id);
+        let env = families::with_credentials_of(second.as_ref(), &self.whole_env);
         let steps = [client_certificate::STEP, client_secret::STEP, oidc::STEP];
         let source = steps.map(|step| SourceName::new(step.name)).into();
         Some(Arc::new(Self::new(

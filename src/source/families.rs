@@ -72,25 +72,11 @@ pub fn without_others_credentials(env: &Env, settings: &Settings) -> Env {
     let other = OtherFamily::find(env, settings)
         .map(|other| other.prefix)
         .or(is_arm_unnamed(env).then_some(ARM));
-    let mut own = env.clone();
-    other
-        .into_iter()
-        .flat_map(credentials_of)
-        .for_each(|name| own.remove(name));
-    own
+    env.without(other.into_iter().flat_map(credentials_of))
 }
 
-pub fn without_bound_credentials(env: &Env) -> Env {
-    let mut rest = env.clone();
-    vars::of_one_application().for_each(|name| rest.remove(name));
-    rest
-}
-
-/// `env` as the broker of `other` must see it.
-pub fn as_seen_by(other: &OtherFamily, env: &Env) -> Env {
-    let mut own = env.clone();
-    vars::of_one_application()
-        .filter(|name| !name.starts_with(other.prefix))
-        .for_each(|name| own.remove(name));
-    own
+/// `env` with no secret or certificate but those of `family`, if there is one.
+pub fn with_credentials_of(family: Option<&OtherFamily>, env: &Env) -> Env {
+    let is_kept = |name: &str| family.is_some_and(|family| name.starts_with(family.prefix));
+    env.without(vars::of_one_application().filter(|name| !is_kept(name)))
 }
