@@ -179,6 +179,18 @@ impl Sandbox {
         path
     }
 
+    /// Writes a script. Another process does it, since a child that we fork meanwhile would keep the file busy.
+    #[cfg(unix)]
+    pub fn write_program(&self, relative: &str, script: &str) -> PathBuf {
+        let (text, path) = (
+            self.write(&format!("{relative}.text"), script),
+            self.path(relative),
+        );
+        let mut install = Command::new("/usr/bin/install");
+        assert!(install.arg(text).arg(&path).status().unwrap().success());
+        path
+    }
+
     /// Any program, in the sandbox's environment.
     pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);

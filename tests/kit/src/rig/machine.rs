@@ -135,9 +135,18 @@ impl Machine {
         Process::spawn(&mut self.exec_command(flags, command)).wait_within(CLIENT_PATIENCE)
     }
 
+    /// Runs of `az` take turns here. Otherwise one can read the token cache while another rewrites it, and fail.
     #[track_caller]
     pub fn run_without_broker(&self, command: Words) -> Output {
-        Process::spawn(&mut self.command(command)).wait_within(CLIENT_PATIENCE)
+        let mut command = self.command(command);
+        let az = self.sandbox.bin().join("az");
+        if az.exists() {
+            let script = format!("#!/bin/sh\nexec /usr/bin/flock -o \"$0\" {az:?} \"$@\"\n");
+            let wrapper = self.sandbox.write_program("in-turn/az", &script);
+            let folder = wrapper.parent().unwrap().display();
+            command.env("PATH", format!("{folder}:{}", self.sandbox.var("PATH")));
+        }
+        Process::spawn(&mut command).wait_within(CLIENT_PATIENCE)
     }
 
     /// Runs the command with no broker and then under `exec FLAGS`. Both runs must succeed and pass `check`.
