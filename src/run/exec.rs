@@ -21,8 +21,6 @@ use crate::os::process::program_in;
 use crate::os::{blocking, files, port};
 use crate::protocol::{self, RUN_PREFIX};
 
-const ROUTE_CHECK_LIMIT: Duration = Duration::from_secs(3);
-
 /// Starts the run's broker, says who the run is, and returns the command's environment.
 pub fn prepare(context: &Context, lazy: bool, command: &[OsString]) -> Result<Env, Failure> {
     let Context {
@@ -62,7 +60,13 @@ pub fn prepare(context: &Context, lazy: bool, command: &[OsString]) -> Result<En
         .and_then(|link| link.providers_key);
     let (url, key) = (report.run.url(), Secret::new(report.key.as_str()));
     let providers_url = block_on(async {
-        Ok(providers_url(&report, providers_key.clone(), program.azuread).await)
+        Ok(providers_url(
+            &report,
+            providers_key.clone(),
+            program.azuread,
+            context.patience(),
+        )
+        .await)
     })?;
 
     let is_set_apart = settings.profile.is_some()
@@ -108,7 +112,12 @@ pub fn prepare(context: &Context, lazy: bool, command: &[OsString]) -> Result<En
 }
 
 /// The standard URL if requests there come back to this run, and otherwise one that no later run answers.
-async fn providers_url(report: &StartReport, key: Option<Secret>, may_be_stored: bool) -> String {
+async fn providers_url(
+    report: &StartReport,
+    key: Option<Secret>,
+    may_be_stored: bool,
+    patience: Duration,
+) -> String {
     let (run, standard) = (report.run, report.standard);
     let comes_back = async {
         report.joined.clone()?;
@@ -116,11 +125,9 @@ async fn providers_url(report: &StartReport, key: Option<Secret>, may_be_stored:
         if report.callers == Callers::Key && key.is_none() {
             return Ok(true);
         }
-        let client = Client::local(standard, key, ROUTE_CHECK_LIMIT);
-        let reached: Option<RunId> = retrying(ROUTE_CHECK_LIMIT, || {
-            client.call(Method::GET, protocol::ROUTE)
-        })
-        .await?;
+        let client = Client::local(standard, key, patience);
+        let reached: Option<RunId> =
+            retrying(patience, || client.call(Method::GET, protocol::ROUTE)).await?;
         Ok::<_, Failure>(reached == Some(run))
     };
     match (comes_back.await, &report.daemon_url) {

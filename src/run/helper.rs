@@ -356,11 +356,14 @@ async fn wind_down(endpoint: &Arc<Endpoint>, run: RunId) {
     log::finish();
     // Whoever reads the command's output waits until every writer has closed it.
     release_inherited_files(&[]);
-    let deadline = Instant::now() + LINGER;
+    let (deadline, mut naming) = (Instant::now() + LINGER, None);
     loop {
         endpoint.inner_runs_ended().await;
-        let is_expected = Instant::now() < deadline && is_named_by_a_process(run).await;
-        if !is_expected && !endpoint.has_inner_runs() {
+        naming = match Instant::now() < deadline {
+            true => process_that_names(run, naming).await,
+            false => None,
+        };
+        if naming.is_none() && !endpoint.has_inner_runs() {
             break;
         }
         sleep(LINGER_POLL).await;
@@ -373,14 +376,16 @@ async fn wind_down(endpoint: &Arc<Endpoint>, run: RunId) {
     endpoint.finish_audit();
 }
 
-async fn is_named_by_a_process(run: RunId) -> bool {
+/// `likely` is tried first, which spares a search of every process on each poll.
+async fn process_that_names(run: RunId, likely: Option<u32>) -> Option<u32> {
     let name = Some(run.to_string());
+    let names_run = move |pid: &u32| variables(*pid, [vars::AZBROKER_RUN])[0] == name;
     let search = move || {
-        all_pids()
-            .into_iter()
-            .any(|pid| variables(pid, [vars::AZBROKER_RUN])[0] == name)
+        likely
+            .filter(&names_run)
+            .or_else(|| all_pids().into_iter().find(&names_run))
     };
-    inspect_system(search).await.unwrap_or(false)
+    inspect_system(search).await.ok()?
 }
 
 fn random_key() -> Result<Secret, Failure> {

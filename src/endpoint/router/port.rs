@@ -8,6 +8,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use hyper::Method;
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
 use tokio::sync::Notify;
@@ -254,17 +255,34 @@ impl Endpoint {
                     self.hold(listener, RUNS_SETTLE);
                     Ok(PortRole::Holder)
                 }
-                Err(error) if error.kind() == ErrorKind::AddrInUse => {
-                    let holder = Client::local(address, run.providers_key(), PATIENCE);
-                    holder
-                        .post(protocol::RUNS, &run.registration)
-                        .await
-                        .map(PortRole::Registered)
-                }
+                Err(error) if error.kind() == ErrorKind::AddrInUse => self
+                    .register_with_holder(run)
+                    .await
+                    .map(PortRole::Registered),
                 Err(error) => Err(client::Error::Failed(cannot_listen(address, &error).await)),
             }
         };
-        retrying(PATIENCE, attempt).await
+        // A claim whose claimant was killed blocks registrations until it lapses.
+        retrying(PATIENCE * 2, attempt).await
+    }
+
+    async fn register_with_holder(&self, run: &OwnRun) -> Result<Holder, client::Error> {
+        let holder = |patience| Client::local(self.settings.listen, run.providers_key(), patience);
+        // Only a holder that is stuck misses this. One that is busy placing callers gets longer.
+        holder(PATIENCE)
+            .call::<Holder>(Method::GET, protocol::RUNS)
+            .await?;
+        let holder = holder(self.settings.request_timeout.max(PATIENCE));
+        let registered = holder.post(protocol::RUNS, &run.registration).await?;
+        // The runs that registered while we held the port still watch us, so they miss a later holder's death.
+        let others = self.router.live_runs().await.unwrap_or_default();
+        for other in others
+            .iter()
+            .filter(|other| other.id != run.registration.id)
+        {
+            drop(holder.post::<Holder>(protocol::RUNS, other).await);
+        }
+        Ok(registered)
     }
 
     /// Where the system allows it, we listen before the holder stops, so the port is never closed.

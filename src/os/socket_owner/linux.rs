@@ -16,7 +16,7 @@ use crate::os::process::table::all_pids;
 pub const STATE_LISTEN: u8 = 10;
 /// `/proc/net` can skip a row when it changes while it is read, so one miss proves nothing.
 const TABLE_READS: usize = 20;
-const RECENT_CALLERS: usize = 8;
+const RECENT_CALLERS: usize = 64;
 const NEWEST_FIRST: usize = 4;
 const MOST_DESCENDANTS: usize = 1024;
 
@@ -27,6 +27,13 @@ pub struct Owner {
     pub inode: u64,
 }
 
+/// A process, and its descriptor for a socket.
+#[derive(Clone, Copy)]
+struct Opened {
+    pid: u32,
+    descriptor: u32,
+}
+
 type Table = Vec<(Ends, Owner)>;
 
 pub struct Lookup {
@@ -34,8 +41,8 @@ pub struct Lookup {
     uid: u32,
     /// In a user namespace, every user from outside it reads as this same uid.
     uid_is_shared: bool,
-    /// The processes that were found last, newest first. They are likely to call again.
-    recent: Mutex<Vec<u32>>,
+    /// The callers that were found last, newest first. They are likely to call again, on the same descriptor.
+    recent: Mutex<Vec<Opened>>,
 }
 
 impl Default for Lookup {
@@ -67,7 +74,9 @@ impl Lookup {
         let by_table = || search(table, |rows| ends.find_in(rows)).ok()?;
         let inode = self.ask_sock_diag(ends).unwrap_or_else(by_table)?.inode;
         let recent = self.recent.lock().clone();
-        let pid = holder_among(recent, inode).or_else(|| {
+        let again = recent.iter().copied().find(|known| known.is_socket(inode));
+        let latest = Vec::from_iter(recent.iter().take(NEWEST_FIRST).map(|known| known.pid));
+        let found = again.or_else(|| holder_among(latest, inode)).or_else(|| {
             // Each process costs a call for each descriptor, so the likely ones go first.
             let all = all_pids();
             let (newest, older) = all.split_at(all.len().min(NEWEST_FIRST));
@@ -79,10 +88,10 @@ impl Lookup {
             })
         })?;
         let mut recent = self.recent.lock();
-        recent.retain(|known| *known != pid);
-        recent.insert(0, pid);
+        recent.retain(|known| known.pid != found.pid);
+        recent.insert(0, found);
         recent.truncate(RECENT_CALLERS);
-        Some(pid)
+        Some(found.pid)
     }
 
     fn ask_sock_diag(&self, ends: Ends) -> Option<Option<Owner>> {
@@ -113,7 +122,7 @@ pub fn holder(address: SocketAddr) -> Option<String> {
             .find(|(ends, _)| ends.clashes_with(address))
     };
     let (_, Owner { uid, inode }) = search(table, clashing).ok()??;
-    let named = holder_among(all_pids(), inode).and_then(|pid| {
+    let named = holder_among(all_pids(), inode).and_then(|Opened { pid, .. }| {
         let name = Stat::read(Path::new(&format!("/proc/{pid}")))?.name;
         Some(format!("{name} (pid {pid}, uid {uid})"))
     });
@@ -142,13 +151,20 @@ fn descendants(roots: &[u32]) -> BTreeSet<u32> {
 }
 
 /// The first of `pids` that has the socket open.
-fn holder_among(pids: Vec<u32>, inode: u64) -> Option<u32> {
-    let socket = format!("socket:[{inode}]");
-    let is_socket = |link: &Path| link.read_link().is_ok_and(|to| to == Path::new(&socket));
-    pids.into_iter().find(|pid| {
-        numbered(Path::new(&format!("/proc/{pid}/fd")))
-            .is_ok_and(|mut open| open.any(|(_, link)| is_socket(&link)))
+fn holder_among(pids: Vec<u32>, inode: u64) -> Option<Opened> {
+    pids.into_iter().find_map(|pid| {
+        let open = numbered(Path::new(&format!("/proc/{pid}/fd"))).ok()?;
+        open.map(|(descriptor, _)| Opened { pid, descriptor })
+            .find(|opened| opened.is_socket(inode))
     })
+}
+
+impl Opened {
+    fn is_socket(self, inode: u64) -> bool {
+        let Self { pid, descriptor } = self;
+        fs::read_link(format!("/proc/{pid}/fd/{descriptor}"))
+            .is_ok_and(|to| to == Path::new(&format!("socket:[{inode}]")))
+    }
 }
 
 fn search<T>(

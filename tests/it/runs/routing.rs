@@ -16,6 +16,29 @@ fn assert_refused(machine: &SharedPort, caller: &Puppet, words: &str) {
     assert_mentions(&refusal, &[words]);
 }
 
+/// Starts the run `cleared`, whose caller can be placed only by the run's registration.
+#[cfg(unix)]
+fn run_with_no_variables(machine: &SharedPort) -> (Puppet, Process) {
+    let stage = Stage::open();
+    // The shell stays as the puppet's parent, so the router must walk up to find the run.
+    let cleared = [
+        "exec",
+        "--client-id",
+        "cleared",
+        "--",
+        "/usr/bin/env",
+        "-i",
+        "/bin/sh",
+        "-c",
+        r#""$@"; exit"#,
+        "sh",
+    ];
+    let process = Process::spawn(machine.sandbox.command(cleared).args(stage.command()));
+    let caller = stage.wait();
+    assert_eq!(caller.var("AZBROKER_RUN"), None);
+    (caller, process)
+}
+
 #[test]
 fn each_live_run_gets_its_own_identity_with_or_without_a_daemon() {
     let machine = SharedPort::new();
@@ -120,30 +143,38 @@ fn a_runs_broker_refuses_another_runs_name() {
 #[cfg(unix)]
 #[test]
 fn a_command_that_clears_its_environment_keeps_its_run_as_the_port_changes_hands() {
-    let (machine, stage) = (SharedPort::new(), Stage::open());
+    let machine = SharedPort::new();
     let holder = machine.run("holder");
-    // The shell stays as the puppet's parent, so the router must walk up to find the run.
-    let cleared = [
-        "exec",
-        "--client-id",
-        "cleared",
-        "--",
-        "/usr/bin/env",
-        "-i",
-        "/bin/sh",
-        "-c",
-        r#""$@"; exit"#,
-        "sh",
-    ];
-    let _process = Process::spawn(machine.sandbox.command(cleared).args(stage.command()));
-    let caller = stage.wait();
-    assert_eq!(caller.var("AZBROKER_RUN"), None);
+    let (caller, _process) = run_with_no_variables(&machine);
     assert_eq!(machine.who(&caller).as_deref(), Ok("cleared"));
     let daemon = machine.daemon();
     assert_eq!(machine.who(&caller).as_deref(), Ok("cleared"));
     holder.finish(0).success();
     stop(&machine.sandbox, daemon);
     assert_eq!(machine.who(&caller).as_deref(), Ok("cleared"));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_run_that_registered_with_an_earlier_holder_outlives_a_later_holders_death() {
+    let machine = SharedPort::new();
+    let first = machine.run("first");
+    let (caller, _process) = run_with_no_variables(&machine);
+    let daemon = machine.daemon();
+    let last = machine.run("last");
+
+    // While the first broker is stopped, only the last one can win the port.
+    let signal_first = |signal| {
+        // SAFETY: the call takes no pointers, and this test's run started that process.
+        assert_eq!(unsafe { libc::kill(first.broker_pid(), signal) }, 0);
+    };
+    signal_first(libc::SIGSTOP);
+    drop(daemon);
+    wait_for("the last run to hold the port", || {
+        machine.who(&last.cmd).ok()
+    });
+    signal_first(libc::SIGCONT);
+    assert_eq!(wait_for("a token", || machine.who(&caller).ok()), "cleared");
 }
 
 #[cfg(unix)]
