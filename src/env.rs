@@ -184,12 +184,8 @@ impl Env {
     pub fn exported(&self) -> Vec<String> {
         let unchanged = |mark: &str| {
             let (name, _) = mark.split_once(':')?;
-            // These names end up in shell code, so only plain ones are accepted.
-            let name = Some(name).filter(|name| {
-                name.bytes()
-                    .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-            })?;
-            (export_mark(name, self.os(name)?) == mark).then(|| name.to_owned())
+            (is_plain_name(name) && export_mark(name, self.os(name)?) == mark)
+                .then(|| name.to_owned())
         };
         self.text(vars::AZBROKER_EXPORTED)
             .unwrap_or_default()
@@ -214,6 +210,14 @@ impl<K: AsRef<OsStr>, V: Into<OsString>> FromIterator<(K, V)> for Env {
         }
         env
     }
+}
+
+/// Names from our records end up in shell code, so only these are accepted.
+pub fn is_plain_name(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit())
+        && name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
 
 /// Joins the name with 24 bits of the value's hash. That is enough to notice a change, and too little to

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use crate::config::Callers;
-use crate::model::{Account, Id, Resource, RunId, Secret, epoch_seconds};
+use crate::model::{Account, Id, ProfileName, Resource, RunId, Secret, epoch_seconds};
 use crate::os::process::table::ProcessId;
 
 pub const PREFIX: &str = "/azbroker/v1/";
@@ -35,6 +35,8 @@ pub const RELEASE_PORT: &str = "/azbroker/v1/port/release";
 pub const TAKE_PORT: &str = "/azbroker/v1/port/take";
 /// Only the run whose id follows this answers the rest of the path.
 pub const RUN_PREFIX: &str = "/runs/";
+/// A daemon answers the rest of the path as the profile whose name follows this.
+pub const PROFILE_PREFIX: &str = "/profiles/";
 /// Names the run that a relayed request is for. That run's broker repeats it in the reply.
 pub const RUN_HEADER: &str = "x-azbroker-run";
 
@@ -58,6 +60,24 @@ pub struct Status {
     /// The daemon that an `exec` mirrors: see `RunId::mirrors_daemon`.
     #[serde(default)]
     pub daemon_url: Option<String>,
+}
+
+impl Status {
+    /// Whether a subscription that a shell chooses stays with that shell. Otherwise the broker follows az's default.
+    pub fn keeps_subscriptions_apart(&self) -> bool {
+        self.pinned || self.account.profile.is_some()
+    }
+}
+
+/// The URL at which the daemon at `daemon` serves a profile.
+pub fn profile_url(daemon: &str, name: &ProfileName) -> String {
+    let daemon = daemon.split(PROFILE_PREFIX).next().unwrap_or(daemon);
+    format!("{}{PROFILE_PREFIX}{name}", daemon.trim_end_matches('/'))
+}
+
+/// The reverse of `profile_url`.
+pub fn profile_in(url: &str) -> Option<ProfileName> {
+    ProfileName::parse(url.split_once(PROFILE_PREFIX)?.1.trim_end_matches('/')).ok()
 }
 
 /// What the holder of the standard port must know of a run.

@@ -125,7 +125,7 @@ macro_rules! catalogue {
 }
 
 catalogue! {
-    AZBROKER_CONFIG [File] "The settings file";
+    AZBROKER_CONFIG [File, Export] "The settings file. `env -p` passes its `--config` on in it";
     AZBROKER_URL [Export] "The broker that this shell or run uses";
     AZBROKER_CALLERS [Export] "That broker's `callers`, if it is not the default";
     AZBROKER_PROFILE [Export] "The setting `profile`. `exec` sets it, for prompts";
@@ -134,6 +134,7 @@ catalogue! {
     AZBROKER_EXPORTED [Export] "What `exec` or `env` set, each name with a short hash of its value";
     AZBROKER_REMOVED [Export] "The names whose values `exec` or `env` removed or overwrote";
 
+    AZBROKER_SAVED [Export] "The names whose values the shell keeps, unexported, for `env --unset`";
     AZBROKER_OVERRULED [Export] "The identity settings that a flag of `exec` overruled, which commands in the run ignore too";
     AZBROKER_TENANTS [Export] "The tenants that the program names, whose subscriptions the stand-in lists too";
     AZBROKER_AZ_FOLDER [Export] "The run's `az_config_dir`, to which the stand-in passes calls";

@@ -324,6 +324,10 @@ impl Broker {
         self.must_announce.store(true, Relaxed);
     }
 
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
     pub fn mode(&self) -> Mode {
         self.mode
     }

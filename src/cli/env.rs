@@ -32,14 +32,23 @@ pub struct Args {
     /// Where the tools reach the daemon, if not at listen on this machine
     #[arg(long, value_name = "URL", value_parser = http_origin)]
     url: Option<url::Url>,
+    /// Undo an earlier env, and give the shell its own values back
+    #[arg(long, conflicts_with_all = ["stand_in", "url", "profile"])]
+    unset: bool,
     #[command(flatten)]
     flags: Flags,
 }
 
 pub fn run(args: Args, env: Env) -> Result<(), Exit> {
-    let context = Context::new(args.flags, env, Prefix::OurName)?;
+    if args.unset {
+        return print(render(&shell::leave(&env)?, args.format)?);
+    }
+    let context = Context::apart_from_shell(args.flags, env.clone(), Prefix::OurName)?;
     let url = args.url.map(|url| url.origin().ascii_serialization());
-    let (changes, key) = shell::prepare(&context, url, args.stand_in)?;
+    let (mut changes, key) = shell::prepare(&context, &env, url, args.stand_in)?;
+    if args.format.is_shell() {
+        changes.save_users_values(&env);
+    }
     let script = render(&changes, args.format)?;
     if let Some(key) = key
         && args.format == Format::Github

@@ -52,7 +52,10 @@ pub fn login(args: LoginArgs, env: Env) -> Result<(), Exit> {
         ..with_profile(args.flags, args.name, &env)
     };
     let known = profiles::names(&flags, &env)?;
-    let context = Context::new(flags, env, Prefix::OurName)?;
+    let context = Context {
+        uses_daemon_as_cache: false,
+        ..Context::apart_from_shell(flags, env, Prefix::OurName)?
+    };
     let is_new = context
         .settings
         .profile
@@ -79,7 +82,7 @@ pub fn login(args: LoginArgs, env: Env) -> Result<(), Exit> {
 }
 
 pub fn logout(args: LogoutArgs, env: Env) -> Result<(), Exit> {
-    let context = Context::new(
+    let context = Context::apart_from_shell(
         with_profile(args.flags, args.name, &env),
         env,
         Prefix::OurName,
@@ -89,6 +92,7 @@ pub fn logout(args: LogoutArgs, env: Env) -> Result<(), Exit> {
 
 /// Inside a profile's run these commands mean that profile, although its variable is our own export.
 fn with_profile(mut flags: Flags, name: Option<String>, env: &Env) -> Flags {
+    flags.config = flags.config.or_else(|| env.path(vars::AZBROKER_CONFIG));
     if let Some(name) = name.or_else(|| env.text(vars::AZBROKER_PROFILE)) {
         flags.values.entry(setting::profile.name).or_insert(name);
     }

@@ -18,6 +18,6 @@ pub struct Args {
 pub fn run(args: Args, mut env: Env) -> Result<(), Exit> {
     // A daemon is no part of the run that it may have been started in.
     env.remove(vars::AZBROKER_OVERRULED);
-    let context = Context::new(args.flags, env, Prefix::TimeAndLevel)?;
+    let context = Context::apart_from_shell(args.flags, env, Prefix::TimeAndLevel)?;
     Ok(block_on(daemon::serve(&context))?)
 }

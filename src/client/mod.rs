@@ -37,6 +37,8 @@ const LONGEST_DRAIN: Duration = Duration::from_secs(3660);
 pub struct Client {
     /// Host and port.
     address: String,
+    /// The path below which a daemon serves a profile, or nothing.
+    prefix: String,
     key: Option<Secret>,
     /// Whether a listener on loopback must be this user's.
     same_user: bool,
@@ -71,6 +73,8 @@ impl Client {
         same_user: bool,
         patience: Duration,
     ) -> Result<Self, Failure> {
+        let prefix = protocol::profile_in(url)
+            .map_or(String::new(), |name| protocol::profile_url("", &name));
         let url = Url::parse(url).ok().filter(|url| url.scheme() == "http");
         let address = url.and_then(|url| {
             Some(format!(
@@ -89,6 +93,7 @@ impl Client {
         })?;
         Ok(Self {
             address,
+            prefix,
             key,
             same_user,
             deadline: Instant::now() + patience,
@@ -99,6 +104,7 @@ impl Client {
     pub fn local(address: SocketAddr, key: Option<Secret>, patience: Duration) -> Self {
         Self {
             address: address.to_string(),
+            prefix: String::new(),
             key,
             same_user: true,
             deadline: Instant::now() + patience,
@@ -106,7 +112,7 @@ impl Client {
     }
 
     pub fn url(&self) -> String {
-        format!("http://{}", self.address)
+        format!("http://{}{}", self.address, self.prefix)
     }
 
     pub async fn whoami(&self) -> Result<Status, Error> {
@@ -320,7 +326,7 @@ impl Client {
 
         let mut request = Request::builder()
             .method(method)
-            .uri(target)
+            .uri(format!("{}{target}", self.prefix))
             .header("Metadata", "true");
         if let Some(mut key) = self
             .key

@@ -73,6 +73,21 @@ pub fn overruled_variables(settings: &Settings) -> impl Iterator<Item = &'static
         .filter(|_| settings.profile.is_some())
 }
 
+/// Ranks a daemon's flags below its profiles, as variables are. Its subscription is its own identity's alone.
+pub fn below_profiles(flags: &Flags, env: &Env) -> (Flags, Env) {
+    let (mut flags, mut env) = (flags.clone(), env.clone());
+    for setting in settings() {
+        if let Some(value) = flags.values.remove(setting.name) {
+            env.set(&setting.variable(), value);
+        }
+    }
+    env.remove(&setting::subscription_id.variable());
+    (
+        flags,
+        env.without(setting::subscription_id.fallbacks.iter().copied()),
+    )
+}
+
 /// The names in the settings file, as they are written there.
 pub fn names(flags: &Flags, env: &Env) -> Result<Vec<String>, Vec<Mistake>> {
     let layers = Layers::of_file(flags, env, &[]);

@@ -50,7 +50,7 @@ macro_rules! settings {
         $name:ident: $type:ty, $value_name:literal = $default:literal $(or $fallback:ident)*,
             $read:ident($($argument:expr),*);
     )*) => {
-        #[derive(Clone, Debug)]
+        #[derive(Clone, Debug, PartialEq)]
         pub struct Settings {
             $(pub $name: $type,)*
             /// The file that `--config` names.

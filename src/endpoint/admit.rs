@@ -62,6 +62,15 @@ impl<'a> Presented<'a> {
         presented
     }
 
+    fn host_name(&self) -> Option<&str> {
+        let host = self.host.filter(|_| !self.several_hosts)?;
+        host.to_str().ok().map(without_port)
+    }
+
+    pub fn names_loopback(&self) -> bool {
+        self.host_name().is_some_and(is_loopback_host)
+    }
+
     pub fn keys(&self) -> impl Iterator<Item = Cow<'a, [u8]>> {
         // A malformed Basic header counts as a wrong key, not as a missing one.
         let password = self.basic.map(|encoded| {
@@ -145,11 +154,7 @@ impl Admission {
                 "call the broker directly, and add 127.0.0.1 to NO_PROXY",
             ));
         }
-        let host = presented
-            .host
-            .filter(|_| !presented.several_hosts)
-            .and_then(|host| host.to_str().ok())
-            .map(without_port);
+        let host = presented.host_name();
         let listed = |host: &str| {
             self.hosts
                 .iter()

@@ -15,7 +15,7 @@ use super::connections::Connection;
 use super::reply::{self, Reply};
 use super::router::{no_daemon, run_has_ended};
 use super::routes::{Received, read_body};
-use crate::broker::Mode;
+use crate::broker::{Broker, Mode};
 use crate::client::Client;
 use crate::config::TOKEN_PATH;
 use crate::model::{Account, Code, Failure, Id, Reason};
@@ -60,6 +60,7 @@ impl Endpoint {
             connection,
             head,
             path,
+            profile,
             presented,
         } = request;
         // These give out no token and no identity, so they need no key.
@@ -82,6 +83,11 @@ impl Endpoint {
         let admitted_by = *attempt
             .admitted_by
             .insert(self.admission.admit(connection, presented).await?);
+        let of_profile = match profile {
+            Some(name) => Some(self.broker_of_profile(name, request, admitted_by).await?),
+            None => None,
+        };
+        let broker = of_profile.as_ref().unwrap_or(&self.broker);
         let holder = || {
             reply::ok(&Holder {
                 pid: std::process::id(),
@@ -106,34 +112,45 @@ impl Endpoint {
             (&Method::POST, protocol::ATTACH) => {
                 self.attach(self.json(body).await?).map(|()| reply::ok(&()))
             }
-            (&Method::POST, protocol::FLUSH) => self.flush().await,
+            (&Method::POST, protocol::FLUSH) => {
+                if profile.is_none() {
+                    self.profiles.iter().for_each(|profiles| profiles.flush());
+                }
+                self.flush(broker).await
+            }
             (&Method::POST, protocol::STOP) => self.stop(connection).await,
-            (&Method::GET, path) => self.describe(connection, path, head.uri.query()).await,
+            (&Method::GET, path) => {
+                self.describe(broker, connection, path, head.uri.query())
+                    .await
+            }
             _ => Err(no_such_route()),
         }
     }
 
     async fn describe(
         &self,
+        broker: &Arc<Broker>,
         connection: &Connection,
         path: &str,
         query: Option<&str>,
     ) -> Result<Reply, Failure> {
-        let (broker, deadline) = (&self.broker, self.broker.deadline());
+        let deadline = broker.deadline();
         let _slot = (!broker.is_ready())
             .then(|| self.connections.reserve_wait_slot(connection))
             .transpose()?;
         match path {
-            protocol::WHOAMI => Ok(self.status(broker.whoami(deadline).await?)),
+            protocol::WHOAMI => Ok(self.status(broker, broker.whoami(deadline).await?)),
             protocol::ACCOUNT => {
                 match broker.account(deadline).await.map_err(|failure| {
-                    match self.settings.az_config_dir {
+                    match broker.settings().az_config_dir {
                         Some(_) => failure.because(Reason::OtherAzFolder),
                         None => failure,
                     }
                 })? {
-                    account if account.principal.tenant_id.is_some() => Ok(self.status(account)),
-                    _ => Ok(self.status(broker.whoami(deadline).await?)),
+                    account if account.principal.tenant_id.is_some() => {
+                        Ok(self.status(broker, account))
+                    }
+                    _ => Ok(self.status(broker, broker.whoami(deadline).await?)),
                 }
             }
             protocol::SUBSCRIPTIONS => {
@@ -148,14 +165,14 @@ impl Endpoint {
         }
     }
 
-    fn status(&self, account: Account) -> Reply {
-        let (settings, run) = (&self.settings, self.run.as_ref());
+    fn status(&self, broker: &Broker, account: Account) -> Reply {
+        let (settings, run) = (broker.settings(), self.run.as_ref());
         reply::ok(&Status {
             account,
             cloud: settings.cloud.az_name().into(),
             arm_url: settings.arm_url.to_string(),
             graph_url: Some(settings.graph_url.to_string()),
-            pinned: self.broker.mode() == Mode::Pinned,
+            pinned: broker.mode() == Mode::Pinned,
             guards: Guards {
                 expect_principal: settings.expect_principal.clone(),
                 allow_resources: settings
@@ -172,17 +189,17 @@ impl Endpoint {
         })
     }
 
-    async fn flush(&self) -> Result<Reply, Failure> {
+    async fn flush(&self, broker: &Arc<Broker>) -> Result<Reply, Failure> {
         // The outer broker goes first, or a request in between would cache its old token again.
         if let Some(outer) = self.outer_client() {
             outer?.flush().await?;
         }
-        let flushed = self.broker.cached_tokens();
-        self.broker.flush();
+        let flushed = broker.cached_tokens();
+        broker.flush();
         tracing::info!(flushed, "cached tokens were flushed");
-        if self.broker.mode() == Mode::Following {
+        if broker.mode() == Mode::Following {
             // The daemon is ready only while it holds a token, so it gets a new one now.
-            let broker = Arc::clone(&self.broker);
+            let broker = Arc::clone(broker);
             tokio::spawn(async move { broker.whoami(broker.deadline()).await.map(drop) });
         }
         Ok(reply::ok(&Flushed { flushed }))

@@ -8,6 +8,7 @@ mod dialect;
 mod key_file;
 mod listen;
 mod metrics;
+mod profiles;
 mod reply;
 mod router;
 mod routes;
@@ -22,6 +23,7 @@ use audit::Audit;
 use connections::Connections;
 pub use listen::cannot_listen;
 use metrics::Counters;
+pub use profiles::ProfileBrokers;
 use router::Router;
 pub use router::digest_of;
 
@@ -42,6 +44,8 @@ pub struct Endpoint {
     broker: Arc<Broker>,
     /// A daemon has none.
     run: Option<OwnRun>,
+    /// A run has none.
+    profiles: Option<Box<dyn ProfileBrokers>>,
     has_run_ended: AtomicBool,
     inner_runs: watch::Sender<usize>,
     router: Router,
@@ -50,6 +54,11 @@ pub struct Endpoint {
     connections: Connections,
     counters: Counters,
     stop: Notify,
+}
+
+pub enum Role {
+    Run(Box<OwnRun>),
+    Daemon(Box<dyn ProfileBrokers>),
 }
 
 /// The `exec` that an endpoint belongs to.
@@ -75,8 +84,12 @@ impl Endpoint {
     pub fn new(
         settings: Arc<Settings>,
         broker: Arc<Broker>,
-        run: Option<OwnRun>,
+        role: Role,
     ) -> Result<Arc<Self>, Failure> {
+        let (run, profiles) = match role {
+            Role::Run(run) => (Some(*run), None),
+            Role::Daemon(profiles) => (None, Some(profiles)),
+        };
         let keys = run
             .iter()
             .flat_map(|run| [Some(run.key.clone()), run.providers_key()]);
@@ -92,6 +105,7 @@ impl Endpoint {
             settings,
             broker,
             run,
+            profiles,
         });
         let swept = Arc::clone(&endpoint);
         tokio::spawn(async move { swept.connections.close_overdue().await });

@@ -21,7 +21,7 @@ use super::{Endpoint, dialect};
 use crate::broker::Grant;
 use crate::config::{Callers, TOKEN_PATH};
 use crate::model::{Ask, Code, Failure, Resource};
-use crate::protocol::{self, RUN_HEADER, RUN_PREFIX};
+use crate::protocol::{self, PROFILE_PREFIX, RUN_HEADER, RUN_PREFIX};
 
 const TARGET_LIMIT: usize = 4 * 1024;
 const BODY_LIMIT: usize = 16 * 1024;
@@ -38,8 +38,10 @@ enum Dialect {
 pub struct Received<'a> {
     pub connection: &'a Connection,
     pub head: &'a Parts,
-    /// The path in its plain form, with no run's prefix.
+    /// The path in its plain form, with no prefix of a run or a profile.
     pub path: &'a str,
+    /// The profile that the path names.
+    pub profile: Option<&'a str>,
     pub presented: Presented<'a>,
 }
 
@@ -57,13 +59,15 @@ impl Endpoint {
     ) -> Result<Reply, Infallible> {
         self.connections.begin_request(connection);
         let (head, body) = request.into_parts();
-        let (named_run, path) = split_path(head.uri.path());
+        let (named_run, path) = split_name(plain(head.uri.path()), RUN_PREFIX);
+        let (profile, path) = split_name(path, PROFILE_PREFIX);
         let presented = Presented::of(&head.headers);
         let named_run = presented.run.or(named_run.map(str::as_bytes));
         let request = Received {
             connection,
             head: &head,
             path,
+            profile,
             presented,
         };
         let mut reply = match named_run {
@@ -110,10 +114,11 @@ impl Endpoint {
             head,
             path,
             presented,
+            ..
         } = request;
         let dialect = match (&head.method, *path) {
             (&Method::POST, TOKEN_PATH | "/token")
-                if presented.bearer.is_some() && !is_form(head) =>
+                if presented.bearer.is_some() && (*path == "/token" || !is_form(head)) =>
             {
                 Dialect::Azd
             }
@@ -160,7 +165,8 @@ impl Endpoint {
             presented,
             ..
         } = request;
-        let is_routed = connection.is_routed && dialect != Dialect::Own;
+        let is_routed =
+            connection.is_routed && dialect != Dialect::Own && request.profile.is_none();
         if dialect == Dialect::Own {
             self.check_own_routes_are_open(connection)?;
         }
@@ -200,14 +206,20 @@ impl Endpoint {
             Dialect::Azd => dialect::from_azd(&content)?,
             _ => dialect::from_parameters(query.as_bytes(), &content, dialect == Dialect::Own)?,
         });
-        if self.broker.is_sign_in_check_due() {
-            Box::pin(self.broker.follow_sign_in(deadline)).await?;
+        let of_shell = || connection.caller.get()?.profile().filter(|_| is_routed);
+        let of_profile = match request.profile.or_else(of_shell) {
+            Some(name) => Some(Box::pin(self.broker_of_profile(name, request, admitted_by)).await?),
+            None => None,
+        };
+        let broker = of_profile.as_ref().unwrap_or(&self.broker);
+        if broker.is_sign_in_check_due() {
+            Box::pin(broker.follow_sign_in(deadline)).await?;
         }
-        let grant = match self.broker.cached(ask) {
+        let grant = match broker.cached(ask) {
             Some(answer) => answer.inspect(|_| self.counters.count_cache_hit())?,
             None => {
                 let _slot = self.connections.reserve_wait_slot(connection)?;
-                Box::pin(self.broker.token(ask, deadline)).await?
+                Box::pin(broker.token(ask, deadline)).await?
             }
         };
         Ok(Served::Token(grant, ask.resource.clone()))
@@ -243,27 +255,30 @@ impl Endpoint {
     }
 }
 
-/// Separates the run that a path names, if any, and drops the slashes that some clients add.
-fn split_path(path: &str) -> (Option<&str>, &str) {
+/// Drops the slashes that some clients add.
+fn plain(path: &str) -> &str {
     // The JavaScript SDK doubles the first slash when a variable ends in one.
     let path = path
         .strip_prefix('/')
         .filter(|rest| rest.starts_with('/'))
         .unwrap_or(path);
-    let path = path.strip_suffix('/').unwrap_or(path);
+    path.strip_suffix('/').unwrap_or(path)
+}
+
+/// Separates the name that follows `prefix`, if the path starts so, from the rest.
+fn split_name<'a>(path: &'a str, prefix: &str) -> (Option<&'a str>, &'a str) {
     match path
-        .strip_prefix(RUN_PREFIX)
+        .strip_prefix(prefix)
         .and_then(|rest| Some(rest.split_at(rest.find('/')?)))
     {
-        Some((run, rest)) => (Some(run), rest),
+        Some((name, rest)) => (Some(name), rest),
         None => (None, path),
     }
 }
 
 fn is_form(head: &Parts) -> bool {
     let content_type = head.headers.get(hyper::header::CONTENT_TYPE);
-    head.uri.path() != "/token"
-        && content_type.is_some_and(|value| value.as_bytes().starts_with(b"application/x-www-form"))
+    content_type.is_some_and(|value| value.as_bytes().starts_with(b"application/x-www-form"))
 }
 
 pub async fn read_body(body: Incoming, deadline: Instant) -> Result<Bytes, Failure> {

@@ -13,6 +13,7 @@ use crate::config::{Callers, Cloud, Overruled, Settings, TOKEN_PATH};
 use crate::env::{Env, export_mark};
 use crate::model::{Account, Id, Secret, is_guid};
 use crate::os::blocking;
+use crate::protocol::profile_in;
 use crate::vars;
 
 pub struct Handoff<'a> {
@@ -44,6 +45,8 @@ pub struct Handoff<'a> {
     pub run: Option<String>,
     /// What the flags of an `exec` overrule. A shell has no such record.
     pub overruled: Option<Vec<Overruled>>,
+    /// The variables that the profile replaces.
+    pub replaced: &'a [&'static str],
 }
 
 /// It holds the key, so it has no `Debug`.
@@ -51,6 +54,9 @@ pub struct Handoff<'a> {
 pub struct Changes {
     pub set: BTreeMap<String, OsString>,
     pub unset: BTreeSet<String>,
+    /// What a shell is to keep a copy of, or to take back from its copy.
+    pub saved: BTreeSet<String>,
+    pub restored: BTreeSet<String>,
 }
 
 /// An unescaped `/` would break the URL, and the provider's error would print the key.
@@ -64,6 +70,7 @@ impl Handoff<'_> {
         let set = self.exports(&own, env.has(vars::AZBROKER_AZ_HOME));
         let mut unset: BTreeSet<String> = vars::bypasses()
             .chain([vars::ARM_USE_MSI])
+            .chain(self.replaced.iter().copied())
             .chain(
                 set.contains_key(vars::ARM_CLIENT_ID)
                     .then_some(vars::ARM_CLIENT_ID_FILE_PATH),
@@ -94,7 +101,11 @@ impl Handoff<'_> {
             .chain(own.removed())
             .collect();
 
-        let mut changes = Changes { set, unset };
+        let mut changes = Changes {
+            set,
+            unset,
+            ..Changes::default()
+        };
         self.record_overruled(&own, &mut changes);
         changes
             .set
@@ -141,9 +152,15 @@ impl Handoff<'_> {
     }
 
     fn signed_out_az(&self) -> Option<PathBuf> {
+        // The shells of all profiles share one stand-in.
+        let name = self
+            .settings
+            .profile
+            .as_ref()
+            .map_or("signed-out".into(), |name| format!("signed-out-{name}"));
         self.stand_in
             .filter(|_| self.hides_az)
-            .map(|folder| folder.join("signed-out"))
+            .map(|folder| folder.join(name))
     }
 
     fn subscription(&self) -> Option<Id> {
@@ -234,6 +251,8 @@ impl Handoff<'_> {
             .map(PathBuf::from);
         let az_folder =
             of_broker.or_else(|| std::path::absolute(settings.az_config_dir.as_ref()?).ok());
+        let settings_file = profile_in(self.url)
+            .and_then(|_| std::path::absolute(settings.named_file.as_ref()?).ok());
         let users_az = own.os(vars::AZURE_CONFIG_DIR).map(OsString::from);
         let signed_out = self.signed_out_az().map(PathBuf::into_os_string);
         // Ids are kept in lower case, and a change of case would show as a diff in Pulumi.
@@ -267,6 +286,7 @@ impl Handoff<'_> {
                 vars::AZBROKER_PROFILE,
                 profile.map(|name| name.as_str().into()),
             ),
+            (vars::AZBROKER_CONFIG, settings_file.map(Into::into)),
             (vars::AZBROKER_AZ_FOLDER, az_folder.map(Into::into)),
             (vars::AZBROKER_URL, Some(self.url.into())),
             (

@@ -5,5 +5,6 @@ pub mod environment;
 pub mod kube;
 pub mod shell;
 pub mod stand_in;
+mod undo;
 
 pub use az::value_of;

@@ -22,6 +22,12 @@ pub enum Format {
     Json,
 }
 
+impl Format {
+    pub fn is_shell(self) -> bool {
+        matches!(self, Self::Sh | Self::Fish | Self::Powershell)
+    }
+}
+
 pub fn render(changes: &Changes, format: Format) -> Result<String, Failure> {
     let mut set = BTreeMap::new();
     for (name, value) in &changes.set {
@@ -60,12 +66,51 @@ pub fn render(changes: &Changes, format: Format) -> Result<String, Failure> {
             _ => format!("unset {name}\n"),
         })
     });
-    removals
-        .chain(
-            set.into_iter()
-                .map(|(name, value)| assignment(format, name, value)),
-        )
+    let saving = changes.saved.iter().map(|name| Ok(saving(format, name)));
+    let assignments = set
+        .into_iter()
+        .map(|(name, value)| assignment(format, name, value));
+    let restoring = changes
+        .restored
+        .iter()
+        .filter(|_| format.is_shell())
+        .map(|name| Ok(restoring(format, name)));
+    saving
+        .chain(removals)
+        .chain(assignments)
+        .chain(restoring)
         .collect()
+}
+
+/// A shell that traces its commands, or exports every variable, would give the value away, so it keeps no copy.
+fn saving(format: Format, name: &str) -> String {
+    match format {
+        Format::Fish => format!(
+            "if set -q {name}; and not set -q fish_trace; set -gu _azbroker_{name} ${name}; end;\n"
+        ),
+        Format::Powershell => format!("$global:_azbroker_{name} = $env:{name}\n"),
+        _ => format!(
+            "case $-:${{{name}+set}} in *[ax]*:*) ;; *:set) _azbroker_{name}=${name} ;; esac;\n"
+        ),
+    }
+}
+
+fn restoring(format: Format, name: &str) -> String {
+    let (copy, notice) = (
+        format!("_azbroker_{name}"),
+        format!("'azbroker: notice: this shell has no copy of your own {name}; set it again'"),
+    );
+    match format {
+        Format::Fish => format!(
+            "if set -q {copy}; and not set -q fish_trace; set -gx {name} ${copy}; set -eg {copy}; else; echo {notice} >&2; end;\n"
+        ),
+        Format::Powershell => format!(
+            "if (Test-Path Variable:{copy}) {{ $env:{name} = $global:{copy}; Remove-Variable -Scope Global {copy} }} else {{ [Console]::Error.WriteLine({notice}) }}\n"
+        ),
+        _ => format!(
+            "case $-:${{{copy}+set}} in *x*:* | *:) echo {notice} >&2 ;; *) export {name}=\"${copy}\" ;; esac; unset {copy};\n"
+        ),
+    }
 }
 
 fn assignment(format: Format, name: &str, value: &str) -> Result<String, Failure> {

@@ -142,6 +142,12 @@ impl Account {
         self.principal.signed_in_as(self.kind)
     }
 
+    /// Whether both get their tokens from one sign-in, whatever their tenants and subscriptions are.
+    pub fn has_sign_in_of(&self, other: &Self) -> bool {
+        (&self.source, self.signed_in_as(), &self.az_folder)
+            == (&other.source, other.signed_in_as(), &other.az_folder)
+    }
+
     /// `az_folder`, if it is not the one that the user's variables lead to.
     pub fn configured_az_folder(&self) -> Option<&str> {
         self.login.as_ref().and(self.az_folder.as_deref())

@@ -17,6 +17,9 @@ pub struct RunId {
 }
 
 impl RunId {
+    /// The value of `AZBROKER_RUN` in a shell that has left the run or the profile that it was started in.
+    pub const NONE: &str = "none";
+
     pub fn new(pid: u32, port: u16, mirrors_daemon: bool) -> Self {
         let started_ms = jiff::Timestamp::now().as_millisecond().unsigned_abs();
         Self {

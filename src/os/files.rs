@@ -116,6 +116,16 @@ pub fn write_failing_script(folder: &Path, name: &str, message: &str) -> io::Res
     write_if_changed(&folder.join(name), script.as_bytes(), 0o700)
 }
 
+pub fn remove_if_there(path: &Path) -> io::Result<()> {
+    fs::remove_file(path).or_else(|error| {
+        if super::text::is_missing(&error) {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    })
+}
+
 pub fn temp_dir() -> PathBuf {
     std::env::temp_dir()
 }

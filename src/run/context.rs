@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use super::daemon_cache::DaemonCache;
 use super::outer::{self, Outer};
 use crate::broker::{Broker, Mode};
 use crate::client::{Client, Link};
@@ -11,33 +12,67 @@ use crate::env::Env;
 use crate::log::{self, Prefix, showing_wait};
 use crate::model::{Account, Failure, Resource, Token};
 use crate::os::blocking;
+use crate::protocol::{profile_in, profile_url};
 use crate::source::{self, Machine, SourceFinder};
+use crate::vars;
 
 /// This is added to `request_timeout`, so that a running broker's own reason arrives before we give up.
 const MARGIN: Duration = Duration::from_secs(2);
 
+#[derive(Clone)]
 pub struct Context {
     pub env: Env,
     pub settings: Arc<Settings>,
     pub flags: Flags,
     /// The user's variables that the profile replaces. They are no longer in `env`.
     pub overruled: Vec<&'static str>,
+    /// A source's tokens may come from the user's daemon.
+    pub uses_daemon_as_cache: bool,
 }
 
 impl Context {
-    pub fn new(flags: Flags, mut env: Env, prefix: Prefix) -> Result<Self, Vec<Mistake>> {
-        let settings = Arc::new(Settings::load(&flags, &env.users_own(), &source::names())?);
-        blocking::fit_within(settings.request_timeout);
-        log::start(settings.log_format, prefix, &env);
+    /// For a command that acts as its shell does. In a shell that evaluated `env -p`, that is as the profile.
+    pub fn new(mut flags: Flags, env: Env, prefix: Prefix) -> Result<Self, Vec<Mistake>> {
         let own = env.users_own();
+        let of_shell = env
+            .text(vars::AZBROKER_URL)
+            .and_then(|url| profile_in(&url));
+        if let Some(name) = of_shell
+            && !flags.has(setting::profile)
+            && own.text(vars::AZBROKER_PROFILE).is_none()
+        {
+            flags.values.insert(setting::profile.name, name.to_string());
+            flags.config = flags.config.or_else(|| env.path(vars::AZBROKER_CONFIG));
+            if let Some(id) = env.text(vars::ARM_SUBSCRIPTION_ID) {
+                flags
+                    .values
+                    .entry(setting::subscription_id.name)
+                    .or_insert(id);
+            }
+        }
+        Self::apart_from_shell(flags, env, prefix)
+    }
+
+    /// For a command that sets something up, where an earlier `env` says nothing about what is wanted now.
+    pub fn apart_from_shell(flags: Flags, env: Env, prefix: Prefix) -> Result<Self, Vec<Mistake>> {
+        let context = Self::load(flags, env)?;
+        blocking::fit_within(context.settings.request_timeout);
+        log::start(context.settings.log_format, prefix, &context.env);
+        Ok(context)
+    }
+
+    /// Reads the settings, and changes nothing in this process. This call blocks.
+    pub(super) fn load(flags: Flags, env: Env) -> Result<Self, Vec<Mistake>> {
+        let own = env.users_own();
+        let settings = Arc::new(Settings::load(&flags, &own, &source::names())?);
         let overruled =
             Vec::from_iter(profiles::overruled_variables(&settings).filter(|name| own.has(name)));
-        overruled.iter().for_each(|name| env.remove(name));
         Ok(Self {
-            env,
+            env: env.without(overruled.iter().copied()),
             settings,
             flags,
             overruled,
+            uses_daemon_as_cache: true,
         })
     }
 
@@ -63,10 +98,15 @@ impl Context {
             .transpose()
     }
 
-    /// A client for the broker at `--listen`, else at `AZBROKER_URL`, else at `listen`.
+    /// A client for the broker at `--listen`, else at `AZBROKER_URL`, else at `listen`. A profile is always the daemon's.
     pub fn daemon(&self, patience: Duration) -> Result<Client, Failure> {
         let named = Link::from_env(&self.env).filter(|_| !self.flags.has(setting::listen));
-        let link = named.unwrap_or_else(|| Link::at(base_url(self.settings.listen), &self.env));
+        let profile = self.settings.profile.as_ref();
+        let named = named.filter(|link| profile.is_none() || link.run.is_none());
+        let mut link = named.unwrap_or_else(|| Link::at(base_url(self.settings.listen), &self.env));
+        if let Some(name) = profile {
+            link.url = profile_url(&link.url, name);
+        }
         self.with_settings(link)?.client(patience)
     }
 
@@ -131,7 +171,14 @@ impl Context {
     ) -> Arc<Broker> {
         let finder: Arc<dyn SourceFinder> = match outer {
             Some(outer) => Arc::new(outer),
-            None => Arc::new(Machine::new(Arc::clone(&settings), &self.env)),
+            None => {
+                let mut machine = Machine::new(Arc::clone(&settings), &self.env);
+                if self.uses_daemon_as_cache && mode == Mode::Pinned {
+                    machine.cache =
+                        Some(Arc::new(DaemonCache::new(Arc::clone(&settings), &self.env)));
+                }
+                Arc::new(machine)
+            }
         };
         Broker::new(settings, finder, mode, Arc::new(SystemTime::now))
     }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use tokio::net::TcpListener;
 
-use super::{Context, cannot_handle_signals};
+use super::daemon_profiles::DaemonProfiles;
+use super::{Context, cannot_handle_signals, daemon_cache};
 use crate::broker::Mode;
 use crate::config::is_loopback;
-use crate::endpoint::Endpoint;
+use crate::endpoint::{Endpoint, Role};
 use crate::env::Env;
 use crate::model::{Failure, Reason};
 use crate::os::signals::{StopSignals, Suspensions};
@@ -29,11 +30,17 @@ pub async fn serve(context: &Context) -> Result<(), Failure> {
         Arc::make_mut(&mut settings).listen = address;
     }
     let broker = context.broker(Arc::clone(&settings), None, Mode::Following);
-    let endpoint = Endpoint::new(Arc::clone(&settings), Arc::clone(&broker), None)?;
+    let profiles = DaemonProfiles::open(&context.flags, &context.env).await;
+    let endpoint = Endpoint::new(
+        Arc::clone(&settings),
+        Arc::clone(&broker),
+        Role::Daemon(Box::new(profiles)),
+    )?;
     match listener {
         Some(listener) => endpoint.hold_port(listener),
         None => endpoint.acquire_port().await?,
     }
+    daemon_cache::announce(settings.listen, &context.env).await;
     tracing::info!(address = %settings.listen, "listening on http://{}", settings.listen);
     tell_systemd(&context.env, "READY=1");
 
@@ -58,7 +65,12 @@ pub async fn serve(context: &Context) -> Result<(), Failure> {
     let draining = async {
         match is_activated {
             true => endpoint.abandon_port().await,
-            false => endpoint.leave_port().await,
+            false => {
+                tokio::join!(
+                    daemon_cache::withdraw(settings.listen, &context.env),
+                    endpoint.leave_port()
+                );
+            }
         }
         endpoint.drain().await;
     };

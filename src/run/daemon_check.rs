@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use super::Context;
 use super::outer::{asked_for, inherit};
-use crate::client::{Client, Link};
+use crate::client::{self, Client, Link};
 use crate::config::{Settings, Via};
-use crate::model::{Account, Ask, Claims, Code, Failure, Id, Kind};
+use crate::model::{Account, Ask, Claims, Code, Failure, Id, Kind, ProfileName};
 use crate::policy::{self, Evidence};
+use crate::protocol::Status;
 use crate::vars;
 
 /// A daemon that does not answer passes, since it may be started later.
@@ -21,6 +22,7 @@ pub async fn check_daemon(
     if settings.expect_principal.is_empty()
         && settings.allow_tenants.is_empty()
         && settings.subscription_id.is_none()
+        && settings.account.is_none()
         && ids == [&None; 2]
     {
         return Ok(());
@@ -114,4 +116,35 @@ async fn implied_tenant(
         format!("the subscription {wanted}"),
         found.tenant_id.clone(),
     ))
+}
+
+/// An older daemon, or one with another settings file, would give the shell's providers another identity.
+pub async fn check_profile(
+    name: &ProfileName,
+    ours: Option<&Account>,
+    client: &Client,
+) -> Result<(), Failure> {
+    let failure = match client.account().await {
+        Ok(Status { account, .. }) if ours.is_some_and(|ours| !ours.has_sign_in_of(&account)) => {
+            Failure::new(
+                Code::WrongIdentity,
+                format!("its profile {name} is {account}, which is another sign-in than here"),
+                "start it with the same settings file and home folder",
+            )
+        }
+        Err(client::Error::Failed(failure))
+            if [Code::InvalidRequest, Code::NotAdmitted].contains(&failure.code) =>
+        {
+            let fix = format!("{}; an older azbroker must be restarted", failure.fix());
+            failure.fixed_by(fix)
+        }
+        Err(client::Error::Absent(_)) => {
+            tracing::warn!(
+                "no daemon is running yet; `azbroker service install` starts one, now and at each login"
+            );
+            return Ok(());
+        }
+        _ => return Ok(()),
+    };
+    Err(failure.within(format_args!("the daemon at {}", client.url())))
 }

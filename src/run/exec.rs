@@ -99,6 +99,7 @@ pub fn prepare(context: &Context, lazy: bool, command: &[OsString]) -> Result<En
         backstop: stand_in.and_then(|_| stand_in::backstop(env)),
         run: Some(report.run.to_string()),
         overruled: Some(settings.overruled(flags, &users_own)),
+        replaced: &context.overruled,
     };
     let changes = handoff.changes(env);
     let child_env = changes.applied_to(env);

@@ -15,7 +15,7 @@ use super::outer::{self, IfRunEnded, Outer};
 use crate::azcli::{self, Profile};
 use crate::broker::{Broker, Mode};
 use crate::config::{Callers, Flags, SETTINGS, Settings, is_loopback, loopback_address, setting};
-use crate::endpoint::{Endpoint, OwnRun, cannot_listen, digest_of};
+use crate::endpoint::{Endpoint, OwnRun, Role, cannot_listen, digest_of};
 use crate::handoff::stand_in::{self, RunFolder};
 use crate::log;
 use crate::model::{Account, Code, Failure, RunId, Secret};
@@ -191,7 +191,11 @@ async fn start_serving(
         outer: link,
         daemon_url: daemon_url.clone(),
     };
-    let endpoint = Endpoint::new(Arc::clone(&settings), Arc::clone(&broker), Some(own))?;
+    let endpoint = Endpoint::new(
+        Arc::clone(&settings),
+        Arc::clone(&broker),
+        Role::Run(Box::new(own)),
+    )?;
     endpoint.serve_own_port(listener);
     started.endpoint = Some((Arc::clone(&endpoint), run));
 

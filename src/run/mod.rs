@@ -2,7 +2,9 @@
 
 mod context;
 pub mod daemon;
+mod daemon_cache;
 mod daemon_check;
+mod daemon_profiles;
 pub mod exec;
 mod helper;
 pub mod login;

@@ -21,13 +21,9 @@ const TARGET_VARIABLES: [&str; 5] = [
     vars::ARM_ENVIRONMENT,
 ];
 
-/// Warns of variables and settings that will not act as the user may expect.
-pub fn surprises(context: &Context, handoff: &Handoff<'_>, changes: &Changes) {
-    let (own, settings) = (context.env.users_own(), &context.settings);
-    if let Some(profile) = settings
-        .profile
-        .as_ref()
-        .filter(|_| !context.overruled.is_empty())
+pub fn replaced_variables(context: &Context) {
+    if let Some(profile) = &context.settings.profile
+        && !context.overruled.is_empty()
     {
         let variables = context.overruled.join(", ");
         tracing::warn!(
@@ -35,6 +31,12 @@ pub fn surprises(context: &Context, handoff: &Handoff<'_>, changes: &Changes) {
             "the profile {profile} is used in place of {variables}"
         );
     }
+}
+
+/// Warns of variables and settings that will not act as the user may expect.
+pub fn surprises(context: &Context, handoff: &Handoff<'_>, changes: &Changes) {
+    let (own, settings) = (context.env.users_own(), &context.settings);
+    replaced_variables(context);
     if let Some((cause, fix)) = handoff.account.and_then(Account::mfa_advice) {
         tracing::warn!("{cause}; {fix}");
     }

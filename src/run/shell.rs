@@ -2,29 +2,35 @@
 
 use std::time::Duration;
 
+use super::daemon_check::check_profile;
 use super::route::had;
-use super::{Context, block_on, check_daemon};
+use super::{Context, block_on, check_daemon, notices};
 use crate::client::Link;
 use crate::config::{Callers, Via, base_url, loopback_address, read_key};
+use crate::env::Env;
 use crate::handoff::environment::{Changes, Handoff};
 use crate::handoff::stand_in;
-use crate::model::{Failure, Reason, Secret};
+use crate::model::{Account, Code, Failure, Reason, RunId, Secret};
+use crate::os::blocking::inspect_system;
+use crate::os::process::table::{ancestry, variables};
+use crate::protocol::{profile_in, profile_url};
 use crate::vars;
 
 /// `env` often runs from a shell's start-up file, so it waits little for a daemon that is stuck.
 const DAEMON_PATIENCE: Duration = Duration::from_secs(3);
 
-/// Returns the changes, and the key if they hold one. `url` is where tools reach the daemon.
+/// Returns the changes to `env`, and the key if they hold one. `url` is where tools reach the daemon.
 pub fn prepare(
     context: &Context,
+    env: &Env,
     url: Option<String>,
     with_stand_in: bool,
 ) -> Result<(Changes, Option<Secret>), Failure> {
-    let Context { env, settings, .. } = context;
-    if let Some(name) = &settings.profile {
+    let (settings, profile) = (&context.settings, context.settings.profile.as_ref());
+    if profile.is_some() && url.is_some() {
         return Err(Failure::usage(
-            format!("`env` cannot point a shell at the profile {name}"),
-            format!("use `azbroker exec -p {name}`, which starts a shell"),
+            "a daemon serves its profiles only on its own machine, so --url cannot have one",
+            "leave out one of the two",
         )
         .because(Reason::WrongSetting));
     }
@@ -43,27 +49,28 @@ pub fn prepare(
     }
     // What an earlier `env` or an `exec` exported says nothing about this request.
     let fresh = Context {
-        env: env.users_own(),
-        settings: settings.clone(),
-        flags: context.flags.clone(),
-        overruled: Vec::new(),
+        env: context.env.users_own(),
+        ..context.clone()
     };
-    let link = fresh.with_settings(Link::at(url.clone(), &fresh.env))?;
-    let is_named = settings.subscription_id.is_some() && settings.subscription_guid().is_none();
-    let named_account = block_on(async {
+    let mut link = fresh.with_settings(Link::at(url.clone(), &fresh.env))?;
+    if let Some(name) = profile {
+        link.url = profile_url(&url, name);
+    }
+    let account = block_on(async {
+        let account = account_to_export(&fresh, &url).await;
+        if let Some(name) = profile {
+            let ours = account.as_ref().ok().and_then(Option::as_ref);
+            check_profile(name, ours, &link.client(DAEMON_PATIENCE)?).await?;
+        }
         if !is_remote {
             check_daemon(&fresh, &link, DAEMON_PATIENCE).await?;
         }
-        if !is_named {
-            return Ok(None);
-        }
-        let mut asking = fresh;
-        asking.env.set(vars::AZBROKER_URL, &url);
-        asking.account().await.map(Some)
+        account
     })?;
+    notices::replaced_variables(context);
 
     let uses_cli = settings.via == Via::Cli;
-    let folder = (with_stand_in || uses_cli)
+    let folder = (with_stand_in || uses_cli || profile.is_some())
         .then(|| stand_in::lasting_folder(env))
         .transpose()?;
     let same_shell = env
@@ -78,7 +85,7 @@ pub fn prepare(
     };
     let handoff = Handoff {
         settings,
-        url: &url,
+        url: &link.url,
         key: key.as_ref(),
         providers_url: &url,
         providers_key: key
@@ -89,9 +96,8 @@ pub fn prepare(
         uses_databricks: false,
         steers_kubelogin: had(&env.users_own(), vars::AZURE_FEDERATED_TOKEN_FILE),
         other_tenants: Vec::new(),
-        hides_az: false,
-        // A shell outlives `az account set`, so it gets only what is configured.
-        account: named_account.as_ref(),
+        hides_az: profile.is_some(),
+        account: account.as_ref(),
         cloud: settings.cloud,
         callers: settings.callers,
         stand_in: folder.as_deref(),
@@ -100,6 +106,54 @@ pub fn prepare(
             .as_ref()
             .map(|_| same_shell.unwrap_or_else(new_shell)),
         overruled: None,
+        replaced: &context.overruled,
     };
+    handoff.prepare_signed_out_az();
     Ok((handoff.changes(env), key))
+}
+
+/// A plain shell outlives `az account set`, so it gets only what is configured, with a name turned into its id.
+async fn account_to_export(context: &Context, daemon: &str) -> Result<Option<Account>, Failure> {
+    let settings = &context.settings;
+    let is_named = settings.subscription_id.is_some() && settings.subscription_guid().is_none();
+    if !is_named && settings.profile.is_none() {
+        return Ok(None);
+    }
+    let mut asking = context.clone();
+    asking.env.set(vars::AZBROKER_URL, daemon);
+    match asking.account().await {
+        // If `env` failed here, the shell would go on as whoever it was before.
+        Err(failure)
+            if settings.profile.is_some() && (!is_named || failure.code == Code::NoCredential) =>
+        {
+            tracing::warn!("{}", failure.with_fix());
+            Ok(None)
+        }
+        account => account.map(Some),
+    }
+}
+
+/// The changes that undo `env`.
+pub fn leave(env: &Env) -> Result<Changes, Failure> {
+    // The router walks up from a caller, and would stop only at what the shell or its parents were started with.
+    let names_run = |pid| {
+        let [run, url] = variables(pid, [vars::AZBROKER_RUN, vars::AZBROKER_URL]);
+        run.is_some_and(|run| RunId::parse(&run).is_some())
+            || url.is_some_and(|url| profile_in(&url).is_some())
+    };
+    let is_below_run = move || {
+        ancestry(std::process::id())
+            .skip(1)
+            .any(|process| names_run(process.pid))
+    };
+    block_on(async {
+        let mut changes = Changes::undoing(env).await;
+        if inspect_system(is_below_run).await? {
+            changes.unset.remove(vars::AZBROKER_RUN);
+            changes
+                .set
+                .insert(vars::AZBROKER_RUN.into(), RunId::NONE.into());
+        }
+        Ok(changes)
+    })
 }

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use url::Url;
 
 use super::grant::{GrantRequest, Proof};
-use super::{Machine, Source, Step, Traits};
+use super::{Machine, SharedCache, Source, Step, Traits};
 use crate::model::{Account, Ask, Failure, Id, Kind, Principal, Token};
 use crate::upstream::http::Http;
 use crate::vars;
@@ -19,6 +19,7 @@ pub trait Prover: Send + Sync {
 
 pub struct Application {
     http: Arc<Http>,
+    cache: Option<Arc<dyn SharedCache>>,
     authority: Url,
     ids: Ids,
     prover: Box<dyn Prover>,
@@ -62,6 +63,7 @@ impl Application {
         };
         Self {
             http: Arc::clone(&machine.http),
+            cache: machine.cache.clone(),
             authority: machine.settings.authority.clone(),
             ids,
             prover: Box::new(prover),
@@ -85,6 +87,11 @@ impl Source for Application {
     }
 
     async fn fetch(&self, ask: &Ask) -> Result<Token, Failure> {
+        if let Some(cache) = &self.cache
+            && let Some(token) = cache.token(&self.account, ask).await
+        {
+            return Ok(token);
+        }
         let request = GrantRequest {
             http: &self.http,
             authority: &self.authority,

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::{Choice, MANAGED_IDENTITY, Machine, SignInWatch, Source, Step, Traits, Verdict};
+use super::{
+    Choice, MANAGED_IDENTITY, Machine, SharedCache, SignInWatch, Source, Step, Traits, Verdict,
+};
 use crate::azcli::{self, AZ, AzFolder, Profile, Runner, SignIn};
 use crate::config::Settings;
 use crate::model::{
@@ -28,6 +30,7 @@ pub const BY_ASKING: Step = Step {
 #[derive(Clone)]
 struct Install {
     runner: Arc<Runner>,
+    cache: Option<Arc<dyn SharedCache>>,
     folder: AzFolder,
     settings: Arc<Settings>,
     /// What az listed, where its profile is not in `folder`.
@@ -55,6 +58,7 @@ async fn find(machine: &Machine, may_ask: bool) -> Result<Verdict, Failure> {
                 .signed_in_by(machine.settings.login_command()),
         ),
         settings: Arc::clone(&machine.settings),
+        cache: machine.cache.clone(),
         listed: None,
         folder,
     };
@@ -245,6 +249,11 @@ impl Source for Az {
     async fn fetch(&self, ask: &Ask) -> Result<Token, Failure> {
         let [flag, value] =
             self.account_arguments(self.install.known_profile().await, ask.tenant.as_ref())?;
+        if let Some(cache) = &self.install.cache
+            && let Some(token) = cache.token(&self.account, ask).await
+        {
+            return Ok(token);
+        }
         let resource = ask.resource.as_str();
         let args = [
             "account",

@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 
 use super::families::{self, OtherFamily};
 use super::{
-    Choice, SourceFinder, Verdict, arm, azd, azure_cli, client_certificate, client_secret,
-    emulator, managed, oidc,
+    Choice, SharedCache, SourceFinder, Verdict, arm, azd, azure_cli, client_certificate,
+    client_secret, emulator, managed, oidc,
 };
 use crate::azcli::{self, Profile, SignIn};
 use crate::config::Settings;
@@ -121,6 +121,7 @@ pub struct Machine {
     pub(super) env: Env,
     whole_env: Env,
     pub http: Arc<Http>,
+    pub cache: Option<Arc<dyn SharedCache>>,
     waiting_for: Mutex<&'static str>,
 }
 
@@ -141,6 +142,7 @@ impl Machine {
             http: Arc::new(Http::new(&env)),
             env: families::without_others_credentials(&env, &settings),
             whole_env: env,
+            cache: None,
             settings,
             waiting_for: Mutex::new(ORDER[0].waits_for),
         }

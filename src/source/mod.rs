@@ -69,6 +69,12 @@ pub trait Source: Send + Sync {
     }
 }
 
+/// Another process that may already hold a source's tokens.
+#[async_trait]
+pub trait SharedCache: Send + Sync {
+    async fn token(&self, account: &Account, ask: &Ask) -> Option<Token>;
+}
+
 /// What the broker must know about a source to use it well.
 #[derive(Clone, Copy, Debug)]
 pub struct Traits {

@@ -116,9 +116,11 @@ impl Router {
 }
 
 impl Endpoint {
-    /// A sidecar that no run has registered with skips the look-up, which it could not do anyway.
+    /// A sidecar with no profiles, that no run has registered with, skips the look-up, which it could not do anyway.
     pub(super) fn may_have_other_runs(&self) -> bool {
-        self.settings.callers == Callers::SameUser || self.router.has_seen_run()
+        self.settings.callers == Callers::SameUser
+            || self.router.has_seen_run()
+            || self.has_profiles()
     }
 
     /// Whether any run but this endpoint's own depends on it for the standard port.
@@ -171,19 +173,20 @@ impl Endpoint {
                 }
                 Ok(Some(run))
             }
-            Caller::Outside if is_daemon => Ok(None),
-            Caller::Outside => Err(no_daemon()),
+            Caller::Outside | Caller::Profile(_) if is_daemon => Ok(None),
+            Caller::Outside | Caller::Profile(_) => Err(no_daemon()),
             // Such callers are in other containers, or belong to other users.
             Caller::Unknown if admitted_by != Callers::SameUser && is_daemon => Ok(None),
             Caller::Unknown
                 if (admitted_by != Callers::SameUser || is_daemon)
+                    && !self.has_profiles()
                     && !self.has_other_live_runs().await =>
             {
                 Ok(None)
             }
             Caller::Unknown => Err(Failure::new(
                 Code::NotAdmitted,
-                "the caller's process cannot be found, so it is not known which run it belongs to",
+                "the caller's process cannot be found, so it is not known which run or profile it belongs to",
                 "send IDENTITY_HEADER's key with the request, or call the URL in IDENTITY_ENDPOINT",
             )),
         }

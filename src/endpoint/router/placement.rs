@@ -7,27 +7,36 @@ use tokio::time::{Instant, sleep_until};
 use crate::config::loopback_address;
 use crate::endpoint::Endpoint;
 use crate::endpoint::connections::Connection;
-use crate::model::{Failure, RunId};
+use crate::model::{Failure, ProfileName, RunId};
 use crate::os::blocking::inspect_system;
 use crate::os::process::table::{ancestry, variables};
-use crate::protocol::Registration;
+use crate::protocol::{Registration, profile_in};
 use crate::vars;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub enum Caller {
     /// An `exec`, which may have ended.
     Run(RunId),
-    /// A shell that evaluated `env`, or no run at all.
+    /// A shell that evaluated `env -p`.
+    Profile(ProfileName),
+    /// A shell that evaluated a plain `env`, or no run at all.
     Outside,
     /// Its process cannot be found.
     Unknown,
 }
 
 impl Caller {
-    pub fn run(self) -> Option<RunId> {
+    pub fn run(&self) -> Option<RunId> {
         match self {
-            Self::Run(run) => Some(run),
-            Self::Outside | Self::Unknown => None,
+            Self::Run(run) => Some(*run),
+            _ => None,
+        }
+    }
+
+    pub fn profile(&self) -> Option<&str> {
+        match self {
+            Self::Profile(name) => Some(name.as_str()),
+            _ => None,
         }
     }
 }
@@ -35,7 +44,7 @@ impl Caller {
 impl Endpoint {
     pub(super) async fn place(&self, connection: &Connection) -> Result<Caller, Failure> {
         if let Some(caller) = connection.caller.get() {
-            return Ok(*caller);
+            return Ok(caller.clone());
         }
         let _slot = self.connections.reserve_wait_slot(connection).ok();
         let (settled_at, asked_at) = (self.router.port.settled_at(), Instant::now());
@@ -45,7 +54,7 @@ impl Endpoint {
             sleep_until(settled_at).await;
             caller = self.look_up(connection).await?;
         }
-        Ok(*connection.caller.get_or_init(|| caller))
+        Ok(connection.caller.get_or_init(|| caller).clone())
     }
 
     async fn look_up(&self, connection: &Connection) -> Result<Caller, Failure> {
@@ -81,11 +90,13 @@ fn nearest_run(pid: u32, runs: &[Registration], standard: SocketAddr) -> Caller 
             return Caller::Run(run);
         }
         caller = Caller::Outside;
-        if url
-            .as_deref()
-            .and_then(loopback_address)
-            .is_some_and(|shell| shell.port() == standard.port())
-        {
+        let is_daemons = |url: &String| {
+            loopback_address(url).is_some_and(|shell| shell.port() == standard.port())
+        };
+        if let Some(url) = url.filter(is_daemons) {
+            return profile_in(&url).map_or(caller, Caller::Profile);
+        }
+        if name.as_deref() == Some(RunId::NONE) {
             break;
         }
     }

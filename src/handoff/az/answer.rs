@@ -83,7 +83,9 @@ pub async fn to(question: Question, shape: &Shape, env: &Env) -> Result<Option<V
         }
         Question::Accounts { with_disabled } => answers.accounts(with_disabled).await?,
         // The daemon follows the user's own az, so that is where a shell's choice belongs.
-        Question::SetAccount { .. } if !status.pinned && azcli::is_source_of(&status.account) => {
+        Question::SetAccount { .. }
+            if !status.keeps_subscriptions_apart() && azcli::is_source_of(&status.account) =>
+        {
             return Ok(None);
         }
         Question::SetAccount { subscription } => {

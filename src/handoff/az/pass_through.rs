@@ -141,7 +141,9 @@ impl Invocation<'_> {
             {
                 return Err(cannot_be_changed(self.words, &status.account));
             }
-            Purpose::SetSubscription if status.pinned => return Err(self.not_in_a_run()),
+            Purpose::SetSubscription if status.keeps_subscriptions_apart() => {
+                return Err(self.not_in_a_run());
+            }
             Purpose::SignIn | Purpose::SignOut | Purpose::SetSubscription => return Ok(env),
             _ => {}
         }

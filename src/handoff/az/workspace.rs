@@ -13,7 +13,7 @@ use std::time::{Duration, SystemTime};
 
 use crate::azcli;
 use crate::env::Env;
-use crate::model::{Failure, Id};
+use crate::model::{Failure, Id, ProfileName};
 use crate::os::{blocking, files, text};
 use crate::protocol::Status;
 use crate::vars;
@@ -45,7 +45,12 @@ impl Workspace {
         let identity = [
             principal.tenant_id.as_ref().map(Id::as_str),
             who,
-            Some(account.source.as_str()),
+            Some(
+                account
+                    .profile
+                    .as_ref()
+                    .map_or(account.source.as_str(), ProfileName::as_str),
+            ),
         ];
         let folder = env
             .path(vars::AZBROKER_STAND_IN)?
@@ -61,7 +66,7 @@ impl Workspace {
                 run.as_deref(),
                 subscription.as_deref(),
             ])),
-            keeps_choice: status.pinned || !azcli::is_source_of(account),
+            keeps_choice: status.keeps_subscriptions_apart() || !azcli::is_source_of(account),
             folder,
         })
     }
