@@ -29,12 +29,14 @@ mod os;
 mod policy;
 mod protocol;
 mod run;
+mod setup;
 mod source;
 #[allow(
     clippy::disallowed_methods,
     reason = "it is never called on an event loop"
 )]
 mod state;
+mod terminal;
 mod upstream;
 mod vars;
 

@@ -1,11 +1,12 @@
 //! All that goes to stderr: the log, notices and progress.
 
 use std::fmt;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 
+use anstyle::Style;
 use tracing::field::Field;
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::{LevelFilter, Targets};
@@ -19,6 +20,7 @@ use crate::config::{ALWAYS_LOGGED, LogFormat};
 use crate::env::Env;
 use crate::model::{Failure, is_unprintable};
 use crate::os::spool::Spool;
+use crate::terminal::{ADVICE, BAD, BOLD, FAINT, PLAIN, Screen, WARNING};
 use crate::vars;
 
 const TARGET: &str = env!("CARGO_CRATE_NAME");
@@ -28,12 +30,25 @@ static STDERR: LazyLock<Arc<Spool>> =
 
 static IS_JSON: AtomicBool = AtomicBool::new(false);
 
+static SCREEN: OnceLock<Screen> = OnceLock::new();
+
+const NAME: (Style, &str) = (FAINT, "azbroker: ");
+
 /// How a line of text begins.
 #[derive(Clone, Copy)]
 pub enum Prefix {
     /// For lines among another tool's output.
     OurName,
     TimeAndLevel,
+}
+
+/// Turns on colour and wrapping, if stderr is a terminal.
+pub fn use_terminal(env: &Env) {
+    SCREEN.get_or_init(|| Screen::of_stderr(env));
+}
+
+fn screen() -> Screen {
+    SCREEN.get().copied().unwrap_or_default()
 }
 
 /// Only our own events are logged, because those of a dependency may hold a URL, a header or a body.
@@ -66,12 +81,22 @@ pub fn failure(failure: &Failure) {
         let code: &str = failure.code.into();
         tracing::error!(target: ALWAYS_LOGGED, code, cause = failure.cause(), fix = failure.fix(), "{}", failure.with_fix());
     } else {
-        line(&format!(
-            "azbroker: error: {}\nazbroker: fix: {}",
-            failure.cause(),
-            failure.fix()
-        ));
+        let screen = screen();
+        let mut text = match screen.is_terminal {
+            true => error_text(&failure.headline()),
+            false => error_text(&failure.cause()),
+        };
+        let details = failure.details().filter(|_| screen.is_terminal);
+        for (name, detail) in details {
+            text += &screen.paragraph(&[(BOLD, &format!("  {name:<20}"))], detail);
+        }
+        text += &screen.paragraph(&[NAME, (ADVICE, "fix:"), (PLAIN, " ")], failure.fix());
+        STDERR.push(text.as_bytes());
     }
+}
+
+pub fn error_text(message: &str) -> String {
+    screen().paragraph(&[NAME, (BAD, "error:"), (PLAIN, " ")], message)
 }
 
 /// Writes `text` as it is, after the events that came before it.
@@ -81,7 +106,7 @@ pub fn line(text: &str) {
 
 /// Says something at once, whatever the log's level.
 pub fn tell(news: impl fmt::Display) {
-    drop(io::stderr().write_all(format!("azbroker: {news}\n").as_bytes()));
+    drop(io::stderr().write_all(screen().paragraph(&[NAME], &news.to_string()).as_bytes()));
 }
 
 /// Runs `work`. After each second on a terminal, says what it waits for if that has changed.
@@ -93,7 +118,7 @@ pub async fn showing_wait<T>(waiting_for: impl Fn() -> String, work: impl Future
             return outcome;
         }
         let now = waiting_for();
-        if io::stderr().is_terminal() && told.as_ref() != Some(&now) {
+        if screen().is_terminal && told.as_ref() != Some(&now) {
             tell(format_args!("waiting for {now}..."));
         }
         told = Some(now);
@@ -151,17 +176,21 @@ where
         mut line: Writer<'_>,
         event: &Event<'_>,
     ) -> fmt::Result {
-        match (self, *event.metadata().level()) {
-            (Self::TimeAndLevel, level) => {
-                write!(line, "{:.3} {level:5} ", jiff::Timestamp::now())?
+        let (mut message, level) = (String::new(), *event.metadata().level());
+        context.format_fields(Writer::new(&mut message), event)?;
+        let text = match (self, level) {
+            (Self::TimeAndLevel, _) => {
+                format!("{:.3} {level:5} {message}\n", jiff::Timestamp::now())
             }
-            (Self::OurName, Level::INFO) => write!(line, "azbroker: ")?,
-            (Self::OurName, Level::WARN) => write!(line, "azbroker: notice: ")?,
-            (Self::OurName, level) => {
-                write!(line, "azbroker: {}: ", level.as_str().to_lowercase())?
+            (Self::OurName, Level::INFO) => screen().paragraph(&[NAME], &message),
+            (Self::OurName, Level::WARN) => {
+                screen().paragraph(&[NAME, (WARNING, "notice:"), (PLAIN, " ")], &message)
             }
-        }
-        context.format_fields(line.by_ref(), event)?;
-        writeln!(line)
+            (Self::OurName, Level::ERROR) => error_text(&message),
+            (Self::OurName, _) => {
+                format!("azbroker: {}: {message}\n", level.as_str().to_lowercase())
+            }
+        };
+        line.write_str(&text)
     }
 }

@@ -23,6 +23,8 @@ pub const FLUSH: &str = "/azbroker/v1/flush";
 pub const STOP: &str = "/azbroker/v1/stop";
 /// Takes the pid of an inner run's broker. The outer broker then stays as long as that does.
 pub const ATTACH: &str = "/azbroker/v1/attach";
+/// Takes the client ids that `exec` has given notice of, so that the broker does not repeat it in mid-run.
+pub const NOTICED: &str = "/azbroker/v1/noticed";
 /// Gives the `RunId` of the run that a token request from this caller would reach, or null.
 pub const ROUTE: &str = "/azbroker/v1/route";
 /// Takes a `Registration` and gives the `Holder`. A GET only gives the `Holder`.

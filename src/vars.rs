@@ -205,7 +205,8 @@ catalogue! {
     AZURE_CORE_NO_COLOR [] "Set for an `az` that the broker runs";
     AZURE_CORE_COLLECT_TELEMETRY [] "The same";
     AZURE_AUTO_UPGRADE as "AZURE_AUTO-UPGRADE_ENABLE" [] "The same";
-    NO_COLOR [] "Set for an `azd` that the broker runs";
+    NO_COLOR [] "Turns our colours off. It is also set for an `azd` that the broker runs";
+    TERM [] "The same, if it is `dumb`";
     AZURE_DEV_COLLECT_TELEMETRY [] "The same";
 
     AZURE_TOKEN_CREDENTIALS [Export] "Limits what `DefaultAzureCredential` tries";
@@ -269,6 +270,7 @@ catalogue! {
     LOGNAME [] "The same";
     USERNAME [] "The same";
     RUST_LOG [] "The level of the log";
+    DOCKER_CONFIG [] "The folder of the file that `setup docker` changes";
     KUBECONFIG [] "The files in which `exec` looks for kubelogin's mode";
     KUBERNETES_EXEC_INFO [] "The format that kubectl wants from `token --format kube`";
     CI [] "Shows that this is a CI job, where `ARM_USE_OIDC` must find an assertion";

@@ -18,11 +18,12 @@ pub async fn is_stand_in_folder(folder: &Path) -> bool {
 }
 
 /// The first `name` on `PATH` that is not this program under that name.
-pub async fn real_program(name: &'static str, env: &Env) -> Result<Option<PathBuf>, Failure> {
+pub async fn real_program(name: &str, env: &Env) -> Result<Option<PathBuf>, Failure> {
     // A relative entry would let a cloned repository supply the program.
     for folder in env.search_path().filter(|folder| folder.is_absolute()) {
+        let name = name.to_owned();
         let look = move |folder: &Path| {
-            program_in(folder, name)
+            program_in(folder, &name)
                 .filter(|program| !has_marker(folder) && !is_own_program(program))
         };
         if let Some(program) = blocking::run(&folder, look).await? {

@@ -235,26 +235,7 @@ impl Runner {
         let outcome = run
             .await
             .unwrap_or_else(|error| Err(RunError::Spawn(error.into())));
-        outcome.map_err(|error| {
-            let (code, cause) = match error {
-                RunError::Spawn(error) => {
-                    (Code::SourceFailed, format!("cannot start {name}: {error}"))
-                }
-                RunError::TimedOut => (
-                    Code::Timeout,
-                    format!("{name} did not finish in {RUN_LIMIT:?}"),
-                ),
-                RunError::TooMuchOutput => (
-                    Code::SourceFailed,
-                    format!("{name} printed more than the limit of {REPLY_LIMIT} bytes"),
-                ),
-            };
-            Failure::new(
-                code,
-                cause,
-                format!("run {name} by hand to see what it does"),
-            )
-        })
+        outcome.map_err(|error| error.of(name))
     }
 
     /// Parallel runs read each other's half-written token cache, so azbroker processes take turns.

@@ -169,6 +169,12 @@ impl Rules {
         }
     }
 
+    pub fn take_as_noticed(&self, clients: Vec<Id>) {
+        self.noticed
+            .lock()
+            .extend(clients.into_iter().map(Selector::Client));
+    }
+
     fn notice(&self, asker: &str, selector: &Selector, person: &Principal) {
         let mut noticed = self.noticed.lock();
         if noticed.contains(selector) {

@@ -324,6 +324,11 @@ impl Broker {
         self.must_announce.store(true, Relaxed);
     }
 
+    /// The user has been told that a person answers for these client ids.
+    pub fn take_as_noticed(&self, clients: Vec<Id>) {
+        self.rules.take_as_noticed(clients);
+    }
+
     pub fn settings(&self) -> &Settings {
         &self.settings
     }

@@ -4,6 +4,7 @@ use crate::doctor::{self, Redactor};
 use crate::env::Env;
 use crate::log::{Prefix, showing_wait};
 use crate::run::{Context, block_on};
+use crate::terminal::Screen;
 
 /// Explain what works here, what does not, and how to fix it
 ///
@@ -20,7 +21,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, env: Env) -> Result<(), Exit> {
-    let redactor = Redactor::new(&env);
+    let (redactor, screen) = (Redactor::new(&env), Screen::of_stdout(&env));
     let context = Context::new(args.flags, env, Prefix::OurName);
     let context = context
         .map_err(|mistakes| Exit::with_text(WRONG_INPUT, redactor.lines(&text_of(&mistakes))))?;
@@ -29,7 +30,7 @@ pub fn run(args: Args, env: Env) -> Result<(), Exit> {
     })?;
     match args.json {
         true => print_json(&report)?,
-        false => print(report.to_string())?,
+        false => print(report.text(screen))?,
     }
     match report.ok {
         true => Ok(()),

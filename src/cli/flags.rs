@@ -2,9 +2,11 @@
 
 use std::path::PathBuf;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Arg, ArgMatches, Command, value_parser};
+use strum::VariantArray;
 
-use crate::config::{Flags, SETTINGS, Setting, setting};
+use crate::config::{Flags, SETTINGS, Setting, parse_variant, setting};
 use crate::source;
 
 const HEADING: &str =
@@ -49,6 +51,15 @@ impl clap::FromArgMatches for Flags {
         *self = Self::from_arg_matches(matches)?;
         Ok(())
     }
+}
+
+/// Parses a value that is one of an enum's names, and lists those in help and completions.
+pub fn one_of<T>() -> impl TypedValueParser<Value = T>
+where
+    T: VariantArray + Copy + Into<&'static str> + Send + Sync,
+{
+    PossibleValuesParser::new(T::VARIANTS.iter().map(|value| (*value).into()))
+        .try_map(|name| parse_variant(&name))
 }
 
 /// Values stay text here, so that `Settings::load` can list every mistake at once.

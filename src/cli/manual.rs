@@ -3,10 +3,12 @@
 use std::io;
 
 use clap::{Command, CommandFactory};
+use clap_complete::Shell;
 use clap_mangen::Man;
 
 use super::Cli;
 use super::output::{Exit, print};
+use crate::config::setting;
 use crate::model::Failure;
 
 /// Print a shell's completions
@@ -16,7 +18,7 @@ use crate::model::Failure;
 )]
 pub struct CompletionsArgs {
     /// The shell to complete for
-    shell: clap_complete::Shell,
+    shell: Shell,
 }
 
 /// Print the man page, or that of one command
@@ -27,10 +29,47 @@ pub struct ManArgs {
     command: Vec<String>,
 }
 
+/// clap's scripts can only list fixed values. So profiles get this one, which is then replaced by a call to us.
+const PLACEHOLDER: &str = "PROFILE_NAMES";
+const LIST_PROFILES: &str = "azbroker profiles --names";
+
 pub fn completions(args: &CompletionsArgs) -> Result<(), Exit> {
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "azbroker", &mut script);
-    print(script)
+    clap_complete::generate(
+        args.shell,
+        &mut with_placeholder(Cli::command()),
+        "azbroker",
+        &mut script,
+    );
+    let script = String::from_utf8_lossy(&script);
+    let names = format!("{LIST_PROFILES} 2>/dev/null");
+    print(match args.shell {
+        Shell::Bash => script.replace(PLACEHOLDER, &format!("$({names})")),
+        Shell::Zsh => script.replace(&format!("({PLACEHOLDER})"), &format!("{{compadd -- $({names})}}")),
+        Shell::Fish => format!(
+            "{}complete -c azbroker -n '__fish_seen_subcommand_from login logout' -f -a '({names})'\n",
+            script.replace(&format!("{PLACEHOLDER}\\t''"), &format!("({names})"))
+        ),
+        // This script completes no values, so it gets a step of its own.
+        Shell::PowerShell => script.replacen("    $commandElements = ", &format!(
+            "    $before = @($commandAst.CommandElements | Where-Object {{ $_.Extent.EndOffset -lt $cursorPosition }})[-1]
+    if (\"$before\" -cin '-p', '--profile', 'login', 'logout' -and $wordToComplete -notlike '-*') {{
+        return @({LIST_PROFILES} 2>$null) -like \"$wordToComplete*\"
+    }}
+    $commandElements = "), 1),
+        _ => script.into(),
+    })
+}
+
+fn with_placeholder(command: Command) -> Command {
+    let takes_name = ["login", "logout"].contains(&command.get_name());
+    let command = command.mut_args(|arg| {
+        match arg.get_id() == setting::profile.name || (takes_name && arg.get_id() == "name") {
+            true => arg.value_parser([PLACEHOLDER]),
+            false => arg,
+        }
+    });
+    command.mut_subcommands(with_placeholder)
 }
 
 pub fn man(args: &ManArgs) -> Result<(), Exit> {

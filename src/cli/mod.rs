@@ -1,27 +1,31 @@
 //! The command line: arguments in, results out. Only this module reads the real environment.
 
 mod control;
+mod credential;
 mod doctor;
 mod env;
 mod exec;
 mod flags;
 
+mod help;
 mod login;
 mod manual;
 mod output;
 
 mod profiles;
 mod serve;
+mod service;
+mod setup;
 mod stand_in;
 mod state;
 mod token;
 mod whoami;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use output::Exit;
 
@@ -35,9 +39,9 @@ const EXAMPLE: &str = "Example:
 Exit codes: 0 on success, 1 for a failure or findings, 2 for wrong usage, settings or input.
 `exec` ends as its command does, and uses 125, 126 and 127 for its own failures.";
 
-/// One Azure token endpoint on loopback, for Terraform, Pulumi and every other Azure tool
+/// One token endpoint on loopback for Terraform, Pulumi and every other Azure tool
 #[derive(Parser)]
-#[command(name = "azbroker", version, after_help = EXAMPLE)]
+#[command(name = "azbroker", version, after_help = EXAMPLE, styles = help::STYLES, max_term_width = 120)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -50,7 +54,9 @@ enum Command {
     Logout(login::LogoutArgs),
     Profiles(profiles::Args),
     Serve(serve::Args),
+    Service(service::Args),
     Env(env::Args),
+    Setup(setup::Args),
     Whoami(whoami::Args),
     Token(token::Args),
     Doctor(doctor::Args),
@@ -58,6 +64,7 @@ enum Command {
     Stop(control::StopArgs),
     Flush(control::FlushArgs),
     State(state::Args),
+    Credential(credential::Args),
     Completions(manual::CompletionsArgs),
     Man(manual::ManArgs),
 }
@@ -74,6 +81,7 @@ pub fn run() -> ExitCode {
         .first()
         .and_then(|name| Path::new(name).file_stem())
         .unwrap_or_default();
+    log::use_terminal(&env);
     let word = args.get(1).and_then(|word| word.to_str());
     let outcome = match word {
         // This comes before the check of the name, because on Windows the stand-in is a copy that runs itself as a guard.
@@ -81,7 +89,7 @@ pub fn run() -> ExitCode {
         _ if let Some(stand_in) = handoff::stand_in::called(called_as) => {
             stand_in::run(stand_in, &args[1..], &env)
         }
-        _ => match Cli::try_parse_from(&args) {
+        _ => match parse(&args, called_as) {
             Ok(cli) => dispatch(cli.command, env),
             Err(usage) => {
                 drop(usage.print());
@@ -96,6 +104,15 @@ pub fn run() -> ExitCode {
     };
     log::finish();
     outcome.map_or_else(Exit::report, |()| ExitCode::SUCCESS)
+}
+
+fn parse(args: &[OsString], called_as: &OsStr) -> Result<Cli, clap::Error> {
+    let mut args = args.to_vec();
+    if let Some(implied) = credential::arguments_in(called_as) {
+        args.splice(1..1, implied);
+    }
+    let command = help::shortened(Cli::command(), &args);
+    Cli::from_arg_matches(&command.try_get_matches_from(args)?)
 }
 
 /// Whether the first command that is named is `exec`, even after a misplaced flag.
@@ -114,6 +131,9 @@ fn dispatch(command: Command, env: Env) -> Result<(), Exit> {
         Command::Logout(args) => login::logout(args, env),
         Command::Profiles(args) => profiles::run(args, env),
         Command::Serve(args) => serve::run(args, env),
+        Command::Service(args) => service::run(args, env),
+        Command::Setup(args) => setup::run(args, env),
+        Command::Credential(args) => credential::run(args, env),
         Command::Env(args) => env::run(args, env),
         Command::Whoami(args) => whoami::run(args, env),
         Command::Token(args) => token::run(args, env),

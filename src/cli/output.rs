@@ -80,7 +80,10 @@ impl From<Failure> for Exit {
 
 impl From<Vec<Mistake>> for Exit {
     fn from(mistakes: Vec<Mistake>) -> Self {
-        Self::with_text(WRONG_INPUT, text_of(&mistakes))
+        let lines = mistakes
+            .iter()
+            .map(|mistake| log::error_text(&mistake.to_string()));
+        Self::with_text(WRONG_INPUT, String::from_iter(lines).trim_end().into())
     }
 }
 

@@ -4,9 +4,10 @@ use super::output::{Exit, print, print_json};
 use crate::azcli::AzFolder;
 use crate::config::{Flags, Settings, profiles, setting};
 use crate::env::Env;
-use crate::model::one_line;
+use crate::model::{ProfileName, one_line};
 use crate::run::block_on;
 use crate::source;
+use crate::terminal::{BOLD, FAINT, PLAIN, Screen};
 
 /// List the profiles, and whether each is signed in
 #[derive(clap::Args)]
@@ -15,6 +16,9 @@ pub struct Args {
     /// Print JSON, with null for what is not known
     #[arg(long)]
     json: bool,
+    /// Print only the names, for completions
+    #[arg(long, hide = true)]
+    names: bool,
     #[command(flatten)]
     flags: Flags,
 }
@@ -32,11 +36,16 @@ struct Row {
 
 pub fn run(args: Args, env: Env) -> Result<(), Exit> {
     let env = env.users_own();
-    let rows = Vec::from_iter(
-        profiles::names(&args.flags, &env)?
-            .iter()
-            .map(|name| Row::of(name, &args.flags, &env)),
-    );
+    let names = profiles::names(&args.flags, &env)?;
+    if args.names {
+        return print(String::from_iter(
+            names
+                .iter()
+                .flat_map(|name| ProfileName::parse(name))
+                .map(|name| format!("{name}\n")),
+        ));
+    }
+    let rows = Vec::from_iter(names.iter().map(|name| Row::of(name, &args.flags, &env)));
     if args.json {
         return print_json(&rows);
     }
@@ -49,12 +58,32 @@ pub fn run(args: Args, env: Env) -> Result<(), Exit> {
             .max()
             .unwrap_or(0)
     });
+    let screen = Screen::of_stdout(&env);
+    if !screen.fits(widths.iter().map(|width| width + 2).sum::<usize>() - 2) {
+        let block = |cells: &[&str; 5]| {
+            let fields = head
+                .iter()
+                .zip(cells)
+                .skip(1)
+                .filter(|(_, cell)| **cell != "-");
+            let fields = fields.map(|(name, cell)| {
+                screen.paragraph(&[(FAINT, &format!("  {:<14}", name.to_lowercase()))], cell)
+            });
+            format!(
+                "{}\n{}",
+                screen.paint(BOLD, cells[0]),
+                String::from_iter(fields)
+            )
+        };
+        return print(String::from_iter(table[1..].iter().map(block)));
+    }
     let line = |cells: &[&str; 5]| {
         let padded = cells
             .iter()
             .zip(widths)
             .map(|(cell, width)| format!("{cell:width$}  "));
-        String::from_iter(padded).trim_end().to_owned() + "\n"
+        let style = if *cells == head { BOLD } else { PLAIN };
+        screen.paint(style, String::from_iter(padded).trim_end()) + "\n"
     };
     print(String::from_iter(table.iter().map(line)))
 }

@@ -1,20 +1,27 @@
 use std::time::SystemTime;
 
+use super::flags::one_of;
 use super::output::{Exit, print};
-use crate::config::Flags;
+use crate::config::{Flags, Service};
 use crate::env::Env;
 use crate::handoff::kube;
 use crate::log::Prefix;
-use crate::model::Resource;
+use crate::model::{Failure, Resource};
 use crate::protocol::token_json;
 use crate::run::{Context, block_on};
 use crate::vars;
 
 /// Print one access token
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  azbroker token --resource https://vault.azure.net")]
+#[command(after_help = "Example:\n  azbroker token --for vault")]
 pub struct Args {
-    /// The token's audience [default: Resource Manager, or AKS with --format kube]
+    /// The service to use it for [default: arm, or aks with --format kube]
+    #[arg(long = "for", value_name = "SERVICE", value_parser = one_of::<Service>(), conflicts_with_all = ["resource", "scope"])]
+    service: Option<Service>,
+    /// The audience, as a scope that ends in /.default
+    #[arg(long, conflicts_with = "resource")]
+    scope: Option<String>,
+    /// The audience, as a resource
     #[arg(long, value_name = "RESOURCE")]
     resource: Option<String>,
     /// How to print it
@@ -41,14 +48,26 @@ pub fn run(args: Args, env: Env) -> Result<(), Exit> {
         .text(vars::KUBERNETES_EXEC_INFO)
         .filter(|_| args.format == TokenFormat::Kube);
     let api_version = kube::api_version(exec_info.as_deref()).map_err(Exit::wrong_input)?;
-    let named = args
-        .resource
-        .as_deref()
-        .or((args.format == TokenFormat::Kube).then_some(kube::AKS_RESOURCE));
-    // A scope is taken too, since that is what Entra's documentation gives.
-    let named = named.map(|text| Resource::parse(text.strip_suffix("/.default").unwrap_or(text)));
-    let named = named.transpose().map_err(Exit::wrong_input)?;
-    let (resource, token) = block_on(context.token(named))?;
+    let named = match (&args.scope, &args.resource) {
+        (Some(scope), _) => Some(scope.strip_suffix("/.default").ok_or_else(|| Exit::wrong_input(Failure::usage(
+            "only a scope that ends in /.default can be asked for",
+            "give the resource followed by /.default; the token then has every permission that was granted",
+        )))?),
+        // A scope is taken here too, since that is what Entra's documentation gives.
+        (_, resource) => resource.as_deref().map(|text| text.strip_suffix("/.default").unwrap_or(text)),
+    };
+    let named = named
+        .map(Resource::parse)
+        .transpose()
+        .map_err(Exit::wrong_input)?;
+    let service = args.service.unwrap_or(match args.format {
+        TokenFormat::Kube => Service::Aks,
+        _ => Service::Arm,
+    });
+
+    let (resource, token) = block_on(
+        context.token(|settings| Ok(named.unwrap_or_else(|| service.resource(settings)))),
+    )?;
     let text = match args.format {
         TokenFormat::Raw => token.secret().expose().to_owned(),
         TokenFormat::Kube => kube::exec_credential(api_version, &token).to_string(),

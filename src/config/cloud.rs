@@ -2,6 +2,7 @@
 
 use url::Url;
 
+use super::Settings;
 use super::parse::known_url;
 use crate::model::Resource;
 
@@ -17,6 +18,11 @@ struct CloudFacts {
     classic_arm: &'static str,
     graph: &'static str,
     oidc_audience: &'static str,
+    /// The domain of its databases, which also has the resource of MySQL and PostgreSQL.
+    databases: &'static str,
+    vault: &'static str,
+    /// How the names of its container registries end.
+    registries: &'static str,
 }
 
 impl Cloud {
@@ -33,6 +39,9 @@ impl Cloud {
         classic_arm: "https://management.core.windows.net",
         graph: "https://graph.microsoft.com",
         oidc_audience: "api://AzureADTokenExchange",
+        databases: "database.windows.net",
+        vault: "https://vault.azure.net",
+        registries: ".azurecr.io",
     });
     const US_GOVERNMENT: Self = Self(&CloudFacts {
         names: &[
@@ -47,6 +56,9 @@ impl Cloud {
         classic_arm: "https://management.core.usgovcloudapi.net",
         graph: "https://graph.microsoft.us",
         oidc_audience: "api://AzureADTokenExchangeUSGov",
+        databases: "database.usgovcloudapi.net",
+        vault: "https://vault.usgovcloudapi.net",
+        registries: ".azurecr.us",
     });
     const CHINA: Self = Self(&CloudFacts {
         names: &["china", "AzureChinaCloud", "AzureChina"],
@@ -55,6 +67,9 @@ impl Cloud {
         classic_arm: "https://management.core.chinacloudapi.cn",
         graph: "https://microsoftgraph.chinacloudapi.cn",
         oidc_audience: "api://AzureADTokenExchangeChina",
+        databases: "database.chinacloudapi.cn",
+        vault: "https://vault.azure.cn",
+        registries: ".azurecr.cn",
     });
     pub const ALL: [Self; 3] = [Self::PUBLIC, Self::US_GOVERNMENT, Self::CHINA];
 
@@ -109,6 +124,18 @@ impl Cloud {
         known_resource(self.0.oidc_audience)
     }
 
+    /// Whether `host`, in lower case, is one of its container registries.
+    pub fn has_registry(self, host: &str) -> bool {
+        let is_label = |label: &str| {
+            !label.is_empty()
+                && label
+                    .bytes()
+                    .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+        };
+        host.strip_suffix(self.0.registries)
+            .is_some_and(|name| name.split('.').all(is_label))
+    }
+
     /// Adds every spelling of ARM to a list that has one of them.
     pub(super) fn with_arm_spellings(
         self,
@@ -128,6 +155,42 @@ impl Cloud {
             list.extend(spellings);
         }
         list
+    }
+}
+
+/// A service whose resource the user need not look up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "lowercase")]
+pub enum Service {
+    Acr,
+    Aks,
+    Arm,
+    Devops,
+    Graph,
+    Mysql,
+    Postgres,
+    Sql,
+    Storage,
+    Vault,
+}
+
+impl Service {
+    pub fn resource(self, settings: &Settings) -> Resource {
+        let Cloud(cloud) = settings.cloud;
+        match self {
+            Self::Acr => known_resource("https://containerregistry.azure.net"),
+            Self::Aks => known_resource("6dae42f8-4368-4678-94ff-3960e28e3630"),
+            Self::Arm => settings.arm_url.clone(),
+            Self::Devops => known_resource("499b84ac-1321-427f-aa17-267ca6975798"),
+            Self::Graph => settings.graph_url.clone(),
+            Self::Mysql | Self::Postgres => {
+                known_resource(&format!("https://ossrdbms-aad.{}", cloud.databases))
+            }
+            // SQL refuses a token whose audience lacks the final slash.
+            Self::Sql => known_resource(&format!("https://{}/", cloud.databases)),
+            Self::Storage => known_resource("https://storage.azure.com"),
+            Self::Vault => known_resource(cloud.vault),
+        }
     }
 }
 

@@ -219,6 +219,27 @@ impl<'a> Layers<'a> {
         })
     }
 
+    /// No shell reads it. A program's path must not depend on the working directory, which a cloned repository controls.
+    pub fn command(&self, setting: &Setting) -> Vec<String> {
+        let parse = |value: &toml::Value, _: &Path| {
+            let mut words = match value.as_str() {
+                Some(text) => parse::words(text)?,
+                None => as_list(value)?,
+            };
+            if let Some((rest, home)) = words[0].strip_prefix("~/").zip(self.env.home()) {
+                words[0] = home.join(rest).display().to_string();
+            }
+            let program = Path::new(&words[0]);
+            match program.is_absolute() || program.components().count() == 1 {
+                true => Ok(words),
+                false => Err(
+                    "the program's path is relative: give a full path, or a name on PATH".into(),
+                ),
+            }
+        };
+        self.parsed(setting, parse).unwrap_or_default()
+    }
+
     pub fn list<T>(&self, setting: &Setting, parse: impl Fn(&str) -> Result<T, String>) -> Vec<T> {
         self.whole_list(setting, |items| parse::each(items, &parse))
     }

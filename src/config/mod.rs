@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use strum::{IntoStaticStr, VariantArray};
 use url::Url;
 
-pub use cloud::Cloud;
+pub use cloud::{Cloud, Service};
 pub use key::{read_key, read_key_blocking};
 use layers::Layers;
 pub use layers::{Flags, Mistake, Overruled};
@@ -132,6 +132,21 @@ impl Settings {
         })
     }
 
+    /// The settings that name a supplier of OIDC assertions, among those that are given.
+    pub fn assertion_settings(&self) -> impl Iterator<Item = &'static Setting> {
+        let given = [
+            (setting::oidc_token_file, self.oidc_token_file.is_some()),
+            (setting::oidc_command, !self.oidc_command.is_empty()),
+            (
+                setting::managed_identity_client_id,
+                self.managed_identity_client_id.is_some(),
+            ),
+        ];
+        given
+            .into_iter()
+            .filter_map(|(setting, is_given)| is_given.then_some(setting))
+    }
+
     /// Whether they narrow what is served, or record it.
     pub fn restricts(&self) -> bool {
         !(self.expect_principal.is_empty()
@@ -141,6 +156,15 @@ impl Settings {
     }
 
     fn check_together(&self, layers: &Layers<'_>) {
+        if let [first, second, ..] = Vec::from_iter(self.assertion_settings())[..] {
+            layers.reject(
+                second,
+                &format!(
+                    "{} supplies the assertion already: leave one out",
+                    first.name
+                ),
+            );
+        }
         if self.key_file.is_none() && !is_loopback(self.listen.ip()) {
             layers.reject(
                 setting::listen,

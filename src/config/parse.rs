@@ -93,6 +93,17 @@ pub fn sources(items: &[String], known: &[&'static str]) -> Result<Vec<SourceNam
     Ok(named.into_iter().flatten().map(SourceName::new).collect())
 }
 
+/// A command as text: a JSON list, or plain words. The result is never empty.
+pub fn words(text: &str) -> Result<Vec<String>, String> {
+    let words: Option<Vec<String>> = match text.contains(['"', '\'', '[']) {
+        true => serde_json::from_str(text).ok(),
+        false => Some(text.split_whitespace().map(String::from).collect()),
+    };
+    words.filter(|words| !words.is_empty()).ok_or_else(|| {
+        r#"not a command: write words with no quotes, or a list such as ["agent", "token"]"#.into()
+    })
+}
+
 pub fn id(text: &str) -> Result<Id, String> {
     Id::parse(text).ok_or_else(|| format!("not an id: write {}", Id::FORM))
 }

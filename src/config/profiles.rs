@@ -1,26 +1,20 @@
 //! Named identities: which settings a profile holds, and adding one to the settings file.
 
-#![allow(
-    clippy::disallowed_methods,
-    reason = "each call is inside `blocking::wait`"
-)]
-
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::PathBuf;
 
 use super::layers::{FILE_LIMIT, Layers};
 use super::{Flags, Mistake, Setting, Settings, setting};
 use crate::env::Env;
 use crate::model::{Failure, ProfileName};
-use crate::os::text::{self, Encoding};
-use crate::os::{blocking, files, permissions};
+use crate::os::{blocking, text};
 use crate::vars;
 
 pub const TABLE: &str = "profiles";
 
 /// These say who the identity is. Under a profile only it and flags can give them, so that no part
 /// of another identity is mixed in.
-pub const WHO: [&Setting; 9] = [
+pub const WHO: [&Setting; 11] = [
     setting::account,
     setting::az_config_dir,
     setting::tenant_id,
@@ -29,7 +23,19 @@ pub const WHO: [&Setting; 9] = [
     setting::client_secret_file,
     setting::client_certificate_file,
     setting::oidc_token_file,
+    setting::oidc_command,
+    setting::managed_identity_client_id,
     setting::source,
+];
+
+/// Each of these says where a sign-in comes from.
+pub const SIGN_INS: [&Setting; 6] = [
+    setting::az_config_dir,
+    setting::client_secret_file,
+    setting::client_certificate_file,
+    setting::oidc_token_file,
+    setting::oidc_command,
+    setting::managed_identity_client_id,
 ];
 
 /// A profile may hold these too. Those that it leaves out come from the usual places.
@@ -121,7 +127,10 @@ pub fn add(
         "add this to it yourself: {}",
         table.trim_end().replace('\n', "; ")
     );
-    blocking::wait(&path, move |path| append(path, &table))?.map_err(|error| {
+    blocking::wait(&path, move |path| {
+        text::rewrite(path, FILE_LIMIT, |before| append(before, &table))
+    })?
+    .map_err(|error| {
         Failure::system(
             format!("cannot add the profile to {}: {error}", path.display()),
             by_hand,
@@ -130,48 +139,23 @@ pub fn add(
     Ok(path)
 }
 
-fn append(path: &Path, table: &str) -> io::Result<()> {
-    // The file may be a link into a repository of dotfiles.
-    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-    let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
-    files::create_private_dir(folder)?;
-    let _lock = files::lock_folder(folder);
-    let old = match text::read_bytes(&path, FILE_LIMIT) {
-        Err(error) if text::is_missing(&error) => None,
-        read => Some(read?),
-    };
-    let (before, encoding) = text::decode(old.clone().unwrap_or_default())?;
-    let gap = match before.as_str() {
+fn append(before: &str, table: &str) -> io::Result<String> {
+    let gap = match before {
         "" => "",
         text if text.ends_with('\n') => "\n",
         _ => "\n\n",
     };
-    let added = format!("{gap}{table}").replace(
-        '\n',
-        if before.contains("\r\n") {
-            "\r\n"
-        } else {
-            "\n"
-        },
-    );
-    if let Err(error) = (before + &added).parse::<toml::Table>() {
-        return Err(io::Error::other(format!(
+    let line_end = if before.contains("\r\n") {
+        "\r\n"
+    } else {
+        "\n"
+    };
+    let after = before.to_owned() + &format!("{gap}{table}").replace('\n', line_end);
+    match after.parse::<toml::Table>() {
+        Ok(_) => Ok(after),
+        Err(error) => Err(io::Error::other(format!(
             "it would no longer be valid TOML: {}",
             error.message()
-        )));
+        ))),
     }
-    let mut new = tempfile::NamedTempFile::new_in(folder)?;
-    if let Some(old) = old {
-        permissions::copy(&path, &new)?;
-        new.write_all(&old)?;
-    }
-    new.write_all(&match encoding {
-        Encoding::Utf8 { .. } => added.into_bytes(),
-        Encoding::Utf16 {
-            big_endian: true, ..
-        } => added.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        Encoding::Utf16 { .. } => added.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-    })?;
-    new.as_file().sync_all()?;
-    new.persist(&path).map(drop).map_err(|failed| failed.error)
 }

@@ -124,6 +124,10 @@ settings! {
     client_certificate_file: Option<PathBuf>, "FILE" = "none", path();
     /// File with an OIDC assertion for the application
     oidc_token_file: Option<PathBuf>, "FILE" = "none", path();
+    /// A program and its arguments, which print an OIDC assertion for the application
+    oidc_command: Vec<String>, "COMMAND" = "none", command();
+    /// A user-assigned managed identity whose token is the application's assertion
+    managed_identity_client_id: Option<Id>, "ID" = "none", optional(parse::id);
     /// Client ids to answer as our own principal
     client_id_aliases: Vec<Id>, "LIST" = "none", list(parse::id);
     /// Object ids, or an application's client id. Tokens of any other principal are refused

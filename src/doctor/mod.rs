@@ -45,13 +45,38 @@ pub async fn examine(context: &Context, mut redactor: Redactor) -> Report {
     let mfa = account
         .and_then(Account::mfa_advice)
         .map(|(cause, fix)| Check::new("mfa", Level::Note, cause, fix));
+    let who = account.map(|account| {
+        let profile = account
+            .profile
+            .as_ref()
+            .map(|name| format!(", by the profile {name}"));
+        let broker = context
+            .env
+            .text(vars::AZBROKER_URL)
+            .filter(|_| has_broker)
+            .map(|url| format!(", from the broker at {url}"));
+        format!(
+            "{}, through {}{}{}",
+            sources::describe(account),
+            account.source,
+            profile.unwrap_or_default(),
+            broker.unwrap_or_default()
+        )
+    });
     let running = running.map(|asked| {
         asked
             .map(|(message, _)| message)
             .map_err(|error| Failure::from(error).within(vars::AZBROKER_URL))
     });
     // Commands here use a running broker, whatever this shell's own sources are.
-    let summary = match (running.unwrap_or(examined.outcome), &clock) {
+    let outcome = running.unwrap_or(examined.outcome);
+    // The table of sources gives the details.
+    let in_short = outcome
+        .as_ref()
+        .err()
+        .filter(|failure| !broker_decides && failure.details().next().is_some())
+        .map(Failure::headline);
+    let summary = match (outcome, &clock) {
         (Ok(message), _) => Summary { message, fix: None },
         (Err(failure), Some(skew)) if failure.reason == Reason::ClockSuspect => Summary {
             message: format!("{}, so: {failure}", skew.message),
@@ -89,6 +114,7 @@ pub async fn examine(context: &Context, mut redactor: Redactor) -> Report {
     let mut report = Report {
         version: env!("CARGO_PKG_VERSION"),
         ok: summary.fix.is_none() && checks.iter().all(|check| check.level != Level::Problem),
+        headline: who.or(in_short).unwrap_or_else(|| summary.message.clone()),
         summary,
         broker_decides,
         sources: examined.rows,

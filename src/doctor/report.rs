@@ -1,8 +1,8 @@
 //! What `doctor` found. The serialized names are the contract of `--json`.
 
-use std::fmt;
-
 use serde::Serialize;
+
+use crate::terminal::{ADVICE, BAD, BOLD, FAINT, GOOD, HEADING, PLAIN, Screen, WARNING};
 
 #[derive(Serialize)]
 pub struct Report {
@@ -10,6 +10,9 @@ pub struct Report {
     /// A token can be had, and no check is a problem.
     pub ok: bool,
     pub summary: Summary,
+    /// Who the user is, or the cause in short.
+    #[serde(skip)]
+    pub headline: String,
     /// Runs use a running broker, and none of `sources`.
     #[serde(skip)]
     pub broker_decides: bool,
@@ -81,7 +84,7 @@ impl Check {
 impl Report {
     /// Every text that may hold something of the user's.
     pub fn texts(&mut self) -> impl Iterator<Item = &mut String> {
-        let summary = [&mut self.summary.message]
+        let summary = [&mut self.summary.message, &mut self.headline]
             .into_iter()
             .chain(&mut self.summary.fix);
         let rows = self
@@ -96,55 +99,64 @@ impl Report {
     }
 }
 
-impl fmt::Display for Report {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.summary.fix {
-            Some(fix) => writeln!(f, "No token: {}\nFix: {fix}", self.summary.message)?,
-            None => writeln!(f, "Signed in: {}", self.summary.message)?,
-        }
-        writeln!(f, "\nSources (azbroker {})", self.version)?;
+impl Report {
+    pub fn text(&self, screen: Screen) -> String {
+        let fix = |indent: usize, fix: &str| {
+            screen.paragraph(
+                &[(PLAIN, &" ".repeat(indent)), (ADVICE, "fix:"), (PLAIN, " ")],
+                fix,
+            )
+        };
+        let mut text = match &self.summary.fix {
+            Some(fix) => {
+                screen.paragraph(&[(BAD, "No token:"), (PLAIN, " ")], &self.headline)
+                    + &screen.paragraph(&[(ADVICE, "Fix:"), (PLAIN, " ")], fix)
+            }
+            None => screen.paragraph(&[(HEADING, "Signed in:"), (PLAIN, " ")], &self.headline),
+        };
+
+        text += &format!(
+            "\n{} (azbroker {})\n",
+            screen.paint(BOLD, "Sources"),
+            self.version
+        );
         if self.broker_decides {
-            writeln!(f, "  Runs in this shell use the broker, and none of these.")?;
+            text += "  Runs in this shell use the broker, and none of these.\n";
         }
-        for Row {
-            source,
-            verdict,
-            time_ms,
-            reason,
-            fix,
-            ..
-        } in &self.sources
-        {
-            writeln!(
-                f,
-                "  {source:<18}  {:<6}  {time_ms:>5} ms  {reason}",
-                <&str>::from(*verdict)
-            )?;
-            fix.iter()
-                .try_for_each(|fix| writeln!(f, "{:40}fix: {fix}", ""))?;
-        }
-        if self.checks.is_empty() {
-            return writeln!(f, "\nNothing else would spoil a run.");
-        }
-        writeln!(f, "\nAlso")?;
-        for Check {
-            check,
-            level,
-            message,
-            fix,
-        } in &self.checks
-        {
-            let level = if *level == Level::Problem {
-                "problem"
-            } else {
-                "note"
+        for row in &self.sources {
+            let style = match row.verdict {
+                Standing::Chosen => HEADING,
+                Standing::Ready => GOOD,
+                Standing::Absent => FAINT,
+                Standing::Broken => BAD,
             };
-            writeln!(
-                f,
-                "  {level:<7}  {check:<9}  {message}\n{:22}fix: {fix}",
-                ""
-            )?;
+            let label = [
+                (PLAIN, &*format!("  {:<18}  ", row.source)),
+                (style, &format!("{:<6}", <&str>::from(row.verdict))),
+                (FAINT, &format!("  {:>5} ms  ", row.time_ms)),
+            ];
+            text += &screen.paragraph(&label, &row.reason);
+            // A source that is merely absent is nothing to mend.
+            if let (Standing::Broken, Some(advice)) = (row.verdict, &row.fix) {
+                text += &fix(if screen.fits(100) { 40 } else { 22 }, advice);
+            }
         }
-        Ok(())
+
+        if self.checks.is_empty() {
+            return text + "\nNothing else would spoil a run.\n";
+        }
+        text += &format!("\n{}\n", screen.paint(BOLD, "Also"));
+        for check in &self.checks {
+            let level = match check.level {
+                Level::Problem => (BAD, "  problem"),
+                Level::Note => (WARNING, "  note   "),
+            };
+            text += &screen.paragraph(
+                &[level, (PLAIN, &format!("  {:<9}  ", check.check))],
+                &check.message,
+            );
+            text += &fix(22, &check.fix);
+        }
+        text
     }
 }

@@ -181,7 +181,7 @@ impl Trial {
     }
 }
 
-fn describe(account: &Account) -> String {
+pub fn describe(account: &Account) -> String {
     let principal = &account.principal;
     let (what, id) = match account.kind {
         Kind::Person => ("a person", &principal.object_id),

@@ -4,9 +4,6 @@ use serde_json::{Value, json};
 
 use crate::model::{Code, Failure, Token, rfc3339};
 
-/// The application id of AKS's API servers. It is the same in every cloud.
-pub const AKS_RESOURCE: &str = "6dae42f8-4368-4678-94ff-3960e28e3630";
-
 const V1: &str = "client.authentication.k8s.io/v1";
 const V1_BETA: &str = "client.authentication.k8s.io/v1beta1";
 

@@ -103,6 +103,8 @@ pub struct Account {
     pub subscription_id: Option<Id>,
     #[serde(default)]
     pub subscription_name: Option<String>,
+    #[serde(default)]
+    pub tenant_name: Option<String>,
     /// Whether it is known to have other tenants besides its own.
     #[serde(default)]
     pub has_other_tenants: bool,
@@ -129,6 +131,7 @@ impl Account {
             principal,
             subscription_id: None,
             subscription_name: None,
+            tenant_name: None,
             has_other_tenants: false,
             az_folder: None,
             other_clients: OtherClients::default(),
@@ -184,6 +187,7 @@ impl Account {
         Self {
             subscription_id: subscription.map(|subscription| subscription.id.clone()),
             subscription_name: subscription.map(|subscription| subscription.name.clone()),
+            tenant_name: subscription.and_then(Subscription::tenant_name),
             ..self
         }
     }

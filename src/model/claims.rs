@@ -13,6 +13,7 @@ pub struct Claims {
     pub principal: Principal,
     /// A managed identity's ARM path.
     pub arm_path: Option<String>,
+    pub issued_at: Option<SystemTime>,
     pub expires_on: Option<SystemTime>,
     /// By the rule of Azure's built-in policy. A token that does not say how its person signed in passes.
     pub lacks_mfa: bool,
@@ -26,6 +27,7 @@ impl Claims {
         };
         let text = |names: &[&str]| names.iter().find_map(|name| claims.get(*name)?.as_str());
         let id = |names: &[&str]| text(names).and_then(Id::parse);
+        let time = |name: &str| claims.get(name)?.as_u64().map(from_epoch_seconds);
         let has = |name: &str, value: &str| {
             claims
                 .get(name)
@@ -44,10 +46,8 @@ impl Claims {
                     .map(|name| one_line(name, 256)),
             },
             arm_path: text(&["xms_mirid"]).map(str::to_owned),
-            expires_on: claims
-                .get("exp")
-                .and_then(Value::as_u64)
-                .map(from_epoch_seconds),
+            issued_at: time("iat"),
+            expires_on: time("exp"),
         }
     }
 }

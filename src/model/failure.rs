@@ -73,6 +73,9 @@ pub struct Failure {
     /// What we were doing, such as the name of the source that failed. The outermost comes last.
     context: Vec<SafeLine>,
     cause: SafeLine,
+    /// The parts of the cause, each with its name.
+    #[serde(default)]
+    details: Box<[(SafeLine, SafeLine)]>,
     fix: SafeLine,
 }
 
@@ -99,6 +102,7 @@ impl Failure {
             retry: Retry::No,
             context: Vec::new(),
             cause: cause.into(),
+            details: Box::default(),
             fix: fix.into(),
         }
     }
@@ -127,6 +131,28 @@ impl Failure {
             fix: fix.into(),
             ..self
         }
+    }
+
+    pub fn with_details<'a>(self, details: impl Iterator<Item = (&'a str, String)>) -> Self {
+        Self {
+            details: details
+                .map(|(name, text)| (name.into(), text.into()))
+                .collect(),
+            ..self
+        }
+    }
+
+    pub fn details(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.details.iter().map(|(name, text)| (&*name.0, &*text.0))
+    }
+
+    /// The cause without its details.
+    pub fn headline(&self) -> String {
+        Self {
+            details: Box::default(),
+            ..self.clone()
+        }
+        .cause()
     }
 
     pub fn retry(self, retry: Retry) -> Self {
@@ -190,7 +216,12 @@ impl fmt::Display for Failure {
         for context in self.context.iter().rev() {
             write!(f, "{}: ", context.0)?;
         }
-        f.write_str(&self.cause.0)
+        f.write_str(&self.cause.0)?;
+        let details = Vec::from_iter(self.details().map(|(name, text)| format!("{name}: {text}")));
+        match details.is_empty() {
+            true => Ok(()),
+            false => write!(f, " ({})", one_line(&details.join("; "), TEXT_LIMIT)),
+        }
     }
 }
 

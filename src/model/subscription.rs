@@ -51,6 +51,14 @@ impl Subscription {
         fields
     }
 
+    /// Only az's profile has it.
+    pub fn tenant_name(&self) -> Option<String> {
+        let names = ["tenantDisplayName", "tenantDefaultDomain"];
+        names
+            .iter()
+            .find_map(|name| Some(one_line(self.details.get(*name)?.as_str()?, 256)))
+    }
+
     /// One of which only the ids are known.
     pub fn unlisted(id: &Id, tenant: &Id) -> Self {
         let name = if id == tenant {

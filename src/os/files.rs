@@ -62,6 +62,18 @@ pub fn link_own_program(folder: &Path, name: &str) -> io::Result<()> {
     })
 }
 
+/// The reverse of `link_own_program`.
+pub fn unlink_own_program(folder: &Path, name: &str) -> io::Result<()> {
+    let suffixes: &[&str] = if cfg!(windows) {
+        &[".exe", ".cmd"]
+    } else {
+        &[""]
+    };
+    suffixes
+        .iter()
+        .try_for_each(|suffix| remove_if_there(&folder.join(format!("{name}{suffix}"))))
+}
+
 /// Makes `new` another name for `original`. Windows needs a privilege for a symbolic link, so a
 /// file gets a hard link there.
 pub fn link(original: &Path, new: &Path) -> io::Result<()> {

@@ -1,8 +1,10 @@
 //! Files as people save them: with a BOM, or in UTF-16.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::path::Path;
+
+use super::{files, permissions};
 
 /// How a text was stored, so that it can be written back the same way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,6 +29,47 @@ pub fn read_bytes(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
         return Err(invalid(format!("it is over the limit of {limit} bytes")));
     }
     Ok(bytes)
+}
+
+/// Replaces a file of the user's in one step, and keeps its encoding and its mode. A missing file reads as empty.
+pub fn rewrite(
+    path: &Path,
+    limit: u64,
+    edit: impl FnOnce(&str) -> io::Result<String>,
+) -> io::Result<()> {
+    // The file may be a link into a repository of dotfiles.
+    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
+    files::create_private_dir(folder)?;
+    let _lock = files::lock_folder(folder);
+    let old = match read_bytes(&path, limit) {
+        Err(error) if is_missing(&error) => None,
+        read => Some(read?),
+    };
+    let (before, encoding) = decode(old.clone().unwrap_or_default())?;
+    let after = edit(&before)?;
+    if after == before {
+        return Ok(());
+    }
+    let mut new = tempfile::NamedTempFile::new_in(folder)?;
+    if old.is_some() {
+        permissions::copy(&path, &new)?;
+    }
+    new.write_all(&encode(&after, encoding))?;
+    new.as_file().sync_all()?;
+    new.persist(&path).map(drop).map_err(|failed| failed.error)
+}
+
+fn encode(text: &str, encoding: Encoding) -> Vec<u8> {
+    let (Encoding::Utf8 { bom } | Encoding::Utf16 { bom, .. }) = encoding;
+    let text = format!("{}{text}", if bom { "\u{feff}" } else { "" });
+    match encoding {
+        Encoding::Utf8 { .. } => text.into_bytes(),
+        Encoding::Utf16 {
+            big_endian: true, ..
+        } => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        Encoding::Utf16 { .. } => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+    }
 }
 
 /// Whether the error means that there is no such file.

@@ -10,7 +10,7 @@ use crate::client::{Client, Link};
 use crate::config::{Flags, Mistake, Settings, base_url, profiles, read_key, setting};
 use crate::env::Env;
 use crate::log::{self, Prefix, showing_wait};
-use crate::model::{Account, Failure, Resource, Token};
+use crate::model::{Account, Claims, Failure, Resource, Token};
 use crate::os::blocking;
 use crate::protocol::{profile_in, profile_url};
 use crate::source::{self, Machine, SourceFinder};
@@ -82,14 +82,10 @@ impl Context {
 
     /// The broker that `AZBROKER_URL` names, unless this command asks for a sign-in of its own.
     pub fn link(&self) -> Result<Option<Link>, Failure> {
-        let own_sign_in = [
-            setting::az_config_dir,
-            setting::client_secret_file,
-            setting::client_certificate_file,
-            setting::oidc_token_file,
-        ];
         if self.settings.profile.is_some()
-            || own_sign_in.iter().any(|setting| self.flags.has(setting))
+            || profiles::SIGN_INS
+                .iter()
+                .any(|setting| self.flags.has(setting))
         {
             return Ok(None);
         }
@@ -124,9 +120,17 @@ impl Context {
         Ok(link)
     }
 
-    pub async fn whoami(&self) -> Result<Account, Failure> {
-        let (broker, _) = self.broker_for_one_call().await?;
-        showing_source(&broker, broker.whoami(broker.deadline())).await
+    /// Also returns when the token that shows it was issued, if it says so.
+    pub async fn whoami(&self) -> Result<(Account, Option<SystemTime>), Failure> {
+        let (broker, settings) = self.broker_for_one_call().await?;
+        let account = showing_source(&broker, broker.whoami(broker.deadline())).await?;
+        let grant = broker
+            .cached(&settings.first_resource().into())
+            .and_then(Result::ok);
+        Ok((
+            account,
+            grant.and_then(|grant| Claims::read(grant.secret()).issued_at),
+        ))
     }
 
     /// Who we are, as far as is known without a token.
@@ -135,10 +139,13 @@ impl Context {
         showing_source(&broker, broker.account(broker.deadline())).await
     }
 
-    /// The default resource is ARM, in the cloud of whichever broker answers.
-    pub async fn token(&self, resource: Option<Resource>) -> Result<(Resource, Token), Failure> {
+    /// `resource` gets the settings, with the cloud of whichever broker answers.
+    pub async fn token(
+        &self,
+        resource: impl FnOnce(&Settings) -> Result<Resource, Failure>,
+    ) -> Result<(Resource, Token), Failure> {
         let (broker, settings) = self.broker_for_one_call().await?;
-        let resource = resource.unwrap_or_else(|| settings.arm_url.clone());
+        let resource = resource(&settings)?;
         let grant = showing_source(
             &broker,
             broker.token(&resource.clone().into(), broker.deadline()),

@@ -21,6 +21,9 @@ use crate::os::process::program_in;
 use crate::os::{blocking, files, port};
 use crate::protocol::{self, RUN_PREFIX};
 
+/// Any further client id gets its notice when a tool asks for it.
+const CLIENTS_NOTICED: usize = 5;
+
 /// Starts the run's broker, says who the run is, and returns the command's environment.
 pub fn prepare(context: &Context, lazy: bool, command: &[OsString]) -> Result<Env, Failure> {
     let Context {
@@ -108,6 +111,15 @@ pub fn prepare(context: &Context, lazy: bool, command: &[OsString]) -> Result<En
     notices::surprises(context, &handoff, &changes);
     notices::about_program(&situation, via);
     notices::bypasses(&situation, via, &changes);
+    let mut clients = situation.clients_served_as_person();
+    clients.truncate(CLIENTS_NOTICED);
+    if let Some(person) = report.account.as_ref().filter(|_| !clients.is_empty()) {
+        notices::served_as_person(&clients, person);
+        let broker = Client::local(report.run.address(), Some(key.clone()), context.patience());
+        drop(block_on(async {
+            Ok(broker.post::<()>(protocol::NOTICED, &clients).await?)
+        }));
+    }
     notices::identity(&report, settings.log_format);
     Ok(child_env)
 }

@@ -56,7 +56,10 @@ pub fn login(context: &Context, login: &Login<'_>) -> Result<(), Failure> {
     let learned = match settings.profile.is_some() && has_no_folder {
         // Such a profile has nothing of its own to sign in to, so its source is only tried.
         true => {
-            tell(format_args!("signed in as {}", block_on(context.whoami())?));
+            tell(format_args!(
+                "signed in as {}",
+                block_on(context.whoami())?.0
+            ));
             Vec::new()
         }
         false => {

@@ -205,6 +205,17 @@ pub fn bypasses(situation: &Situation<'_>, via: Via, changes: &Changes) {
     }
 }
 
+/// The broker would say this in mid-run, where a tool's live display may paint over it.
+pub fn served_as_person(clients: &[Id], person: &Account) {
+    for id in clients {
+        tracing::warn!(
+            asked = id.as_str(),
+            "the program names the client id {id}, which is not available here; it gets the token of {}",
+            person.principal
+        );
+    }
+}
+
 pub fn own_url(why: &str, url: &str, may_be_stored: bool) {
     tracing::warn!(
         url,

@@ -212,12 +212,16 @@ fn check_source(context: &Context, link: &Link, outer: &Status) -> Result<(), Fa
     let files = [
         &settings.client_secret_file,
         &settings.client_certificate_file,
-        &settings.oidc_token_file,
     ];
-    let credential = credential.or(files
-        .iter()
-        .any(|file| file.is_some())
-        .then_some("the credential's file in the settings"));
+    let credential = credential
+        .or(files
+            .iter()
+            .any(|file| file.is_some())
+            .then_some("the credential's file in the settings"))
+        .or(settings
+            .assertion_settings()
+            .next()
+            .map(|setting| setting.name));
     if let Some(unused) = credential.or((!is_named).then_some("the setting `source`")) {
         tracing::warn!(
             unused,

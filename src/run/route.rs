@@ -71,6 +71,28 @@ impl Situation<'_> {
             .find(|id| self.is_other_client(id))
     }
 
+    /// The client ids in the program that the person will answer for.
+    pub fn clients_served_as_person(&self) -> Vec<Id> {
+        let Some(account) = self.account.filter(|account| account.kind == Kind::Person) else {
+            return Vec::new();
+        };
+        let is_known = |id: &Id| {
+            [&account.principal.client_id, &self.settings.client_id]
+                .iter()
+                .any(|known| known.as_ref() == Some(id))
+                || self.settings.client_id_aliases.contains(id)
+        };
+        let named = self
+            .program
+            .clients
+            .iter()
+            .filter(|id| !self.is_other_client(id));
+        named
+            .filter_map(|id| Id::parse(id))
+            .filter(|id| !is_known(id))
+            .collect()
+    }
+
     /// The program computes a client id, and the run could serve it as another application.
     pub fn may_name_other_client(&self) -> bool {
         self.program.computed_client

@@ -8,14 +8,15 @@ use parking_lot::Mutex;
 
 use super::families::{self, OtherFamily};
 use super::{
-    Choice, SharedCache, SourceFinder, Verdict, arm, azd, azure_cli, client_certificate,
-    client_secret, emulator, managed, oidc,
+    Choice, MANAGED_IDENTITY, SharedCache, SourceFinder, Verdict, arm, azd, azure_cli,
+    client_certificate, client_secret, emulator, managed, oidc,
 };
 use crate::azcli::{self, Profile, SignIn};
 use crate::config::Settings;
 use crate::env::Env;
 use crate::model::{
-    Account, Code, Failure, Kind, OtherClients, Principal, Reason, Secret, SourceName, Subscription,
+    Account, Code, Failure, Id, Kind, OtherClients, Principal, Reason, Secret, SourceName,
+    Subscription,
 };
 use crate::upstream::http::Http;
 use crate::vars::{self, CredentialKind};
@@ -96,7 +97,7 @@ fn implied_steps(settings: &Settings) -> Vec<Step> {
             client_certificate::STEP,
         ),
         (settings.client_secret_file.is_some(), client_secret::STEP),
-        (settings.oidc_token_file.is_some(), oidc::STEP),
+        (settings.assertion_settings().next().is_some(), oidc::STEP),
         (
             settings.account.is_some() || settings.az_config_dir.is_some(),
             azure_cli::STEP,
@@ -198,6 +199,20 @@ impl Machine {
         Err(self.nothing_found(&absent))
     }
 
+    /// The host's user-assigned identity `client`, whose tokens are assertions for an application.
+    pub(super) fn for_host_identity(&self, client: &Id) -> Self {
+        let settings = Settings {
+            source: vec![SourceName::new(MANAGED_IDENTITY)],
+            client_id: Some(client.clone()),
+            client_id_aliases: Vec::new(),
+            // The application's tenant need not be the host's.
+            tenant_id: None,
+            allow_resources: vec![self.settings.oidc_audience.clone()],
+            ..Settings::clone(&self.settings)
+        };
+        Self::new(Arc::new(settings), &self.whole_env)
+    }
+
     /// Who `az` is signed in as, for the sources that take hints from it. A broken `az` is reported
     /// at its own step, but a stalled one stops the choice here, because its hint could have mattered.
     pub(super) async fn az_sign_in(&self) -> Result<Option<SignIn>, Failure> {
@@ -211,18 +226,14 @@ impl Machine {
     }
 
     fn nothing_found(&self, absent: &[(&str, Failure)]) -> Failure {
-        let verdicts = Vec::from_iter(absent.iter().map(|(name, why)| format!("{name}: {why}")));
         let fix = match absent.last() {
             Some((_, why)) if !self.settings.source.is_empty() => why.fix(),
             _ => {
                 "run `az login`, or set ARM_CLIENT_ID, ARM_TENANT_ID and a credential such as ARM_CLIENT_SECRET"
             }
         };
-        Failure::new(
-            Code::NoCredential,
-            format!("no credential found ({})", verdicts.join("; ")),
-            fix,
-        )
+        Failure::new(Code::NoCredential, "no credential found", fix)
+            .with_details(absent.iter().map(|(name, why)| (*name, why.cause())))
     }
 }
 

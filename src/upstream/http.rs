@@ -228,7 +228,13 @@ impl UpstreamReply {
     /// The service's own reason, from any of the shapes that Azure and CI services use.
     pub fn reason(&self, sent: &[&Secret]) -> String {
         let json = self.json();
-        let fields = ["/error_description", "/message", "/error/message", "/error"];
+        let fields = [
+            "/error_description",
+            "/message",
+            "/error/message",
+            "/errors/0/message",
+            "/error",
+        ];
         match fields
             .iter()
             .find_map(|field| json.pointer(field)?.as_str())

@@ -29,6 +29,14 @@ pub fn own_program() -> io::Result<PathBuf> {
     Ok(path)
 }
 
+/// Windows has no such number.
+pub fn user_id() -> u32 {
+    #[cfg(unix)]
+    return rustix::process::getuid().as_raw();
+    #[cfg(windows)]
+    0
+}
+
 /// Starts a program that signals meant for us do not reach, and that nobody has to wait for.
 pub fn spawn_detached(mut command: Command) -> io::Result<ChildStdout> {
     command

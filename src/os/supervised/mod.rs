@@ -27,6 +27,8 @@ use system::Running;
 #[cfg(windows)]
 pub use system::guard_main;
 
+use crate::model::{Code, Failure};
+
 /// The first argument that makes this binary a guard.
 pub const GUARD_COMMAND: &str = "__guard";
 
@@ -63,8 +65,27 @@ pub struct Output {
 #[derive(Debug)]
 pub enum RunError {
     Spawn(io::Error),
-    TimedOut,
-    TooMuchOutput,
+    TimedOut(Duration),
+    TooMuchOutput(usize),
+}
+
+impl RunError {
+    /// `name` is the program as the user knows it.
+    pub fn of(self, name: &str) -> Failure {
+        let (code, cause) = match self {
+            Self::Spawn(error) => (Code::SourceFailed, format!("cannot start {name}: {error}")),
+            Self::TimedOut(limit) => (Code::Timeout, format!("{name} did not finish in {limit:?}")),
+            Self::TooMuchOutput(limit) => (
+                Code::SourceFailed,
+                format!("{name} printed more than the limit of {limit} bytes"),
+            ),
+        };
+        Failure::new(
+            code,
+            cause,
+            format!("run {name} by hand to see what it does"),
+        )
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,8 +108,8 @@ pub async fn run(job: Job) -> Result<Output, RunError> {
             let in_bounds = tokio::select! {
                 biased;
                 _ = running.child.wait() => Ok(()),
-                () = overflow.notified() => Err(RunError::TooMuchOutput),
-                () = sleep(job.time_limit) => Err(RunError::TimedOut),
+                () = overflow.notified() => Err(RunError::TooMuchOutput(job.stdout_limit)),
+                () = sleep(job.time_limit) => Err(RunError::TimedOut(job.time_limit)),
             };
             let ending = running.end().await.map_err(RunError::Spawn)?;
             in_bounds.map(|()| ending)
@@ -112,7 +133,7 @@ pub async fn run(job: Job) -> Result<Output, RunError> {
     }?;
 
     if stdout.len() > job.stdout_limit {
-        return Err(RunError::TooMuchOutput);
+        return Err(RunError::TooMuchOutput(job.stdout_limit));
     }
     Ok(Output {
         success: ending == Ending::Succeeded,

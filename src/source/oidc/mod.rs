@@ -1,6 +1,8 @@
 //! A service principal with a federated credential. Each exchange gets a new OIDC assertion, since
 //! they last only minutes.
 
+mod command;
+mod host_identity;
 mod issuer;
 
 use std::time::SystemTime;
@@ -8,6 +10,8 @@ use std::time::SystemTime;
 use async_trait::async_trait;
 use tokio::time::{Instant, timeout_at};
 
+use command::Command;
+use host_identity::HostIdentity;
 use issuer::Issuer;
 
 use super::application::{Application, Ids, Prover};
@@ -15,6 +19,7 @@ use super::credential::{Credential, refuse_if_removed};
 use super::grant::{GrantRequest, Proof};
 use super::{Backoff, Choice, Machine, Source, Step, Verdict};
 use crate::azcli::{self, SignIn};
+use crate::config::setting;
 use crate::model::{Claims, Code, Failure, Id, Secret, rfc3339};
 use crate::vars::{
     self,
@@ -41,6 +46,16 @@ struct Assertions {
 
 async fn find(machine: &Machine, is_named: bool) -> Result<Verdict, Failure> {
     let Machine { env, settings, .. } = machine;
+    if let Some(client) = &settings.managed_identity_client_id {
+        let ids = Ids::configured(machine, setting::managed_identity_client_id.name)?;
+        let prover = HostIdentity::find(machine, client).await?;
+        return Ok(Verdict::ready(Application::new(machine, STEP, ids, prover)));
+    }
+    if !settings.oidc_command.is_empty() {
+        let ids = Ids::configured(machine, setting::oidc_command.name)?;
+        let prover = Command::find(machine).await?;
+        return Ok(Verdict::ready(Application::new(machine, STEP, ids, prover)));
+    }
     let given = Credential::find(machine, Assertion);
     // CI offers OIDC to every job. This is the variable by which the user asked for it, if any.
     let asked_by = (given.as_ref().map(|given| given.variable))

@@ -93,7 +93,7 @@ fn the_real_az_is_the_profiles_through_the_stand_in_and_signed_out_otherwise() {
         run.cmd
             .var("AZURE_CONFIG_DIR")
             .unwrap()
-            .ends_with("signed-out")
+            .ends_with("signed-out-admin")
     );
 }
 
@@ -184,9 +184,9 @@ fn a_wrong_name_or_a_broken_profile_is_refused_and_stops_no_other() {
     }
     assert_eq!(
         sandbox
-            .run(["env", "-p", "admin"])
+            .run(["env", "-p", "admin", "--url", "http://127.0.0.1:1"])
             .exits(2)
-            .says(&["exec -p admin"])
+            .says(&["--url"])
             .stdout,
         ""
     );

@@ -298,7 +298,7 @@ fn doctor_runs_one_az_at_a_time_when_oidc_falls_back_to_it() {
     let report = sandbox.run(["doctor"]).stdout;
     assert_mentions(
         &report,
-        &["Signed in: azure-cli", "azure-cli is used in its place"],
+        &["through azure-cli", "azure-cli is used in its place"],
     );
     assert_eq!(az.overlaps(), 0);
 }

@@ -1,0 +1,122 @@
+//! `credential`: the helpers that Docker and git run.
+
+use std::ffi::{OsStr, OsString};
+use std::io::{self, BufRead, Read};
+use std::path::Path;
+
+use super::output::{Exit, FAILED, print};
+use crate::config::Flags;
+use crate::env::Env;
+use crate::log::Prefix;
+use crate::model::Failure;
+use crate::os::blocking;
+use crate::run::{Context, block_on};
+use crate::setup::{docker, git};
+
+const INPUT_LIMIT: u64 = 256 * 1024;
+
+/// Answer Docker or git, as their credential helper
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  echo contoso.azurecr.io | azbroker credential docker get")]
+pub struct Args {
+    /// Whose protocol to speak
+    #[arg(value_enum)]
+    tool: Tool,
+    /// get, store, erase or list. Only get does anything
+    action: String,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Tool {
+    Docker,
+    Git,
+}
+
+/// The arguments that this binary's name stands for, when Docker runs it.
+pub fn arguments_in(called_as: &OsStr) -> Option<Vec<OsString>> {
+    let rest = called_as
+        .to_str()?
+        .strip_prefix(docker::PROGRAM_PREFIX)?
+        .strip_prefix(docker::HELPER)?;
+    let profile = rest
+        .strip_prefix('-')
+        .map(|name| format!("--profile={name}").into());
+    Some(
+        ["credential".into(), "docker".into()]
+            .into_iter()
+            .chain(profile)
+            .collect(),
+    )
+}
+
+pub fn run(args: Args, env: Env) -> Result<(), Exit> {
+    let context = || {
+        Context::new(args.flags, env, Prefix::OurName)
+            .map_err(|mistakes| Failure::usage(mistakes[0].to_string(), "correct that setting"))
+    };
+    match (args.tool, args.action.as_str()) {
+        (Tool::Docker, "get") => {
+            let credential = input().and_then(|server| match docker::registry_in(&server) {
+                Some(host) => context()
+                    .and_then(|context| block_on(docker::credential(&host, &context)))
+                    .map(Some),
+                None => Ok(None),
+            });
+            // Docker reads errors from stdout.
+            let refuse =
+                |text: &str| print(format!("{text}\n")).and(Err(Exit::quietly(FAILED.into())));
+            match credential {
+                Ok(Some(credential)) => print(format!("{credential}\n")),
+                Ok(None) => refuse(docker::NOT_OURS),
+                Err(failure) => refuse(&failure.message()),
+            }
+        }
+        (Tool::Docker, "list") => print("{}\n"),
+        (Tool::Git, "get") => {
+            let Some(request) = git::Request::parse(&input()?) else {
+                return Ok(());
+            };
+            match context().and_then(|context| block_on(request.answer(&context))) {
+                Ok(answer) => print(answer),
+                // Otherwise git would prompt for a password.
+                Err(failure) => print("quit=1\n").and(Err(failure.into())),
+            }
+        }
+        // There is nothing to keep, and git asks helpers to ignore actions that they do not know.
+        (Tool::Docker, "store" | "erase") | (Tool::Git, _) => input().map(drop).map_err(Exit::from),
+        (Tool::Docker, _) => Err(Exit::wrong_input(Failure::usage(
+            "there is no such action",
+            "use get, store, erase or list",
+        ))),
+    }
+}
+
+/// Reads up to a blank line, or to the end.
+fn input() -> Result<String, Failure> {
+    let read = |_: &Path| {
+        let (mut stdin, mut bytes) = (io::stdin().lock().take(INPUT_LIMIT + 1), Vec::new());
+        while stdin.read_until(b'\n', &mut bytes)? > 0
+            && !bytes.ends_with(b"\n\n")
+            && !bytes.ends_with(b"\n\r\n")
+        {}
+        match bytes.len() as u64 <= INPUT_LIMIT {
+            true => Ok(String::from_utf8_lossy(&bytes)
+                .trim_start_matches('\u{feff}')
+                .to_owned()),
+            false => Err(io::Error::other(format!(
+                "it is over the limit of {INPUT_LIMIT} bytes"
+            ))),
+        }
+    };
+    let input = blocking::wait(Path::new("stdin"), read)
+        .map_err(io::Error::from)
+        .flatten();
+    input.map_err(|error| {
+        Failure::usage(
+            format!("cannot read the request: {error}"),
+            "let Docker or git run this, or pipe a request in",
+        )
+    })
+}

@@ -1,0 +1,312 @@
+//! `service`: the daemon at login.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::service_files::{Daemon, MARK};
+use super::{FILE_LIMIT, no_home, on_file, own_path, path_as_text, require_program, run_program};
+use crate::azcli::{AZ, real_program, without_broker};
+use crate::client::{self, Client, Link};
+use crate::config::{SETTINGS, base_url, setting};
+use crate::env::Env;
+use crate::log::tell;
+use crate::model::{Code, Failure, Reason};
+use crate::os::{files, process, text};
+use crate::run::Context;
+use crate::vars;
+
+/// A service does not get the shell's variables, and these say where the user's files are. None holds a secret.
+const PASSED_ON: [&str; 5] = [
+    vars::AZBROKER_CONFIG,
+    vars::XDG_CONFIG_HOME,
+    vars::XDG_DATA_HOME,
+    vars::AZURE_CONFIG_DIR,
+    vars::SSL_CERT_FILE,
+];
+const UNITS: [&str; 2] = ["azbroker.socket", "azbroker.service"];
+const PATIENCE: Duration = Duration::from_secs(3);
+
+/// What starts programs at login.
+#[derive(Clone, Copy, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "lowercase")]
+pub enum Manager {
+    Systemd,
+    Launchd,
+    Windows,
+}
+
+impl Manager {
+    pub const NATIVE: Self = match (cfg!(windows), cfg!(target_os = "macos")) {
+        (true, _) => Self::Windows,
+        (_, true) => Self::Launchd,
+        _ => Self::Systemd,
+    };
+
+    fn paths(self, env: &Env) -> Result<Vec<PathBuf>, Failure> {
+        let paths = match self {
+            Self::Systemd => env.config_folder().map(|ours| {
+                UNITS
+                    .map(|unit| ours.with_file_name("systemd").join("user").join(unit))
+                    .into()
+            }),
+            Self::Launchd => env
+                .home()
+                .map(|home| vec![home.join("Library/LaunchAgents/azbroker.plist")]),
+            Self::Windows => env.path(vars::APPDATA).map(|data| {
+                vec![data.join("Microsoft/Windows/Start Menu/Programs/Startup/azbroker.cmd")]
+            }),
+        };
+        paths.ok_or_else(no_home)
+    }
+
+    /// These are in the order of `paths`.
+    fn contents(self, daemon: &Daemon, env: &Env) -> Result<Vec<String>, Failure> {
+        Ok(match self {
+            Self::Systemd => vec![daemon.systemd_socket(), daemon.systemd_service()],
+            Self::Launchd => vec![daemon.launchd_agent(&path_as_text(Ok(launchd_log(env)?))?)],
+            Self::Windows => vec![daemon.windows_script().ok_or_else(|| {
+                Failure::usage(
+                    "a logon script cannot hold a value with a double quote",
+                    "put that setting in the settings file",
+                )
+            })?],
+        })
+    }
+
+    async fn start(self, paths: &[PathBuf], env: &Env) -> Result<(), Failure> {
+        let fix = "mend that and run this again, or `azbroker service uninstall`; `azbroker serve` needs no service";
+        match self {
+            Self::Systemd => {
+                for args in [
+                    &["daemon-reload"][..],
+                    &["enable", "--now", UNITS[0], UNITS[1]],
+                ] {
+                    require_program("systemctl", &[&["--user"], args].concat(), env, fix).await?;
+                }
+            }
+            Self::Launchd => {
+                require_program(
+                    "launchctl",
+                    &["bootstrap", &launchd_domain(), &paths[0].to_string_lossy()],
+                    env,
+                    fix,
+                )
+                .await?
+            }
+            Self::Windows => {
+                tell("the daemon starts at your next logon; until then, run `azbroker serve`")
+            }
+        }
+        Ok(())
+    }
+
+    /// A service that is not loaded needs no stopping, so failures do not count.
+    async fn stop(self, env: &Env) {
+        match self {
+            Self::Systemd => {
+                for verb in ["stop", "disable"] {
+                    drop(
+                        run_program("systemctl", &["--user", verb, UNITS[0], UNITS[1]], env).await,
+                    );
+                }
+            }
+            Self::Launchd => drop(
+                run_program(
+                    "launchctl",
+                    &["bootout", &format!("{}/azbroker", launchd_domain())],
+                    env,
+                )
+                .await,
+            ),
+            Self::Windows => {}
+        }
+    }
+}
+
+fn launchd_domain() -> String {
+    format!("gui/{}", process::user_id())
+}
+
+fn launchd_log(env: &Env) -> Result<PathBuf, Failure> {
+    Ok(env
+        .home()
+        .ok_or_else(no_home)?
+        .join("Library/Logs/azbroker.log"))
+}
+
+pub async fn install(manager: Manager, context: &Context) -> Result<(), Failure> {
+    let (env, daemon) = (&context.env, daemon(context).await?);
+    let (paths, contents) = (manager.paths(env)?, manager.contents(&daemon, env)?);
+    if !written_by_us(&paths).await?.is_empty() {
+        manager.stop(env).await;
+    }
+    // systemd and launchd would only say that the port is taken, and in their own logs.
+    if manager != Manager::Windows && is_running(&daemon_client(context)?).await {
+        return Err(Failure::usage(
+            "a daemon that is not the service is running",
+            "run `azbroker stop`, and then this again",
+        ));
+    }
+    for (path, content) in paths.iter().zip(contents) {
+        on_file("write", path, |path| {
+            text::rewrite(path, FILE_LIMIT, |_| Ok(content))
+        })
+        .await?;
+        tell(format_args!("wrote {}", path.display()));
+    }
+    manager.start(&paths, env).await
+}
+
+pub async fn uninstall(manager: Manager, env: &Env) -> Result<(), Failure> {
+    let mut paths = written_by_us(&manager.paths(env)?).await?;
+    if paths.is_empty() {
+        tell("the service is not installed");
+        return Ok(());
+    }
+    manager.stop(env).await;
+    if manager == Manager::Launchd {
+        paths.push(launchd_log(env)?);
+    }
+    for path in paths {
+        on_file("remove", &path, files::remove_if_there).await?;
+        tell(format_args!("removed {}", path.display()));
+    }
+    match manager {
+        Manager::Systemd => drop(run_program("systemctl", &["--user", "daemon-reload"], env).await),
+        Manager::Launchd => {}
+        Manager::Windows => tell("a daemon that is running stays until `azbroker stop`"),
+    }
+    Ok(())
+}
+
+pub struct Standing {
+    /// The service's main file, if it is there.
+    pub file: Option<PathBuf>,
+    /// The daemon's URL, if it answers.
+    pub url: Option<String>,
+}
+
+pub async fn status(manager: Manager, context: &Context) -> Result<Standing, Failure> {
+    let (file, client) = (
+        manager.paths(&context.env)?.pop().expect("each has a file"),
+        daemon_client(context)?,
+    );
+    let is_installed = on_file("read", &file, |path| Ok(files::exists(path))).await?;
+    Ok(Standing {
+        file: is_installed.then_some(file),
+        url: is_running(&client).await.then(|| client.url()),
+    })
+}
+
+/// It ignores `AZBROKER_URL`, which may name a run.
+fn daemon_client(context: &Context) -> Result<Client, Failure> {
+    context
+        .with_settings(Link::at(base_url(context.settings.listen), &context.env))?
+        .client(PATIENCE)
+}
+
+/// A daemon in which nobody is signed in is running too.
+async fn is_running(client: &Client) -> bool {
+    match client.account().await {
+        Ok(_) => true,
+        Err(client::Error::Failed(failure)) => {
+            [Code::NoCredential, Code::WrongIdentity].contains(&failure.code)
+        }
+        Err(client::Error::Absent(_)) => false,
+    }
+}
+
+/// Those of `paths` that exist. It fails if one of them is the user's own work.
+async fn written_by_us(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Failure> {
+    let mut ours = Vec::new();
+    for path in paths {
+        let read = |path: &Path| {
+            files::exists(path)
+                .then(|| text::read(path, FILE_LIMIT))
+                .transpose()
+        };
+        match on_file("read", path, read).await? {
+            Some(content) if content.contains(MARK) => ours.push(path.clone()),
+            Some(_) => {
+                return Err(Failure::usage(
+                    format!(
+                        "{} was not written by `azbroker service install`, so it is left alone",
+                        path.display()
+                    ),
+                    "keep using it, or move it away",
+                ));
+            }
+            None => {}
+        }
+    }
+    Ok(ours)
+}
+
+/// `serve` by this binary, with the flags that this command was given and with the user's `az`.
+async fn daemon(context: &Context) -> Result<Daemon, Failure> {
+    let (flags, listen) = (&context.flags, context.settings.listen);
+    if listen.port() == 0 {
+        return Err(Failure::usage(
+            "no tool could find a service on port 0",
+            "set listen to a port",
+        )
+        .because(Reason::WrongSetting));
+    }
+    let mut command = vec![own_path()?, "serve".into(), format!("--listen={listen}")];
+    if let Some(file) = &flags.config {
+        command.push(format!("--config={}", path_as_text(Ok(file))?));
+    }
+    for setting in SETTINGS
+        .iter()
+        .filter(|setting| setting.name != setting::listen.name)
+    {
+        match flags.values.get(setting.name) {
+            Some(value) if value.contains(char::is_control) => {
+                return Err(Failure::usage(
+                    format!("--{} is not one line", setting.flag()),
+                    "correct it",
+                ));
+            }
+            Some(value) if setting.is_path() && !value.starts_with("~/") => {
+                command.push(format!("--{}={}", setting.flag(), path_as_text(Ok(value))?))
+            }
+            Some(value) => command.push(format!("--{}={value}", setting.flag())),
+            None => {}
+        }
+    }
+
+    let (own, clean) = (context.env.users_own(), without_broker(&context.env).await);
+    if real_program(AZ.name, &clean).await?.is_none() {
+        tracing::warn!(
+            "az is not on PATH, so the daemon will not find it; run this again once it is installed"
+        );
+    }
+    // az's launcher may need other programs, such as a version manager, so the daemon gets all of PATH.
+    let folders = clean
+        .search_path()
+        .filter(|folder| folder.is_absolute() && path_as_text(Ok(folder)).is_ok());
+    let mut variables = vec![(
+        vars::PATH,
+        std::env::join_paths(folders)
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned(),
+    )];
+    for name in PASSED_ON {
+        if let Some(path) = own.path(name) {
+            variables.push((name, path_as_text(Ok(path))?));
+        }
+    }
+    let left_out = own.first(vars::of_applications().chain(vars::with_role(vars::Role::Proxy)));
+    if let Some(variable) = left_out {
+        tracing::warn!(
+            variable,
+            "the service does not get this shell's variables, such as {variable}"
+        );
+    }
+    Ok(Daemon {
+        command,
+        variables,
+        listen,
+    })
+}
