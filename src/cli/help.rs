@@ -60,8 +60,9 @@ pub fn shortened(root: Command, args: &[OsString]) -> Command {
         let is_rare = RARE_COMMANDS.contains(&command.get_name());
         with_main_settings(command).hide(is_rare)
     });
-    root.disable_help_subcommand(true)
-        .after_help("Example:\n  azbroker exec -- terraform plan")
+    root.disable_help_subcommand(true).after_help(
+        "Example: azbroker exec -- terraform plan\n`azbroker --help` lists the other commands.",
+    )
 }
 
 fn with_main_settings(command: Command) -> Command {

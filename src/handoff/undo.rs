@@ -48,7 +48,14 @@ impl Changes {
         if !env.has(vars::AZBROKER_EXPORTED) {
             return changes;
         }
-        let only_ours = |name: &&str| env.text(name).as_deref() == Some("127.0.0.1,localhost");
+        // A list that the user did not have holds only loopback, or is a copy of the other spelling.
+        let is_copy = env.os(vars::NO_PROXY) == env.os(vars::NO_PROXY_LOWER)
+            && PROXY_LISTS.iter().any(|name| saved_in(env).contains(*name));
+        let only_ours = |name: &&str| {
+            env.text(name).is_some_and(|list| {
+                list == "127.0.0.1,localhost" || (is_copy && !saved_in(env).contains(*name))
+            })
+        };
         let others = RECORDS
             .into_iter()
             .filter(|name| env.has(name))

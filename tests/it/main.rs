@@ -17,6 +17,7 @@ mod mocks;
 mod profiles;
 mod runs;
 mod serve;
+mod setup;
 mod sources;
 #[cfg(target_os = "linux")]
 mod stalls;

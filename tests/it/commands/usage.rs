@@ -163,3 +163,99 @@ fn a_reader_that_has_gone_causes_no_panic() {
     assert!(!output.stderr.contains("panicked"), "{output:?}");
     assert!(matches!(output.code, Some(0 | 1)), "{output:?}");
 }
+
+#[test]
+fn token_knows_each_service_in_each_cloud() {
+    let sandbox = emulated();
+    for (args, audience) in [
+        ("--for vault", VAULT),
+        ("--for vault --cloud china", "https://vault.azure.cn"),
+        ("--for sql", DATABASE),
+        ("--for storage --cloud usgovernment", STORAGE),
+        (
+            "--for postgres --cloud usgovernment",
+            "https://ossrdbms-aad.database.usgovcloudapi.net",
+        ),
+        ("--for mysql", "https://ossrdbms-aad.database.windows.net"),
+        ("--for acr", "https://containerregistry.azure.net"),
+        ("--for aks", "6dae42f8-4368-4678-94ff-3960e28e3630"),
+        ("--for devops", DevOps::RESOURCE),
+        ("--for arm", &sandbox.arm_resource()),
+        ("--for graph", &sandbox.graph_resource()),
+        ("--scope api://mock/.default", "api://mock"),
+    ] {
+        assert_eq!(
+            sandbox.run(format!("token {args}").split(' ')).claims()["aud"],
+            audience
+        );
+    }
+    let run = sandbox.exec(["--cloud", "china"]);
+    let in_china = run.cmd.run([azbroker(), "token", "--for", "vault"]);
+    assert_eq!(in_china.claims()["aud"], "https://vault.azure.cn");
+    sandbox
+        .run(["token", "--scope", "https://graph.mock.test/User.Read"])
+        .exits(2)
+        .says(&["/.default"]);
+    sandbox
+        .run(["token", "--for", "vault", "--resource", VAULT])
+        .exits(2);
+}
+
+#[test]
+fn whoami_adds_names_and_the_tokens_age() {
+    let (sandbox, az) = laptop();
+    let profile = std::fs::read_to_string(az.profile()).unwrap();
+    std::fs::write(
+        az.profile(),
+        profile.replace(r#""state""#, r#""tenantDisplayName":"Mock Ltd","state""#),
+    )
+    .unwrap();
+    let json = whoami(&sandbox);
+    assert_eq!(
+        [&json["subscription_name"], &json["tenant_name"]],
+        ["Mock 1111", "Mock Ltd"]
+    );
+    assert!(json["token_age_seconds"].as_u64().unwrap() < 600);
+    assert_mentions(
+        &sandbox.run(["whoami"]).success().stdout,
+        &["Mock Ltd", "token_age", " min"],
+    );
+}
+
+#[test]
+fn short_help_fits_a_screen_and_long_help_has_every_flag() {
+    let mut sandbox = Sandbox::new();
+    sandbox.set("COLUMNS", "80").set("LINES", "24");
+    let others = [
+        "",
+        "logout",
+        "profiles",
+        "doctor",
+        "setup docker",
+        "setup git",
+        "state check",
+        "state scrub",
+        "completions",
+        "man",
+    ];
+    for command in SUBCOMMANDS.into_iter().chain(others) {
+        let help = sandbox
+            .run(format!("{command} -h").split_whitespace())
+            .success()
+            .stdout;
+        assert!(
+            help.lines().count() <= 24 && help.lines().all(|line| line.chars().count() <= 80),
+            "{help}"
+        );
+        assert!(!help.contains("--shutdown-delay"), "{help}");
+    }
+    assert_mentions(
+        &sandbox.run(["exec", "-h"]).stdout,
+        &["--profile", "--help"],
+    );
+    assert_mentions(
+        &sandbox.run(["exec", "--help"]).stdout,
+        &["--shutdown-delay"],
+    );
+    assert_mentions(&sandbox.run(["--help"]).stdout, &SUBCOMMANDS);
+}

@@ -1,6 +1,5 @@
 //! A profile is the identity, whatever else the environment holds.
 
-use super::{FILE, folder_of, with_profiles};
 use kit::*;
 
 #[test]
@@ -48,9 +47,9 @@ fn stray_variables_and_top_level_settings_do_not_mix_into_a_profile() {
         ("deploy", Identity::app()),
     ] {
         let (mut sandbox, az, _entra) = with_profiles();
-        let profiles = std::fs::read_to_string(sandbox.path(FILE)).unwrap();
+        let profiles = std::fs::read_to_string(sandbox.path(SETTINGS_FILE)).unwrap();
         sandbox.write(
-            FILE,
+            SETTINGS_FILE,
             format!("tenant_id = {OTHER_TENANT:?}\naccount = 'dev@mock.example'\n{profiles}"),
         );
         sandbox
@@ -83,7 +82,7 @@ fn the_real_az_is_the_profiles_through_the_stand_in_and_signed_out_otherwise() {
     let call = real.other_calls().pop().unwrap();
     assert_eq!(
         call.var("AZURE_CONFIG_DIR"),
-        folder_of(&sandbox, "admin").to_str()
+        profile_folder(&sandbox, "admin").to_str()
     );
     assert_eq!(
         call.var("AZURE_EXTENSION_DIR"),
@@ -100,7 +99,7 @@ fn the_real_az_is_the_profiles_through_the_stand_in_and_signed_out_otherwise() {
 #[test]
 fn another_person_an_expired_sign_in_or_none_is_refused_with_the_profiles_login() {
     let (sandbox, az, _entra) = with_profiles();
-    let (folder, fix) = (folder_of(&sandbox, "admin"), ["azbroker login admin"]);
+    let (folder, fix) = (profile_folder(&sandbox, "admin"), ["azbroker login admin"]);
     az.fail_next([Fault::body(
         400,
         "ERROR: AADSTS700082: Expired.\naz login --tenant \"t\"\n",
@@ -122,7 +121,7 @@ fn another_person_an_expired_sign_in_or_none_is_refused_with_the_profiles_login(
 fn an_application_with_no_credential_takes_the_jobs_or_the_hosts_but_never_the_person() {
     let (mut sandbox, _az, _entra) = with_profiles();
     sandbox.write(
-        FILE,
+        SETTINGS_FILE,
         format!(
             "[profiles.ci]\ntenant_id = {TENANT:?}\nclient_id = {:?}",
             Identity::app().client_id
@@ -165,9 +164,9 @@ fn a_setting_can_name_each_kind_of_credential_file() {
 #[test]
 fn a_wrong_name_or_a_broken_profile_is_refused_and_stops_no_other() {
     let (sandbox, _az, _entra) = with_profiles();
-    let profiles = std::fs::read_to_string(sandbox.path(FILE)).unwrap();
+    let profiles = std::fs::read_to_string(sandbox.path(SETTINGS_FILE)).unwrap();
     sandbox.write(
-        FILE,
+        SETTINGS_FILE,
         format!("{profiles}[profiles.broken]\nlisten = '127.0.0.1:1'\nclient_secret = 'PLANTED'"),
     );
     sandbox
@@ -190,7 +189,7 @@ fn a_wrong_name_or_a_broken_profile_is_refused_and_stops_no_other() {
             .stdout,
         ""
     );
-    sandbox.write(FILE, format!("profile = 'admin'\n{profiles}"));
+    sandbox.write(SETTINGS_FILE, format!("profile = 'admin'\n{profiles}"));
     sandbox
         .run(["token"])
         .exits(2)
@@ -200,11 +199,11 @@ fn a_wrong_name_or_a_broken_profile_is_refused_and_stops_no_other() {
 #[test]
 fn profiles_lists_each_with_its_state_and_starts_no_az() {
     let (sandbox, az, _entra) = with_profiles();
-    let profiles = std::fs::read_to_string(sandbox.path(FILE)).unwrap();
+    let profiles = std::fs::read_to_string(sandbox.path(SETTINGS_FILE)).unwrap();
     for saved in saved_forms(&format!(
         "{profiles}[profiles.out]\naccount = 'a@b'\n[profiles.odd]\ncloud = 'moon'"
     )) {
-        sandbox.write(FILE, saved);
+        sandbox.write(SETTINGS_FILE, saved);
         let listed = sandbox.run(["profiles", "--json"]).json();
         let states = listed
             .as_array()
@@ -298,7 +297,7 @@ fn a_profile_from_the_variable_keeps_inner_commands_within_the_runs_limits() {
 #[test]
 fn az_config_dir_counts_inside_a_run_however_it_is_given() {
     let (sandbox, _az, _entra) = with_profiles();
-    let folder = folder_of(&sandbox, "admin");
+    let folder = profile_folder(&sandbox, "admin");
     let outer = sandbox.exec([]);
     let inner = outer.nest(
         &sandbox,

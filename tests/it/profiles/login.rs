@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use super::{FILE, folder_of, with_profiles};
 use kit::*;
 
 /// Makes `az login` sign in as `name`, in whichever folder it is given.
@@ -28,7 +27,7 @@ fn a_new_profile_is_appended_however_the_file_was_saved() {
     for saved in saved_forms("# für mich\nrequest_timeout   = '20s' # slow") {
         let (sandbox, az, _entra) = with_profiles();
         let (file, users) = (
-            sandbox.write(FILE, &saved),
+            sandbox.write(SETTINGS_FILE, &saved),
             std::fs::read(az.profile()).unwrap(),
         );
         signs_in_as(&az, "o'\"brien@mock.example");
@@ -75,7 +74,7 @@ fn logins_at_once_all_reach_a_file_that_did_not_exist() {
 #[test]
 fn a_failed_login_or_a_file_that_cannot_take_the_profile_changes_nothing() {
     let (sandbox, az, _entra) = with_profiles();
-    let file = sandbox.write(FILE, "profiles = {}");
+    let file = sandbox.write(SETTINGS_FILE, "profiles = {}");
     az.on_other_call(|_| Answer::error(1, "cancelled"));
     sandbox.run(["login", "prod"]).exits(1).says(&["cancelled"]);
     signs_in_as(&az, "a@mock.example");
@@ -119,7 +118,7 @@ fn login_checks_who_signed_in_and_mfa_signs_out_first() {
             "account clear"
         ]
     );
-    let folder = folder_of(&sandbox, "admin");
+    let folder = profile_folder(&sandbox, "admin");
     assert!(
         az.other_calls()
             .iter()
@@ -147,7 +146,7 @@ fn an_application_is_added_from_its_flags_once_its_credential_works() {
     login().exits(1).says(&["AADSTS7000215"]);
     sandbox.write("key", CLIENT_SECRET);
     login().success();
-    assert_no_secrets(&std::fs::read_to_string(sandbox.path(FILE)).unwrap());
+    assert_no_secrets(&std::fs::read_to_string(sandbox.path(SETTINGS_FILE)).unwrap());
     finish(
         sandbox
             .command(["token", "-p", "ci"])
@@ -161,7 +160,10 @@ fn an_application_is_added_from_its_flags_once_its_credential_works() {
 #[test]
 fn a_profile_with_no_folder_never_signs_the_users_own_az_in_or_out() {
     let (sandbox, az, _entra) = with_profiles();
-    sandbox.write(FILE, format!("[profiles.t]\ntenant_id = {TENANT:?}"));
+    sandbox.write(
+        SETTINGS_FILE,
+        format!("[profiles.t]\ntenant_id = {TENANT:?}"),
+    );
     sandbox
         .run(["login", "t", "--fresh", "--subscription-id", SUBSCRIPTION])
         .success()
@@ -187,7 +189,7 @@ fn a_stray_subscription_is_not_saved_in_a_new_profile() {
 #[test]
 fn under_a_signed_out_profile_the_stand_in_changes_only_that_profiles_folder() {
     let (mut sandbox, real, _entra) = with_profiles();
-    let folder = folder_of(&sandbox, "admin");
+    let folder = profile_folder(&sandbox, "admin");
     std::fs::remove_file(folder.join("azureProfile.json")).unwrap();
     let run = sandbox.exec(["--lazy", "-p", "admin"]);
     for line in ["login", "logout", "config set a.b=c"] {
@@ -215,13 +217,13 @@ fn under_a_signed_out_profile_the_stand_in_changes_only_that_profiles_folder() {
 fn the_advice_names_the_settings_file_or_the_folder_that_was_used() {
     let (sandbox, _az, _entra) = with_profiles();
     let (file, folder) = (sandbox.path("work.toml"), sandbox.path("empty"));
-    std::fs::rename(sandbox.path(FILE), &file).unwrap();
+    std::fs::rename(sandbox.path(SETTINGS_FILE), &file).unwrap();
     let run = sandbox.exec(["--config", "work.toml", "-p", "admin"]);
     run.cmd
         .run([azbroker(), "login", "admin"])
         .exits(2)
         .says(&["--config"]);
-    std::fs::remove_dir_all(folder_of(&sandbox, "admin")).unwrap();
+    std::fs::remove_dir_all(profile_folder(&sandbox, "admin")).unwrap();
     failed_exec(&sandbox, ["--config", "work.toml", "-p", "admin"])
         .says(&["azbroker login admin --config '", "work.toml'"]);
     failed_exec(&sandbox, ["--az-config-dir", folder.to_str().unwrap()]).says(&[&format!(

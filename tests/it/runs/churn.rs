@@ -8,7 +8,7 @@ use std::thread::Scope;
 use fastrand::Rng;
 use kit::*;
 
-use super::{SharedPort, start_puppet};
+use super::SharedPort;
 
 const MOST_RUNS: usize = 20;
 
@@ -80,7 +80,7 @@ impl Churn<'_, '_> {
             _ => run.exec.cmd.exit(0),
         }
         // A caller that is no run's must get no run's token.
-        let (outsider, _process) = start_puppet(&self.machine.sandbox);
+        let (outsider, _process) = self.machine.sandbox.puppet();
         let answer = self.machine.who(&outsider);
         assert!(
             answer.as_ref().map_or(true, |who| who == "daemon"),

@@ -52,14 +52,6 @@ impl SharedPort {
     }
 }
 
-/// Starts a puppet outside any run. It ends when the result is dropped.
-fn start_puppet(sandbox: &Sandbox) -> (Puppet, Process) {
-    let stage = Stage::open();
-    let [program, args @ ..] = stage.command();
-    let process = Process::spawn(sandbox.program(program).args(args));
-    (stage.wait(), process)
-}
-
 /// Ends the run, and returns a child of its command that is still there.
 fn orphan_of(run: &mut Exec) -> Puppet {
     run.cmd.leave_child();

@@ -2,7 +2,7 @@
 
 use kit::*;
 
-use super::{SharedPort, orphan_of, start_puppet};
+use super::{SharedPort, orphan_of};
 
 #[track_caller]
 fn assert_refused(machine: &SharedPort, caller: &Puppet, words: &str) {
@@ -57,12 +57,12 @@ fn each_live_run_gets_its_own_identity_with_or_without_a_daemon() {
 fn a_caller_outside_every_run_gets_the_daemon_or_a_refusal() {
     let machine = SharedPort::new();
     let _admin = machine.run("admin");
-    let plain = start_puppet(&machine.sandbox);
+    let plain = machine.sandbox.puppet();
     let mut shell = emulated();
     shell
         .set("AZBROKER_LISTEN", machine.sandbox.var("AZBROKER_LISTEN"))
         .eval_env(&[]);
-    let in_shell = start_puppet(&shell);
+    let in_shell = shell.puppet();
     for (caller, _) in [&plain, &in_shell] {
         assert_refused(&machine, caller, "no daemon is running");
     }

@@ -160,3 +160,24 @@ fn env_keeps_the_endpoint_unless_it_is_told_otherwise() {
     let cli = exported("cli");
     assert!(cli["ARM_USE_MSI"].is_null() && cli["AZBROKER_STAND_IN"].is_string());
 }
+
+#[test]
+fn a_client_id_that_a_person_answers_for_is_announced_before_the_command_and_only_then() {
+    let ((sandbox, _az), id) = (laptop(), Identity::app().client_id);
+    sandbox.write(
+        "main.tf",
+        format!("provider \"azurerm\" {{\n  client_id = {id:?}\n}}\n"),
+    );
+    let run = sandbox.exec([]);
+    run.process.wait_for_line("running as");
+    assert_mentions(
+        &run.process.stderr(),
+        &[&format!("the program names the client id {id}")],
+    );
+    run.ask_as(&id, VAULT)
+        .claims()
+        .assert_is(&Identity::person());
+    run.ask_as("unforeseen", VAULT).token();
+    run.process.wait_for_line("unforeseen");
+    assert_eq!(run.finish(0).stderr.matches(&id).count(), 1);
+}

@@ -2,6 +2,7 @@
 
 mod arc;
 #[cfg(unix)]
+mod assertions;
 mod az_wrappers;
 mod azd;
 mod azure_cli;

@@ -108,7 +108,7 @@ impl FakeAz {
         super::wait_for_cli_to_exit();
     }
 
-    /// Signs in under another `AZURE_CONFIG_DIR`. No other account may have this subscription.
+    /// Signs in under another `AZURE_CONFIG_DIR`.
     pub fn log_in_at(&self, folder: &Path, account: Account) {
         write_profile(folder, vec![account.entry(true)]);
         self.state.in_other_folders.lock().push(account);
@@ -193,7 +193,9 @@ impl State {
     fn account(&self, entry: &Value) -> Result<Account, String> {
         let (own, others) = (self.accounts.lock(), self.in_other_folders.lock());
         let mut accounts = own.iter().chain(others.iter());
-        let account = accounts.find(|it| entry["id"] == it.subscription_id);
+        let account = accounts.find(|it| {
+            entry["id"] == it.subscription_id && entry["user"] == it.entry(true)["user"]
+        });
         Ok(account.ok_or(LOGGED_OUT)?.clone())
     }
 

@@ -25,6 +25,8 @@ pub struct Application {
     /// In DER.
     pub certificates: Vec<Vec<u8>>,
     pub federation_audience: String,
+    /// The managed identity whose tokens it takes as assertions.
+    pub trusted_identity: Option<Identity>,
 }
 
 impl Application {
@@ -36,6 +38,7 @@ impl Application {
             secret: CLIENT_SECRET.into(),
             certificates: Vec::new(),
             federation_audience: AUDIENCE.into(),
+            trusted_identity: None,
         }
     }
 }
@@ -263,7 +266,11 @@ fn check_assertion(request: &Request, assertion: &str, app: &Application) -> Res
     let client_id = &app.identity.client_id;
     if !claims.text("iss").eq_ignore_ascii_case(client_id) {
         let text = "No matching federated identity record found for presented assertion";
-        let trusted = claims["iss"] == ISSUER;
+        let trusted = claims["iss"] == ISSUER
+            || app
+                .trusted_identity
+                .as_ref()
+                .is_some_and(|identity| claims.is(identity));
         require_of_client(trusted, 700211, &format!("{text} issuer."))?;
         let meant = claims["aud"] == app.federation_audience;
         return require_of_client(meant, 700212, &format!("{text} audience."));

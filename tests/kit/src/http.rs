@@ -115,6 +115,15 @@ impl Request {
     }
 
     /// The claims of the bearer token, if there is one that has not expired.
+    /// The user and the password of a Basic header.
+    pub fn basic(&self) -> Option<(String, String)> {
+        let encoded = self.header("authorization")?.strip_prefix("Basic ")?;
+        let pair =
+            base64::Engine::decode(&base64::engine::general_purpose::STANDARD, encoded).ok()?;
+        let (user, password) = std::str::from_utf8(&pair).ok()?.split_once(':')?;
+        Some((user.into(), password.into()))
+    }
+
     pub fn claims(&self) -> Option<Claims> {
         Claims::parse(self.bearer()?).filter(|claims| !claims.expired())
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::server::Acceptor;
-use super::{Attach, PATIENCE, Request, Sandbox};
+use super::{Attach, PATIENCE, Request, Sandbox, Server};
 
 pub struct Proxy {
     acceptor: Acceptor,
@@ -16,9 +16,18 @@ pub struct Proxy {
 
 impl Proxy {
     pub fn start() -> Self {
+        Self::start_with(None)
+    }
+
+    /// Sends port 443 of every name to `server`, so that a mock can have a real service's name.
+    pub fn in_front_of(server: &Server) -> Self {
+        Self::start_with(Some(server.port()))
+    }
+
+    fn start_with(https: Option<u16>) -> Self {
         let targets = Arc::<Mutex<Vec<String>>>::default();
         let seen = targets.clone();
-        let acceptor = Acceptor::start(0, move |client| drop(tunnel(&client, &seen)));
+        let acceptor = Acceptor::start(0, move |client| drop(tunnel(&client, &seen, https)));
         Self { acceptor, targets }
     }
 
@@ -41,7 +50,7 @@ impl Attach for Proxy {
     }
 }
 
-fn tunnel(mut client: &TcpStream, seen: &Mutex<Vec<String>>) -> io::Result<()> {
+fn tunnel(mut client: &TcpStream, seen: &Mutex<Vec<String>>, https: Option<u16>) -> io::Result<()> {
     client.set_read_timeout(Some(PATIENCE))?;
     let mut reader = BufReader::new(client);
     let (target, accepted): (_, &[u8]) = match reader.fill_buf()?.first() {
@@ -58,6 +67,7 @@ fn tunnel(mut client: &TcpStream, seen: &Mutex<Vec<String>>) -> io::Result<()> {
         .rsplit(':')
         .next()
         .and_then(|port| port.parse::<u16>().ok());
+    let port = https.filter(|_| port == Some(443)).or(port);
     let Some(port) = port.filter(|port| *port >= 1024) else {
         return client.write_all(b"HTTP/1.1 407 Refused\r\ncontent-length: 0\r\n\r\n");
     };

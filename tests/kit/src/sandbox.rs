@@ -127,6 +127,14 @@ impl Sandbox {
         self
     }
 
+    /// Starts a puppet outside any run. It ends when the result is dropped.
+    pub fn puppet(&self) -> (Puppet, Process) {
+        let stage = Stage::open();
+        let [program, args @ ..] = stage.command();
+        let process = Process::spawn(self.program(program).args(args));
+        (stage.wait(), process)
+    }
+
     /// Installs a fake `az` that nobody has signed in to.
     pub fn az(&mut self) -> FakeAz {
         FakeAz::install(self)

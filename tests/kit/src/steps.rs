@@ -65,8 +65,20 @@ pub fn seconds_left(reply: &Reply) -> i64 {
 }
 
 /// The commands that completions and the man page must cover.
-pub const SUBCOMMANDS: [&str; 9] = [
-    "exec", "serve", "env", "whoami", "token", "wait", "stop", "flush", "state",
+pub const SUBCOMMANDS: [&str; 13] = [
+    "exec",
+    "serve",
+    "env",
+    "whoami",
+    "token",
+    "wait",
+    "stop",
+    "flush",
+    "state",
+    "login",
+    "service",
+    "setup",
+    "credential",
 ];
 
 /// Runs `exec` 200 times. A shell leaves a shorter gap between runs than a test could.

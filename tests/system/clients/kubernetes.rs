@@ -37,7 +37,7 @@ fn kubelogin_shows_a_failure_in_both_modes() {
     }
 }
 
-fn api_server() -> Server {
+pub fn api_server() -> Server {
     Server::https(|request| match request.claims() {
         Some(claims) if claims["aud"] == AKS => Reply::new(200, "ok"),
         _ => Reply::new(401, "Unauthorized"),

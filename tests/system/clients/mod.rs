@@ -5,6 +5,7 @@ mod azurite;
 mod differential;
 mod failure;
 mod harmless;
+mod helpers;
 mod kubernetes;
 mod original_bug;
 mod pass_through;

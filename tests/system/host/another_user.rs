@@ -75,3 +75,22 @@ fn keeps_a_state_file_that_root_scrubs() {
     let file = path.metadata().unwrap();
     assert_eq!((file.uid(), file.gid()), (1234, 5678));
 }
+
+#[test]
+fn is_served_no_profile_even_with_the_key() {
+    let (mut sandbox, _az, _entra) = with_profiles();
+    set_key(&mut sandbox, KEY);
+    let daemon = sandbox.set("AZBROKER_CALLERS", "loopback").serve();
+    let admin = Endpoint {
+        url: format!("{}/profiles/admin", daemon.url),
+    };
+    for call in [admin.call(VAULT), with_key(&admin, KEY)] {
+        assert_mentions(
+            &send_as_another_user(call).refusal("not_admitted"),
+            &["own user"],
+        );
+    }
+    send_as_another_user(with_key(&daemon, KEY))
+        .claims()
+        .assert_is(&Identity::person());
+}

@@ -49,3 +49,44 @@ fn each_shell_loads_its_completions() {
         assert_mentions(&output.stdout, &["--shutdown-delay"]);
     }
 }
+
+#[test]
+fn each_shell_offers_the_names_of_profiles() {
+    let (mut sandbox, _az, _entra) = with_profiles();
+    std::os::unix::fs::symlink(azbroker(), sandbox.bin().join("azbroker")).unwrap();
+    let path = format!("{}:/usr/bin:/bin", sandbox.var("PATH"));
+    sandbox
+        .set("PATH", path)
+        .set("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1")
+        .set("POWERSHELL_TELEMETRY_OPTOUT", "1")
+        .set("POWERSHELL_UPDATECHECK", "Off");
+    for line in ["azbroker exec -p dep", "azbroker login dep"] {
+        let words = Vec::from_iter(line.split(' '));
+        let (last, before) = (words.len() - 1, words[words.len() - 2]);
+        let bash = format!(
+            "source ./saved; COMP_WORDS=({line}); COMP_CWORD={last}; _azbroker azbroker dep {before}; echo $COMPREPLY"
+        );
+        let fish = format!("source ./saved; complete -C '{line}'");
+        let pwsh = format!(
+            "Get-Content -Raw saved | Invoke-Expression; (TabExpansion2 '{line}' {}).CompletionMatches.CompletionText",
+            line.len()
+        );
+        // zsh completes only at a terminal, so it gets one of its own.
+        let zsh = format!(
+            "zmodload zsh/zpty; zpty z zsh -f; zpty -w z 'autoload compinit; compinit -u -D; source ./saved'; zpty -w -n z $'{line}\\t'; zpty -r z seen '*deploy*'; zpty -d z; echo $seen"
+        );
+        for (name, program, script) in [
+            ("bash", "bash", bash),
+            ("fish", "fish", fish),
+            ("powershell", "pwsh", pwsh),
+            ("zsh", "zsh", zsh),
+        ] {
+            sandbox.write("saved", sandbox.run(["completions", name]).success().stdout);
+            let output = finish(sandbox.program(on_path(program)).args(["-c", &script])).success();
+            assert!(
+                output.stdout.contains("deploy"),
+                "{line} in {name}: {output:?}"
+            );
+        }
+    }
+}

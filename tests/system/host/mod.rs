@@ -12,3 +12,4 @@ mod off_loopback;
 mod services;
 mod shells;
 mod sidecar;
+mod terminal;

@@ -147,3 +147,69 @@ fn the_documented_lines_work_in_either_order() {
         output.claims().assert_is(&Identity::person());
     }
 }
+
+#[test]
+fn unset_gives_each_shell_its_own_values_back_and_no_child_sees_them_meanwhile() {
+    let (mut sandbox, _az, _entra) = with_profiles();
+    fix_port(&mut sandbox);
+    let _daemon = sandbox.serve();
+    sandbox
+        .set("RUST_LOG", "error")
+        .set("ARM_CLIENT_SECRET", AWKWARD_KEY)
+        .set("ARM_TENANT_ID", OTHER_TENANT)
+        .set("NO_PROXY", VALUE)
+        .set("AZURE_CONFIG_DIR", VALUE);
+    for (shell, evaluate) in [
+        ("bash", r#"eval "$("$BROKER" env FLAGS)"; "#),
+        ("dash", r#"eval "$("$BROKER" env FLAGS)"; "#),
+        ("zsh", r#"eval "$("$BROKER" env FLAGS)"; "#),
+        ("fish", "$BROKER env FLAGS --format fish | source; "),
+        (
+            "pwsh",
+            "& $env:BROKER env FLAGS --format powershell | Out-String | Invoke-Expression; ",
+        ),
+    ] {
+        let after = |steps: &[&str]| {
+            let script =
+                String::from_iter(steps.iter().map(|flags| evaluate.replace("FLAGS", flags)));
+            let mut variables =
+                variables_after(&sandbox, shell, &format!("{script}/usr/bin/env -0; exit"));
+            variables.remove("_");
+            variables
+        };
+        let meanwhile = after(&["-p admin", "-p deploy"]);
+        assert_eq!(meanwhile["AZBROKER_PROFILE"], "deploy");
+        assert_no_secrets(&format!("{meanwhile:?}"));
+        assert_eq!(
+            after(&["-p admin", "-p deploy", "--unset"]),
+            after(&[]),
+            "{shell}"
+        );
+    }
+}
+
+#[test]
+fn a_shell_that_traces_or_exports_everything_keeps_no_copy_of_a_secret() {
+    let mut sandbox = Sandbox::new();
+    fix_port(sandbox.set("ARM_CLIENT_SECRET", CLIENT_SECRET));
+    let script = r#"eval "$("$0" env)"; /usr/bin/env; eval "$("$0" env --unset)""#;
+    for (shell, option) in [
+        ("bash", "-x"),
+        ("bash", "-a"),
+        ("dash", "-x"),
+        ("zsh", "-a"),
+    ] {
+        let output =
+            finish(
+                sandbox
+                    .program(on_path(shell))
+                    .args([option, "-c", script, azbroker()]),
+            );
+        assert_no_secrets(
+            &output
+                .success()
+                .says(&["no copy of your own ARM_CLIENT_SECRET"])
+                .stdout,
+        );
+    }
+}

@@ -1,0 +1,206 @@
+//! `env -p` and `env --unset`.
+
+use kit::*;
+
+/// A request as the SDKs send it.
+fn ask_as_sdk(shell: &Puppet) -> Claims {
+    let call = Call::get(shell.var("IDENTITY_ENDPOINT").unwrap()).query("resource", VAULT);
+    call.header("X-IDENTITY-HEADER", shell.var("IDENTITY_HEADER").unwrap())
+        .send()
+        .claims()
+}
+
+#[test]
+fn every_route_in_a_shell_gives_that_shells_profile() {
+    for callers in ["same-user", "loopback"] {
+        let (mut sandbox, _az, _entra) = with_profiles();
+        let (_, standard) = fix_port(sandbox.set("AZBROKER_CALLERS", callers));
+        let _daemon = sandbox.serve();
+        let shells = [
+            (&["-p", "admin"][..], Identity::other_person()),
+            (&["-p", "deploy"], Identity::app()),
+            (&["--stand-in"], Identity::person()),
+        ];
+        let shells = shells.map(|(flags, identity)| (sandbox.eval_env(flags).puppet(), identity));
+        for ((shell, _), identity) in &shells {
+            assert_eq!(
+                shell.var("ARM_MSI_ENDPOINT").unwrap(),
+                standard.url.clone() + TOKEN_PATH
+            );
+            shell.ask_as_provider().claims().assert_is(identity);
+            ask_as_sdk(shell).assert_is(identity);
+            shell
+                .run([azbroker(), "token"])
+                .claims()
+                .assert_is(identity);
+            shell
+                .run([azbroker(), "exec", "--", azbroker(), "token"])
+                .claims()
+                .assert_is(identity);
+            shell
+                .run([
+                    "az",
+                    "account",
+                    "get-access-token",
+                    "--query",
+                    "accessToken",
+                    "-o",
+                    "tsv",
+                ])
+                .claims()
+                .assert_is(identity);
+        }
+    }
+}
+
+#[test]
+fn with_no_daemon_a_profiles_shell_is_never_the_users_own_identity() {
+    let (mut sandbox, _az, _entra) = with_profiles();
+    fix_port(&mut sandbox);
+    let file = sandbox.path("elsewhere.toml");
+    std::fs::rename(sandbox.path(SETTINGS_FILE), &file).unwrap();
+    let flags = ["-p", "admin", "--config", file.to_str().unwrap()];
+    sandbox
+        .run([&["env"][..], &flags].concat())
+        .success()
+        .says(&["no daemon is running"]);
+    let holder = sandbox.exec([]);
+
+    let (shell, _process) = sandbox.eval_env(&flags).puppet();
+    get_token(&sandbox)
+        .claims()
+        .assert_is(&Identity::other_person());
+    assert_mentions(&shell.ask_as_provider().text(), &["no daemon is running"]);
+    assert!(
+        shell
+            .var("AZURE_CONFIG_DIR")
+            .unwrap()
+            .ends_with("signed-out-admin")
+    );
+    holder.finish(0).success();
+}
+
+#[test]
+fn env_refuses_a_daemon_that_lacks_the_profile_or_has_another_of_that_name() {
+    let (mut sandbox, _az, _entra) = with_profiles();
+    fix_port(&mut sandbox);
+    sandbox.write("other.toml", "[profiles.admin]\nsource = 'emulator'\n");
+    let _daemon = Serve::start(&mut sandbox.command(["serve", "--config", "other.toml"]));
+    for (name, words) in [
+        ("admin", "another sign-in"),
+        ("deploy", "has no profile deploy"),
+    ] {
+        assert_eq!(
+            sandbox
+                .run(["env", "-p", name])
+                .exits(1)
+                .says(&[words])
+                .stdout,
+            ""
+        );
+    }
+}
+
+#[test]
+fn a_signed_out_profile_still_takes_the_shell_away_from_its_last_identity() {
+    let (mut sandbox, _az, _entra) = with_profiles();
+    fix_port(&mut sandbox);
+    std::fs::remove_dir_all(profile_folder(&sandbox, "admin")).unwrap();
+    let _daemon = sandbox.serve();
+    sandbox
+        .run(["env", "-p", "admin"])
+        .success()
+        .says(&["azbroker login admin"]);
+    let (shell, _process) = sandbox
+        .eval_env(&["-p", "deploy"])
+        .eval_env(&["-p", "admin"])
+        .puppet();
+    assert_mentions(
+        &shell.ask_as_provider().refusal("no_credential"),
+        &["azbroker login admin"],
+    );
+}
+
+#[test]
+fn a_stray_application_is_taken_out_of_the_shell_with_a_notice() {
+    let (mut sandbox, _az, _entra) = with_profiles();
+    fix_port(sandbox.use_secret(&Identity::other_app()));
+    let _daemon = sandbox.serve();
+    let script = sandbox
+        .run(["env", "-p", "admin"])
+        .success()
+        .says(&["in place of ARM_CLIENT_SECRET"])
+        .stdout;
+    assert_no_secrets(&script);
+    let (shell, _process) = sandbox.eval_env(&["-p", "admin"]).puppet();
+    assert_eq!(
+        [shell.var("ARM_CLIENT_SECRET"), shell.var("ARM_CLIENT_ID")],
+        [None; 2]
+    );
+    shell
+        .ask_as_provider()
+        .claims()
+        .assert_is(&Identity::other_person());
+}
+
+#[test]
+fn account_set_stays_in_the_shell_that_ran_it() {
+    let (mut sandbox, az) = laptop_in_two_tenants();
+    fix_port(&mut sandbox);
+    sandbox.write(
+        SETTINGS_FILE,
+        format!("[profiles.mine]\nsubscription_id = {SUBSCRIPTION:?}\n"),
+    );
+    let _daemon = sandbox.serve();
+    let [first, second] = [(); 2].map(|()| {
+        sandbox
+            .eval_env(&["--unset"])
+            .eval_env(&["-p", "mine"])
+            .puppet()
+    });
+    first
+        .0
+        .run(["az", "account", "set", "-s", SECOND_SUBSCRIPTION])
+        .success();
+    for ((shell, _), id) in [(&first, SECOND_SUBSCRIPTION), (&second, SUBSCRIPTION)] {
+        assert_eq!(shell.run(["az", "account", "show"]).json()["id"], id);
+    }
+    assert_eq!(az.other_calls().len(), 0);
+}
+
+#[test]
+fn unset_leaves_the_variables_as_they_were() {
+    let (mut sandbox, _az, _entra) = with_profiles();
+    fix_port(&mut sandbox);
+    let before = sandbox.puppet().0.env.clone();
+    assert_eq!(sandbox.run(["env", "--unset"]).success().stdout, "");
+    sandbox
+        .eval_env(&["-p", "admin"])
+        .eval_env(&["-p", "deploy"])
+        .eval_env(&["--unset"]);
+    assert_eq!(sandbox.puppet().0.env, before);
+}
+
+#[cfg(unix)]
+#[test]
+fn after_unset_a_shell_is_not_taken_for_the_run_or_the_profile_that_started_it() {
+    let (mut sandbox, _az, _entra) = with_profiles();
+    let (_, standard) = fix_port(&mut sandbox);
+    let _daemon = sandbox.serve();
+    let assert_is_outside = |command: &mut std::process::Command| {
+        let stage = Stage::open();
+        let script = r#"eval "$("$0" env --unset)"; "$@"; exit"#;
+        let _shell = Process::spawn(
+            command
+                .args(["-c", script, azbroker()])
+                .args(stage.command()),
+        );
+        let reply = stage
+            .wait()
+            .try_ask(&(standard.url.clone() + TOKEN_PATH))
+            .unwrap();
+        reply.claims().assert_is(&Identity::person());
+    };
+    assert_is_outside(&mut sandbox.command(["exec", "-p", "admin", "--", "/bin/sh"]));
+    assert_is_outside(&mut sandbox.eval_env(&["-p", "admin"]).program("/bin/sh"));
+}
