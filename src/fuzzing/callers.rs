@@ -1,4 +1,4 @@
-//! What callers send: requests, their headers, and the stand-in's arguments.
+//! What callers send: requests, their headers, the stand-in's arguments and the helpers' input.
 
 use std::net::IpAddr;
 use std::sync::LazyLock;
@@ -14,6 +14,7 @@ use crate::endpoint::parsers::{Admission, Presented, from_azd, from_parameters};
 use crate::handoff::az::parsers::{Audience, Parsed, Question, parse};
 use crate::handoff::value_of;
 use crate::model::{Ask, Code, Failure, Selector};
+use crate::setup::{docker, git};
 
 /// A query on the first line, then a body.
 pub fn requests(data: &[u8]) {
@@ -122,4 +123,37 @@ pub fn az_arguments(data: &[u8]) {
         matches!(parse(&words, None), Ok(Parsed::Unknown)),
         "an unknown flag is the real az's"
     );
+}
+
+/// What Docker or git sends to a helper. A token must go only where a URL's parser says that Azure is.
+pub fn helpers(data: &[u8]) {
+    let text = String::from_utf8_lossy(data);
+    let host_of = |name: &str| {
+        Some(
+            url::Url::parse(&format!("https://{name}/"))
+                .ok()?
+                .host_str()?
+                .to_owned(),
+        )
+    };
+    if let Some(host) = docker::registry_in(&text).and_then(|name| host_of(&name)) {
+        assert!(
+            [".azurecr.io", ".azurecr.us", ".azurecr.cn"]
+                .iter()
+                .any(|end| host.ends_with(end)),
+            "{host}"
+        );
+    }
+    if git::Request::parse(&text).is_some() {
+        let mut lines = text
+            .lines()
+            .take_while(|line| !line.is_empty())
+            .collect::<Vec<_>>()
+            .into_iter()
+            .rev();
+        let host = host_of(lines.find_map(|line| line.strip_prefix("host=")).unwrap());
+        assert!(
+            host.is_none_or(|host| host == "dev.azure.com" || host.ends_with(".visualstudio.com"))
+        );
+    }
 }

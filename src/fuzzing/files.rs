@@ -14,8 +14,8 @@ use crate::azcli::Profile;
 use crate::config::{Callers, Flags, Settings};
 use crate::env::Env;
 use crate::model::Secret;
-use crate::policy;
 use crate::source::{self, Certificate};
+use crate::{policy, vars};
 
 static FOLDER: LazyLock<TempDir> = LazyLock::new(|| TempDir::new().unwrap());
 
@@ -28,9 +28,18 @@ fn save(name: &str, bytes: &[u8]) -> PathBuf {
 pub fn settings(data: &[u8]) {
     let flags = Flags {
         config: Some(save("config.toml", data)),
+        values: data
+            .starts_with(b"[profiles.")
+            .then(|| ("profile", "p".into()))
+            .into_iter()
+            .collect(),
         ..Flags::default()
     };
-    let settings = match Settings::load(&flags, &Env::default(), &source::names()) {
+    let settings = match Settings::load(
+        &flags,
+        &Env::from_iter([(vars::HOME, "/home/none")]),
+        &source::names(),
+    ) {
         Ok(settings) => settings,
         Err(mistakes) => {
             assert!(!mistakes.is_empty());

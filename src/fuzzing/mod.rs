@@ -6,7 +6,7 @@ mod files;
 mod sources;
 mod state;
 
-pub use callers::{az_arguments, headers, requests};
+pub use callers::{az_arguments, headers, helpers, requests};
 pub use files::{az_profile, certificates, settings};
 pub use sources::{complaints, replies};
 pub use state::{state_check, state_scrub};

@@ -9,7 +9,7 @@ if [ -n "${BENCH_BINARY:-}" ]; then BENCH_BINARY=$(realpath "$BENCH_BINARY"); fi
 launch() {
     local harness=$1 bound=$2
     shift 2
-    need_debian jq
+    need_debian jq curl
     if [ -z "${BENCH_BINARY:-}" ]; then
         BENCH_BINARY=$(build --release --bin azbroker)
     fi

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use socket2::SockRef;
 
-use super::SLACK;
 use super::daemon::Daemon;
+use super::{SLACK, neighbours};
 use kit::*;
 
 /// The daemon's limit on a connection's first request, which it checks once a second.
@@ -21,7 +21,16 @@ type Caller = fn(&Daemon, &mut Rng);
 /// Keeps every kind of caller busy while `faults` runs.
 pub fn during(daemon: &Daemon, seed: u64, faults: impl FnOnce()) {
     let (done, start) = (&AtomicBool::new(false), Instant::now());
-    let callers: [Caller; 6] = [one_request, kept_alive, half_close, hang_up, trickle, novel];
+    let callers: [Caller; 8] = [
+        one_request,
+        kept_alive,
+        half_close,
+        hang_up,
+        trickle,
+        novel,
+        neighbours::profile,
+        neighbours::run,
+    ];
     scope(|scope| {
         for (caller, number) in callers.into_iter().zip(0..) {
             scope.spawn(move || {

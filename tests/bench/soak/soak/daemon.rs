@@ -21,6 +21,7 @@ pub struct Daemon<'a> {
     pub name: &'static str,
     pub source: &'a Script,
     pub serve: Serve,
+    pub home: &'a Sandbox,
     identity: Identity,
     record: Mutex<Record>,
 }
@@ -37,7 +38,7 @@ struct Record {
 }
 
 impl<'a> Daemon<'a> {
-    pub fn start(name: &'static str, home: &Sandbox, source: &'a Script, who: Identity) -> Self {
+    pub fn start(name: &'static str, home: &'a Sandbox, source: &'a Script, who: Identity) -> Self {
         source.set_lifetime(TOKEN_LIFE);
         let timeout = format!("--request-timeout={REQUEST_TIMEOUT:?}");
         let mut command = azbroker(home, &["serve", "--callers=same-user", &timeout]);
@@ -56,6 +57,7 @@ impl<'a> Daemon<'a> {
             name,
             source,
             serve,
+            home,
             identity: who,
             record: Mutex::default(),
         }
@@ -87,6 +89,14 @@ impl<'a> Daemon<'a> {
         self.record.lock().short_until = Some(Instant::now() + SHORTAGE + millis(500));
     }
 
+    /// Whether the daemon may have been short of descriptors at any time since `began`.
+    pub fn was_short(&self, began: Instant) -> bool {
+        self.record
+            .lock()
+            .short_until
+            .is_some_and(|until| began < until)
+    }
+
     pub fn count(&self, outcome: &str) {
         *self
             .record
@@ -113,7 +123,7 @@ impl<'a> Daemon<'a> {
         let held_until = self.record.lock().expiries.get(resource).copied();
         let reply = connection.reply();
         let took = sent.elapsed();
-        let was_short = self.record.lock().short_until.is_some_and(|t| began < t);
+        let was_short = self.was_short(began);
         let verdict = match &reply {
             _ if took > REQUEST_TIMEOUT + SLACK => Err(format!("a reply took {took:?}")),
             Ok(reply) if reply.status == 200 => self.check_token(reply, resource, asked_at),
@@ -190,7 +200,13 @@ impl<'a> Daemon<'a> {
             println!("  {count:>7} {outcome}");
         }
         println!("  {:>7} wrong", record.wrong.len());
-        for expected in ["tokens", "403 timeout", "403 source_failed"] {
+        for expected in [
+            "tokens",
+            "tokens of profiles",
+            "tokens of runs",
+            "403 timeout",
+            "403 source_failed",
+        ] {
             if !record.outcomes.contains_key(expected) {
                 record
                     .wrong

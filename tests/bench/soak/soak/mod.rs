@@ -1,7 +1,9 @@
-//! Cycles of faults. After each one the daemons rest, and their use of resources is measured.
+//! Two daemons, one behind the fake `az` and one behind IMDS, go through cycles of faults. After each cycle
+//! they rest, and their use of resources is measured.
 
 mod callers;
 mod daemon;
+mod neighbours;
 mod trend;
 
 use std::collections::BTreeSet;
@@ -43,6 +45,9 @@ pub fn run(duration: Duration) {
         ManagedIdentity::imds([Identity::system()]),
     );
     machine.attach(&imds).set("AZBROKER_PLATFORM", "azure");
+    for sandbox in [&laptop, &machine] {
+        neighbours::write_profiles(sandbox, 0);
+    }
     let daemons = [
         Daemon::start("az", &laptop, &az, Identity::person()),
         Daemon::start("IMDS", &machine, &imds, Identity::system()),
@@ -85,6 +90,7 @@ pub fn run(duration: Duration) {
 /// One cycle, after which the daemon must serve again.
 fn endure(daemon: &Daemon, cycle: usize) {
     let mut random = fastrand::Rng::with_seed(cycle as u64);
+    neighbours::write_profiles(daemon.home, cycle);
     callers::during(daemon, random.u64(..), || {
         sleep(seconds(2));
         for _ in 0..4 {

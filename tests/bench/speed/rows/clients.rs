@@ -1,4 +1,5 @@
-//! The real Terraform and the real `az`, on a laptop whose IMDS is silent.
+//! The real Terraform and the real `az`, on a laptop whose IMDS is silent. `az` is signed in as a person and
+//! answers from its own cache. Nothing is pinned to a core, and each Terraform run must reach ARM as that person.
 
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
@@ -11,7 +12,9 @@ use kit::measure::azbroker;
 use kit::rig::{Cloud, Machine, Project, tools};
 use kit::*;
 
-const ROUNDS: usize = 5;
+/// With this many rounds, the median tells 5% from noise.
+const ROUNDS: usize = 15;
+const NEAR: Target = Target::RatioAtMost(1.05);
 const SCRIPTS_CALL: &str = "az account get-access-token --query accessToken -o tsv";
 
 struct Laptop {
@@ -21,7 +24,7 @@ struct Laptop {
 
 /// A `serve` that has cached the ARM and Graph tokens, and the variables that `azbroker env` gives for it.
 struct Warm {
-    _serve: Serve,
+    serve: Serve,
     changes: Value,
 }
 
@@ -30,7 +33,7 @@ impl Laptop {
     fn start() -> Self {
         let cloud = Cloud::start();
         let mut machine = Machine::laptop(&cloud);
-        machine.sandbox.set("ARM_SUBSCRIPTION_ID", SUBSCRIPTION);
+        fix_port(machine.sandbox.set("ARM_SUBSCRIPTION_ID", SUBSCRIPTION));
         let laptop = Self { machine, cloud };
         for resource in laptop.resources() {
             timed(&mut laptop.az_token(&resource)).1.success();
@@ -61,6 +64,13 @@ impl Laptop {
         command
     }
 
+    /// Makes a command of ours miss the daemon, as if none were running.
+    fn cold(&self, mut command: Command) -> Command {
+        command.env("XDG_DATA_HOME", self.machine.sandbox.path("cold"));
+        command.env("AZBROKER_LISTEN", "127.0.0.1:16925");
+        command
+    }
+
     /// Seconds for a Terraform command, which must have reached ARM as the person.
     fn terraform(&self, command: &mut Command) -> f64 {
         let (elapsed, output) = timed(command);
@@ -79,7 +89,7 @@ impl Laptop {
         let mut env = azbroker(sandbox, &["env", "--format", "json", "--listen", address]);
         Warm {
             changes: timed(env.args(env_flags)).1.json(),
-            _serve: serve,
+            serve,
         }
     }
 
@@ -112,6 +122,7 @@ impl Warm {
     }
 }
 
+/// The floor is the same Terraform run against an endpoint that answers at once from memory.
 pub fn refresh(effort: Effort) -> Vec<Line> {
     let (laptop, project) = (Laptop::start(), Project::empty());
     for alias in ["a", "b", "c", "d"] {
@@ -119,39 +130,112 @@ pub fn refresh(effort: Effort) -> Vec<Line> {
     }
     let words = project.terraform(["apply", "-refresh-only", "-auto-approve"]);
     let warm = laptop.warm(&[]);
+    let replies = laptop
+        .resources()
+        .map(|resource| (warm.serve.ask(&resource).value(), resource));
+    let memory = Server::http(move |request| {
+        let found = replies
+            .iter()
+            .find(|(_, resource)| request.resource() == Some(resource));
+        Reply::json(200, &found.expect("ARM or Graph").0)
+    });
+    let floor = || {
+        let mut command = laptop.alone(&words);
+        command
+            .env("ARM_USE_MSI", "true")
+            .env("ARM_MSI_ENDPOINT", memory.url() + TOKEN_PATH)
+            .env("ARM_TENANT_ID", TENANT);
+        command
+    };
     // Writes the state, and brings the programs into memory.
-    laptop.terraform(&mut warm.serving(laptop.alone(&words)));
+    laptop.terraform(&mut floor());
+
     let az_runs = laptop.count_az_runs();
-    let measure = |mut command| (laptop.terraform(&mut command), az_runs());
-    let results = alternate(
+    let measure = |mut command: Command, most_runs: f64| {
+        let elapsed = laptop.terraform(&mut command);
+        assert!(az_runs() <= most_runs, "too many runs of az");
+        elapsed
+    };
+    let via = |route: &str| {
+        let mut command = laptop.under_exec(&words);
+        command.env("AZBROKER_VIA", route);
+        command
+    };
+    let az = || {
+        let elapsed = timed(&mut laptop.az_token(&laptop.resources()[0])).0;
+        az_runs();
+        elapsed
+    };
+    let [floor, endpoint, cli, cold, az] = alternate(
         effort.of(ROUNDS),
         [
-            &|| measure(laptop.under_exec(&words)),
-            &|| measure(laptop.alone(&words)),
-            &|| measure(warm.serving(laptop.alone(&words))),
+            &|| measure(floor(), 0.0),
+            &|| measure(via("endpoint"), 0.0),
+            &|| measure(via("cli"), 0.0),
+            &|| measure(laptop.cold(via("auto")), 2.0),
+            &az,
         ],
     );
-    let [(cold, cold_runs), (alone, alone_runs), (served, warm_runs)]: [(Vec<_>, Vec<_>); 3] =
-        results.map(|rounds| rounds.into_iter().unzip());
-    let faster = |work, times, factor| {
-        Line::new(work, Unit::Seconds, times, Target::TimesFaster(factor))
-            .beside("az alone", &alone)
-    };
-    let runs = |runs: Vec<f64>, bound| {
-        let most = runs.into_iter().fold(0.0, f64::max);
-        Line::new(
-            "most runs of az",
-            Unit::Count,
-            &[most],
-            Target::AtMost(bound),
-        )
-        .beside("az alone", &alone_runs)
-    };
+    let [alone] = alternate(
+        effort.of(3),
+        [&|| (laptop.terraform(&mut laptop.alone(&words)), az_runs())],
+    );
+    let (alone, runs): (Vec<f64>, Vec<f64>) = alone.into_iter().unzip();
+
+    let with_az = Vec::from_iter(floor.iter().zip(az).map(|(floor, az)| floor + az));
+    let line = |work, times| Line::new(work, Unit::Seconds, times, NEAR);
     vec![
-        faster("refresh of 4 aliases, cold `exec`", &cold, 3.0),
-        runs(cold_runs, laptop.resources().len() as f64),
-        faster("refresh of 4 aliases, warm `serve`", &served, 3.5),
-        runs(warm_runs, 0.0),
+        line("refresh of 4 aliases, daemon up, endpoint", &endpoint).beside("the floor", &floor),
+        line("the same, `--via cli`", &cli).beside("the floor", &floor),
+        line("the same, no daemon", &cold).beside("the floor and one az", &with_az),
+        Line::new("the same, no broker", Unit::Seconds, &alone, Target::None)
+            .beside(&format!("{} runs of az", runs[0]), &[]),
+    ]
+}
+
+/// Commands in a plain shell, beside one run of the real `az`.
+pub fn plain_shell(effort: Effort) -> Vec<Line> {
+    let laptop = Laptop::start();
+    let (sandbox, _warm) = (&laptop.machine.sandbox, laptop.warm(&[]));
+    let token = || azbroker(sandbox, &["token"]);
+    let exec = || laptop.under_exec(&[on_path("true").display().to_string()]);
+    let time = |mut command: Command| {
+        let (elapsed, output) = timed(&mut command);
+        output.success();
+        elapsed
+    };
+    let [az, warm_token, warm_exec, cold_token, cold_exec] = alternate(
+        effort.of(41),
+        [
+            &|| time(laptop.az_token(&laptop.resources()[0])),
+            &|| time(token()),
+            &|| time(exec()),
+            &|| time(laptop.cold(token())),
+            &|| time(laptop.cold(exec())),
+        ],
+    );
+
+    let az_runs = laptop.count_az_runs();
+    for run in [(); 20].map(|()| Process::spawn(&mut exec())) {
+        run.wait().success();
+    }
+    let line =
+        |work, times, target| Line::new(work, Unit::Seconds, times, target).beside("az", &az);
+    vec![
+        line("`token`, daemon up", &warm_token, Target::TimesFaster(30.0)),
+        line(
+            "`exec -- true`, daemon up",
+            &warm_exec,
+            Target::TimesFaster(30.0),
+        ),
+        line("`token`, no daemon", &cold_token, NEAR),
+        line("`exec -- true`, no daemon", &cold_exec, Target::None),
+        Line::new(
+            "runs of az for 20 `exec`s at once, daemon up",
+            Unit::Count,
+            &[az_runs()],
+            Target::AtMost(0.0),
+        ),
     ]
 }
 

@@ -1,10 +1,10 @@
-//! wrk on one core against a server on another.
+//! wrk on one core against a server on another. One socket error or error status fails the row.
 
 use std::process::Command;
 
 use rustix::process::{Resource, getrlimit, setrlimit};
 
-use super::{Effort, on_path};
+use super::Effort;
 use kit::measure::{binary, cpu_time, status};
 use kit::*;
 

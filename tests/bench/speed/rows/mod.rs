@@ -21,7 +21,7 @@ use table::Line;
 
 type Row = fn(Effort) -> Vec<Line>;
 
-const ROWS: [(&str, Row); 15] = [
+const ROWS: [(&str, Row); 16] = [
     ("kept-alive", serving::kept_alive),
     ("new-connections", serving::new_connections),
     ("memory", serving::memory),
@@ -34,6 +34,7 @@ const ROWS: [(&str, Row); 15] = [
     ("probe", waits::probe),
     ("deadline", waits::deadline),
     ("refresh", clients::refresh),
+    ("shell", clients::plain_shell),
     ("plan", clients::plan),
     ("stand-in", clients::stand_in),
     ("state", state::check_and_scrub),
@@ -127,11 +128,4 @@ fn measured_machine() -> (Sandbox, ManagedIdentity) {
     let mut sandbox = Sandbox::new();
     sandbox.attach(&imds);
     (sandbox, imds)
-}
-
-/// The path of a program, which a sandbox's `PATH` would not find.
-fn on_path(name: &str) -> std::path::PathBuf {
-    let folders = std::env::var_os("PATH").unwrap_or_default();
-    let mut paths = std::env::split_paths(&folders).map(|folder| folder.join(name));
-    paths.find(|path| path.is_file()).expect(name)
 }

@@ -4,7 +4,7 @@ use std::process::Stdio;
 use std::time::Instant;
 
 use super::table::{Line, Target, Unit};
-use super::{Effort, alternate, measured_machine, on_path, timed};
+use super::{Effort, alternate, measured_machine, timed};
 use kit::measure::azbroker;
 use kit::*;
 

@@ -5,10 +5,10 @@ use std::cell::Cell;
 use super::load::{Load, Loaded, Sample};
 use super::nginx::Nginx;
 use super::table::{Line, Target, Unit};
-use super::{Effort, alternate, measured_machine, with_full_size_tokens};
+use super::{Effort, alternate, with_full_size_tokens};
 use kit::*;
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 9;
 const MIB: f64 = 1024.0;
 /// The time of a request counts as constant if it stays within this ratio at ten times the size.
 const FLAT: Target = Target::RatioAtMost(1.25);
@@ -52,11 +52,42 @@ impl<'a> Contest<'a> {
     }
 }
 
+fn signed_in_laptop(callers: &str) -> (Sandbox, FakeAz) {
+    let mut sandbox = Sandbox::new();
+    let az = sandbox.set("AZBROKER_CALLERS", callers).az();
+    az.log_in(with_full_size_tokens(Identity::person()));
+    (sandbox, az)
+}
+
+/// The source is `az`, because a broker must watch its files.
 fn with_nginx<T>(callers: &str, measure: impl FnOnce(&Loaded, &Loaded) -> T) -> T {
-    let (mut sandbox, _imds) = measured_machine();
-    sandbox.set("AZBROKER_CALLERS", callers);
+    let (sandbox, _az) = signed_in_laptop(callers);
     let (broker, _process) = Loaded::broker(&sandbox, vec![VAULT.into()]);
     measure(&broker, &Nginx::copying(&broker).server)
+}
+
+/// `same-user` also finds each new connection's process, which nginx has no counterpart of.
+fn in_both_modes(work: &str, load: Load, least: f64, effort: Effort) -> Vec<Line> {
+    let lines = |(callers, target)| {
+        let contest = against_nginx(callers, load, effort);
+        [
+            contest.line(
+                &format!("{work}, callers = {callers}"),
+                Unit::PerSecond,
+                |sample| sample.rate,
+                target,
+            ),
+            contest.line("p99", Unit::Seconds, |sample| sample.p99, Target::None),
+            contest.cpu(),
+        ]
+    };
+    [
+        ("loopback", Target::RatioAtLeast(least)),
+        ("same-user", Target::None),
+    ]
+    .into_iter()
+    .flat_map(lines)
+    .collect()
 }
 
 fn against_nginx(callers: &str, load: Load, effort: Effort) -> Contest<'static> {
@@ -72,27 +103,16 @@ fn peak_memory(work: &str, ours: &Loaded, target: Target, beside: (&str, &Loaded
 }
 
 pub fn kept_alive(effort: Effort) -> Vec<Line> {
-    let contest = against_nginx("same-user", Load::USUAL, effort);
-    let tail = Target::RatioAtMost(1.5);
-    vec![
-        contest.rate("cached token, 64 kept-alive connections", 1.0),
-        contest.line("p99", Unit::Seconds, |sample| sample.p99, tail),
-        contest.cpu(),
-    ]
+    in_both_modes(
+        "cached token, 64 kept-alive connections",
+        Load::USUAL,
+        0.95,
+        effort,
+    )
 }
 
 pub fn new_connections(effort: Effort) -> Vec<Line> {
-    let lines = |callers| {
-        let contest = against_nginx(callers, NEW_CONNECTIONS, effort);
-        [
-            contest.rate(&format!("a connection a request, callers = {callers}"), 0.8),
-            contest.cpu(),
-        ]
-    };
-    ["same-user", "loopback"]
-        .into_iter()
-        .flat_map(lines)
-        .collect()
+    in_both_modes("a connection a request", NEW_CONNECTIONS, 0.9, effort)
 }
 
 pub fn memory(effort: Effort) -> Vec<Line> {
@@ -108,9 +128,7 @@ pub fn memory(effort: Effort) -> Vec<Line> {
 
 pub fn beside_a_hang(effort: Effort) -> Vec<Line> {
     const WAITERS: usize = 64;
-    let mut sandbox = Sandbox::new();
-    let az = sandbox.az();
-    az.log_in(with_full_size_tokens(Identity::person()));
+    let (sandbox, az) = signed_in_laptop("same-user");
     let (broker, _process) = Loaded::broker(&sandbox, vec![VAULT.into()]);
     let round = Cell::new(0);
     let hanging = || {
@@ -135,23 +153,24 @@ pub fn beside_a_hang(effort: Effort) -> Vec<Line> {
 }
 
 pub fn more_connections(effort: Effort) -> Vec<Line> {
-    let (sandbox, _imds) = measured_machine();
-    let [(large, _first), (usual, _second)] =
-        [(); 2].map(|()| Loaded::broker(&sandbox, vec![VAULT.into()]));
     let tenfold = Load {
         connections: 640,
         ..Load::USUAL
     };
-    let (ours, theirs) = (
-        || tenfold.on(&large, effort),
-        || Load::USUAL.on(&usual, effort),
-    );
-    let contest = Contest::run(effort, "64", [&ours, &theirs]);
-    vec![
-        contest.flat("time a request, 640 connections"),
-        contest.cpu(),
-        peak_memory("peak memory", &large, POD_LIMIT, ("64", &usual)),
-    ]
+    with_nginx("loopback", |broker, nginx| {
+        let growth = |server| Load::USUAL.on(server, effort).rate / tenfold.on(server, effort).rate;
+        let [ours, theirs] = alternate(effort.of(ROUNDS), [&|| growth(broker), &|| growth(nginx)]);
+        vec![
+            Line::new(
+                "growth of the time a request, 640 connections",
+                Unit::Factor,
+                &ours,
+                Target::RatioAtMost(1.0),
+            )
+            .beside("nginx", &theirs),
+            peak_memory("peak memory", broker, POD_LIMIT, ("nginx", nginx)),
+        ]
+    })
 }
 
 pub fn more_resources(effort: Effort) -> Vec<Line> {

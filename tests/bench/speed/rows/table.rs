@@ -8,6 +8,7 @@ pub enum Unit {
     PerSecond,
     Kibibytes,
     Count,
+    Factor,
 }
 
 #[derive(Clone, Copy)]
@@ -41,6 +42,7 @@ impl Unit {
             Self::PerSecond => format!("{value:.0}/s"),
             Self::Kibibytes => format!("{:.1} MiB", value / 1024.0),
             Self::Count => value.to_string(),
+            Self::Factor => format!("{value:.2} times"),
         }
     }
 }

@@ -1,10 +1,11 @@
-//! How long a user waits: for a start, for a missing source, and for one that hangs.
+//! How long a user waits: for a start, for a missing source, and for one that hangs. A command is timed from
+//! its start to its exit. `az` is the tests' fake here, so its own time hides nothing.
 
 use std::process::Command;
 use std::time::Instant;
 
 use super::table::{Line, Target, Unit};
-use super::{Effort, PROBE_TIMEOUT, alternate, measured_machine, on_path, timed};
+use super::{Effort, PROBE_TIMEOUT, alternate, measured_machine, timed};
 use kit::measure::azbroker;
 use kit::*;
 
@@ -40,7 +41,7 @@ pub fn exec(effort: Effort) -> Vec<Line> {
     };
     let exec = || fetching(&mut exec_true(&sandbox));
     let [ours, theirs] = alternate(effort.of(101), [&exec, &curl]);
-    let (work, target) = ("`exec -- true`, managed identity", Target::RatioAtMost(1.5));
+    let (work, target) = ("`exec -- true`, managed identity", Target::RatioAtMost(1.0));
     vec![Line::new(work, Unit::Seconds, &ours, target).beside("curl", &theirs)]
 }
 
