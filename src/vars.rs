@@ -131,11 +131,11 @@ catalogue! {
     AZBROKER_PROFILE [Export] "The setting `profile`. `exec` sets it, for prompts";
     AZBROKER_RUN [Export] "The name of this run";
     AZBROKER_STAND_IN [Export] "The folder of the stand-in `az`";
-    AZBROKER_EXPORTED [Export] "What `exec` or `env` set, each name with a short hash of its value";
-    AZBROKER_REMOVED [Export] "The names whose values `exec` or `env` removed or overwrote";
+    AZBROKER_EXPORTED [Export] "What `exec` or `env` set, so that it is never taken for input";
+    AZBROKER_REMOVED [Export] "What they removed. A source that needs one of these is broken, not absent";
 
     AZBROKER_SAVED [Export] "The names whose values the shell keeps, unexported, for `env --unset`";
-    AZBROKER_OVERRULED [Export] "The identity settings that a flag of `exec` overruled, which commands in the run ignore too";
+    AZBROKER_OVERRULED [Export] "The identity settings that a flag of `exec` overruled";
     AZBROKER_TENANTS [Export] "The tenants that the program names, whose subscriptions the stand-in lists too";
     AZBROKER_AZ_FOLDER [Export] "The run's `az_config_dir`, to which the stand-in passes calls";
     AZBROKER_AZ_HOME [Export] "Your own `az` folder, while `AZURE_CONFIG_DIR` names a signed-out one";
@@ -206,7 +206,7 @@ catalogue! {
     AZURE_CORE_COLLECT_TELEMETRY [] "The same";
     AZURE_AUTO_UPGRADE as "AZURE_AUTO-UPGRADE_ENABLE" [] "The same";
     NO_COLOR [] "Turns our colours off. It is also set for an `azd` that the broker runs";
-    TERM [] "The same, if it is `dumb`";
+    TERM [] "Turns our colours off, if it is `dumb`";
     AZURE_DEV_COLLECT_TELEMETRY [] "The same";
 
     AZURE_TOKEN_CREDENTIALS [Export] "Limits what `DefaultAzureCredential` tries";
@@ -297,9 +297,20 @@ mod tests {
             LeadsToBroker | Databricks | StorageKey | Proxy => None,
         };
         let mut table = String::from("| Variable | Roles | Meaning |\n|---|---|---|\n");
-        for variable in CATALOGUE {
-            let roles = Vec::from_iter(variable.roles.iter().filter_map(role)).join(", ");
-            table += &format!("| `{}` | {roles} | {} |\n", variable.name, variable.meaning);
+        let roles =
+            |variable: &Variable| Vec::from_iter(variable.roles.iter().filter_map(role)).join(", ");
+        let is_alike = |one: &Variable, next: &Variable| {
+            roles(one) == roles(next)
+                && (next.meaning == one.meaning || next.meaning.starts_with("The same"))
+        };
+        for group in CATALOGUE.chunk_by(is_alike) {
+            let names = Vec::from_iter(group.iter().map(|variable| format!("`{}`", variable.name)))
+                .join(", ");
+            table += &format!(
+                "| {names} | {} | {} |\n",
+                roles(&group[0]),
+                group[0].meaning
+            );
         }
         crate::generated_docs::check("variables.md", "src/vars.rs", &table);
     }

@@ -146,3 +146,21 @@ fn dispatch(command: Command, env: Env) -> Result<(), Exit> {
         Command::State(args) => Err(Exit::quietly(state::run(args, &env))),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_commands_reference_is_generated_from_their_definitions() {
+        let mut table = String::from("| Command | Does |\n|---|---|\n");
+        for command in Cli::command().get_subcommands() {
+            table += &format!(
+                "| `{}` | {} |\n",
+                command.get_name(),
+                command.get_about().unwrap()
+            );
+        }
+        crate::generated_docs::check("commands.md", "src/cli", &table);
+    }
+}

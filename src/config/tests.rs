@@ -134,14 +134,13 @@ fn the_example_file_loads_with_every_line_switched_on() {
 
 #[test]
 fn the_settings_reference_is_generated_from_the_declarations() {
-    let mut table = String::from("| Setting | Value | Default | Meaning |\n|---|---|---|---|\n");
+    let mut table = String::from("| Setting | Default | Meaning |\n|---|---|---|\n");
     for setting in SETTINGS {
         let fallbacks = setting.fallbacks.iter();
         let fallbacks: String = fallbacks.map(|name| format!("`{name}`, else ")).collect();
         table += &format!(
-            "| `{}` | {} | {fallbacks}{} | {} |\n",
+            "| `{}` | {fallbacks}{} | {} |\n",
             setting.name,
-            setting.value_name.to_lowercase(),
             setting.default,
             setting.help(&source::names())
         );

@@ -3,6 +3,7 @@
 mod ansible;
 mod azurite;
 mod differential;
+mod docs;
 mod failure;
 mod harmless;
 mod helpers;

@@ -87,7 +87,7 @@ pub fn run(duration: Duration) {
     println!("\nPassed: no wrong reply, nothing grew, and no child was left.");
 }
 
-/// One cycle, after which the daemon must serve again.
+/// The source flaps and then fails, silent connections crowd the daemon, and its descriptors run out. Then it must serve again.
 fn endure(daemon: &Daemon, cycle: usize) {
     let mut random = fastrand::Rng::with_seed(cycle as u64);
     neighbours::write_profiles(daemon.home, cycle);
