@@ -223,9 +223,15 @@ pub fn is_plain_name(name: &str) -> bool {
 /// Joins the name with 24 bits of the value's hash. That is enough to notice a change, and too little to
 /// reveal a key.
 pub fn export_mark(name: &str, value: &OsStr) -> String {
-    let fnv = |hash: u32, byte: &u8| (hash ^ u32::from(*byte)).wrapping_mul(0x0100_0193);
-    let hash = value.as_encoded_bytes().iter().fold(0x811C_9DC5, fnv);
+    let hash = stable_hash(value.as_encoded_bytes());
     format!("{name}:{:06x}", (hash >> 24) ^ (hash & 0x00FF_FFFF))
+}
+
+/// FNV-1a, which every version of azbroker works out alike.
+pub fn stable_hash(bytes: &[u8]) -> u32 {
+    bytes.iter().fold(0x811C_9DC5, |hash, byte| {
+        (hash ^ u32::from(*byte)).wrapping_mul(0x0100_0193)
+    })
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use crate::config::Callers;
-use crate::model::{Account, Id, ProfileName, Resource, RunId, Secret, epoch_seconds};
+use crate::model::{Account, Id, ProfileRef, Resource, RunId, Secret, epoch_seconds};
 use crate::os::process::table::ProcessId;
 
 pub const PREFIX: &str = "/azbroker/v1/";
@@ -72,14 +72,14 @@ impl Status {
 }
 
 /// The URL at which the daemon at `daemon` serves a profile.
-pub fn profile_url(daemon: &str, name: &ProfileName) -> String {
+pub fn profile_url(daemon: &str, name: &ProfileRef) -> String {
     let daemon = daemon.split(PROFILE_PREFIX).next().unwrap_or(daemon);
     format!("{}{PROFILE_PREFIX}{name}", daemon.trim_end_matches('/'))
 }
 
 /// The reverse of `profile_url`.
-pub fn profile_in(url: &str) -> Option<ProfileName> {
-    ProfileName::parse(url.split_once(PROFILE_PREFIX)?.1.trim_end_matches('/')).ok()
+pub fn profile_in(url: &str) -> Option<ProfileRef> {
+    ProfileRef::parse(url.split_once(PROFILE_PREFIX)?.1.trim_end_matches('/')).ok()
 }
 
 /// What the holder of the standard port must know of a run.

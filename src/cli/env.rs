@@ -1,7 +1,7 @@
 use std::io::Write;
 
 use super::output::{Exit, print};
-use crate::config::{Flags, parse_origin};
+use crate::config::{Flags, parse_origin, setting};
 use crate::env::Env;
 use crate::handoff::environment::key_for_url;
 use crate::handoff::shell::{Format, render};
@@ -43,11 +43,34 @@ pub fn run(args: Args, env: Env) -> Result<(), Exit> {
     if args.unset {
         return print(render(&shell::leave(&env)?, args.format)?);
     }
+    let (format, is_local) = (args.format, args.url.is_none());
+    let profile = args.flags.values.get(setting::profile.name).cloned();
+    let profile = profile.or_else(|| env.users_own().text(vars::AZBROKER_PROFILE));
+    enter(args, &env).inspect_err(|_| {
+        if format.is_shell()
+            && is_local
+            && let Some(mut changes) = profile.and_then(|name| shell::shut_out(&name, &env))
+        {
+            changes.save_users_values(&env);
+            drop(render(&changes, format).map(print));
+        }
+    })
+}
+
+fn enter(args: Args, env: &Env) -> Result<(), Exit> {
     let context = Context::apart_from_shell(args.flags, env.clone(), Prefix::OurName)?;
+    if args.format.is_shell()
+        && let Some(name) = shell::profile_in_force(&context)
+    {
+        tracing::warn!(
+            "this shell stays with the profile {name}; `azbroker env --unset` leaves it"
+        );
+        return Ok(());
+    }
     let url = args.url.map(|url| url.origin().ascii_serialization());
-    let (mut changes, key) = shell::prepare(&context, &env, url, args.stand_in)?;
+    let (mut changes, key) = shell::prepare(&context, env, url, args.stand_in)?;
     if args.format.is_shell() {
-        changes.save_users_values(&env);
+        changes.save_users_values(env);
     }
     let script = render(&changes, args.format)?;
     if let Some(key) = key

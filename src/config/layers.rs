@@ -130,6 +130,16 @@ impl<'a> Layers<'a> {
         )
     }
 
+    pub fn is_profile_empty(&self, name: &str) -> bool {
+        self.profiles()
+            .and_then(|all| all.get(name)?.as_table())
+            .is_some_and(toml::Table::is_empty)
+    }
+
+    pub fn is_file_empty(&self) -> bool {
+        self.file.as_ref().is_none_or(|(_, table)| table.is_empty())
+    }
+
     pub fn chosen_profile(&self, _: &Setting) -> Option<ProfileName> {
         self.profile.as_ref().map(|(name, _)| name.clone())
     }
@@ -147,6 +157,13 @@ impl<'a> Layers<'a> {
             .profiles()
             .and_then(|all| all.get(name.as_str())?.as_table())
         {
+            // It would silently be the user's own sign-in.
+            Some(table) if table.is_empty() && !self.flags.allows_new_profile => {
+                return self.reject(
+                    setting::profile,
+                    "the profile is empty: give it an account or a client_id, or remove it",
+                );
+            }
             Some(table) => table.clone(),
             None if self.flags.allows_new_profile => toml::Table::new(),
             None => {

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use super::layers::{FILE_LIMIT, Layers};
 use super::{Flags, Mistake, Setting, Settings, setting};
-use crate::env::Env;
-use crate::model::{Failure, ProfileName};
+use crate::env::{Env, stable_hash};
+use crate::model::{Failure, Id, ProfileName};
 use crate::os::{blocking, text};
 use crate::vars;
 
@@ -55,6 +55,18 @@ pub fn settings() -> impl Iterator<Item = &'static Setting> {
     WHO.into_iter().chain(WHERE_AND_LIMITS)
 }
 
+/// Changes with the account, the tenant or the client that the settings name.
+pub fn pin(settings: &Settings) -> u32 {
+    let ids =
+        [&settings.tenant_id, &settings.client_id].map(|id| id.as_ref().map_or("", Id::as_str));
+    let account = settings
+        .account
+        .as_deref()
+        .unwrap_or_default()
+        .to_lowercase();
+    stable_hash(format!("{account} {}", ids.join(" ")).as_bytes())
+}
+
 /// The folder in which a profile's `az` signs in. az finds a project's settings by this last name.
 pub fn az_folder(name: &ProfileName, env: &Env) -> Option<PathBuf> {
     Some(
@@ -99,6 +111,14 @@ pub fn names(flags: &Flags, env: &Env) -> Result<Vec<String>, Vec<Mistake>> {
     let layers = Layers::of_file(flags, env, &[]);
     let names = layers.profile_names();
     layers.finish().map(|()| names)
+}
+
+/// Whether the settings file has the look of one that is being written: it is missing or empty, or its profile is.
+pub fn is_cut_short(flags: &Flags, env: &Env, known: &[ProfileName]) -> bool {
+    let layers = Layers::of_file(flags, env, &[]);
+    known
+        .iter()
+        .any(|name| layers.is_file_empty() || layers.is_profile_empty(name.as_str()))
 }
 
 /// Appends a profile, and keeps every byte that the file has. Returns the file's path.

@@ -135,7 +135,7 @@ async fn running_broker(context: &Context) -> Option<Result<(String, Account), c
         let client = link.client(patience).map_err(client::Error::Failed)?;
         let status = client.whoami().await?;
         if link.run.is_none() {
-            check_daemon(context, &link, patience)
+            check_daemon(context, &link, &client)
                 .await
                 .map_err(client::Error::Failed)?;
         }

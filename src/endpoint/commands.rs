@@ -60,8 +60,8 @@ impl Endpoint {
             connection,
             head,
             path,
-            profile,
             presented,
+            ..
         } = request;
         // These give out no token and no identity, so they need no key.
         if let (
@@ -83,8 +83,11 @@ impl Endpoint {
         let admitted_by = *attempt
             .admitted_by
             .insert(self.admission.admit(connection, presented).await?);
-        let of_profile = match profile {
-            Some(name) => Some(self.broker_of_profile(name, request, admitted_by).await?),
+        let of_profile = match request.named_profile()? {
+            Some(profile) => Some(
+                self.broker_of_profile(&profile, request, admitted_by)
+                    .await?,
+            ),
             None => None,
         };
         let broker = of_profile.as_ref().unwrap_or(&self.broker);
@@ -113,7 +116,7 @@ impl Endpoint {
                 self.attach(self.json(body).await?).map(|()| reply::ok(&()))
             }
             (&Method::POST, protocol::FLUSH) => {
-                if profile.is_none() {
+                if of_profile.is_none() {
                     self.profiles.iter().for_each(|profiles| profiles.flush());
                 }
                 self.flush(broker).await

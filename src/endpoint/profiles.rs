@@ -8,16 +8,16 @@ use super::Endpoint;
 use super::router::no_daemon;
 use super::routes::Received;
 use crate::broker::Broker;
-use crate::config::Callers;
-use crate::model::{Code, Failure, ProfileName};
+use crate::config::{Callers, profiles::pin};
+use crate::model::{Code, Failure, ProfileName, ProfileRef};
 
 /// A broker for each profile in the settings file.
 #[async_trait]
 pub trait ProfileBrokers: Send + Sync {
     async fn broker(&self, name: &ProfileName) -> Result<Arc<Broker>, Failure>;
 
-    /// Whether the file had any profile when it was last read.
-    fn exist(&self) -> bool;
+    /// Whether the file has ever had a profile. A shell may still name one that is gone.
+    fn have_existed(&self) -> bool;
 
     fn flush(&self);
 }
@@ -26,13 +26,13 @@ impl Endpoint {
     pub(super) fn has_profiles(&self) -> bool {
         self.profiles
             .as_ref()
-            .is_some_and(|profiles| profiles.exist())
+            .is_some_and(|profiles| profiles.have_existed())
     }
 
     /// A key admits a dev container to the daemon's own identity, so it must not be enough here.
     pub(super) async fn broker_of_profile(
         &self,
-        name: &str,
+        profile: &ProfileRef,
         request: &Received<'_>,
         admitted_by: Callers,
     ) -> Result<Arc<Broker>, Failure> {
@@ -47,8 +47,14 @@ impl Endpoint {
                 "run as that user, or start a daemon of its own for the profile with `azbroker serve -p NAME`",
             ));
         }
-        let name = ProfileName::parse(name)
-            .map_err(|why| Failure::usage(why, "run `azbroker env -p NAME` again"))?;
-        profiles.broker(&name).await
+        let broker = profiles.broker(&profile.name).await?;
+        profile.check_pin(pin(broker.settings())).map(|()| broker)
+    }
+}
+
+impl Received<'_> {
+    pub(super) fn named_profile(&self) -> Result<Option<ProfileRef>, Failure> {
+        let parsed = self.profile.map(ProfileRef::parse).transpose();
+        parsed.map_err(|why| Failure::usage(why, "run `azbroker env -p NAME` again"))
     }
 }

@@ -207,8 +207,10 @@ impl Endpoint {
             _ => dialect::from_parameters(query.as_bytes(), &content, dialect == Dialect::Own)?,
         });
         let of_shell = || connection.caller.get()?.profile().filter(|_| is_routed);
-        let of_profile = match request.profile.or_else(of_shell) {
-            Some(name) => Some(Box::pin(self.broker_of_profile(name, request, admitted_by)).await?),
+        let of_profile = match request.named_profile()?.or_else(of_shell) {
+            Some(profile) => {
+                Some(Box::pin(self.broker_of_profile(&profile, request, admitted_by)).await?)
+            }
             None => None,
         };
         let broker = of_profile.as_ref().unwrap_or(&self.broker);

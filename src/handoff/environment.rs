@@ -251,8 +251,15 @@ impl Handoff<'_> {
             .map(PathBuf::from);
         let az_folder =
             of_broker.or_else(|| std::path::absolute(settings.az_config_dir.as_ref()?).ok());
-        let settings_file = profile_in(self.url)
-            .and_then(|_| std::path::absolute(settings.named_file.as_ref()?).ok());
+        let settings_file = profile_in(self.url).and_then(|_| {
+            std::path::absolute(
+                settings
+                    .named_file
+                    .as_ref()
+                    .filter(|file| *file != Path::new("/dev/null"))?,
+            )
+            .ok()
+        });
         let users_az = own.os(vars::AZURE_CONFIG_DIR).map(OsString::from);
         let signed_out = self.signed_out_az().map(PathBuf::into_os_string);
         // Ids are kept in lower case, and a change of case would show as a diff in Pulumi.

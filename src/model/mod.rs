@@ -18,7 +18,7 @@ pub use ask::{Ask, Id, Resource, Selector};
 pub use claims::Claims;
 pub use failure::{Code, Failure, Reason, Retry};
 pub use other_clients::OtherClients;
-pub use profile_name::ProfileName;
+pub use profile_name::{ProfileName, ProfileRef};
 pub use run_id::RunId;
 pub use secret::Secret;
 pub use subscription::{Listing, Subscription, SubscriptionRef};

@@ -2,6 +2,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::{Code, Failure};
+
 /// It is safe as a folder's name on any system, as a bare TOML key and as a word in a shell.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String")]
@@ -33,5 +35,56 @@ impl TryFrom<String> for ProfileName {
 impl fmt::Display for ProfileName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
+    }
+}
+
+/// A profile as a URL names it. A shell adds a pin, so that it is refused if the profile becomes someone else.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ProfileRef {
+    pub name: ProfileName,
+    pub pin: Option<u32>,
+}
+
+impl ProfileRef {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let pinned = text
+            .split_once('.')
+            .and_then(|(name, pin)| Some((name, Some(u32::from_str_radix(pin, 16).ok()?))));
+        let (name, pin) = pinned.unwrap_or((text, None));
+        Ok(Self {
+            name: ProfileName::parse(name)?,
+            pin,
+        })
+    }
+
+    /// `now` is the pin of the profile as it stands.
+    pub fn check_pin(&self, now: u32) -> Result<(), Failure> {
+        let name = &self.name;
+        match self.pin.is_none_or(|pin| pin == now) {
+            true => Ok(()),
+            false => Err(Failure::new(
+                Code::WrongIdentity,
+                format!(
+                    "the profile {name} is not the account, tenant or client that this shell was set up for"
+                ),
+                format!("evaluate `azbroker env -p {name}` again, with no flag that changes those"),
+            )),
+        }
+    }
+}
+
+impl From<&ProfileName> for ProfileRef {
+    fn from(name: &ProfileName) -> Self {
+        Self {
+            name: name.clone(),
+            pin: None,
+        }
+    }
+}
+
+impl fmt::Display for ProfileRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.name.fmt(f)?;
+        self.pin.map_or(Ok(()), |pin| write!(f, ".{pin:x}"))
     }
 }

@@ -37,20 +37,30 @@ impl Context {
         let of_shell = env
             .text(vars::AZBROKER_URL)
             .and_then(|url| profile_in(&url));
-        if let Some(name) = of_shell
-            && !flags.has(setting::profile)
-            && own.text(vars::AZBROKER_PROFILE).is_none()
-        {
-            flags.values.insert(setting::profile.name, name.to_string());
-            flags.config = flags.config.or_else(|| env.path(vars::AZBROKER_CONFIG));
-            if let Some(id) = env.text(vars::ARM_SUBSCRIPTION_ID) {
-                flags
-                    .values
-                    .entry(setting::subscription_id.name)
-                    .or_insert(id);
-            }
+        let Some(profile) = of_shell
+            .filter(|_| !flags.has(setting::profile) && own.text(vars::AZBROKER_PROFILE).is_none())
+        else {
+            return Self::apart_from_shell(flags, env, prefix);
+        };
+        let asks_for_another = profiles::WHO.iter().any(|setting| flags.has(setting));
+        flags
+            .values
+            .insert(setting::profile.name, profile.name.to_string());
+        flags.config = flags.config.or_else(|| env.path(vars::AZBROKER_CONFIG));
+        if let Some(id) = env.text(vars::ARM_SUBSCRIPTION_ID) {
+            flags
+                .values
+                .entry(setting::subscription_id.name)
+                .or_insert(id);
         }
-        Self::apart_from_shell(flags, env, prefix)
+        let context = Self::apart_from_shell(flags, env, prefix)?;
+        match profile.check_pin(profiles::pin(&context.settings)) {
+            Err(failure) if !asks_for_another => Err(vec![Mistake {
+                origin: vars::AZBROKER_URL.into(),
+                problem: failure.with_fix(),
+            }]),
+            _ => Ok(context),
+        }
     }
 
     /// For a command that sets something up, where an earlier `env` says nothing about what is wanted now.
@@ -101,7 +111,7 @@ impl Context {
         let named = named.filter(|link| profile.is_none() || link.run.is_none());
         let mut link = named.unwrap_or_else(|| Link::at(base_url(self.settings.listen), &self.env));
         if let Some(name) = profile {
-            link.url = profile_url(&link.url, name);
+            link.url = profile_url(&link.url, &name.into());
         }
         self.with_settings(link)?.client(patience)
     }

@@ -8,14 +8,15 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use hyper::Method;
 
 use crate::azcli;
 use crate::client::Client;
 use crate::config::{Settings, base_url, loopback_address, read_key_blocking};
 use crate::env::Env;
-use crate::model::{Account, Ask, Code, Failure, Secret, Token};
+use crate::model::{Account, Ask, Code, Failure, RunId, Secret, Token};
 use crate::os::{blocking, files, text};
-use crate::protocol::profile_url;
+use crate::protocol::{self, profile_url};
 use crate::source::SharedCache;
 
 /// A daemon that takes longer to say who it is would save no time.
@@ -32,9 +33,20 @@ pub async fn announce(listen: SocketAddr, env: &Env) {
         files::create_private_dir(file.parent().unwrap_or(file))?;
         files::write_if_changed(file, base_url(listen).as_bytes(), 0o600)
     };
-    if let Some(file) = address_file(env) {
-        drop(blocking::run_within(PATIENCE, &file, write).await);
+    let Some(file) = address_file(env) else {
+        return;
+    };
+    // A second daemon, as for a trial, must not take the first one's place.
+    if let Ok(Some(url)) = blocking::run_within(PATIENCE, &file, read_url).await
+        && url != base_url(listen)
+        && let Ok(first) = Client::new(&url, None, true, PATIENCE)
+        && let Ok(None) = first
+            .call::<Option<RunId>>(Method::GET, protocol::ROUTE)
+            .await
+    {
+        return;
     }
+    drop(blocking::run_within(PATIENCE, &file, write).await);
 }
 
 /// Leaves the file alone if a later daemon has written it.
@@ -79,7 +91,7 @@ impl DaemonCache {
             return Ok(None);
         };
         if let Some(name) = &self.settings.profile {
-            url = profile_url(&url, name);
+            url = profile_url(&url, &name.into());
         }
         let key = self.key().await?;
         let client = |patience| Client::new(&url, key.clone(), true, patience);
@@ -124,9 +136,11 @@ impl SharedCache for DaemonCache {
         }
         let outcome = self.ask_daemon(self.file.as_ref()?, account, ask).await;
         outcome.unwrap_or_else(|failure| {
-            self.has_timed_out
-                .store(failure.code == Code::Timeout, Relaxed);
-            tracing::debug!(cause = %failure, "the daemon is not used: {failure}");
+            if failure.code != Code::Timeout {
+    tracing::debug!(cause = %failure, "the daemon is not used: {failure}");
+} else if !self.has_timed_out.swap(true, Relaxed) {
+    tracing::warn!(cause = %failure, "the daemon is slow, and is not used ({failure}); if its az holds this one up, run `azbroker stop`");
+}
             None
         })
     }

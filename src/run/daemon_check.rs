@@ -1,7 +1,5 @@
 //! Whether a shell's providers, which call the daemon directly, get what the settings ask for.
 
-use std::time::Duration;
-
 use super::Context;
 use super::outer::{asked_for, inherit};
 use crate::client::{self, Client, Link};
@@ -12,12 +10,8 @@ use crate::protocol::Status;
 use crate::vars;
 
 /// A daemon that does not answer passes, since it may be started later.
-pub async fn check_daemon(
-    context: &Context,
-    link: &Link,
-    patience: Duration,
-) -> Result<(), Failure> {
-    let (mut settings, client) = (asked_for(context, link), link.client(patience)?);
+pub async fn check_daemon(context: &Context, link: &Link, client: &Client) -> Result<(), Failure> {
+    let mut settings = asked_for(context, link);
     let ids = [&settings.tenant_id, &settings.client_id];
     if settings.expect_principal.is_empty()
         && settings.allow_tenants.is_empty()
@@ -67,7 +61,7 @@ pub async fn check_daemon(
             }),
         )?;
         match (
-            implied_tenant(&settings, &client, &status.account).await,
+            implied_tenant(&settings, client, &status.account).await,
             &principal.tenant_id,
         ) {
             (Some((what, wanted)), Some(actual)) if wanted != *actual && !actual.is_domain() => {
@@ -132,10 +126,18 @@ pub async fn check_profile(
                 "start it with the same settings file and home folder",
             )
         }
+        Err(client::Error::Failed(failure)) if failure.code == Code::Timeout => {
+            tracing::warn!("{failure}, so its profile {name} was not checked");
+            return Ok(());
+        }
         Err(client::Error::Failed(failure))
-            if [Code::InvalidRequest, Code::NotAdmitted].contains(&failure.code) =>
+            if [Code::InvalidRequest, Code::NotAdmitted].contains(&failure.code)
+                || (failure.code == Code::WrongIdentity && ours.is_some()) =>
         {
-            let fix = format!("{}; an older azbroker must be restarted", failure.fix());
+            let fix = format!(
+                "{}; or restart the daemon, if it is older or has other settings",
+                failure.fix()
+            );
             failure.fixed_by(fix)
         }
         Err(client::Error::Absent(_)) => {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -30,6 +31,7 @@ pub struct DaemonProfiles {
     /// The file as it was last read, and the time of the last look at it. Its lock also keeps checks apart.
     checked: tokio::sync::Mutex<Option<(Stamp, Instant)>>,
     brokers: Mutex<BTreeMap<ProfileName, Result<Arc<Broker>, Failure>>>,
+    have_existed: AtomicBool,
 }
 
 impl DaemonProfiles {
@@ -40,6 +42,7 @@ impl DaemonProfiles {
             file: flags.file(&env.users_own()),
             checked: None.into(),
             brokers: Mutex::default(),
+            have_existed: false.into(),
             flags,
             env,
         };
@@ -65,19 +68,29 @@ impl DaemonProfiles {
             }
         }
         if checked.is_none_or(|(before, _)| before != stamp) {
-            let (flags, env) = (self.flags.clone(), self.env.clone());
-            let loaded =
-                blocking::run(Path::new("the settings file"), move |_| load(&flags, &env)).await;
+            let (flags, env, working) = (self.flags.clone(), self.env.clone(), self.working());
+            let loaded = blocking::run(Path::new("the settings file"), move |_| {
+                load(&flags, &env, &working)
+            })
+            .await;
             match loaded {
                 Ok(Ok(loaded)) if self.stamp().await == Some(stamp) => self.adopt(loaded),
-                Ok(Err(mistakes)) => tracing::warn!(
-                    "the profiles stay as they were, since the settings file is unusable: {}",
-                    mistakes[0]
+                Ok(Err(why)) => tracing::warn!(
+                    "the profiles stay as they were, since the settings file is unusable: {why}"
                 ),
                 _ => return,
             }
         }
         *checked = Some((stamp, Instant::now()));
+    }
+
+    fn working(&self) -> Vec<ProfileName> {
+        self.brokers
+            .lock()
+            .iter()
+            .filter(|(_, broker)| broker.is_ok())
+            .map(|(name, _)| name.clone())
+            .collect()
     }
 
     /// `None` if there is no file to follow, or it is stalled.
@@ -108,12 +121,20 @@ impl DaemonProfiles {
             };
             brokers.insert(name, broker);
         }
+        if self.have_existed.fetch_or(!brokers.is_empty(), Relaxed) || !brokers.is_empty() {
+            let names = Vec::from_iter(brokers.keys().map(ProfileName::as_str)).join(", ");
+            tracing::info!(names, "the profiles are now [{names}]");
+        }
     }
 }
 
 /// This call blocks.
-fn load(flags: &Flags, env: &Env) -> Result<Loaded, Vec<Mistake>> {
-    let names = profiles::names(flags, &env.users_own())?;
+fn load(flags: &Flags, env: &Env, working: &[ProfileName]) -> Result<Loaded, String> {
+    let names =
+        profiles::names(flags, &env.users_own()).map_err(|mistakes| mistakes[0].to_string())?;
+    if profiles::is_cut_short(flags, &env.users_own(), working) {
+        return Err("it is missing, or it or a profile in it is empty".into());
+    }
     let load = |name: ProfileName| {
         let mut flags = flags.clone();
         flags.values.insert(setting::profile.name, name.to_string());
@@ -140,8 +161,8 @@ impl ProfileBrokers for DaemonProfiles {
         })
     }
 
-    fn exist(&self) -> bool {
-        !self.brokers.lock().is_empty()
+    fn have_existed(&self) -> bool {
+        self.have_existed.load(Relaxed)
     }
 
     fn flush(&self) {

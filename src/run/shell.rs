@@ -6,11 +6,11 @@ use super::daemon_check::check_profile;
 use super::route::had;
 use super::{Context, block_on, check_daemon, notices};
 use crate::client::Link;
-use crate::config::{Callers, Via, base_url, loopback_address, read_key};
+use crate::config::{Callers, Flags, Via, base_url, loopback_address, profiles, read_key, setting};
 use crate::env::Env;
 use crate::handoff::environment::{Changes, Handoff};
 use crate::handoff::stand_in;
-use crate::model::{Account, Code, Failure, Reason, RunId, Secret};
+use crate::model::{Account, Code, Failure, ProfileName, ProfileRef, Reason, RunId, Secret};
 use crate::os::blocking::inspect_system;
 use crate::os::process::table::{ancestry, variables};
 use crate::protocol::{profile_in, profile_url};
@@ -54,62 +54,136 @@ pub fn prepare(
     };
     let mut link = fresh.with_settings(Link::at(url.clone(), &fresh.env))?;
     if let Some(name) = profile {
-        link.url = profile_url(&url, name);
+        link.url = profile_url(
+            &url,
+            &ProfileRef {
+                name: name.clone(),
+                pin: Some(profiles::pin(settings)),
+            },
+        );
     }
     let account = block_on(async {
         let account = account_to_export(&fresh, &url).await;
+        let client = link.client(DAEMON_PATIENCE)?;
         if let Some(name) = profile {
             let ours = account.as_ref().ok().and_then(Option::as_ref);
-            check_profile(name, ours, &link.client(DAEMON_PATIENCE)?).await?;
+            check_profile(name, ours, &client).await?;
         }
         if !is_remote {
-            check_daemon(&fresh, &link, DAEMON_PATIENCE).await?;
+            check_daemon(&fresh, &link, &client).await?;
         }
         account
     })?;
     notices::replaced_variables(context);
-
-    let uses_cli = settings.via == Via::Cli;
-    let folder = (with_stand_in || uses_cli || profile.is_some())
-        .then(|| stand_in::lasting_folder(env))
-        .transpose()?;
-    let same_shell = env
+    if env
         .text(vars::AZBROKER_RUN)
-        .filter(|name| name.starts_with("shell-"));
-    let new_shell = || {
-        format!(
-            "shell-{}-{}",
-            std::process::id(),
-            jiff::Timestamp::now().as_millisecond()
-        )
-    };
-    let handoff = Handoff {
-        settings,
-        url: &link.url,
+        .is_some_and(|name| RunId::parse(&name).is_some())
+    {
+        tracing::warn!(
+            "these variables lead to the daemon, and so out of the `azbroker exec` that this shell was started under"
+        );
+    }
+    let target = Target {
+        daemon: &url,
+        own_url: &link.url,
         key: key.as_ref(),
-        providers_url: &url,
-        providers_key: key
-            .as_ref()
-            .filter(|_| is_remote || settings.callers == Callers::Key),
-        uses_cli,
-        sdks_use_cli: uses_cli,
-        uses_databricks: false,
-        steers_kubelogin: had(&env.users_own(), vars::AZURE_FEDERATED_TOKEN_FILE),
-        other_tenants: Vec::new(),
-        hides_az: profile.is_some(),
         account: account.as_ref(),
-        cloud: settings.cloud,
-        callers: settings.callers,
-        stand_in: folder.as_deref(),
-        backstop: folder.as_ref().and_then(|_| stand_in::backstop(env)),
-        run: folder
-            .as_ref()
-            .map(|_| same_shell.unwrap_or_else(new_shell)),
-        overruled: None,
-        replaced: &context.overruled,
     };
-    handoff.prepare_signed_out_az();
-    Ok((handoff.changes(env), key))
+    Ok((target.changes(context, env, with_stand_in)?, key))
+}
+
+/// A start-up file may run a plain `env`, which must not take a shell out of its profile.
+pub fn profile_in_force(context: &Context) -> Option<String> {
+    context
+        .env
+        .text(vars::AZBROKER_PROFILE)
+        .filter(|_| context.settings.profile.is_none())
+}
+
+/// The changes that leave a shell with no identity. Otherwise it would go on as someone else after `env -p` has failed.
+pub fn shut_out(profile: &str, env: &Env) -> Option<Changes> {
+    const NOWHERE: &str = "http://127.0.0.1:0";
+    let name = ProfileName::parse(profile.trim())
+        .or_else(|_| ProfileName::parse("invalid"))
+        .ok()?;
+    let flags = Flags {
+        config: Some("/dev/null".into()),
+        values: [(setting::profile.name, name.to_string())].into(),
+        allows_new_profile: true,
+    };
+    // No variable or file counts, since one of them may be what failed.
+    let context = Context::load(flags, Env::default()).ok()?;
+    let own_url = profile_url(NOWHERE, &ProfileRef { name, pin: Some(0) });
+    Target {
+        daemon: NOWHERE,
+        own_url: &own_url,
+        key: None,
+        account: None,
+    }
+    .changes(&context, env, true)
+    .ok()
+}
+
+/// Where a shell's tools are sent.
+struct Target<'a> {
+    daemon: &'a str,
+    /// The same, or the URL of the profile there.
+    own_url: &'a str,
+    key: Option<&'a Secret>,
+    account: Option<&'a Account>,
+}
+
+impl Target<'_> {
+    fn changes(
+        &self,
+        context: &Context,
+        env: &Env,
+        with_stand_in: bool,
+    ) -> Result<Changes, Failure> {
+        let (settings, has_profile) = (&context.settings, context.settings.profile.is_some());
+        let uses_cli = settings.via == Via::Cli;
+        let folder = (with_stand_in || uses_cli || has_profile)
+            .then(|| stand_in::lasting_folder(env))
+            .transpose()?;
+        // A profile's shell starts afresh, or an earlier `az account set` would outrank its subscription.
+        let same_shell = env
+            .text(vars::AZBROKER_RUN)
+            .filter(|name| name.starts_with("shell-") && !has_profile);
+        let new_shell = || {
+            format!(
+                "shell-{}-{}",
+                std::process::id(),
+                jiff::Timestamp::now().as_millisecond()
+            )
+        };
+        let handoff = Handoff {
+            settings,
+            url: self.own_url,
+            key: self.key,
+            providers_url: self.daemon,
+            providers_key: self.key.filter(|_| {
+                loopback_address(self.daemon).is_none() || settings.callers == Callers::Key
+            }),
+            uses_cli,
+            sdks_use_cli: uses_cli,
+            uses_databricks: false,
+            steers_kubelogin: had(&env.users_own(), vars::AZURE_FEDERATED_TOKEN_FILE),
+            other_tenants: Vec::new(),
+            hides_az: has_profile,
+            account: self.account,
+            cloud: settings.cloud,
+            callers: settings.callers,
+            stand_in: folder.as_deref(),
+            backstop: folder.as_ref().and_then(|_| stand_in::backstop(env)),
+            run: folder
+                .as_ref()
+                .map(|_| same_shell.unwrap_or_else(new_shell)),
+            overruled: None,
+            replaced: &context.overruled,
+        };
+        handoff.prepare_signed_out_az();
+        Ok(handoff.changes(env))
+    }
 }
 
 /// A plain shell outlives `az account set`, so it gets only what is configured, with a name turned into its id.

@@ -9,9 +9,10 @@ use crate::run::Context;
 
 const HOST: &str = "dev.azure.com";
 const OLDER_HOSTS: &str = ".visualstudio.com";
+/// git ignores the default port, which keeps our entries apart from any that the user has for these hosts.
 const KEYS: [&str; 2] = [
-    "credential.https://dev.azure.com.helper",
-    "credential.https://*.visualstudio.com.helper",
+    "credential.https://dev.azure.com:443.helper",
+    "credential.https://*.visualstudio.com:443.helper",
 ];
 /// Every helper command of ours has these words.
 const COMMAND: &str = " credential git";
@@ -143,7 +144,7 @@ enum Reach {
 /// Makes git ask us, as the profile in `flags` or else as whoever its shell or run is.
 pub async fn register(flags: &Flags, env: &Env) -> Result<(), Failure> {
     // git runs a helper through sh on every system.
-    let mut helper = format!("!{}{COMMAND}", Quoting::Unix.quote(&own_path()?));
+    let mut helper = format!("!{}{COMMAND}", Quoting::Unix.quote(&own_path(env).await?));
     if let Some(name) = flags.values.get(setting::profile.name) {
         helper += &format!(" -p {}", Quoting::Unix.quote(name.trim()));
     }

@@ -13,7 +13,7 @@ use crate::azcli::real_program;
 use crate::env::Env;
 use crate::model::{Failure, without_secrets};
 use crate::os::blocking;
-use crate::os::process::own_program;
+use crate::os::process::{is_own_program, own_program, program_in};
 use crate::os::supervised::{self, Job, Output};
 
 const FILE_LIMIT: u64 = 1024 * 1024;
@@ -85,7 +85,16 @@ fn path_as_text(path: io::Result<impl AsRef<Path>>) -> Result<String, Failure> {
     }
 }
 
-fn own_path() -> Result<String, Failure> {
+/// The path on `PATH` comes first, because a package manager's link outlasts the versioned folder behind it.
+async fn own_path(env: &Env) -> Result<String, Failure> {
+    for folder in env.search_path().filter(|folder| folder.is_absolute()) {
+        let look = |folder: &Path| {
+            program_in(folder, env!("CARGO_PKG_NAME")).filter(|program| is_own_program(program))
+        };
+        if let Some(program) = blocking::run(&folder, look).await? {
+            return path_as_text(Ok(program));
+        }
+    }
     path_as_text(own_program())
 }
 

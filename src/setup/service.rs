@@ -8,10 +8,11 @@ use super::{FILE_LIMIT, no_home, on_file, own_path, path_as_text, require_progra
 use crate::azcli::{AZ, real_program, without_broker};
 use crate::client::{self, Client, Link};
 use crate::config::{SETTINGS, base_url, setting};
+use crate::endpoint::cannot_listen;
 use crate::env::Env;
 use crate::log::tell;
 use crate::model::{Code, Failure, Reason};
-use crate::os::{files, process, text};
+use crate::os::{files, port, process, text};
 use crate::run::Context;
 use crate::vars;
 
@@ -147,6 +148,12 @@ pub async fn install(manager: Manager, context: &Context) -> Result<(), Failure>
             "run `azbroker stop`, and then this again",
         ));
     }
+    // Unlike `serve`, a socket unit cannot take the port over from an `exec`.
+    if manager == Manager::Systemd
+        && let Err(error) = port::listen(daemon.listen)
+    {
+        return Err(cannot_listen(daemon.listen, &error).await);
+    }
     for (path, content) in paths.iter().zip(contents) {
         on_file("write", path, |path| {
             text::rewrite(path, FILE_LIMIT, |_| Ok(content))
@@ -242,9 +249,13 @@ async fn written_by_us(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Failure> {
     Ok(ours)
 }
 
-/// `serve` by this binary, with the flags that this command was given and with the user's `az`.
+/// `serve` by this binary, with the settings that this command has from flags and our variables, and with the user's `az`.
 async fn daemon(context: &Context) -> Result<Daemon, Failure> {
-    let (flags, listen) = (&context.flags, context.settings.listen);
+    let (flags, listen, own) = (
+        &context.flags,
+        context.settings.listen,
+        context.env.users_own(),
+    );
     if listen.port() == 0 {
         return Err(Failure::usage(
             "no tool could find a service on port 0",
@@ -252,7 +263,11 @@ async fn daemon(context: &Context) -> Result<Daemon, Failure> {
         )
         .because(Reason::WrongSetting));
     }
-    let mut command = vec![own_path()?, "serve".into(), format!("--listen={listen}")];
+    let mut command = vec![
+        own_path(&context.env).await?,
+        "serve".into(),
+        format!("--listen={listen}"),
+    ];
     if let Some(file) = &flags.config {
         command.push(format!("--config={}", path_as_text(Ok(file))?));
     }
@@ -260,7 +275,11 @@ async fn daemon(context: &Context) -> Result<Daemon, Failure> {
         .iter()
         .filter(|setting| setting.name != setting::listen.name)
     {
-        match flags.values.get(setting.name) {
+        match flags
+            .values
+            .get(setting.name)
+            .or(own.text(&setting.variable()).as_ref())
+        {
             Some(value) if value.contains(char::is_control) => {
                 return Err(Failure::usage(
                     format!("--{} is not one line", setting.flag()),
@@ -275,7 +294,7 @@ async fn daemon(context: &Context) -> Result<Daemon, Failure> {
         }
     }
 
-    let (own, clean) = (context.env.users_own(), without_broker(&context.env).await);
+    let clean = without_broker(&context.env).await;
     if real_program(AZ.name, &clean).await?.is_none() {
         tracing::warn!(
             "az is not on PATH, so the daemon will not find it; run this again once it is installed"
@@ -297,11 +316,17 @@ async fn daemon(context: &Context) -> Result<Daemon, Failure> {
             variables.push((name, path_as_text(Ok(path))?));
         }
     }
-    let left_out = own.first(vars::of_applications().chain(vars::with_role(vars::Role::Proxy)));
-    if let Some(variable) = left_out {
+    let of_others = SETTINGS
+        .iter()
+        .flat_map(|setting| setting.fallbacks.iter().copied());
+    let left_out = of_others
+        .chain(vars::of_applications())
+        .chain(vars::with_role(vars::Role::Proxy));
+    let left_out = Vec::from_iter(left_out.filter(|name| own.text(name).is_some())).join(", ");
+    if !left_out.is_empty() {
         tracing::warn!(
-            variable,
-            "the service does not get this shell's variables, such as {variable}"
+            left_out,
+            "the service does not get this shell's variables {left_out}"
         );
     }
     Ok(Daemon {

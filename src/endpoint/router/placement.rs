@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep_until};
 use crate::config::loopback_address;
 use crate::endpoint::Endpoint;
 use crate::endpoint::connections::Connection;
-use crate::model::{Failure, ProfileName, RunId};
+use crate::model::{Failure, ProfileRef, RunId};
 use crate::os::blocking::inspect_system;
 use crate::os::process::table::{ancestry, variables};
 use crate::protocol::{Registration, profile_in};
@@ -18,7 +18,7 @@ pub enum Caller {
     /// An `exec`, which may have ended.
     Run(RunId),
     /// A shell that evaluated `env -p`.
-    Profile(ProfileName),
+    Profile(ProfileRef),
     /// A shell that evaluated a plain `env`, or no run at all.
     Outside,
     /// Its process cannot be found.
@@ -33,9 +33,9 @@ impl Caller {
         }
     }
 
-    pub fn profile(&self) -> Option<&str> {
+    pub fn profile(&self) -> Option<ProfileRef> {
         match self {
-            Self::Profile(name) => Some(name.as_str()),
+            Self::Profile(profile) => Some(profile.clone()),
             _ => None,
         }
     }

@@ -280,7 +280,9 @@ impl Endpoint {
             .iter()
             .filter(|other| other.id != run.registration.id)
         {
-            drop(holder.post::<Holder>(protocol::RUNS, other).await);
+            if let Err(error) = holder.post::<Holder>(protocol::RUNS, other).await {
+                tracing::debug!(run = %other.id, "cannot register the run {} again: {}", other.id, Failure::from(error));
+            }
         }
         Ok(registered)
     }

@@ -101,24 +101,27 @@ fn hosts_of(servers: &[String]) -> Result<Vec<String>, Failure> {
 }
 
 /// The folders for the helper's link, best first.
-fn link_folders(env: &Env) -> Result<Vec<PathBuf>, Failure> {
-    let own = PathBuf::from(own_path()?);
+fn link_folders(own: &Path, env: &Env) -> Vec<PathBuf> {
     let beside_us = env
         .search_path()
         .find(|entry| Some(entry.as_path()) == own.parent());
-    Ok(beside_us
+    beside_us
         .into_iter()
         .chain(env.home().map(|home| home.join(".local").join("bin")))
-        .collect())
+        .collect()
 }
 
 async fn link(program: &str, env: &Env) -> Result<PathBuf, Failure> {
-    let mut outcome = Err(no_home());
-    for folder in link_folders(env)? {
-        let program = program.to_owned();
+    let (mut outcome, own) = (Err(no_home()), PathBuf::from(own_path(env).await?));
+    for folder in link_folders(&own, env) {
+        let (program, own) = (program.to_owned(), own.clone());
         let make = move |folder: &Path| {
-            files::create_private_dir(folder)
-                .and_then(|()| files::link_own_program(folder, &program))
+            files::create_private_dir(folder)?;
+            match cfg!(unix) {
+                true => files::unlink_own_program(folder, &program)
+                    .and_then(|()| files::link(&own, &folder.join(&program))),
+                false => files::link_own_program(folder, &program),
+            }
         };
         outcome = on_file("put the helper in", &folder, make)
             .await
@@ -161,7 +164,7 @@ async fn edit_helpers(
         .values()
         .filter(|helper| is_ours(helper) && !after.values().any(|kept| kept == *helper))
     {
-        for folder in link_folders(env)? {
+        for folder in link_folders(own_path(env).await?.as_ref(), env) {
             let program = format!("{PROGRAM_PREFIX}{helper}");
             drop(
                 on_file("tidy", &folder, move |folder| {

@@ -89,3 +89,17 @@ fn a_daemon_that_stops_takes_its_address_with_it() {
     stop(&sandbox, daemon);
     assert!(!file.exists());
 }
+
+#[test]
+fn a_second_daemon_does_not_take_the_first_ones_place() {
+    let (sandbox, _az) = laptop();
+    let first = sandbox.serve();
+    stop(
+        &sandbox,
+        Serve::start(&mut sandbox.command(["serve", "--source", "emulator"])),
+    );
+    assert_eq!(
+        get_token(&sandbox).success().stdout.trim(),
+        first.ask(VAULT).token()
+    );
+}

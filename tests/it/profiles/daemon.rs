@@ -71,11 +71,23 @@ fn a_half_written_file_keeps_the_last_good_one_in_force_with_a_log_line() {
     let (sandbox, _az, _entra) = with_profiles();
     let (daemon, whole) = (sandbox.serve(), settings(&sandbox));
     let deploy = of_profile(&daemon, "deploy");
-    sandbox.write(SETTINGS_FILE, &whole[..whole.find(TENANT).unwrap() + 5]);
-    wait_until("the log line", || {
-        deploy.ask(VAULT).claims().assert_is(&Identity::app());
-        daemon.log().contains("the profiles stay as they were")
-    });
+    let cuts = [
+        whole.find(TENANT).unwrap() + 5,
+        whole.find("tenant_id").unwrap(),
+        0,
+    ];
+    for (before, cut) in cuts.into_iter().enumerate() {
+        sandbox.write(SETTINGS_FILE, &whole[..cut]);
+        wait_until("the log line", || {
+            deploy.ask(VAULT).claims().assert_is(&Identity::app());
+            daemon
+                .log()
+                .matches("the profiles stay as they were")
+                .count()
+                > before
+        });
+        sandbox.run(["token", "-p", "deploy"]).exits(2);
+    }
 }
 
 #[test]

@@ -87,17 +87,10 @@ fn env_refuses_a_daemon_that_lacks_the_profile_or_has_another_of_that_name() {
     sandbox.write("other.toml", "[profiles.admin]\nsource = 'emulator'\n");
     let _daemon = Serve::start(&mut sandbox.command(["serve", "--config", "other.toml"]));
     for (name, words) in [
-        ("admin", "another sign-in"),
+        ("admin", "not the account, tenant or client"),
         ("deploy", "has no profile deploy"),
     ] {
-        assert_eq!(
-            sandbox
-                .run(["env", "-p", name])
-                .exits(1)
-                .says(&[words])
-                .stdout,
-            ""
-        );
+        sandbox.run(["env", "-p", name]).exits(1).says(&[words]);
     }
 }
 
@@ -166,6 +159,14 @@ fn account_set_stays_in_the_shell_that_ran_it() {
         assert_eq!(shell.run(["az", "account", "show"]).json()["id"], id);
     }
     assert_eq!(az.other_calls().len(), 0);
+    let again = first
+        .0
+        .run([azbroker(), "env", "-p", "mine", "--format", "json"])
+        .json();
+    assert_ne!(
+        again["set"]["AZBROKER_RUN"],
+        first.0.var("AZBROKER_RUN").unwrap()
+    );
 }
 
 #[test]
@@ -203,4 +204,84 @@ fn after_unset_a_shell_is_not_taken_for_the_run_or_the_profile_that_started_it()
     };
     assert_is_outside(&mut sandbox.command(["exec", "-p", "admin", "--", "/bin/sh"]));
     assert_is_outside(&mut sandbox.eval_env(&["-p", "admin"]).program("/bin/sh"));
+}
+
+#[test]
+fn a_shell_is_refused_once_its_profile_is_someone_else_or_gone() {
+    for callers in ["same-user", "loopback"] {
+        let (mut sandbox, _az, _entra) = with_profiles();
+        fix_port(sandbox.set("AZBROKER_CALLERS", callers));
+        let (_daemon, original) = (
+            sandbox.serve(),
+            std::fs::read_to_string(sandbox.path(SETTINGS_FILE)).unwrap(),
+        );
+        let (shell, _process) = sandbox.eval_env(&["-p", "deploy"]).puppet();
+        for changed in [
+            &*original.replace(TENANT, OTHER_TENANT),
+            "log_format = 'text'",
+        ] {
+            sandbox.write(SETTINGS_FILE, changed);
+            wait_until("a refusal", || {
+                let reply = shell.ask_as_provider();
+                assert!(reply.status == 403 || reply.claims().is(&Identity::app()));
+                reply.status == 403
+            });
+            assert_eq!(shell.ask_as_provider().status, 403);
+            get_token(&sandbox).exits(2);
+            sandbox.write(SETTINGS_FILE, &original);
+            wait_until("the profile", || shell.ask_as_provider().status == 200);
+            shell.ask_as_provider().claims().assert_is(&Identity::app());
+        }
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_start_up_files_plain_env_does_not_take_a_shell_out_of_its_profile() {
+    let (mut sandbox, _az, _entra) = with_profiles();
+    fix_port(&mut sandbox);
+    let _daemon = sandbox.serve();
+    let shell = [
+        "/bin/sh",
+        "-c",
+        r#"eval "$("$0" env)"; "$0" token"#,
+        azbroker(),
+    ];
+    let under_exec = sandbox.run([&["exec", "-p", "admin", "--"][..], &shell].concat());
+    let in_shell = finish(
+        sandbox
+            .eval_env(&["-p", "admin"])
+            .program(shell[0])
+            .args(&shell[1..]),
+    );
+    for output in [under_exec, in_shell] {
+        output
+            .says(&["stays with the profile admin"])
+            .claims()
+            .assert_is(&Identity::other_person());
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn after_env_fails_for_a_profile_the_shell_is_nobody_until_unset() {
+    let (mut sandbox, _az, _entra) = with_profiles();
+    fix_port(&mut sandbox);
+    let _daemon = sandbox.serve();
+    for flags in [
+        "-p typo",
+        "-p ../x",
+        "-p admin --tenant-id other.example",
+        "-p admin --config missing",
+    ] {
+        let script = format!(
+            r#"eval "$("$0" env {flags})"
+            "$0" token || az account get-access-token || echo "$ARM_MSI_ENDPOINT"
+            eval "$("$0" env --unset)"; "$0" token"#
+        );
+        let output = finish(sandbox.program("/bin/sh").args(["-c", &script, azbroker()])).success();
+        let (url, token) = output.stdout.split_once('\n').unwrap();
+        assert!(url.starts_with("http://127.0.0.1:0/"), "{flags}");
+        Claims::of(token).assert_is(&Identity::person());
+    }
 }

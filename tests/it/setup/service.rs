@@ -41,7 +41,11 @@ fn install_twice_and_then_uninstall_leaves_nothing_behind() {
         ("windows", 1, &[]),
     ] {
         let mut sandbox = with_managers();
-        sandbox.set("ARM_CLIENT_SECRET", CLIENT_SECRET);
+        sandbox
+            .set("ARM_CLIENT_SECRET", CLIENT_SECRET)
+            .set("AZBROKER_ALLOW_RESOURCES", VAULT);
+        let linked = sandbox.bin().join("azbroker");
+        std::os::unix::fs::symlink(azbroker(), &linked).unwrap();
         let (before, service) = (files_at_home(&sandbox), |action| {
             sandbox.run(["service", action, "--manager", manager])
         });
@@ -59,8 +63,8 @@ fn install_twice_and_then_uninstall_leaves_nothing_behind() {
         assert_mentions(
             &written.concat(),
             &[
-                azbroker(),
-                sandbox.bin().to_str().unwrap(),
+                linked.to_str().unwrap(),
+                &format!("--allow-resources={VAULT}"),
                 &sandbox.var("AZBROKER_LISTEN"),
             ],
         );
@@ -103,6 +107,12 @@ fn the_users_own_unit_or_daemon_is_left_alone_and_a_managers_refusal_is_shown() 
     let daemon = sandbox.serve();
     service("install").says(&["azbroker stop"]);
     drop(daemon);
+    let run = sandbox.exec(["--source", "emulator"]);
+    service("install").says(&["is taken by"]);
+    run.finish(0).success();
+    wait_until("the port to be free", || {
+        is_free(sandbox.var("AZBROKER_LISTEN").parse().unwrap())
+    });
 
     let own = sandbox.write("home/.config/systemd/user/azbroker.service", "[Service]\n");
     for action in ["install", "uninstall"] {

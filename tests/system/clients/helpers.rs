@@ -123,7 +123,7 @@ fn with_git(git: &str) -> (Sandbox, DevOps, FakeAz, Entra) {
     (sandbox, devops, az, entra)
 }
 
-const GIT_CONFIG: &str = "# Mine.\n[user]\n\tname = mock\n\temail = dev@mock.example\n[credential]\n\thelper = \"!f() { cat >>$HOME/stored; }; f\"\n";
+const GIT_CONFIG: &str = "# Mine.\n[user]\n\tname = mock\n\temail = dev@mock.example\n[credential]\n\thelper = \"!f() { cat >>$HOME/stored; }; f\"\n[credential \"https://dev.azure.com\"]\n\thelper =\n\thelper = store\n";
 
 fn stored(sandbox: &Sandbox) -> String {
     std::fs::read_to_string(sandbox.home().join("stored")).unwrap_or_default()
