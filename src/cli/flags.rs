@@ -14,17 +14,8 @@ const HEADING: &str =
 
 impl clap::Args for Flags {
     fn augment_args(command: Command) -> Command {
-        let config = Arg::new("config")
-            .long("config")
-            .value_name("FILE")
-            .value_parser(value_parser!(PathBuf))
-            .help("The settings file [default: azbroker/config.toml in your config folder, if it exists]");
-        command.args(
-            [config]
-                .into_iter()
-                .chain(SETTINGS.iter().copied().map(flag))
-                .map(|arg| arg.help_heading(HEADING)),
-        )
+        // Making these flags for every command would take a third of our start.
+        command.defer(with_flags)
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -51,6 +42,22 @@ impl clap::FromArgMatches for Flags {
         *self = Self::from_arg_matches(matches)?;
         Ok(())
     }
+}
+
+fn with_flags(command: Command) -> Command {
+    let config = Arg::new("config")
+        .long("config")
+        .value_name("FILE")
+        .value_parser(value_parser!(PathBuf))
+        .help(
+            "The settings file [default: azbroker/config.toml in your config folder, if it exists]",
+        );
+    command.args(
+        [config]
+            .into_iter()
+            .chain(SETTINGS.iter().copied().map(flag))
+            .map(|arg| arg.help_heading(HEADING)),
+    )
 }
 
 /// Parses a value that is one of an enum's names, and lists those in help and completions.

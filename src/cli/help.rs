@@ -56,13 +56,14 @@ pub fn shortened(root: Command, args: &[OsString]) -> Command {
     {
         return root;
     }
-    let root = root.mut_subcommands(|command| {
+    let mut root = root.disable_help_subcommand(true).after_help(
+        "Example: azbroker exec -- terraform plan\n`azbroker --help` lists the other commands.",
+    );
+    root.build();
+    root.mut_subcommands(|command| {
         let is_rare = RARE_COMMANDS.contains(&command.get_name());
         with_main_settings(command).hide(is_rare)
-    });
-    root.disable_help_subcommand(true).after_help(
-        "Example: azbroker exec -- terraform plan\n`azbroker --help` lists the other commands.",
-    )
+    })
 }
 
 fn with_main_settings(command: Command) -> Command {

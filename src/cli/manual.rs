@@ -34,10 +34,11 @@ const PLACEHOLDER: &str = "PROFILE_NAMES";
 const LIST_PROFILES: &str = "azbroker profiles --names";
 
 pub fn completions(args: &CompletionsArgs) -> Result<(), Exit> {
-    let mut script = Vec::new();
+    let (mut script, mut root) = (Vec::new(), Cli::command());
+    root.build();
     clap_complete::generate(
         args.shell,
-        &mut with_placeholder(Cli::command()),
+        &mut with_placeholder(root),
         "azbroker",
         &mut script,
     );

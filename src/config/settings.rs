@@ -106,9 +106,9 @@ settings! {
     arm_url: Resource, "URL" = "the cloud's", value_or(parse::https_resource, cloud.arm());
     /// Microsoft Graph's resource, for a custom cloud
     graph_url: Resource, "URL" = "the cloud's", value_or(parse::https_resource, cloud.graph());
-    /// Audience of the assertion that GitHub Actions issues
+    /// Audience of the OIDC assertions that the broker fetches
     oidc_audience: Resource, "RESOURCE" = "the cloud's" or ARM_OIDC_AUDIENCE, value_or(parse::resource, cloud.oidc_audience());
-    /// The broker's own tenant. A token from another is refused
+    /// The tenant to sign in to. A token from another is refused
     tenant_id: Option<Id>, "ID" = "the source's" or ARM_TENANT_ID or AZURE_TENANT_ID, optional(parse::id);
     /// The subscription that tools are given, by id or name. It also picks az's account
     subscription_id: Option<SubscriptionRef>, "ID" = "the source's" or ARM_SUBSCRIPTION_ID or AZURE_SUBSCRIPTION_ID, optional(parse::subscription);
@@ -130,7 +130,7 @@ settings! {
     managed_identity_client_id: Option<Id>, "ID" = "none", optional(parse::id);
     /// Client ids to answer as our own principal
     client_id_aliases: Vec<Id>, "LIST" = "none", list(parse::id);
-    /// Object ids, or an application's client id. Tokens of any other principal are refused
+    /// The only principals to serve: object ids, or an application's client id
     expect_principal: Vec<Id>, "LIST" = "any", list(parse::id);
     /// How providers get tokens: endpoint, cli (the stand-in az) or auto, which for env means endpoint
     via: Via, "ROUTE" = "auto", value(parse::variant);
