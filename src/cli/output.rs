@@ -49,10 +49,6 @@ impl Exit {
         }
     }
 
-    pub fn is_quiet(&self) -> bool {
-        matches!(self.last_words, LastWords::Nothing)
-    }
-
     pub fn report(self) -> ExitCode {
         match &self.last_words {
             LastWords::Nothing => {}

@@ -221,9 +221,9 @@ pub async fn state(settings: &Settings) -> Vec<Check> {
             file(&finding.path),
             finding.key,
             finding.rank.name(),
-            finding.breaks
+            finding.advice.breaks
         );
-        Check::new("state", level, message, &finding.fix)
+        Check::new("state", level, message, &finding.advice.fix)
     });
     let mut checks: Vec<Check> = findings.collect();
     if survey.findings.len() > FINDINGS_SHOWN || survey.partial || !survey.unreadable.is_empty() {

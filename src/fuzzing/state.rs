@@ -5,9 +5,9 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::assert_one_line;
-use crate::config::STANDARD_TOKEN_URL;
+
 use crate::os::text;
-use crate::state::{Removal, check_bytes, scrub_bytes};
+use crate::state::{self, Content, Finding, Modules, Origin, Removal, Unreadable};
 
 const AZURE_PROVIDERS: [&str; 4] = ["azure", "azure-native", "azapi", "azuread"];
 const AUTH_KEYS: &str = "client_secret client_certificate client_certificate_password oidc_token \
@@ -17,28 +17,39 @@ const AUTH_KEYS: &str = "client_secret client_certificate client_certificate_pas
     use_msi use_oidc use_cli use_aks_workload_identity use_default_azure_credential \
     msi_api_version oidc_audience";
 
-/// The first byte picks the syntax.
+fn content<'a>(name: &'a str, bytes: &'a [u8]) -> Content<'a> {
+    Content {
+        name: Path::new(name),
+        bytes,
+        origin: Origin::Strict,
+    }
+}
+
+fn check(name: &str, bytes: &[u8]) -> Result<Vec<Finding>, Unreadable> {
+    state::check_bytes(&content(name, bytes), &mut Modules::default()).map(|found| found.list)
+}
+
+/// The first byte picks the syntax. The folder does not exist, so no other file is read.
 pub fn state_check(data: &[u8]) {
     let (name, bytes) = match data {
-        [b'h', rest @ ..] => ("main.tf", rest),
+        [b'h', rest @ ..] => ("/nonexistent/a/b/main.tf", rest),
+        [b'g', rest @ ..] => ("/nonexistent/a/b/terragrunt.hcl", rest),
+        [b'v', rest @ ..] => ("/nonexistent/a/b/main.tfvars", rest),
+        [b't', rest @ ..] => ("/nonexistent/a/b/main.tf.json", rest),
         [b'y', rest @ ..] => ("Pulumi.prod.yaml", rest),
         [_, rest @ ..] => ("state.json", rest),
         [] => return,
     };
-    match check_bytes(Path::new(name), bytes) {
-        Ok(checked) => {
-            for finding in checked.findings {
-                assert!(
-                    finding
-                        .key
-                        .bytes()
-                        .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-                );
-                assert_ne!(finding.line, Some(0));
-                let told = format!("{} {} {:?}", finding.breaks, finding.fix, finding.command);
-                assert_one_line(&told);
-                // The fixtures' secrets are marked with this word.
-                assert!(!told.contains("CANARY"), "{told}");
+    match check(name, bytes) {
+        Ok(findings) => {
+            for Finding { line, advice, .. } in findings {
+                assert_ne!(line, Some(0));
+                assert_one_line(&format!(
+                    "{} {} {:?}",
+                    advice.breaks, advice.fix, advice.command
+                ));
+                // The fixtures' secrets are marked with this word. A fix can hold the stack's name.
+                assert!(!advice.breaks.contains("CANARY"), "{}", advice.breaks);
             }
         }
         Err(why) => {
@@ -50,17 +61,17 @@ pub fn state_check(data: &[u8]) {
 }
 
 pub fn state_scrub(data: &[u8]) {
-    let name = Path::new("state.json");
-    let Ok(scrubbed) = scrub_bytes(name, data, true) else {
-        return assert!(check_bytes(name, data).is_err(), "only check can read it");
+    let name = "state.json";
+    let Ok(scrubbed) = state::scrub_bytes(&content(name, data), &mut Modules::default(), true)
+    else {
+        return assert!(check(name, data).is_err(), "only check can read it");
     };
     assert_eq!(scrubbed.bytes.is_some(), !scrubbed.removed.is_empty());
     let after = scrubbed.bytes.as_deref().unwrap_or(data);
-    let left = check_bytes(name, after)
-        .expect("a scrubbed state is readable")
-        .findings;
+    let left = check(name, after).expect("a scrubbed state is readable");
     assert!(
-        left.iter().all(|finding| finding.scrub == Removal::Never),
+        left.iter()
+            .all(|finding| finding.advice.scrub == Removal::Never),
         "{left:?}"
     );
 
@@ -86,42 +97,62 @@ fn count_keys(json: &str) -> usize {
 }
 
 fn plain_scrub(state: &mut Value) {
-    for deployment in ["/deployment", "/checkpoint/latest"] {
-        for (list, within) in [("resources", ""), ("pending_operations", "/resource")] {
-            let items = state.pointer_mut(&format!("{deployment}/{list}"));
-            for item in items.and_then(Value::as_array_mut).into_iter().flatten() {
-                item.pointer_mut(within)
-                    .into_iter()
-                    .for_each(scrub_provider);
-            }
-        }
+    let is_checkpoint =
+        field(state, &["checkpoint"]).is_some_and(|checkpoint| !checkpoint.is_null());
+    let path: &[&str] = if is_checkpoint {
+        &["checkpoint", "latest"]
+    } else {
+        &["deployment"]
+    };
+    for (list, within) in [
+        ("resources", &[][..]),
+        ("pending_operations", &["resource"]),
+    ] {
+        let items = field(state, &[path, &[list]].concat()).and_then(Value::as_array_mut);
+        items
+            .into_iter()
+            .flatten()
+            .filter_map(|item| field(item, within))
+            .for_each(scrub_provider);
     }
-    if state["backend"]["type"] == "azurerm"
-        && let Some(Value::Object(config)) = state.pointer_mut("/backend/config")
+    if field(state, &["backend", "type"]).is_some_and(|kind| kind == "azurerm")
+        && let Some(Value::Object(config)) = field(state, &["backend", "config"])
     {
         for (key, value) in config {
             let mut keys = AUTH_KEYS.split(' ').chain(["access_key", "sas_token"]);
-            let is_harmless = key == "msi_endpoint" && is_standard(value);
-            if keys.any(|auth| auth == key) && !is_harmless && !revealed(value).is_null() {
+            if keys.any(|auth| auth == key) && !revealed(value).is_null() {
                 *value = Value::Null;
             }
         }
     }
 }
 
+/// Go matches the fields of a struct in any case.
+fn is_field(key: &str, name: &str) -> bool {
+    key.to_uppercase().to_lowercase() == name
+}
+
+fn field<'a>(value: &'a mut Value, path: &[&str]) -> Option<&'a mut Value> {
+    path.iter().try_fold(value, |value, name| {
+        value
+            .as_object_mut()?
+            .iter_mut()
+            .find(|(key, _)| is_field(key, name))
+            .map(|(_, inner)| inner)
+    })
+}
+
 fn scrub_provider(resource: &mut Value) {
-    let kind = resource["type"].as_str().unwrap_or_default().to_owned();
+    let kind = field(resource, &["type"])
+        .and_then(|kind| kind.as_str())
+        .unwrap_or_default()
+        .to_owned();
     let package = kind.strip_prefix("pulumi:providers:").unwrap_or_default();
     for side in ["inputs", "outputs"] {
         if AZURE_PROVIDERS.contains(&package)
-            && let Some(Value::Object(settings)) = resource.get_mut(side)
+            && let Some(Value::Object(settings)) = field(resource, &[side])
         {
-            let under_broker = settings.get("msiEndpoint").is_some_and(is_standard);
-            settings.retain(|key, value| match key.as_str() {
-                "msiEndpoint" if under_broker => true,
-                "useMsi" if under_broker && package == "azuread" => true,
-                _ => revealed(value).is_null() || !is_pulumi_auth_key(key),
-            });
+            settings.retain(|key, value| revealed(value).is_null() || !is_pulumi_auth_key(key));
         }
     }
 }
@@ -133,13 +164,6 @@ fn is_pulumi_auth_key(key: &str) -> bool {
         snake.push(letter.to_ascii_lowercase());
     }
     !key.contains('_') && AUTH_KEYS.split(' ').any(|auth| auth == snake)
-}
-
-fn is_standard(value: &Value) -> bool {
-    revealed(value)
-        .as_str()
-        .map(|url| url.strip_suffix('/').unwrap_or(url))
-        == Some(STANDARD_TOKEN_URL)
 }
 
 /// What is inside a Pulumi secret that was exported in the clear, or else the value itself.

@@ -2,7 +2,9 @@
 
 pub mod blocking;
 pub mod files;
+pub mod held_signals;
 pub mod inert_copy;
+pub mod out_of_memory;
 pub mod permissions;
 pub mod port;
 pub mod process;

@@ -22,6 +22,8 @@ pub fn read_bytes(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
         return Err(invalid("it is not a regular file".into()));
     }
     let mut bytes = Vec::new();
+    // Growing by doubling would ask for up to twice the file's size.
+    bytes.try_reserve_exact(path.metadata()?.len().min(limit) as usize + 1)?;
     File::open(path)?.take(limit + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > limit {
         return Err(invalid(format!("it is over the limit of {limit} bytes")));

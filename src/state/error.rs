@@ -4,6 +4,8 @@ use std::io;
 
 use super::limits::{EXPANSION_RATIO, MIB, SOURCE_BYTES};
 
+pub const MORE_MEMORY: &str = "allow the command memory of three times the state's expanded size";
+
 #[derive(Debug, thiserror::Error)]
 pub enum Unreadable {
     #[error("{0}")]
@@ -22,18 +24,23 @@ pub enum Unreadable {
     },
     #[error("its {0} data is truncated or damaged")]
     Damaged(&'static str),
-    #[error("it is not a Pulumi state, a Pulumi stack config or a Terraform backend cache")]
+    #[error("it is not a Pulumi state, nor another file of Pulumi, Terraform or Terragrunt")]
     Unknown,
-    #[error(
-        "it does not start with `{{`, so it is not a Pulumi state or a Terraform backend cache"
-    )]
+    #[error("it does not start with `{{`, so it is not a Pulumi state or a Terraform state")]
     NotJson,
+    #[error("it is a saved plan, which only Terraform or OpenTofu can open")]
+    SavedPlan,
+    #[error("it is encrypted")]
+    Encrypted,
+    #[error("its text comes from an expression")]
+    Computed,
+    #[error("it is the URL of a backend, not a path")]
+    BackendUrl,
     #[error("its format version is missing, or is not a whole number")]
     NoVersion,
     #[error("it has a missing, repeated or mistyped field at or before line {line}")]
     Malformed { line: usize },
-    #[error("it is Terraform's resource state, which stores no provider or backend settings")]
-    ResourceState,
+
     #[error("its format version {0} is newer than this azbroker knows")]
     NewerVersion(u32),
     #[error("its format version {0} is older than version 3")]
@@ -47,7 +54,7 @@ pub enum Unreadable {
     #[error("its nesting is past the limit of {0} levels")]
     TooDeep(usize),
 
-    #[error("this folder holds no Pulumi or Terraform file")]
+    #[error("this folder holds no Pulumi or Terraform file that can be read")]
     NothingFound,
     #[error("its locks cannot be listed: {0}")]
     Locks(io::Error),
@@ -59,6 +66,7 @@ impl Unreadable {
     /// What to do about it.
     pub fn fix(&self) -> &'static str {
         match self {
+            Self::Io(error) if error.kind() == io::ErrorKind::OutOfMemory => MORE_MEMORY,
             Self::Io(_) | Self::Locks(_) => {
                 "check the path and its permissions; for a pipe, pass `-` and use stdin"
             }
@@ -75,7 +83,15 @@ impl Unreadable {
                 "pass the output of `pulumi stack export`, a checkpoint, Pulumi.<stack>.yaml, \
                  .terraform/terraform.tfstate or a .tf file"
             }
-            Self::ResourceState => "pass .terraform/terraform.tfstate, or the module's folder",
+            Self::SavedPlan => "run `terraform show -json PLAN | azbroker state check -`",
+            Self::Encrypted => {
+                "pipe `tofu state pull` or `tofu show -json PLAN` into `azbroker state check -`"
+            }
+            Self::Computed => "run `terragrunt init`, then check the files that it generated",
+            Self::BackendUrl => {
+                "run `pulumi login URL`, then `azbroker state check --stacks`; for Terraform, pipe \
+                 `terraform state pull` into `azbroker state check -`"
+            }
             Self::NewerVersion(_) => "upgrade azbroker",
             Self::OlderVersion(_) => "write it again with a current Pulumi or Terraform",
             Self::ExpandsTooFar | Self::Recompression => {

@@ -5,20 +5,32 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::error::Unreadable;
+use super::finding::{Findings, Origin};
 use super::kubeconfig::{self, Kubeconfig};
 use super::limits::{SOURCE_BYTES, STATE_BYTES};
-use super::search::Syntax;
-use super::{Checked, check_bytes};
+use super::syntax::{Name, Syntax};
 use crate::os::text;
 
 pub enum Input {
     Stdin,
     Named(PathBuf),
-    /// A search found this file. Unless `certain`, only its first bytes suggest that it is a state.
+    /// A search found this file. Unless `certain`, only its first bytes suggest that it is ours.
     Found {
         path: PathBuf,
+        origin: Origin,
         certain: bool,
     },
+}
+
+/// What it means that a file could not be read.
+pub enum Setback {
+    /// A search picked up a file with nothing of ours in it.
+    Nothing,
+    /// It is named like one of ours, but is some other program's.
+    OtherContent,
+    /// It is named in the report, but does not fail the gate.
+    Unread,
+    Error,
 }
 
 impl Input {
@@ -26,6 +38,13 @@ impl Input {
         match self {
             Self::Stdin => Path::new("-"),
             Self::Named(path) | Self::Found { path, .. } => path,
+        }
+    }
+
+    pub fn origin(&self) -> Origin {
+        match self {
+            Self::Found { origin, .. } => *origin,
+            _ => Origin::Strict,
         }
     }
 
@@ -42,29 +61,36 @@ impl Input {
         Ok(text::read_bytes(self.path(), limit)?)
     }
 
-    /// Whether `error` only shows that a search picked up a file with nothing of ours in it.
-    /// An empty `outputs.tf` is common and valid.
-    pub fn excuses(&self, error: &Unreadable) -> bool {
-        match (self, error) {
-            (Self::Found { certain, .. }, Unreadable::Unknown | Unreadable::NoVersion) => !certain,
-            (Self::Found { path, .. }, Unreadable::Empty) => Syntax::of(path) != Syntax::State,
-            _ => false,
+    pub fn setback(&self, error: &Unreadable) -> Setback {
+        let name = Name::of(self.path());
+        let (is_source, is_lenient) = (name.syntax() != Syntax::State, self.origin().is_lenient());
+        let is_found = matches!(self, Self::Found { .. });
+        match error {
+            Unreadable::Unknown | Unreadable::NoVersion
+                if matches!(self, Self::Found { certain: false, .. }) =>
+            {
+                Setback::Nothing
+            }
+            Unreadable::Unknown if name.is_pulumis || (is_found && is_source) => {
+                Setback::OtherContent
+            }
+            // An empty `outputs.tf` is valid, and Terraform leaves an empty state after moving it to a backend.
+            Unreadable::Empty if is_found && (is_source || is_lenient) => Setback::Nothing,
+            _ if is_lenient => Setback::Unread,
+            _ => Setback::Error,
         }
     }
 }
 
-/// Checks a file's bytes, and then each kubeconfig that it names by path and this machine has.
-/// `home` stands for `~` in such a path.
-pub fn check_file(path: &Path, bytes: &[u8], home: Option<&Path>) -> Result<Checked, Unreadable> {
-    let mut checked = check_bytes(path, bytes)?;
+/// Checks each kubeconfig that a file names by path and this machine has. `home` stands for `~` in such a path.
+pub fn check_kubeconfigs(findings: &mut Findings, home: Option<&Path>) {
     let mut violations = HashMap::new();
-    for (file, finding) in std::mem::take(&mut checked.kubeconfig_files) {
+    for (file, finding) in std::mem::take(&mut findings.kubeconfig_files) {
         let is_static = violations.entry(file).or_insert_with_key(|file| {
-            locate(file, path, home).is_some_and(|file| holds_credential(&file))
+            locate(file, &findings.path, home).is_some_and(|file| holds_credential(&file))
         });
-        checked.findings.extend(is_static.then_some(finding));
+        findings.list.extend(is_static.then_some(finding));
     }
-    Ok(checked)
 }
 
 fn locate(kubeconfig: &str, named_in: &Path, home: Option<&Path>) -> Option<PathBuf> {

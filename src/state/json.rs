@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 use super::error::Unreadable;
 use super::limits::JSON_DEPTH;
 use super::rules::{StoredSetting, Value};
+use super::tree::{self, Tree};
 
 /// The key that marks Pulumi's wrappers, and the value that makes one a secret.
 const SIGNATURE: &str = "4dabf18193072939515e22adb298388d";
@@ -24,7 +25,7 @@ pub struct Edit {
 pub struct JsonText<'a> {
     text: &'a str,
     /// The last offset asked for and its line, so that counting lines stays linear.
-    cursor: Cell<(usize, usize)>,
+    cursor: Cell<(usize, u32)>,
 }
 
 /// An object's members as settings, and where each one lies.
@@ -74,8 +75,14 @@ impl<'a> JsonText<'a> {
     }
 
     pub fn malformed(&self, raw: &RawValue) -> Unreadable {
-        let line = self.line(self.span(raw).start);
+        let line = self.line(self.span(raw).start) as usize;
         Unreadable::Malformed { line }
+    }
+
+    /// Parses one value, with the lines that it has in the whole text.
+    pub fn tree(&self, raw: &RawValue) -> Result<Tree, Unreadable> {
+        tree::json::parse(raw.get(), self.line(self.span(raw).start))
+            .map_err(|_| self.malformed(raw))
     }
 
     fn span(&self, raw: &RawValue) -> Range<usize> {
@@ -83,10 +90,10 @@ impl<'a> JsonText<'a> {
         start..start + raw.get().len()
     }
 
-    fn line(&self, offset: usize) -> usize {
+    fn line(&self, offset: usize) -> u32 {
         let (from, line) = self.cursor.get();
         let between = &self.text.as_bytes()[from.min(offset)..from.max(offset)];
-        let breaks = memchr::memchr_iter(b'\n', between).count();
+        let breaks = memchr::memchr_iter(b'\n', between).count() as u32;
         let line = if offset < from {
             line - breaks
         } else {
@@ -190,7 +197,7 @@ fn value_of(raw: &RawValue) -> Value {
     text_of("plaintext").map_or(Value::Encrypted, |json| clear(&json))
 }
 
-fn clear(json: &str) -> Value {
+pub fn clear(json: &str) -> Value {
     match serde_json::from_str::<Option<String>>(json) {
         Ok(Some(text)) => Value::Clear(text),
         Ok(None) => Value::Unset,

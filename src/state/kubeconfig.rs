@@ -1,31 +1,25 @@
 //! Whether a Kubernetes provider's kubeconfig holds a credential that does not renew itself.
 
-use serde_json::Value as Json;
-
 use super::error::Unreadable;
 use super::finding::Rank;
+use super::keys::Provider;
 use super::limits::SOURCE_BYTES;
-use super::yaml;
-use crate::vars;
+use super::rules::Fault;
+use super::tree::{Node, Shape, json, yaml};
+use super::walk::{self, Spot};
 
 /// Under `users[].user`.
 const CREDENTIALS: &[&str] = &[
-    "/token",
-    "/client-key-data",
-    "/password",
-    "/auth-provider/config/access-token",
-    "/auth-provider/config/refresh-token",
-    "/auth-provider/config/id-token",
-    "/auth-provider/config/client-secret",
+    "token",
+    "client-key-data",
+    "password",
+    "auth-provider/config/access-token",
+    "auth-provider/config/refresh-token",
+    "auth-provider/config/id-token",
+    "auth-provider/config/client-secret",
 ];
-/// How kubelogin is given a secret.
-const SECRET_FLAGS: &[&str] = &["--client-secret", "--password"];
-const SECRET_VARIABLES: &[&str] = &[
-    vars::AAD_SERVICE_PRINCIPAL_CLIENT_SECRET,
-    vars::AAD_USER_PRINCIPAL_PASSWORD,
-    vars::AZURE_CLIENT_SECRET,
-    vars::AZURE_PASSWORD,
-];
+/// kubelogin takes the path of a file from it.
+const CERTIFICATE_PATH: &str = crate::vars::AAD_SERVICE_PRINCIPAL_CLIENT_CERTIFICATE;
 
 pub enum Kubeconfig {
     Clean,
@@ -41,51 +35,36 @@ pub fn inspect(text: &str) -> Result<Kubeconfig, Unreadable> {
     }
     // A program that reads a file into a string keeps its BOM.
     let text = text.trim_start_matches('\u{FEFF}');
-    let documents = match serde_json::from_str::<Json>(text) {
-        Ok(json) => vec![json],
-        Err(_) => match yaml::parse(text) {
-            Ok(documents) => documents.iter().map(|node| node.to_json()).collect(),
-            Err(Unreadable::Syntax { .. }) => return Ok(Kubeconfig::Broken),
-            Err(past_a_limit) => return Err(past_a_limit),
-        },
+    let tree = match json::parse(text, 1).or_else(|_| yaml::parse(text)) {
+        Ok(tree) => tree,
+        Err(Unreadable::Syntax { .. }) => return Ok(Kubeconfig::Broken),
+        Err(past_a_limit) => return Err(past_a_limit),
     };
-    if let [Json::String(_)] = documents[..] {
+    if tree.root().bodies().map(Node::shape).eq([Shape::Text]) {
         return Ok(Kubeconfig::Path);
     }
-    let users = documents.iter().flat_map(|config| items(&config["users"]));
-    let worst = users.filter_map(|entry| rank_of_user(&entry["user"])).max();
+    let worst = tree.root().all("users/user").filter_map(rank_of_user).max();
     Ok(worst.map_or(Kubeconfig::Clean, Kubeconfig::Static))
 }
 
-fn rank_of_user(user: &Json) -> Option<Rank> {
-    let stored = CREDENTIALS.iter().filter_map(|place| user.pointer(place));
-    let variables = items(&user["exec"]["env"])
-        .filter(|variable| {
-            SECRET_VARIABLES
-                .iter()
-                .any(|name| variable["name"] == *name)
-        })
-        .map(|variable| &variable["value"]);
-    let has_secret_flag = items(&user["exec"]["args"])
-        .filter_map(|argument| argument.as_str()?.split('=').next())
-        .any(|flag| SECRET_FLAGS.contains(&flag));
-    (stored.chain(variables).filter_map(rank_of_value))
-        .chain(has_secret_flag.then_some(Rank::ClearCredential))
-        .max()
-}
-
-/// A kubeconfig given as an object can hold Pulumi secrets.
-fn rank_of_value(value: &Json) -> Option<Rank> {
-    match value {
-        Json::Null => None,
-        Json::String(text) if text.is_empty() => None,
-        Json::Object(secret) if !secret.contains_key("plaintext") => {
-            Some(Rank::EncryptedCredential)
-        }
-        _ => Some(Rank::ClearCredential),
+fn rank_of_user(user: Node) -> Option<Rank> {
+    let mut worst = None;
+    let mut note = |spot: Spot| worst = worst.max(spot.violation().map(|violation| violation.rank));
+    let is_credential = |name: &str| {
+        let fault = Provider::Variables { are_azures: false }.fault_of(name);
+        name != CERTIFICATE_PATH && fault.is_some_and(Fault::is_credential)
+    };
+    let variables = (user.all("exec/env").flat_map(Node::children))
+        .filter(|variable| variable.literal("name").is_some_and(is_credential))
+        .filter_map(|variable| variable.get("value"));
+    for value in CREDENTIALS
+        .iter()
+        .flat_map(|path| user.all(path))
+        .chain(variables)
+    {
+        note(Spot::new("", value.line(), Fault::Secret, value));
     }
-}
-
-fn items(list: &Json) -> impl Iterator<Item = &Json> {
-    list.as_array().into_iter().flatten()
+    user.all("exec/args")
+        .for_each(|list| walk::arguments(list, &mut note));
+    worst.filter(|rank| *rank >= Rank::EncryptedCredential)
 }

@@ -4,7 +4,7 @@ pub const MIB: u64 = 1024 * 1024;
 
 /// A state file, both as stored and once expanded.
 pub const STATE_BYTES: u64 = 512 * MIB;
-/// A YAML or HCL file, or a kubeconfig. These are parsed into trees many times their size.
+/// A YAML or HCL file, or a kubeconfig.  Each is parsed into a tree.
 pub const SOURCE_BYTES: u64 = 4 * MIB;
 
 /// Compressed input may grow this many times, or to [`EXPANSION_FLOOR`] if that is more.

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::error::Unreadable;
-use super::finding::{Finding, Rank, Removal};
+use super::finding::{Advice, Finding, Rank};
 use super::shell;
 use crate::os::text;
 
@@ -84,21 +84,22 @@ fn finding(path: &Path, stack: &str, age: u64) -> Finding {
         7_200..172_800 => format!("{} hours", age / 3_600),
         _ => format!("{} days", age / 86_400),
     };
-    Finding {
-        path: path.to_owned(),
-        line: None,
-        provider: format!("stack {stack}"),
-        key: "lock".to_owned(),
-        rank: Rank::Notice,
-        breaks: format!(
-            "The stack has been locked for {spoken}. A lock never expires, and stops every update."
-        ),
-        fix: "Wait for the run that holds it. If that run is dead, run `pulumi cancel` while \
-              logged in to this backend."
-            .to_owned(),
+    let breaks = format!(
+        "The stack has been locked for {spoken}. A lock never expires, and stops every update."
+    );
+    let fix = "Wait for the run that holds it. If that run is dead, run `pulumi cancel` while \
+               logged in to this backend.";
+    let advice = Advice {
         command: shell::cancel_command(stack),
-        scrub: Removal::Never,
         age_seconds: Some(age),
-        own_credentials: None,
+        ..Advice::plain(Rank::Notice, breaks, fix)
+    };
+    Finding {
+        path: path.into(),
+        line: None,
+        provider: format!("stack {stack}").into(),
+        key: "lock".into(),
+        rank: Rank::Notice,
+        advice: advice.into(),
     }
 }

@@ -1,59 +1,61 @@
-//! Finds and removes auth settings in Pulumi and Terraform files. Uses no network.
+//! Finds and removes auth settings in Pulumi and Terraform files. Opens no connection.
 //!
-//! [`check_bytes`] and [`scrub_bytes`] work on bytes alone. [`check_file`], [`search`],
-//! [`replace`] and [`survey`] add the file system.
+//! [`check_bytes`] and [`scrub_bytes`] work on bytes alone. [`Report`], [`replace`] and [`survey`]
+//! add the file system, and [`Backend`] runs the user's `pulumi`.
 
+mod accept;
 mod advice;
-mod backend_cache;
+mod backend;
 mod document;
 mod error;
 mod files;
 mod finding;
-
+mod go_json;
 mod json;
+mod keys;
 mod kubeconfig;
 mod limits;
 mod lock;
 mod mentions;
 mod packing;
-
+mod placeholder;
 mod program;
 mod pulumi;
 mod replace;
+mod report;
 mod rules;
 mod search;
 mod shell;
+mod sniff;
 mod stack_config;
 mod survey;
+mod syntax;
 mod terraform;
 mod tree;
-mod yaml;
+mod walk;
 
 use std::path::Path;
 
-pub use error::Unreadable;
-pub use files::{Input, check_file};
-pub use finding::{FileKind, Finding, Rank, Removal};
-pub use lock::find as find_lock;
+pub use backend::{Backend, Stack, StackError};
+pub use error::{MORE_MEMORY, Unreadable};
+pub use files::{Input, Setback};
+#[cfg(fuzzing)]
+pub use finding::Removal;
+pub use finding::{FileKind, Finding, Omission, Origin, Rank};
 pub use mentions::Mention;
 pub use packing::is_compressed;
 pub use program::{Hints, Program, Tool, look};
 pub use pulumi::OwnCredentials;
-pub use replace::{NotReplaced, Replaced, replace};
-pub use search::{Syntax, is_folder, search};
+pub use replace::{NotReplaced, replace};
+pub use report::Report;
+pub use search::{Hit, inputs, is_folder};
 pub use shell::printable;
 pub use survey::survey;
+pub use terraform::Modules;
 
 use finding::Findings;
 use packing::Unpacked;
-
-/// What one file holds.
-pub struct Checked {
-    pub format: FileKind,
-    pub findings: Vec<Finding>,
-    /// Kubeconfigs named by path, each with the finding that holds if that file has a credential.
-    kubeconfig_files: Vec<(String, Finding)>,
-}
+use syntax::{Name, Syntax};
 
 /// A state without its auth settings.
 pub struct Scrubbed {
@@ -64,50 +66,125 @@ pub struct Scrubbed {
     pub left: Vec<Finding>,
     /// A provider was scrubbed although its client or tenant id could not be compared.
     pub encrypted_ids: bool,
+    pub pending_operations: usize,
 }
 
-/// Checks the content of a file. `name` decides the syntax and labels the findings.
-pub fn check_bytes(name: &Path, bytes: &[u8]) -> Result<Checked, Unreadable> {
-    let syntax = Syntax::of(name);
-    let Unpacked { text, .. } = packing::unpack(bytes, syntax.size_limit())?;
-    let findings = match syntax {
-        Syntax::State => document::read(name, &text)?,
-        Syntax::Yaml => stack_config::read(name, &text)?,
-        Syntax::Hcl => terraform::read(name, &text)?,
-    };
-    Ok(Checked {
-        format: findings.format,
-        findings: findings.list,
-        kubeconfig_files: findings.kubeconfig_files,
-    })
+/// A file's content, with what is known about where it is from.
+pub struct Content<'a> {
+    /// It decides the syntax and labels the findings.
+    pub name: &'a Path,
+    pub bytes: &'a [u8],
+    pub origin: Origin,
 }
 
-/// Scrubs a Pulumi state or a backend cache. `name` labels the findings.
-pub fn scrub_bytes(name: &Path, bytes: &[u8], all_providers: bool) -> Result<Scrubbed, Unreadable> {
-    let Unpacked { text, packing } = packing::unpack(bytes, limits::STATE_BYTES)?;
-    let Findings {
-        format,
-        list,
-        repairs,
-        ..
-    } = document::read(name, &text)?;
+/// `modules` gives what the other files of a Terraform module declare.
+pub fn check_bytes(content: &Content, modules: &mut Modules) -> Result<Findings, Unreadable> {
+    read(content, modules).map(|(findings, _)| findings)
+}
+
+/// Scrubs a Pulumi state or a backend cache. Any other file keeps all of its findings.
+pub fn scrub_bytes(
+    content: &Content,
+    modules: &mut Modules,
+    all_providers: bool,
+) -> Result<Scrubbed, Unreadable> {
+    let (findings, Unpacked { text, packing }) = read(content, modules)?;
     let wanted = |removal| match removal {
-        Removal::Default => true,
-        Removal::AllProviders => all_providers,
-        Removal::Never => false,
+        finding::Removal::Default => true,
+        finding::Removal::AllProviders => all_providers,
+        finding::Removal::Never => false,
     };
-    let repairs: Vec<_> = repairs.into_iter().filter(|r| wanted(r.removal)).collect();
+    let repairs: Vec<_> = findings
+        .repairs
+        .into_iter()
+        .filter(|r| wanted(r.removal))
+        .collect();
     let encrypted_ids = repairs.iter().any(|repair| repair.encrypted_ids);
     let edits: Vec<_> = repairs.into_iter().flat_map(|r| r.edits).collect();
     let bytes = (!edits.is_empty())
         .then(|| packing.pack(&json::apply(&text, edits)))
         .transpose()?;
-    let (removed, left) = list.into_iter().partition(|finding| wanted(finding.scrub));
+    let (removed, left) = findings
+        .list
+        .into_iter()
+        .partition(|finding| wanted(finding.advice.scrub));
     Ok(Scrubbed {
         bytes,
-        format,
+        format: findings.format,
         removed,
         left,
         encrypted_ids,
+        pending_operations: findings.pending_operations,
     })
+}
+
+fn read<'a>(
+    content: &Content<'a>,
+    modules: &mut Modules,
+) -> Result<(Findings, Unpacked<'a>), Unreadable> {
+    let Content {
+        name: path,
+        bytes,
+        origin,
+    } = *content;
+    if sniff::is_saved_plan(bytes) {
+        return Err(Unreadable::SavedPlan);
+    }
+    let name = Name::of(path);
+    // A stack can have any name, such as `main.tf`.
+    let syntax = if origin == Origin::Backend {
+        Syntax::State
+    } else {
+        name.syntax()
+    };
+    let unpacked = packing::unpack(bytes, syntax.size_limit())?;
+    let text = &*unpacked.text;
+    // Only these sources fail the gate for more than a credential.
+    let is_exact = name.ends_with(&[".tf", ".tofu", ".yaml", ".yml"]);
+    let new = |format| {
+        Findings::new(
+            path,
+            format,
+            if origin == Origin::Strict && !is_exact {
+                Origin::Lenient
+            } else {
+                origin
+            },
+        )
+    };
+    let pulumi_config = |tree: tree::Tree| {
+        let mut findings = new(FileKind::PulumiConfig);
+        stack_config::read(tree.root(), &mut findings).map(|()| findings)
+    };
+    let mut findings = match syntax {
+        Syntax::Yaml => pulumi_config(tree::yaml::parse(text)?)?,
+        Syntax::State => match document::read(path, text, origin) {
+            Err(Unreadable::Unknown)
+                if name.is_pulumis && text.len() as u64 > limits::SOURCE_BYTES =>
+            {
+                return Err(Unreadable::TooLarge(limits::SOURCE_BYTES));
+            }
+            Err(Unreadable::Unknown) if name.is_pulumis => {
+                pulumi_config(tree::json::parse(text, 1)?)?
+            }
+            outcome => outcome?,
+        },
+        // No HCL file starts so, and a state can have any name.
+        Syntax::Hcl(FileKind::TerraformBackendConfig) if text.trim_start().starts_with('{') => {
+            document::read(path, text, origin)?
+        }
+        Syntax::Hcl(format) | Syntax::HclJson(format) => {
+            let (module, mut findings) = (modules.of(path), new(format));
+            terraform::source::read(
+                terraform::source::parse(syntax, text)?.root(),
+                &module,
+                &mut findings,
+            )?;
+            findings
+        }
+    };
+    if findings.format.is_source() {
+        findings.accepted = accept::take_accepted(text, &mut findings.list);
+    }
+    Ok((findings, unpacked))
 }

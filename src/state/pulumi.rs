@@ -1,21 +1,20 @@
 //! The providers in a Pulumi export or checkpoint.
 
 use std::borrow::Cow;
-use std::fmt;
-use std::marker::PhantomData;
 
 use serde::Deserialize;
-use serde::de::{Deserializer, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::error::Unreadable;
 use super::finding::{Findings, Home, Repair};
+use super::go_json::{AnyCase, Kept, Sifted};
 use super::json::{self, JsonText, Object};
-use super::rules::{self, Fault, Provider, Value, Violation};
+use super::keys::Provider;
+use super::rules::{self, Fault, Value, Violation};
 use super::stack_config;
 
 /// Why the broker's one identity may not be able to stand in for a provider's credentials.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum OwnCredentials {
     AuxiliaryTenants,
     ClientIdsDiffer,
@@ -24,22 +23,23 @@ pub enum OwnCredentials {
 
 #[derive(Deserialize)]
 pub struct Checkpoint<'a> {
+    stack: Option<&'a RawValue>,
     #[serde(borrow)]
-    latest: Option<Deployment<'a>>,
+    latest: Option<AnyCase<Deployment<'a>>>,
     config: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
 pub struct Deployment<'a> {
     #[serde(borrow)]
-    resources: Option<Providers<'a, StateResource<'a>>>,
-    pending_operations: Option<Providers<'a, Operation<'a>>>,
+    resources: Option<Kept<StateResource<'a>>>,
+    pending_operations: Option<Kept<Operation<'a>>>,
 }
 
 #[derive(Deserialize)]
 struct Operation<'a> {
     #[serde(borrow)]
-    resource: StateResource<'a>,
+    resource: AnyCase<StateResource<'a>>,
 }
 
 #[derive(Deserialize)]
@@ -64,10 +64,11 @@ pub fn read_checkpoint(
     source: &JsonText,
     findings: &mut Findings,
 ) -> Result<(), Unreadable> {
+    findings.stack = checkpoint.stack.and_then(json::string);
     let config = source.object(checkpoint.config)?;
-    stack_config::judge(config.settings, Home::CheckpointConfig, findings)?;
+    stack_config::judge(config.settings, Home::CheckpointConfig, true, findings)?;
     match checkpoint.latest {
-        Some(deployment) => read_deployment(deployment, source, findings),
+        Some(AnyCase(deployment)) => read_deployment(deployment, source, findings),
         None => Ok(()),
     }
 }
@@ -77,13 +78,24 @@ pub fn read_deployment(
     source: &JsonText,
     findings: &mut Findings,
 ) -> Result<(), Unreadable> {
-    let settled = deployment.resources.into_iter().flat_map(|list| list.0);
-    let pending = (deployment.pending_operations.into_iter()).flat_map(|list| list.0);
-    let providers = (settled.map(|found| (found, false)))
-        .chain(pending.map(|found| (found, true)))
-        .map(|((provider, resource), pending)| Judged::new(provider, &resource, pending, source))
+    let pending = deployment.pending_operations.unwrap_or_default();
+    findings.pending_operations = pending.total;
+    let settled = deployment.resources.unwrap_or_default().items.into_iter();
+    let providers = (settled.map(|resource| (resource, false)))
+        .chain(
+            pending
+                .items
+                .into_iter()
+                .map(|operation| (operation.resource.0, true)),
+        )
+        .map(|(resource, pending)| Judged::new(&resource, pending, source))
         .collect::<Result<Vec<_>, _>>()?;
 
+    if findings.stack.is_none() {
+        findings.stack = providers.first().and_then(|judged| stack_of(&judged.urn));
+    }
+    let [clients_unknown, tenants_unknown] =
+        ["clientId", "tenantId"].map(|key| are_several(&providers, key));
     let clients_differ = ids_differ(&providers, "clientId");
     let tenants_differ = ids_differ(&providers, "tenantId");
     for judged in providers {
@@ -96,9 +108,34 @@ pub fn read_deployment(
         } else {
             None
         };
-        judged.report(Home::PulumiProvider(own_credentials), findings);
+        let encrypted_ids = (clients_unknown && judged.is_encrypted("clientId"))
+            || (tenants_unknown && judged.is_encrypted("tenantId"));
+        let home = match judged.provider.is_exact() {
+            true => Home::PulumiProvider(own_credentials),
+            false => Home::OtherPulumiProvider,
+        };
+        judged.report(home, encrypted_ids, findings);
     }
     Ok(())
+}
+
+fn stack_of(urn: &str) -> Option<String> {
+    Some(
+        urn.strip_prefix("urn:pulumi:")?
+            .split_once("::")?
+            .0
+            .to_owned(),
+    )
+}
+
+/// Whether more than one provider has such an id, so that there is something to compare.
+fn are_several(providers: &[Judged], key: &str) -> bool {
+    let mut naming = providers
+        .iter()
+        .filter(|judged| judged.readable(key).is_some() || judged.is_encrypted(key));
+    naming
+        .next()
+        .is_some_and(|first| naming.any(|other| other.urn != first.urn))
 }
 
 /// Copies of one provider, such as the one in a pending operation, share a URN and count as one.
@@ -113,12 +150,8 @@ fn ids_differ(providers: &[Judged], key: &str) -> bool {
 }
 
 impl Judged {
-    fn new(
-        provider: Provider,
-        resource: &StateResource,
-        pending: bool,
-        source: &JsonText,
-    ) -> Result<Self, Unreadable> {
+    fn new(resource: &StateResource, pending: bool, source: &JsonText) -> Result<Self, Unreadable> {
+        let provider = Provider::of_pulumi_package(resource.package().unwrap_or_default());
         let side = |raw| {
             let object = source.object(raw)?;
             rules::judge(provider, &object.settings).map(|violations| (object, violations))
@@ -151,17 +184,18 @@ impl Judged {
         })
     }
 
-    fn report(self, home: Home, findings: &mut Findings) {
-        let mut ids = self.values("clientId").chain(self.values("tenantId"));
-        let encrypted_ids = ids.any(|id| matches!(id, Value::Encrypted));
-        drop(ids);
+    fn is_encrypted(&self, key: &str) -> bool {
+        self.values(key).any(|id| matches!(id, Value::Encrypted))
+    }
+
+    fn report(self, home: Home, encrypted_ids: bool, findings: &mut Findings) {
         let (mut edits, mut all) = (Vec::new(), Vec::new());
         for (object, violations) in self.sides {
             let removable = violations.iter().filter(|v| v.fault.is_removable());
             edits.extend(object.remove(&removable.map(|v| v.index).collect::<Vec<_>>()));
             all.extend(violations);
         }
-        if !edits.is_empty() {
+        if !edits.is_empty() && self.provider.is_exact() {
             findings.repairs.push(Repair {
                 removal: home.removal(),
                 edits,
@@ -169,40 +203,29 @@ impl Judged {
             });
         }
         let suffix = if self.pending { " (pending)" } else { "" };
-        findings.add(&format!("{}{suffix}", self.urn), home, all);
+        findings.add(
+            &format!("{}{suffix}", self.urn),
+            home,
+            self.provider.is_exact(),
+            all,
+        );
     }
 }
 
-/// The providers that we have rules for, out of an array of `T`. The rest take no memory.
-struct Providers<'a, T>(Vec<(Provider, StateResource<'a>)>, PhantomData<T>);
-
-impl<'a> From<Operation<'a>> for StateResource<'a> {
-    fn from(operation: Operation<'a>) -> Self {
-        operation.resource
+impl StateResource<'_> {
+    fn package(&self) -> Option<&str> {
+        self.r#type.strip_prefix("pulumi:providers:")
     }
 }
 
-impl<'de, 'a, T: Deserialize<'de> + Into<StateResource<'a>>> Deserialize<'de> for Providers<'a, T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_seq(Self(Vec::new(), PhantomData))
+impl Sifted for StateResource<'_> {
+    fn matters(&self) -> bool {
+        self.package().is_some()
     }
 }
 
-impl<'de, 'a, T: Deserialize<'de> + Into<StateResource<'a>>> Visitor<'de> for Providers<'a, T> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an array")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
-        while let Some(item) = items.next_element::<T>()? {
-            let resource: StateResource = item.into();
-            let package = resource.r#type.strip_prefix("pulumi:providers:");
-            if let Some(provider) = package.and_then(Provider::of_pulumi_package) {
-                self.0.push((provider, resource));
-            }
-        }
-        Ok(self)
+impl Sifted for Operation<'_> {
+    fn matters(&self) -> bool {
+        self.resource.0.matters()
     }
 }

@@ -1,7 +1,7 @@
 //! Replaces a state file so that it is, at every moment, the old one or the new one, whole.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, ErrorKind, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -10,9 +10,11 @@ use tempfile::{NamedTempFile, TempPath};
 use super::error::Unreadable;
 use super::finding::Finding;
 use super::lock;
-use crate::os::permissions;
+use crate::os::{held_signals::HeldSignals, out_of_memory, permissions};
 
 const MOST_BACKUPS_A_SECOND: u32 = 100;
+/// Pulumi takes the newest of the files that one stack has under these endings.
+const TWIN_ENDINGS: [&str; 3] = [".json", ".json.gz", ".json.zst"];
 
 pub struct Replaced {
     pub backup: PathBuf,
@@ -27,6 +29,8 @@ pub enum NotReplaced {
     Locked(Box<Finding>),
     #[error("it changed while it was being scrubbed")]
     Changed,
+    #[error("the scrub was interrupted")]
+    Interrupted,
     #[error("{0}")]
     Unreadable(#[from] Unreadable),
     #[error("{0}")]
@@ -39,7 +43,15 @@ pub fn replace(path: &Path, old: &[u8], new: &[u8]) -> Result<Replaced, NotRepla
     let target = fs::canonicalize(path)?;
     let folder = target.parent().unwrap_or(&target);
 
+    // Neither a signal nor a lack of memory may end the process while it has temporary files.
+    out_of_memory::ensure_headroom();
+    let signals = HeldSignals::hold();
     let replacement = write_private(folder, new)?;
+    if has_twin(path) || has_twin(&target) {
+        replacement
+            .as_file()
+            .set_modified(target.metadata()?.modified()?)?;
+    }
     permissions::copy(&target, &replacement)?;
     let mut backup = keep_backup(write_private(folder, old)?, &target)?;
     sync(folder);
@@ -49,6 +61,9 @@ pub fn replace(path: &Path, old: &[u8], new: &[u8]) -> Result<Replaced, NotRepla
     refuse_if_locked(path)?;
     if !holds(&target, old)? {
         return Err(NotReplaced::Changed);
+    }
+    if signals.any_arrived() {
+        return Err(NotReplaced::Interrupted);
     }
     let hard_linked = permissions::is_hard_linked(&target);
     replacement.persist(&target).map_err(|e| e.error)?;
@@ -60,11 +75,24 @@ pub fn replace(path: &Path, old: &[u8], new: &[u8]) -> Result<Replaced, NotRepla
     })
 }
 
+fn has_twin(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let stack = TWIN_ENDINGS
+        .iter()
+        .find_map(|ending| name.strip_suffix(ending));
+    stack.is_some_and(|stack| {
+        TWIN_ENDINGS
+            .iter()
+            .map(|ending| format!("{stack}{ending}"))
+            .any(|twin| twin != name && path.with_file_name(twin).exists())
+    })
+}
+
 fn refuse_if_locked(path: &Path) -> Result<(), NotReplaced> {
     lock::find(path)?.map_or(Ok(()), |lock| Err(NotReplaced::Locked(Box::new(lock))))
 }
 
-fn write_private(folder: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
+pub(super) fn write_private(folder: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
     let mut file = tempfile::Builder::new()
         .prefix(".azbroker-")
         .suffix(".tmp")
@@ -77,7 +105,7 @@ fn write_private(folder: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
 
 /// Names the backup so that it replaces no other, and Pulumi does not take it for a stack.
 /// It is deleted again when dropped.
-fn keep_backup(mut copy: NamedTempFile, target: &Path) -> io::Result<TempPath> {
+pub(super) fn keep_backup(mut copy: NamedTempFile, target: &Path) -> io::Result<TempPath> {
     let time = Timestamp::now().strftime("%Y%m%dT%H%M%SZ");
     for attempt in 1..=MOST_BACKUPS_A_SECOND {
         let mut name = target.as_os_str().to_owned();
@@ -99,15 +127,14 @@ fn keep_backup(mut copy: NamedTempFile, target: &Path) -> io::Result<TempPath> {
 fn holds(path: &Path, mut expected: &[u8]) -> io::Result<bool> {
     let stamp = || fs::metadata(path).map(|file| (file.len(), file.modified().ok()));
     let before = stamp()?;
-    let mut file = BufReader::with_capacity(256 * 1024, File::open(path)?);
+    let (mut file, mut buffer) = (File::open(path)?, [0; 64 * 1024]);
     loop {
-        let chunk = file.fill_buf()?;
-        let length = chunk.len();
+        let length = file.read(&mut buffer)?;
+        let chunk = &buffer[..length];
         match expected.strip_prefix(chunk) {
             Some(rest) if length > 0 => expected = rest,
             rest => return Ok(rest.is_some_and(<[u8]>::is_empty) && stamp()? == before),
         }
-        file.consume(length);
     }
 }
 

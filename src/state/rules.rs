@@ -1,104 +1,12 @@
-//! Which settings are faults, and how bad. The same rules serve every kind of file.
+//! Which values of a sign-in setting are faults, and how bad. The same rules serve every kind of file.
 
 use super::error::Unreadable;
 use super::finding::Rank;
+use super::keys::{self, Provider};
 use super::kubeconfig::{self, Kubeconfig};
+use super::placeholder::is_placeholder;
+use super::{tree, walk};
 use crate::config::STANDARD_TOKEN_URL;
-
-/// Azure's auth keys as Terraform spells them. Pulumi has the same in camel case.
-const AZURE_KEYS: &[(&str, Fault)] = &[
-    ("client_secret", Fault::Secret),
-    ("client_certificate", Fault::Secret),
-    ("client_certificate_password", Fault::Secret),
-    ("oidc_token", Fault::ShortLivedToken),
-    ("oidc_request_token", Fault::ShortLivedToken),
-    ("msi_endpoint", Fault::TokenEndpoint),
-    ("oidc_request_url", Fault::OidcEndpoint),
-    ("client_certificate_path", Fault::CredentialFile),
-    ("client_secret_file_path", Fault::CredentialFile),
-    ("oidc_token_file_path", Fault::CredentialFile),
-    ("client_id", Fault::Identity),
-    ("client_id_file_path", Fault::Identity),
-    ("ado_pipeline_service_connection_id", Fault::Identity),
-    ("ado_service_connection_id", Fault::Identity),
-    ("oidc_azure_service_connection_id", Fault::Identity),
-    ("use_msi", Fault::Mode),
-    ("use_oidc", Fault::Mode),
-    ("use_cli", Fault::Mode),
-    ("use_aks_workload_identity", Fault::Mode),
-    ("use_default_azure_credential", Fault::Mode),
-    ("msi_api_version", Fault::Mode),
-    ("oidc_audience", Fault::Mode),
-    ("auxiliary_tenant_ids", Fault::AuxiliaryTenants),
-];
-const BACKEND_KEYS: &[&str] = &["access_key", "sas_token"];
-const KAFKA_KEYS: &[&str] = &[
-    "saslPassword",
-    "clientKey",
-    "clientKeyPassphrase",
-    "saslAwsSecretKey",
-    "saslAwsToken",
-];
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Provider {
-    PulumiAzure,
-    /// It takes the first method that is set, and never falls through to the next.
-    PulumiAzureNative,
-    /// Its SDK copies `ARM_MSI_ENDPOINT` and `ARM_USE_MSI` into every explicit provider.
-    PulumiAzuread,
-    PulumiKubernetes,
-    PulumiKafka,
-    TerraformAzure,
-    TerraformBackend,
-}
-
-impl Provider {
-    pub fn of_pulumi_package(package: &str) -> Option<Self> {
-        match package {
-            "azure-native" => Some(Self::PulumiAzureNative),
-            "azure" | "azapi" => Some(Self::PulumiAzure),
-            "azuread" => Some(Self::PulumiAzuread),
-            "kubernetes" => Some(Self::PulumiKubernetes),
-            "kafka" => Some(Self::PulumiKafka),
-            _ => None,
-        }
-    }
-
-    pub fn is_pulumi_azure(self) -> bool {
-        matches!(
-            self,
-            Self::PulumiAzure | Self::PulumiAzureNative | Self::PulumiAzuread
-        )
-    }
-
-    fn fault_of(self, key: &str) -> Option<Fault> {
-        let azure = |same: fn(&str, &str) -> bool| {
-            let found = AZURE_KEYS.iter().find(|(name, _)| same(name, key));
-            found.map(|&(_, fault)| fault)
-        };
-        match self {
-            Self::PulumiAzureNative if key == "useOidc" => Some(Fault::OidcOnly),
-            Self::PulumiAzure | Self::PulumiAzureNative | Self::PulumiAzuread => {
-                azure(is_camel_case_of)
-            }
-            Self::PulumiKubernetes => (key == "kubeconfig").then_some(Fault::Kubeconfig),
-            Self::PulumiKafka => KAFKA_KEYS.contains(&key).then_some(Fault::Kafka),
-            Self::TerraformBackend if BACKEND_KEYS.contains(&key) => Some(Fault::StorageKey),
-            Self::TerraformBackend | Self::TerraformAzure => azure(|name, key| name == key),
-        }
-    }
-}
-
-fn is_camel_case_of(snake: &str, key: &str) -> bool {
-    let camel = snake.split('_').enumerate().flat_map(|(index, word)| {
-        word.bytes().enumerate().map(move |(at, byte)| match at {
-            0 if index > 0 => byte.to_ascii_uppercase(),
-            _ => byte,
-        })
-    });
-    camel.eq(key.bytes())
-}
 
 /// A setting's value. It has no `Debug`, since it may be a secret.
 pub enum Value {
@@ -113,15 +21,18 @@ pub enum Value {
 pub struct StoredSetting {
     pub key: String,
     pub value: Value,
-    pub line: usize,
+    pub line: u32,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Fault {
     Secret,
     ShortLivedToken,
     StorageKey,
     ComputedCredential,
+    EphemeralCredential,
+    Placeholder,
+    BrokerUrl,
     TokenEndpoint,
     OidcEndpoint,
     OidcOnly,
@@ -137,6 +48,13 @@ pub enum Fault {
 }
 
 impl Fault {
+    pub fn is_credential(self) -> bool {
+        matches!(
+            self,
+            Self::Secret | Self::ShortLivedToken | Self::StorageKey
+        )
+    }
+
     /// Whether `scrub` may remove it. Other faults are only reported, because the broker cannot replace
     /// those settings.
     pub fn is_removable(self) -> bool {
@@ -154,16 +72,57 @@ impl Fault {
 pub struct Violation {
     /// The setting's place in the list that was judged.
     pub index: usize,
-    /// This is always one of the keys above, so it is safe to print.
     pub key: String,
-    pub line: usize,
+    pub line: u32,
     pub fault: Fault,
     pub rank: Rank,
     pub kubeconfig_file: Option<String>,
+    is_placeholder: bool,
+}
+
+impl Violation {
+    /// Ranks a setting whose key has `fault`. A value that is harmless gives none.
+    pub fn of(key: &str, line: u32, fault: Fault, value: &Value) -> Option<Self> {
+        let (fault, rank) = rank(fault, value)?;
+        let is_placeholder = fault.is_credential()
+            && matches!(value, Value::Clear(text) if is_placeholder(key, text));
+        Some(Self {
+            is_placeholder,
+            ..Self::new(key, line, fault, rank)
+        })
+    }
+
+    fn new(key: &str, line: u32, fault: Fault, rank: Rank) -> Self {
+        Self {
+            index: 0,
+            key: key.to_owned(),
+            line,
+            fault,
+            rank,
+            kubeconfig_file: None,
+            is_placeholder: false,
+        }
+    }
+
+    /// For a place in which nothing but a credential may fail the gate.
+    pub fn lenient(mut self) -> Self {
+        if self.is_placeholder {
+            self.fault = Fault::Placeholder;
+        }
+        if self.is_placeholder || self.rank < Rank::EncryptedCredential {
+            self.rank = Rank::Info;
+        }
+        self
+    }
+
+    pub fn is_clear_credential(&self) -> bool {
+        self.rank == Rank::ClearCredential && !self.is_placeholder
+    }
 }
 
 /// Judges the settings of one provider or block.
 pub fn judge(provider: Provider, settings: &[StoredSetting]) -> Result<Vec<Violation>, Unreadable> {
+    let provider = provider.beside(settings.iter().map(|setting| setting.key.as_str()));
     let recorded_under_broker = provider == Provider::PulumiAzuread
         && settings.iter().any(|setting| {
             setting.key == "msiEndpoint"
@@ -171,35 +130,51 @@ pub fn judge(provider: Provider, settings: &[StoredSetting]) -> Result<Vec<Viola
         });
     let mut violations = Vec::new();
     for (index, StoredSetting { key, value, line }) in settings.iter().enumerate() {
-        let Some(fault) = provider.fault_of(key) else {
-            continue;
+        let mut violation = match (provider.fault_of(key), value) {
+            (Some(Fault::Kubeconfig), Value::Clear(text)) => of_kubeconfig(key, *line, text)?,
+            (Some(fault), _) => Violation::of(key, *line, fault, value),
+            (None, Value::Clear(json)) if !provider.is_exact() && keys::names_azure(key) => {
+                of_object(key, *line, json)
+            }
+            (None, _) => None,
         };
-        if recorded_under_broker && key == "useMsi" {
-            continue;
+        if let Some(flag) = violation
+            .as_mut()
+            .filter(|_| recorded_under_broker && key == "useMsi")
+        {
+            (flag.fault, flag.rank) = (Fault::BrokerUrl, Rank::Info);
         }
-        let mut kubeconfig_file = None;
-        let ranked = match (fault, value) {
-            (Fault::Kubeconfig, Value::Clear(text)) => match kubeconfig::inspect(text)? {
-                Kubeconfig::Static(rank) => Some((fault, rank)),
-                Kubeconfig::Path => {
-                    kubeconfig_file = Some(text.trim().to_owned());
-                    Some((Fault::KubeconfigFile, Rank::PinnedEndpoint))
-                }
-                Kubeconfig::Broken => Some((Fault::BrokenKubeconfig, Rank::Notice)),
-                Kubeconfig::Clean => None,
-            },
-            _ => rank(fault, value),
-        };
-        violations.extend(ranked.map(|(fault, rank)| Violation {
-            index,
-            key: key.clone(),
-            line: *line,
-            fault,
-            rank,
-            kubeconfig_file,
-        }));
+        violations.extend(violation.map(|violation| Violation { index, ..violation }));
     }
     Ok(violations)
+}
+
+fn of_kubeconfig(key: &str, line: u32, text: &str) -> Result<Option<Violation>, Unreadable> {
+    let new = |fault, rank| Violation::new(key, line, fault, rank);
+    Ok(match kubeconfig::inspect(text)? {
+        Kubeconfig::Static(rank) => Some(new(Fault::Kubeconfig, rank)),
+        Kubeconfig::Path => Some(Violation {
+            kubeconfig_file: Some(text.trim().to_owned()),
+            ..new(Fault::KubeconfigFile, Rank::PinnedEndpoint)
+        }),
+        Kubeconfig::Broken => Some(new(Fault::BrokenKubeconfig, Rank::Notice)),
+        Kubeconfig::Clean => None,
+    })
+}
+
+/// Pulumi keeps a provider's nested block, such as `azureAuth`, as JSON in one setting. Its worst key counts.
+fn of_object(key: &str, line: u32, json: &str) -> Option<Violation> {
+    let object = tree::json::parse(json, line).ok()?;
+    let mut worst: Option<Violation> = None;
+    walk::settings(Provider::Service, object.root(), &mut |spot| {
+        let found = spot.violation().map(Violation::lenient);
+        worst = worst
+            .take()
+            .into_iter()
+            .chain(found)
+            .max_by_key(|violation| violation.rank);
+    });
+    worst.map(|worst| Violation::new(key, line, worst.fault, worst.rank))
 }
 
 fn rank(fault: Fault, value: &Value) -> Option<(Fault, Rank)> {
@@ -218,7 +193,9 @@ fn rank(fault: Fault, value: &Value) -> Option<(Fault, Rank)> {
         (Secret | ShortLivedToken | StorageKey, Value::Computed) => {
             return Some((Fault::ComputedCredential, Rank::PinnedEndpoint));
         }
-        (TokenEndpoint, Value::Clear(url)) if is_standard(url) => return None,
+        (TokenEndpoint, Value::Clear(url)) if is_standard(url) => {
+            return Some((Fault::BrokerUrl, Rank::Info));
+        }
         (TokenEndpoint | OidcEndpoint, Value::Clear(url)) if has_password(url) => {
             Rank::ClearCredential
         }

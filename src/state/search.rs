@@ -1,140 +1,193 @@
 //! Which files in a folder are ours to read.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use memchr::memmem;
 use walkdir::{DirEntry, WalkDir};
 
 use super::error::Unreadable;
 use super::files::Input;
-use super::limits::{MIB, SOURCE_BYTES, STATE_BYTES};
-use super::packing;
+use super::finding::{FileKind, Omission, Origin};
+use super::sniff::Start;
+use super::syntax::{Name, Syntax};
 
-const SKIPPED_FOLDERS: &[&str] = &[".git", "node_modules", ".venv", "venv"];
-const PEEKED_TEXT: u64 = 16 * 1024;
-/// zstd yields nothing until it has filled its window, so the start that is read must be long.
-const PEEKED_COMPRESSED: u64 = 16 * MIB;
+const DOWNLOADED: &[&str] = &["node_modules", ".venv", "venv"];
+/// The folders of a Pulumi backend that hold earlier states and config.
+const PULUMI_COPIES: &[&str] = &[".pulumi/history", ".pulumi/backups"];
+/// A YAML program can keep its resources in this file.
+const YAML_PROGRAM: &str = "Main.yaml";
+/// These are HCL, but other tools'.
+const OTHER_HCL: &[&str] = &[".pkr.hcl", ".pkrvars.hcl", ".nomad.hcl", "docker-bake.hcl"];
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Syntax {
-    /// JSON, whose content tells which kind of state it is.
-    State,
-    Yaml,
-    Hcl,
+pub enum Hit {
+    File(Input),
+    Omitted(PathBuf, Omission),
+    Failed(PathBuf, Unreadable, Origin),
 }
 
-impl Syntax {
-    pub fn of(path: &Path) -> Self {
-        let ending = path.extension().unwrap_or_default().to_ascii_lowercase();
-        match ending.to_str() {
-            Some("tf" | "tofu") => Self::Hcl,
-            Some("yaml" | "yml") => Self::Yaml,
-            _ => Self::State,
-        }
+/// What one argument stands for: stdin, a file, or the files under a folder.
+///
+/// With `skip_unknown`, a file is taken only if a search would have taken it.
+pub fn inputs(path: &Path, skip_unknown: bool) -> Vec<Hit> {
+    if path.as_os_str() == "-" {
+        return vec![Hit::File(Input::Stdin)];
     }
-
-    pub(super) fn size_limit(self) -> u64 {
-        match self {
-            Self::State => STATE_BYTES,
-            Self::Yaml | Self::Hcl => SOURCE_BYTES,
-        }
+    if path.is_dir() {
+        return walk(path, |_| true).collect();
+    }
+    // The rest of a URL can hold a password or a SAS.
+    if let Some((scheme, _)) = path
+        .to_str()
+        .and_then(|text| text.split_once("://"))
+        .filter(|_| !path.exists())
+    {
+        return vec![Hit::Failed(
+            format!("{scheme}://...").into(),
+            Unreadable::BackendUrl,
+            Origin::Strict,
+        )];
+    }
+    if !skip_unknown || path.symlink_metadata().is_err() {
+        return vec![Hit::File(Input::Named(path.to_owned()))];
+    }
+    let real = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    match path
+        .ancestors()
+        .skip(1)
+        .find(|folder| is_downloaded(folder))
+    {
+        Some(folder) => vec![Hit::Omitted(folder.to_owned(), Omission::DownloadedCode)],
+        None => Vec::from_iter(recognise(path, &real, is_among_copies(&real)).map(Hit::File)),
     }
 }
-
-pub type SearchHit = Result<Input, (PathBuf, Unreadable)>;
 
 pub fn is_folder(path: &Path) -> bool {
     path.is_dir()
 }
 
-/// The files under `folder`, by name. Links to files are followed, and links to folders are not.
-pub fn search(folder: &Path) -> impl Iterator<Item = SearchHit> + use<> {
-    walk(folder, |_| true)
-}
-
 /// The folder's own files, its backend cache, and the stacks of a backend that is kept in it.
-pub(super) fn search_shallow(folder: &Path) -> impl Iterator<Item = SearchHit> + use<> {
-    walk(folder, |entry| {
-        entry.depth() > 1 || entry.file_name() == ".terraform" || entry.file_name() == ".pulumi"
+pub(super) fn search_shallow(folder: &Path) -> impl Iterator<Item = Hit> + use<> {
+    walk(folder, |entry| match entry.depth() {
+        1 => entry.file_name() == ".terraform" || entry.file_name() == ".pulumi",
+        _ => !is_among_copies(entry.path()),
     })
 }
 
-fn walk(folder: &Path, enter: fn(&DirEntry) -> bool) -> impl Iterator<Item = SearchHit> + use<> {
+/// Goes by name. Links to files are followed, and links to folders are not.
+fn walk(folder: &Path, enter: fn(&DirEntry) -> bool) -> impl Iterator<Item = Hit> + use<> {
     let root = folder.to_owned();
     // The rules depend on folder names, which a path such as `.` hides.
     let real_root = folder.canonicalize().unwrap_or_else(|_| root.clone());
-    let real = move |entry: &DirEntry| {
-        real_root.join(entry.path().strip_prefix(&root).unwrap_or(entry.path()))
-    };
-    let real_of_folder = real.clone();
-    (WalkDir::new(folder).sort_by_file_name().into_iter())
-        .filter_entry(move |entry| {
-            entry.depth() == 0
-                || !entry.file_type().is_dir()
-                || (enter(entry) && !is_skipped(&real_of_folder(entry)))
-        })
-        .filter_map(move |entry| match entry {
-            Ok(entry) if entry.path().is_dir() => None,
-            Ok(entry) => recognise(entry.path(), &real(&entry)).map(Ok),
+    // Someone who names the history wants it treated like any state.
+    let was_named = is_among_copies(&real_root);
+    let real = move |path: &Path| real_root.join(path.strip_prefix(&root).unwrap_or(path));
+    let mut entries = WalkDir::new(folder).sort_by_file_name().into_iter();
+    let next = move || {
+        let entry = match entries.next()? {
+            Ok(entry) => entry,
             Err(error) => {
                 let path = error.path().unwrap_or(Path::new("")).to_owned();
-                let cause = error.into_io_error()?;
-                Some(Err((path, cause.into())))
+                let origin = if !was_named && is_among_copies(&real(&path)) {
+                    Origin::Copy
+                } else {
+                    Origin::Strict
+                };
+                return Some(
+                    error
+                        .into_io_error()
+                        .map(|cause| Hit::Failed(path, cause.into(), origin)),
+                );
             }
+        };
+        let (path, real) = (entry.path(), real(entry.path()));
+        let omitted = |why| Some(Hit::Omitted(path.to_owned(), why));
+        Some(match entry.file_type().is_dir() {
+            _ if entry.depth() == 0 => None,
+            true if !enter(&entry) || real.ends_with(".git") || real.ends_with(".pulumi/locks") => {
+                entries.skip_current_dir();
+                None
+            }
+            true if is_downloaded(&real) => {
+                entries.skip_current_dir();
+                omitted(Omission::DownloadedCode)
+            }
+            true => None,
+            false if entry.path_is_symlink() && path.is_dir() => omitted(Omission::LinkedFolder),
+            false => recognise(path, &real, !was_named && is_among_copies(&real)).map(Hit::File),
         })
-}
-
-/// Downloaded code is not the user's to change, and Pulumi's history is never read by a run.
-fn is_skipped(folder: &Path) -> bool {
-    let parent = folder.parent().unwrap_or(folder);
-    SKIPPED_FOLDERS.iter().any(|name| folder.ends_with(name))
-        || parent.ends_with(".terraform")
-        || (parent.ends_with(".pulumi") && !folder.ends_with("stacks"))
-}
-
-fn recognise(path: &Path, real: &Path) -> Option<Input> {
-    let name = path.file_name()?.to_string_lossy();
-    // The capital letter matters, because `pulumi.yml` is a common name for a CI workflow.
-    let is_pulumi_file = name.starts_with("Pulumi.");
-    let name = name.to_ascii_lowercase();
-    let is_json = [".json", ".json.gz", ".json.zst"]
-        .iter()
-        .any(|ending| name.ends_with(ending));
-    let in_backend = (real.ancestors().skip(1).take(2)).any(|up| up.ends_with(".pulumi/stacks"));
-    let certain = match Syntax::of(path) {
-        // Terraform passes over hidden files, such as an editor's locks.
-        Syntax::Hcl => !name.starts_with('.'),
-        Syntax::Yaml => is_pulumi_file && !name.ends_with(".deploy.yaml"),
-        Syntax::State => real.ends_with(".terraform/terraform.tfstate") || (is_json && in_backend),
     };
-    (certain || (is_json && may_be_pulumi_state(path))).then(|| Input::Found {
-        path: path.to_owned(),
-        certain,
-    })
+    std::iter::from_fn(next).flatten()
 }
 
-/// An export can have any name, and most JSON files are not one. Its start gives it away, even
-/// when the rest is lost.
-fn may_be_pulumi_state(path: &Path) -> bool {
-    if !path.is_file() {
-        return false;
+/// Such code is not the user's to change.
+fn is_downloaded(folder: &Path) -> bool {
+    let parent = folder.parent().unwrap_or(folder);
+    let is_backends = folder.ends_with("stacks") || is_among_copies(folder);
+    DOWNLOADED.iter().any(|name| folder.ends_with(name))
+        || parent.ends_with(".terraform")
+        || (parent.ends_with(".pulumi") && !is_backends)
+}
+
+fn is_among_copies(path: &Path) -> bool {
+    path.ancestors()
+        .any(|folder| PULUMI_COPIES.iter().any(|copies| folder.ends_with(copies)))
+}
+
+fn recognise(path: &Path, real: &Path, is_in_history: bool) -> Option<Input> {
+    let name = Name::of(path);
+    let found = |origin, certain| {
+        let origin = if name.is_copy || is_in_history {
+            Origin::Copy
+        } else {
+            origin
+        };
+        Some(Input::Found {
+            path: path.to_owned(),
+            origin,
+            certain,
+        })
+    };
+    let is_json = name.ends_with(&[".json"]);
+    let in_backend = (real.ancestors().skip(1).take(2)).any(|up| up.ends_with(".pulumi/stacks"));
+    let is_variables = name.syntax().format() == Some(FileKind::TerraformVariables);
+    match name.syntax() {
+        // Terraform passes over hidden sources, such as an editor's locks. It reads `.auto.tfvars`.
+        Syntax::Hcl(_)
+            if (name.base.starts_with('.') && !is_variables) || name.ends_with(OTHER_HCL) =>
+        {
+            None
+        }
+        Syntax::Hcl(_) if name.ends_with(&[".tf", ".tofu"]) => found(Origin::Strict, true),
+        Syntax::Hcl(FileKind::TerraformBackendConfig) if !name.ends_with(&[".tfbackend"]) => {
+            let is_ours = Start::of(path, false).is_ok_and(|start| start.is_backend_config());
+            found(Origin::Lenient, false).filter(|_| is_ours)
+        }
+        Syntax::Hcl(_) | Syntax::HclJson(_) => found(Origin::Lenient, true),
+        Syntax::Yaml if name.is_pulumis && !name.ends_with(&[".deploy.yaml"]) => {
+            found(Origin::Strict, true)
+        }
+        Syntax::Yaml if name.is_pulumis || path.ends_with(YAML_PROGRAM) => {
+            found(Origin::Lenient, true)
+        }
+        Syntax::Yaml => None,
+        Syntax::State
+            if real.ends_with(".terraform/terraform.tfstate") || (is_json && in_backend) =>
+        {
+            found(Origin::Strict, true)
+        }
+        Syntax::State => match Start::of(path, is_json) {
+            // A file that we cannot inspect counts as a possible state, so that it is reported and not called clean.
+            Err(_) if is_json => found(Origin::Strict, false),
+            Ok(start) if is_json && (start.is_pulumi_state() || start.is_opaque) => {
+                found(Origin::Strict, false)
+            }
+            _ if name.ends_with(&[".tfstate", ".tfplan"])
+                || (is_json && (name.is_pulumis || is_among_copies(real))) =>
+            {
+                found(Origin::Lenient, true)
+            }
+            Ok(start) if start.is_saved_plan => found(Origin::Lenient, true),
+            Ok(start) => found(Origin::Lenient, false).filter(|_| start.is_tools_json()),
+            Err(_) => None,
+        },
     }
-    let mut start = Vec::new();
-    let read = File::open(path).and_then(|file| {
-        (&file).take(PEEKED_TEXT).read_to_end(&mut start)?;
-        let more = u64::from(packing::is_compressed(&start)) * PEEKED_COMPRESSED;
-        file.take(more).read_to_end(&mut start)
-    });
-    let ascii = packing::peek_ascii(&start, PEEKED_TEXT);
-    let has = |text: &str| memmem::find(&ascii, text.as_bytes()).is_some();
-    let has_body = has(r#""deployment":{"#) || has(r#""checkpoint":{"#);
-    let has_mark = has("urn:pulumi:")
-        || has(r#""manifest":{"#)
-        || ascii.starts_with(br#"{"version":3,"deployment""#)
-        || ascii.starts_with(br#"{"version":3,"checkpoint""#);
-    // A file that we cannot inspect counts as a possible state, so that it is reported and not called clean.
-    let is_opaque = read.is_err() || (packing::is_compressed(&start) && ascii.is_empty());
-    (has_body && has_mark) || is_opaque
 }

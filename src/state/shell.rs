@@ -15,6 +15,26 @@ pub fn cancel_command(stack: &str) -> Option<String> {
     Some(format!("pulumi cancel --stack {}", quote(stack)?))
 }
 
+/// Exports one stack and imports it again, through `filters`. With no name, Pulumi would take the selected stack.
+pub fn import_pipe(stack: Option<&str>, filters: &[&str]) -> String {
+    // The pipe is shown between backquotes.
+    let stack = stack.filter(|name| !name.contains('`')).and_then(quote);
+    let stack = stack.as_deref().unwrap_or("STACK");
+    let [export, import] =
+        ["export", "import"].map(|verb| format!("pulumi stack {verb} --stack {stack}"));
+    [&[export.as_str()], filters, &[import.as_str()]]
+        .concat()
+        .join(" | ")
+}
+
+pub fn restore_command(stack: &str, backup: &Path) -> Option<String> {
+    Some(format!(
+        "pulumi stack import --stack {} --file {}",
+        quote(stack)?,
+        quote(backup.to_str()?)?
+    ))
+}
+
 /// A name from input, which must not move the cursor or start a line of its own. Nor may it pass
 /// for a CI runner's logging command, which `##[` and `##vso[` start anywhere in a line.
 pub fn printable(text: &str) -> String {

@@ -1,126 +1,238 @@
 //! The `config` of `Pulumi.<stack>.yaml` and `Pulumi.yaml`, which default providers copy into state,
-//! and the explicit providers of a YAML program.
+//! and the explicit providers of a YAML program. Each may be JSON too.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::collections::{BTreeMap, HashMap};
 
 use super::error::Unreadable;
-use super::finding::{FileKind, Findings, Home};
-use super::rules::{self, Provider, StoredSetting, Value};
-use super::yaml::{self, Content, YamlNode};
+use super::finding::{Findings, Home, Omission};
+use super::keys::{self, Provider};
+use super::rules::{self, StoredSetting, Value, Violation};
+use super::tree::{Node, Shape};
+use super::walk;
 
-/// A stack or project file that has any top-level key has one of these.
+/// A file of Pulumi's that has any top-level key has one of these.
 const KNOWN_KEYS: &[&str] = &[
     "config",
     "encryptedkey",
     "encryptionsalt",
     "environment",
+    "resources",
     "runtime",
     "secretsprovider",
+    "settings/operationContext",
 ];
+/// Where an inline environment and the deployment settings give variables to `pulumi`.
+const ENVIRONMENTS: &[&str] = &[
+    "environment/values/environmentVariables",
+    "settings/operationContext/environmentVariables",
+];
+/// The packages that can sign in to Azure among other things. Any other namespace may be the program's own.
+const MIXED_PACKAGES: &[&str] = &["databricks", "mssql", "postgresql", "vault"];
 
-pub fn read(name: &Path, text: &str) -> Result<Findings, Unreadable> {
-    let mut documents = yaml::parse(text)?;
-    documents.retain(|document| !matches!(document.content, Content::Null));
-    if documents.is_empty() {
+/// `file` is one document, or a list of them.
+pub fn read(file: Node, findings: &mut Findings) -> Result<(), Unreadable> {
+    let documents = || {
+        file.bodies()
+            .filter(|document| document.shape() != Shape::Null)
+    };
+    if documents().next().is_none() {
         return Err(Unreadable::Empty);
     }
-    let mut settings = Vec::new();
-    for document in &documents {
-        let entries = document.entries();
-        let known = entries.is_empty() || entries.iter().any(|e| KNOWN_KEYS.contains(&e.key));
-        if !known || !matches!(document.content, Content::Map(_)) {
-            return Err(Unreadable::Unknown);
-        }
-        for config in entries.iter().filter(|entry| entry.key == "config") {
-            // An old project file names the folder of its stack files here.
-            let is_project = entries.iter().any(|entry| entry.key == "runtime");
-            if !is_project && matches!(config.value.content, Content::List(_) | Content::Scalar(_))
-            {
-                return Err(Unreadable::Malformed { line: config.line });
-            }
-            settings.extend(settings_of(config.value, value_of));
-        }
-    }
-    let mut findings = Findings::new(name, FileKind::PulumiConfig);
-    judge(settings, Home::StackConfig, &mut findings)?;
-    for document in &documents {
-        judge_program(document, &mut findings)?;
-    }
-    Ok(findings)
+    let is_known = |document: &Node| {
+        document.shape() == Shape::Map
+            && (document.entries().next().is_none()
+                || KNOWN_KEYS.iter().any(|key| document.get(key).is_some()))
+    };
+    let mut known = documents().filter(is_known).peekable();
+    known.peek().ok_or(Unreadable::Unknown)?;
+    known.try_for_each(|document| read_document(document, findings))?;
+    findings.merge_repeats();
+    Ok(())
 }
 
-fn judge_program(project: &YamlNode, findings: &mut Findings) -> Result<(), Unreadable> {
-    for resource in project
-        .get("resources")
-        .map(YamlNode::entries)
-        .unwrap_or_default()
+fn read_document(document: Node, findings: &mut Findings) -> Result<(), Unreadable> {
+    let runtime = document.get("runtime");
+    for config in document
+        .entries()
+        .filter(|entry| entry.key.eq_ignore_ascii_case("config"))
     {
-        let package = match resource.value.get("type").map(|node| &node.content) {
-            Some(Content::Scalar(kind)) => kind.strip_prefix("pulumi:providers:"),
-            _ => None,
-        };
-        let provider = package.and_then(Provider::of_pulumi_package);
-        let Some((provider, properties)) = provider.zip(resource.value.get("properties")) else {
-            continue;
-        };
-        let settings = settings_of(properties, property_value);
-        let name = format!("resource {}", resource.key);
-        findings.add(&name, Home::YamlProgram, rules::judge(provider, &settings)?);
+        // An old project file names the folder of its stack files here.
+        if runtime.is_none() && matches!(config.value.shape(), Shape::List | Shape::Text) {
+            return Err(Unreadable::Malformed {
+                line: config.line as usize,
+            });
+        }
+        judge(
+            settings_of(config.value, value_of),
+            Home::StackConfig,
+            true,
+            findings,
+        )?;
+    }
+    for config in document.all("environment/values/pulumiConfig") {
+        judge(
+            settings_of(config, property_value),
+            Home::StackConfig,
+            false,
+            findings,
+        )?;
+    }
+    for environment in ENVIRONMENTS.iter().flat_map(|path| document.all(path)) {
+        walk::settings(
+            Provider::Variables { are_azures: false },
+            environment,
+            &mut |spot| {
+                if let Some(secret) =
+                    Violation::of(spot.key, spot.line, spot.fault, &property_value(spot.node))
+                        .filter(Violation::is_clear_credential)
+                {
+                    findings.push("environment", Home::Variable, false, secret);
+                }
+            },
+        );
+    }
+    if runtime.is_some_and(|runtime| runtime.literal("name").unwrap_or(runtime.text()) != "yaml") {
+        findings.omissions.push(Omission::ProgramCode);
+    }
+    let imports = document
+        .get("environment")
+        .map(|environment| environment.get("imports").unwrap_or(environment));
+    if imports.is_some_and(|imports| imports.shape() == Shape::List) {
+        findings.omissions.push(Omission::EscEnvironment);
+    }
+    judge_program(document, findings)
+}
+
+/// The name, the package and the properties of each explicit provider of a YAML program.
+pub fn providers_of(project: Node<'_>) -> impl Iterator<Item = (&str, &str, Node<'_>)> {
+    project.entries_at("resources").filter_map(|resource| {
+        let package = resource
+            .value
+            .literal("type")?
+            .strip_prefix("pulumi:providers:")?;
+        Some((resource.key, package, resource.value.get("properties")?))
+    })
+}
+
+fn judge_program(project: Node, findings: &mut Findings) -> Result<(), Unreadable> {
+    let mut wanted = HashMap::new();
+    for (name, package, properties) in providers_of(project) {
+        let provider = Provider::of_pulumi_package(package)
+            .beside(properties.entries().map(|entry| entry.key));
+        let settings = Vec::from_iter(
+            settings_of(properties, property_value)
+                .filter(|setting| matters(provider, &setting.key)),
+        );
+        findings.add(
+            &format!("resource {name}"),
+            Home::YamlProgram,
+            provider.is_exact(),
+            rules::judge(provider, &settings)?,
+        );
+        wanted.extend(properties.entries().filter_map(|entry| {
+            let fault = provider
+                .fault_of(entry.key)
+                .filter(|fault| fault.is_credential())?;
+            let text = entry.value.get("fn::secret").unwrap_or(entry.value).text();
+            Some((text.strip_prefix("${")?.strip_suffix('}')?, fault))
+        }));
+    }
+    // A credential that is written as `${name}` may have its value elsewhere in the file.
+    for section in ["variables", "config", "configuration"] {
+        for entry in project.entries_at(section) {
+            let found = wanted.get(entry.key).and_then(|&fault| {
+                let value = entry
+                    .value
+                    .get("default")
+                    .or_else(|| entry.value.get("value"));
+                let is_declaration = value.is_none() && entry.value.get("type").is_some();
+                let value = property_value(value.unwrap_or(entry.value));
+                Violation::of(entry.key, entry.line, fault, &value).filter(|_| !is_declaration)
+            });
+            if let Some(secret) = found.filter(Violation::is_clear_credential) {
+                findings.push(section, Home::Variable, false, secret);
+            }
+        }
     }
     Ok(())
 }
 
-pub fn settings_of(map: &YamlNode, value_of: fn(&YamlNode) -> Value) -> Vec<StoredSetting> {
-    (map.entries().iter())
-        .map(|entry| StoredSetting {
+fn matters(provider: Provider, key: &str) -> bool {
+    provider.fault_of(key).is_some() || keys::names_azure(key)
+}
+
+pub fn settings_of(
+    map: Node<'_>,
+    value_of: fn(Node) -> Value,
+) -> impl Iterator<Item = StoredSetting> {
+    let entries = (map.shape() == Shape::Map).then(|| map.entries());
+    entries
+        .into_iter()
+        .flatten()
+        .map(move |entry| StoredSetting {
             key: entry.key.to_owned(),
             value: value_of(entry.value),
             line: entry.line,
         })
-        .collect()
 }
 
-pub fn property_value(node: &YamlNode) -> Value {
-    match (&node.content, &node.entries()[..]) {
-        (Content::Scalar(text), _) if text.replace("$$", "").contains("${") => Value::Computed,
+pub fn property_value(node: Node) -> Value {
+    match node.only_entry() {
+        _ if node.text().replace("$$", "").contains("${") => Value::Computed,
         // It is encrypted in state, but its argument is in this file all the same.
-        (_, [only]) if only.key.eq_ignore_ascii_case("fn::secret") => property_value(only.value),
-        (_, [only]) if only.key.to_ascii_lowercase().starts_with("fn::") => Value::Computed,
+        Some(only) if only.key.eq_ignore_ascii_case("fn::secret") => property_value(only.value),
+        Some(only) if only.key.to_ascii_lowercase().starts_with("fn::") => Value::Computed,
         _ => value_of(node),
     }
 }
 
-/// Judges settings named `package:key`, or `package:config:key` as old versions wrote them.
+/// Splits `package:key`, or `package:config:key` as old versions wrote it.
+pub fn split_package(setting: StoredSetting) -> Option<(String, StoredSetting)> {
+    let (package, key) = setting.key.split_once(':')?;
+    let (package, key) = (
+        package.to_owned(),
+        key.strip_prefix("config:").unwrap_or(key).to_owned(),
+    );
+    Some((package, StoredSetting { key, ..setting }))
+}
+
+/// Judges a stack's config. Unless `is_exact`, only a credential in it fails the gate.
 pub fn judge(
-    config: Vec<StoredSetting>,
+    config: impl IntoIterator<Item = StoredSetting>,
     home: Home,
+    is_exact: bool,
     findings: &mut Findings,
 ) -> Result<(), Unreadable> {
+    // The keys of one of these packages bear on each other.
     let mut packages: BTreeMap<String, Vec<StoredSetting>> = BTreeMap::new();
-    for setting in config {
-        if let Some((package, key)) = setting.key.split_once(':') {
-            let key = key.strip_prefix("config:").unwrap_or(key).to_owned();
-            let settings = packages.entry(package.to_owned()).or_default();
-            settings.push(StoredSetting { key, ..setting });
+    for (package, setting) in config.into_iter().filter_map(split_package) {
+        let provider = Provider::of_pulumi_package(&package);
+        if provider.is_exact() {
+            packages
+                .entry(package)
+                .or_default()
+                .extend(Some(setting).filter(|setting| matters(provider, &setting.key)));
+        } else {
+            let is_provider = provider == Provider::Service || MIXED_PACKAGES.contains(&&*package);
+            let mut violations = rules::judge(provider, &[setting])?;
+            violations.retain(|violation| is_provider || violation.is_clear_credential());
+            findings.add(&format!("config {package}"), home, false, violations);
         }
     }
     for (package, settings) in packages {
-        if let Some(provider) = Provider::of_pulumi_package(&package) {
-            let violations = rules::judge(provider, &settings)?;
-            findings.add(&format!("config {package}"), home, violations);
-        }
+        let violations = rules::judge(Provider::of_pulumi_package(&package), &settings)?;
+        findings.add(&format!("config {package}"), home, is_exact, violations);
     }
     Ok(())
 }
 
-fn value_of(node: &YamlNode) -> Value {
-    match (&node.content, &node.entries()[..]) {
-        (Content::Null, _) => Value::Unset,
-        (Content::Scalar(text), _) => Value::Clear(text.clone()),
-        (_, [only]) if only.key == "secure" => Value::Encrypted,
-        // This is how a project file gives every stack a value.
-        (_, [only]) if only.key == "value" => value_of(only.value),
-        _ => Value::Clear(node.to_json().to_string()),
+fn value_of(node: Node) -> Value {
+    match (node.shape(), node.only_entry()) {
+        (Shape::Null, _) => Value::Unset,
+        (Shape::Text, _) => Value::Clear(node.text().to_owned()),
+        (_, Some(only)) if matches!(only.key, "secure" | "ciphertext") => Value::Encrypted,
+        // A project file gives every stack a `value`, and the deployment settings wrap a `secret`.
+        (_, Some(only)) if matches!(only.key, "value" | "secret") => value_of(only.value),
+        _ => Value::Clear(node.to_json()),
     }
 }

@@ -7,10 +7,11 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::error::Unreadable;
-use super::files::Input;
-use super::finding::Finding;
+use super::files::{Input, Setback};
+use super::finding::{Finding, Origin, Rank};
 use super::limits::MIB;
-use super::{check_bytes, lock, search};
+use super::search::{self, Hit};
+use super::{Content, Modules, check_bytes, lock};
 
 const MOST_FILES: usize = 100;
 const LARGEST_FILE: u64 = 32 * MIB;
@@ -40,11 +41,21 @@ pub fn survey(folder: &Path, time: Duration) -> Survey {
     let folder = folder.to_owned();
     // This runs on its own thread, because a read from a dead mount cannot be given a timeout.
     let worker = thread::Builder::new().spawn(move || {
-        for (count, found) in search::search_shallow(&folder).enumerate() {
+        let mut modules = Modules::default();
+        // No run uses a backup, so it cannot explain a failure.
+        let in_use = search::search_shallow(&folder).filter(|hit| match hit {
+            Hit::File(input) => input.origin() != Origin::Copy,
+            Hit::Omitted(..) => false,
+            Hit::Failed(..) => true,
+        });
+        for (count, found) in in_use.enumerate() {
             let step = match found {
                 _ if count == MOST_FILES => Some(Progress::Skipped),
-                Ok(input) => look_at(&input, &folder),
-                Err((path, error)) => Some(Progress::Unreadable(relative(&path, &folder), error)),
+                Hit::File(input) => look_at(&input, &folder, &mut modules),
+                Hit::Omitted(..) => None,
+                Hit::Failed(path, error, _) => {
+                    Some(Progress::Unreadable(relative(&path, &folder), error))
+                }
             };
             if step.is_some_and(|step| sender.send(step).is_err()) || count == MOST_FILES {
                 break;
@@ -73,23 +84,32 @@ pub fn survey(folder: &Path, time: Duration) -> Survey {
     survey
 }
 
-fn look_at(input: &Input, folder: &Path) -> Option<Progress> {
+fn look_at(input: &Input, folder: &Path, modules: &mut Modules) -> Option<Progress> {
     let (path, name) = (input.path(), relative(input.path(), folder));
     if path.metadata().is_ok_and(|file| file.len() > LARGEST_FILE) {
         return Some(Progress::Skipped);
     }
     let findings = input.read(io::empty()).and_then(|bytes| {
-        let mut findings = check_bytes(&name, &bytes)?.findings;
-        findings.extend(lock::find(path)?.map(|lock| Finding {
-            path: name.clone(),
-            ..lock
-        }));
+        let mut findings = check_bytes(
+            &Content {
+                name: path,
+                bytes: &bytes,
+                origin: input.origin(),
+            },
+            modules,
+        )?
+        .list;
+        findings.extend(lock::find(path)?);
+        findings.retain(|finding| finding.rank > Rank::Info);
+        findings
+            .iter_mut()
+            .for_each(|finding| finding.path = name.as_path().into());
         Ok(findings)
     });
     match findings {
         Ok(findings) => Some(Progress::Checked(findings)),
-        Err(error) if input.excuses(&error) => None,
-        Err(error) => Some(Progress::Unreadable(name, error)),
+        Err(error) => matches!(input.setback(&error), Setback::Error)
+            .then(|| Progress::Unreadable(name, error)),
     }
 }
 
@@ -102,7 +122,6 @@ mod tests {
     use std::fs;
 
     use super::*;
-    use crate::state::Rank;
 
     const AMPLE: Duration = Duration::from_secs(120);
     const PINNED: &str = "provider \"azurerm\" {\n  use_msi = true\n}\n";
@@ -133,7 +152,7 @@ mod tests {
         ]);
         let survey = survey(folder.path(), AMPLE);
         let found: Vec<_> = (survey.findings.iter())
-            .map(|finding| (finding.path.as_path(), finding.rank))
+            .map(|finding| (&*finding.path, finding.rank))
             .collect();
         let expected = [
             (".terraform/terraform.tfstate", Rank::ClearCredential),

@@ -1,21 +1,27 @@
 //! `azbroker state`: auth settings in Pulumi and Terraform files.
 
 mod check;
+mod github;
 mod print;
+mod sarif;
 mod scrub;
+mod stacks;
+mod summary;
+mod text;
 
-use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use super::output::{FAILED, WRONG_INPUT};
 use crate::env::Env;
-use crate::state::{self, Input, Unreadable};
+use crate::os::out_of_memory;
+use crate::state::MORE_MEMORY;
 
 /// Find and remove auth settings in Pulumi and Terraform state
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  azbroker state check .
-  pulumi stack export | azbroker state scrub - | pulumi stack import")]
+  azbroker state check
+  azbroker state check --stacks
+  azbroker state scrub --stacks --write")]
 pub struct Args {
     #[command(subcommand)]
     command: Command,
@@ -37,20 +43,13 @@ enum ExitLevel {
 }
 
 pub fn run(args: Args, env: &Env) -> ExitCode {
+    let message = format!(
+        "azbroker: error: there is not enough memory for this input\nazbroker: fix: {MORE_MEMORY}\n"
+    );
+    out_of_memory::exit_with(message, WRONG_INPUT);
     let exit = match args.command {
         Command::Check(args) => check::run(&args, env),
-        Command::Scrub(args) => scrub::run(&args),
+        Command::Scrub(args) => scrub::run(&args, env),
     };
     ExitCode::from(exit as u8)
-}
-
-/// The files that one argument stands for.
-fn inputs(path: &Path) -> Vec<Result<Input, (PathBuf, Unreadable)>> {
-    if path.as_os_str() == "-" {
-        return vec![Ok(Input::Stdin)];
-    }
-    if !state::is_folder(path) {
-        return vec![Ok(Input::Named(path.to_owned()))];
-    }
-    state::search(path).collect()
 }

@@ -1,6 +1,7 @@
 //! Findings and errors as text. Nothing here panics on a closed stream.
 
-use std::fmt::Write as _;
+use std::fmt::Display;
+
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -18,30 +19,53 @@ pub fn error(message: &str, fix: &str) {
 }
 
 pub fn unreadable(file: &Path, why: &Unreadable) {
-    error(&format!("cannot read {}: {why}", path(file)), why.fix());
+    error(&cannot_read(file, why), why.fix());
 }
 
-pub fn finding(finding: &Finding) -> String {
-    let mut text = format!("{}: {}", finding.rank.name(), finding.key);
-    let line = finding.line.map(|line| format!(":{line}"));
-    let rows = [
-        ("file:", path(&finding.path) + &line.unwrap_or_default()),
-        ("in:", printable(&finding.provider)),
-        ("breaks:", finding.breaks.clone()),
-        ("fix:", finding.fix.clone()),
-    ];
-    let command = finding.command.clone().map(|command| ("run:", command));
-    for (label, value) in rows.into_iter().chain(command) {
-        let _ = write!(text, "\n  {label:<7} {value}");
-    }
-    text
+pub fn cannot_read(file: &Path, cause: impl Display) -> String {
+    format!("cannot read {}: {cause}", path(file))
+}
+
+/// The key and where it is, as in `client_secret in provider azurerm`.
+pub fn subject(finding: &Finding) -> String {
+    let link = if finding.is_unread() { " " } else { " in " };
+    printable(&format!("{}{link}{}", finding.key, finding.provider))
+}
+
+/// A finding with all its advice, for formats in which each one stands alone.
+pub fn in_full(finding: &Finding) -> String {
+    let advice = &finding.advice;
+    let command = advice
+        .command
+        .as_ref()
+        .map(|command| format!(" Run: {command}"));
+    format!(
+        "{}. {} {}{}",
+        subject(finding),
+        advice.breaks,
+        advice.fix,
+        command.unwrap_or_default()
+    )
 }
 
 pub fn path(path: &Path) -> String {
     match path.to_string_lossy().as_ref() {
         "-" => "stdin".to_owned(),
+        // GitHub takes a line that starts so for a command.
+        other if other.trim_start().starts_with("::") => format!("./{}", printable(other)),
         other => printable(other),
     }
+}
+
+/// `file:line`, which editors turn into a link.
+pub fn place(file: &Path, line: Option<u32>) -> String {
+    path(file) + &line.map(|line| format!(":{line}")).unwrap_or_default()
+}
+
+/// The path as a code host knows it: with `/` between its parts, and no `./` before them.
+pub fn in_repository(path: &Path) -> String {
+    let text = path.strip_prefix(".").unwrap_or(path).to_string_lossy();
+    text.replace(std::path::MAIN_SEPARATOR, "/")
 }
 
 pub fn count(number: usize, noun: &str) -> String {

@@ -14,9 +14,10 @@ use std::time::Instant;
 use parking_lot::Mutex;
 
 use super::finding::Rank;
+use super::keys::Provider;
 use super::limits::MIB;
 use super::mentions::Mention;
-use super::rules::{self, Fault, Provider, StoredSetting, Value};
+use super::rules::{self, Fault, StoredSetting, Value};
 use crate::os::text;
 
 const LEVELS_ABOVE: usize = 8;

@@ -5,9 +5,10 @@ use std::path::Path;
 use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 
 use super::{Hints, Program, Reader, parents};
-use crate::state::rules::{Provider, StoredSetting};
-use crate::state::stack_config::{property_value, settings_of};
-use crate::state::yaml;
+use crate::state::keys::Provider;
+use crate::state::rules::StoredSetting;
+use crate::state::stack_config::{property_value, providers_of, settings_of, split_package};
+use crate::state::tree::yaml;
 
 const PROJECT_FILES: [&str; 3] = ["Pulumi.yaml", "Pulumi.yml", "Pulumi.json"];
 /// How the names of the files end that list a Pulumi program's dependencies.
@@ -36,11 +37,8 @@ impl Reader<'_> {
         self.note_dependencies(&description);
         self.read_pulumi(&project);
 
-        let fields = yaml::parse(&description)
-            .ok()
-            .and_then(|documents| Some(documents.first()?.to_json()))
-            .unwrap_or_default();
-        let field = |name: &str| fields[name].as_str();
+        let fields = yaml::parse(&description).ok();
+        let field = |name| fields.as_ref()?.root().literal(name);
         let stack = (hints.stack.clone())
             .or_else(|| self.selected_stack(hints.pulumi_home.as_ref()?, &project, field("name")?));
         let start = match &stack {
@@ -101,39 +99,23 @@ impl Reader<'_> {
 
     /// Reads a project's or a stack's file. JSON is YAML too.
     fn read_pulumi(&self, path: &Path) {
-        let documents = self.text(path).and_then(|text| yaml::parse(&text).ok());
-        for document in documents.iter().flatten() {
-            let mut found = self.found.lock();
-            for setting in document
-                .get("config")
-                .map(|config| settings_of(config, property_value))
-                .unwrap_or_default()
-            {
-                if let Some((package, key)) = setting.key.split_once(':') {
-                    let (package, key) = (
-                        package.to_owned(),
-                        key.trim_start_matches("config:").to_owned(),
-                    );
-                    found.note_pulumi(path, &package, &[StoredSetting { key, ..setting }]);
-                }
-            }
-            for resource in document
-                .get("resources")
-                .map(yaml::YamlNode::entries)
-                .unwrap_or_default()
-            {
-                let kind = resource
-                    .value
-                    .get("type")
-                    .map(yaml::YamlNode::to_json)
-                    .unwrap_or_default();
-                let package = kind
-                    .as_str()
-                    .and_then(|kind| kind.strip_prefix("pulumi:providers:"));
-                if let Some((package, properties)) = package.zip(resource.value.get("properties")) {
-                    found.note_pulumi(path, package, &settings_of(properties, property_value));
-                }
-            }
+        let Some(file) = self.text(path).and_then(|text| yaml::parse(&text).ok()) else {
+            return;
+        };
+        let mut found = self.found.lock();
+        let config = file
+            .root()
+            .all("config")
+            .flat_map(|config| settings_of(config, property_value));
+        for (package, setting) in config.filter_map(split_package) {
+            found.note_pulumi(path, &package, &[setting]);
+        }
+        for (_, package, properties) in providers_of(file.root()) {
+            found.note_pulumi(
+                path,
+                package,
+                &Vec::from_iter(settings_of(properties, property_value)),
+            );
         }
     }
 }
@@ -141,9 +123,8 @@ impl Reader<'_> {
 impl Program {
     fn note_pulumi(&mut self, path: &Path, package: &str, settings: &[StoredSetting]) {
         self.note_package(package);
-        if let Some(provider) =
-            Provider::of_pulumi_package(package).filter(|provider| provider.is_pulumi_azure())
-        {
+        let provider = Provider::of_pulumi_package(package);
+        if provider.is_pulumi_azure() {
             self.note_settings(path, provider, settings);
         }
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
 
 use super::{Program, Reader, Tool, parents};
-use crate::state::rules::Provider;
+use crate::state::keys::Provider;
 use crate::state::terraform;
 use crate::state::tree::{Node, Shape, Tree, hcl, json};
 
@@ -174,18 +174,24 @@ impl Reader<'_> {
 
 impl Program {
     fn note_terraform(&mut self, path: &Path, file: Node<'_>) {
-        for block in terraform::blocks(file) {
-            self.unnamed_client |=
-                block.provider == Provider::TerraformAzure && block.body.get("client_id").is_none();
-            self.note_settings(path, block.provider, &terraform::settings(block.body));
+        let providers = file
+            .entries_at("provider")
+            .filter(|block| terraform::PROVIDERS.contains(&block.key));
+        for block in providers {
+            self.unnamed_client |= block.value.get("client_id").is_none();
+            self.note_settings(
+                path,
+                Provider::TerraformAzure,
+                &terraform::settings(block.value),
+            );
         }
         let states = file
             .all("remote_state")
             .chain(file.all("data/terraform_remote_state/*"));
-        for config in states
+        let configs = states
             .filter(|state| state.literal("backend") == Some("azurerm"))
-            .flat_map(|state| state.all("config"))
-        {
+            .flat_map(|state| state.all("config"));
+        for config in file.all("terraform/backend/azurerm").chain(configs) {
             self.note_settings(
                 path,
                 Provider::TerraformBackend,

@@ -1,4 +1,4 @@
-//! The JSON syntax of HCL, where `"${var.name}"` is an expression. A value takes the line of its key.
+//! JSON as a tree. A value takes the line of its key, and what lies past [`SOURCE_DEPTH`] counts as computed.
 
 use std::fmt;
 
@@ -10,12 +10,22 @@ use crate::state::error::Unreadable;
 use crate::state::json;
 use crate::state::limits::SOURCE_DEPTH;
 
-/// What lies deeper than [`SOURCE_DEPTH`] counts as computed.
+/// Parses plain JSON that starts on line `first_line` of its file.
+pub fn parse(text: &str, first_line: u32) -> Result<Tree, Unreadable> {
+    build(text, first_line, false)
+}
+
+/// Parses the JSON syntax of HCL, where `"${var.name}"` is an expression.
 pub fn parse_hcl(text: &str) -> Result<Tree, Unreadable> {
+    build(text, 1, true)
+}
+
+fn build(text: &str, first_line: u32, has_templates: bool) -> Result<Tree, Unreadable> {
     let mut builder = Builder {
         tree: Tree::default(),
-        lines: Lines::new(text, 1),
+        lines: Lines::new(text, first_line),
         depth: 0,
+        has_templates,
     };
     let mut input = serde_json::Deserializer::from_str(text);
     let outcome = builder.deserialize(&mut input).and_then(|()| input.end());
@@ -32,6 +42,7 @@ struct Builder<'a> {
     tree: Tree,
     lines: Lines<'a>,
     depth: usize,
+    has_templates: bool,
 }
 
 impl<'de> DeserializeSeed<'de> for &mut Builder<'de> {
@@ -66,7 +77,7 @@ impl<'de> Visitor<'de> for &mut Builder<'de> {
     visit_as_text!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64);
 
     fn visit_str<E>(self, text: &str) -> Result<(), E> {
-        match text.contains('{') {
+        match self.has_templates && text.contains('{') {
             true => hcl::push_template(&mut self.tree, text, self.lines.line),
             false => self.tree.push(Shape::Text, self.lines.line, text),
         }

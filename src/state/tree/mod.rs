@@ -1,11 +1,16 @@
-//! One compact tree for HCL and JSON, so that one reader serves both of Terraform's syntaxes.
+//! One compact tree for HCL, JSON and YAML, so that one reader serves every syntax of a file.
 //!
 //! Each parser makes one pass and never backtracks, so time and memory are linear in the input.
 
 pub mod hcl;
 pub mod json;
+pub mod yaml;
 
+use std::collections::HashSet;
 use std::iter;
+
+/// YAML merges the maps under this key into the map that holds it.
+const MERGE_KEY: &str = "<<";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Shape {
@@ -21,6 +26,8 @@ pub enum Shape {
     Map,
     /// Any other expression. Its children are the parts that can become its value.
     Computed,
+    /// It stands for an earlier node of a YAML file. Readers only ever see that node.
+    Alias,
 }
 
 /// The nodes lie in document order, at 12 bytes each.
@@ -29,12 +36,13 @@ pub struct Tree {
     slots: Vec<Slot>,
     /// The text of every node, each followed by a NUL.
     texts: String,
+    has_merges: bool,
 }
 
 struct Slot {
     shape: Shape,
     line: u32,
-    /// The offset of a text, or the index after a container's last descendant.
+    /// The offset of a text, the index after a container's last descendant, or an alias's target.
     link: u32,
 }
 
@@ -51,6 +59,14 @@ impl Tree {
     }
 
     fn node(&self, index: usize) -> Node<'_> {
+        let index = match self.slots[index] {
+            Slot {
+                shape: Shape::Alias,
+                link,
+                ..
+            } => link as usize,
+            _ => index,
+        };
         Node { tree: self, index }
     }
 
@@ -151,7 +167,60 @@ impl<'a> Node<'a> {
         if self.shape() != Shape::Map {
             return Box::new(self.children().flat_map(Self::entries));
         }
-        Box::new(self.pairs())
+        if !self.tree.has_merges || self.pairs().all(|entry| entry.key != MERGE_KEY) {
+            return Box::new(self.pairs());
+        }
+        let own = move || self.pairs().filter(|entry| entry.key != MERGE_KEY);
+        let mut seen: HashSet<_> = own().map(|entry| entry.key).collect();
+        let merged = self
+            .pairs()
+            .filter(|entry| entry.key == MERGE_KEY)
+            .flat_map(|entry| entry.value.entries());
+        Box::new(own().chain(merged.filter(move |entry| seen.insert(entry.key))))
+    }
+
+    /// The bodies of a block, which Terraform's JSON syntax may give as a list.
+    pub fn bodies(self) -> Items<'a, Self> {
+        match self.shape() {
+            Shape::List => Box::new(self.children()),
+            _ => Box::new(iter::once(self)),
+        }
+    }
+
+    /// The entry of a map that has exactly one.
+    pub fn only_entry(self) -> Option<Entry<'a>> {
+        let mut pairs = (self.shape() == Shape::Map).then(|| self.pairs())?;
+        pairs.next().filter(|_| pairs.next().is_none())
+    }
+
+    /// Every scalar becomes a string.
+    pub fn to_json(self) -> String {
+        let mut json = String::new();
+        self.write_json(&mut json);
+        json
+    }
+
+    fn write_json(self, json: &mut String) {
+        let quoted = |text: &str| serde_json::Value::from(text).to_string();
+        let (brackets, items): (_, Items<_>) = match self.shape() {
+            Shape::Map => (
+                ['{', '}'],
+                Box::new(self.entries().map(|entry| (Some(entry.key), entry.value))),
+            ),
+            Shape::List => (
+                ['[', ']'],
+                Box::new(self.children().map(|item| (None, item))),
+            ),
+            Shape::Text => return json.push_str(&quoted(self.text())),
+            _ => return json.push_str("null"),
+        };
+        json.push(brackets[0]);
+        for (index, (key, value)) in items.enumerate() {
+            json.extend((index > 0).then_some(','));
+            json.extend(key.map(|key| quoted(key) + ":"));
+            value.write_json(json);
+        }
+        json.push(brackets[1]);
     }
 
     fn pairs(self) -> impl Iterator<Item = Entry<'a>> + use<'a> {

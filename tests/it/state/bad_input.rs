@@ -94,7 +94,7 @@ fn unknown_files() {
         assert_refused("s.json", text, "not a Pulumi state");
     }
     for text in ["CANARY", "- CANARY", "services: CANARY"] {
-        assert_refused("Pulumi.a.yaml", text, "not a Pulumi state");
+        assert_refused("a.yaml", text, "not a Pulumi state");
     }
     assert_refused(
         "s.json",
@@ -103,12 +103,25 @@ fn unknown_files() {
     );
     assert_refused("s.json", CACHE.replace("azurerm", "AzureRM "), "line 5");
     assert_refused("s.json", b"{\"CANARY\xE9\"}", "not UTF-8");
-    let resources = r#"{"version":4,"terraform_version":"1.12.0","resources":[]}"#;
-    assert_refused(
-        "terraform.tfstate",
-        resources,
-        "pass .terraform/terraform.tfstate",
-    );
+    assert_refused("plan", saved_plan(), "terraform show -json");
+    assert_refused("terraform.tfstate", ENCRYPTED_STATE, "tofu state pull");
+    assert_refused("a.tfvars", "client_secret = \"CANARY", "not valid HCL");
+    assert_refused("a.tf.json", "{\"CANARY\":", "not valid JSON");
+}
+
+#[test]
+fn a_backends_url_gets_the_way_to_check_it_and_is_not_repeated() {
+    for url in [
+        "azblob://state?sas=CANARY",
+        "s3://bucket",
+        "postgres://me:CANARY@db/x",
+    ] {
+        for command in ["check", "scrub"] {
+            Folder::new()
+                .run(&[command, url])
+                .ends(2, &["URL of a backend", "check --stacks"]);
+        }
+    }
 }
 
 #[test]

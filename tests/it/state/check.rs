@@ -21,9 +21,21 @@ fn the_json_report_keeps_its_fields() {
 #[test]
 fn exports_and_checkpoints_of_both_versions_read_alike() {
     let expected = Folder::with("s", EXPORT).findings("s");
-    assert_eq!(expected.len(), 7);
+    assert_eq!(expected.len(), 9);
     let version_4 = EXPORT.replacen(r#""version": 3"#, r#""version": 4, "features": ["x"]"#, 1);
-    for text in [checkpoint(EXPORT), checkpoint(&version_4), version_4] {
+    let imported = checkpoint(EXPORT).replace("latest", "Latest");
+    let shouted = EXPORT
+        .replace("\"inputs", "\"INPUT\u{17F}")
+        .replace("\"type", "\"Type")
+        .replace("resources\"", "Resources\"")
+        .replace("pending_op", "Pending_Op");
+    for text in [
+        checkpoint(EXPORT),
+        checkpoint(&version_4),
+        version_4,
+        imported,
+        shouted,
+    ] {
         assert_eq!(Folder::with("s", text).findings("s"), expected);
     }
 }
@@ -31,7 +43,7 @@ fn exports_and_checkpoints_of_both_versions_read_alike() {
 #[test]
 fn stdin_is_read_once_and_offers_no_command_on_a_file() {
     let run = Folder::new().pipe(&["check", "--json", "-", "-"], EXPORT.as_bytes());
-    assert_eq!(run.ends(1, &[]).fields(&["path", "command"]), ["- null"; 7]);
+    assert_eq!(run.ends(1, &[]).fields(&["path", "command"]), ["- null"; 9]);
 }
 
 #[test]
@@ -39,12 +51,18 @@ fn states_with_nothing_in_them_are_clean() {
     for text in [
         SCRUBBED,
         r#"{"version":3,"checkpoint":{"stack":"new"}}"#,
+        r#"{"version":3,"deployment":null}"#,
+        r#"{"version":4,"terraform_version":"1.12.0","resources":[]}"#,
         r#"{"version":3,"deployment":{"resources":null}}"#,
         r#"{"version":3,"terraform_version":"1.12.0"}"#,
         r#"{"version":3,"backend":{"type":"s3","config":{"access_key":"CANARY"}}}"#,
     ] {
         let run = Folder::with("s", text).run(&["check", "s"]);
-        assert_eq!(run.ends(0, &[]).text(), "clean: 1 file checked\n");
+        assert!(
+            run.ends(0, &[])
+                .text()
+                .ends_with("\nclean: 1 file checked\n")
+        );
     }
 }
 
@@ -103,12 +121,15 @@ fn whatever_bypasses_the_broker_counts_at_the_recommended_gate() {
         let folder = Folder::with("s", export(&[provider(package, "p", json!({key: value}))]));
         let run = folder.run(&["check", "--fail-on", "pinned-endpoint", "s"]);
         let text = run.ends(bypasses.into(), &[]).text();
-        let rank = if bypasses {
-            "pinned-endpoint"
-        } else {
-            "pinned-identity"
+        let heading = match bypasses {
+            true if key.ends_with("Path") => "external-credential",
+            true => "pinned-endpoint",
+            false => "pinned-identity",
         };
-        assert!(text.starts_with(&format!("{rank}: {key}")), "{text}");
+        assert!(
+            text.starts_with(&format!("s:1: {heading}: {key}")),
+            "{text}"
+        );
         assert_eq!(text.contains("bypasses the broker"), bypasses, "{text}");
         assert!(
             !folder
@@ -132,15 +153,18 @@ fn the_worse_of_inputs_and_outputs_is_reported() {
 }
 
 #[test]
-fn only_the_standard_url_and_azureads_flag_beside_it_are_no_fault() {
+fn only_the_standard_url_and_azureads_flag_beside_it_rank_as_info() {
     let beside = |url: &str, flag: &str| json!({"msiEndpoint": url, "useMsi": flag});
     for flag in ["true", "false"] {
-        assert!(findings_in("azuread", beside(STANDARD_URL, flag)).is_empty());
+        assert_eq!(
+            findings_in("azuread", beside(STANDARD_URL, flag)),
+            ["msiEndpoint info", "useMsi info"]
+        );
     }
     let flag_only = ["useMsi pinned-identity"];
     assert_eq!(
         findings_in("azure", beside(STANDARD_URL, "true")),
-        flag_only
+        [flag_only[0], "msiEndpoint info"]
     );
     assert_eq!(findings_in("azuread", json!({"useMsi": "true"})), flag_only);
     for url in [
@@ -160,7 +184,7 @@ fn only_the_standard_url_and_azureads_flag_beside_it_are_no_fault() {
 #[test]
 fn other_types_and_keys_that_name_the_target_are_no_findings() {
     let auth = json!({"clientSecret": "CANARY", "useMsi": "true"});
-    let mut resources = ["azuredevops", "azure-native2", "Azure", "aws", ""]
+    let mut resources = ["okta", "my-azure", "aws", ""]
         .map(|package| provider(package, "p", auth.clone()))
         .to_vec();
     let mut child = provider("azure", "p", auth.clone());

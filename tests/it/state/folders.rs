@@ -22,17 +22,26 @@ fn a_search_takes_every_kind_of_file_and_no_other() {
     let stored = checkpoint(EXPORT);
     for (name, text) in [
         (".pulumi/stacks/legacy.json", &*stored),
+        (".pulumi/stacks/legacy.json.bak", &stored),
+        (".pulumi/history/shop/prod/prod-1.checkpoint.json", &stored),
         ("app/Pulumi.prod.yml", STACK_CONFIG),
         ("backup of prod.json", EXPORT),
         ("tf/.terraform/terraform.tfstate", CACHE),
         ("tf/main.tf", MAIN_TF),
         // Passed over:
         (".git/x.tf", MAIN_TF),
-        (".pulumi/history/shop/prod/prod-1.checkpoint.json", &stored),
         (".pulumi/stacks/legacy.json.attrs", "{}"),
-        (".pulumi/stacks/legacy.json.bak", &stored),
         ("app/Pulumi.new.yaml", "# nothing yet\n"),
         ("app/Pulumi.prod.deploy.yaml", "settings: {}"),
+        ("app/Pulumi.seed.yaml", "users: [a]"),
+        ("sdk/Pulumi.yaml", "name: p\nlanguage: go"),
+        ("ops/backend.conf", "upstream backend { server a; }"),
+        (
+            "ops/image.pkr.hcl",
+            "locals { arm_client_secret = \"CANARY\" }",
+        ),
+        ("ops/policy.hcl", "path \"a\" { x = 1 }"),
+        ("tf/.terraform.lock.hcl", "provider \"a\" {}"),
         ("app/compose.yaml", "{{ template }}"),
         (".github/workflows/pulumi.yml", "on: push"),
         ("app/node_modules/x/export.json", EXPORT),
@@ -41,7 +50,7 @@ fn a_search_takes_every_kind_of_file_and_no_other() {
         ("app/tsconfig.json", "// comments\n{}"),
         ("tf/.terraform/modules/m/main.tf", MAIN_TF),
         ("tf/outputs.tf", ""),
-        ("tf/terraform.tfstate", r#"{"version":4}"#),
+        ("tf/terraform.tfstate", ""),
     ] {
         folder.put(name, text);
     }
@@ -49,7 +58,9 @@ fn a_search_takes_every_kind_of_file_and_no_other() {
     assert_eq!(
         checked(folder.run(&["check", "--json", "."]).ends(1, &[])),
         [
+            "./.pulumi/history/shop/prod/prod-1.checkpoint.json pulumi-checkpoint",
             "./.pulumi/stacks/legacy.json pulumi-checkpoint",
+            "./.pulumi/stacks/legacy.json.bak pulumi-checkpoint",
             "./.pulumi/stacks/shop/prod.json.zst pulumi-checkpoint",
             "./app/Pulumi.prod.yml pulumi-config",
             "./backup of prod.json pulumi-export",
@@ -115,4 +126,109 @@ fn links_to_files_are_followed_and_loops_and_pipes_do_not_hang() {
     folder
         .run(&["check", "pipe.json"])
         .ends(2, &["not a regular file", "stdin"]);
+}
+
+#[test]
+fn with_no_path_the_working_folder_is_checked() {
+    let folder = Folder::with("infra/main.tf", MAIN_TF);
+    assert_eq!(
+        folder.run(&["check"]).ends(1, &[]).text(),
+        folder.run(&["check", "."]).text()
+    );
+}
+
+#[test]
+fn another_programs_file_with_pulumis_name_is_no_error() {
+    for (name, text) in [
+        ("Pulumi.yaml", "name: p\nlanguage: go"),
+        ("Pulumi.seed.yaml", "- CANARY"),
+        ("Pulumi.seed.json", r#"{"a":"CANARY"}"#),
+    ] {
+        for path in [".", name] {
+            let run = Folder::with(name, text).run(&["check", path]);
+            let text = run.ends(0, &[]).text();
+            assert!(
+                text.contains(name) && text.ends_with("nothing to check\n"),
+                "{text}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_file_in_a_lenient_place_that_cannot_be_read_is_named_and_fails_only_at_info() {
+    let unknown_contents = "generate \"p\" {\n path = \"p.tf\"\n contents = file(\"CANARY\")\n}";
+    let broken_contents =
+        "generate \"p\" {\n path = \"p.tf\"\n contents = \"provider CANARY {\"\n}";
+    for (name, bytes) in [
+        ("prod.tfvars", &b"client_secret = \"CANARY"[..]),
+        ("prod.tfbackend", b"\xFFCANARY"),
+        ("a.tf.json", b"{\"CANARY\""),
+        ("terragrunt.hcl", b"inputs = {CANARY"),
+        ("terragrunt.hcl", unknown_contents.as_bytes()),
+        ("terragrunt.hcl", broken_contents.as_bytes()),
+        ("Pulumi.dev.json", b"{\"config\":{\"CANARY"),
+        ("terraform.tfstate", ENCRYPTED_STATE.as_bytes()),
+        (
+            "terraform.tfstate.backup",
+            br#"{"version":5,"lineage":"l","resources":[]}"#,
+        ),
+        ("any name", &saved_plan()),
+        (".pulumi/history/a/b/b-1.history.json", b"{\"kind\""),
+        (".pulumi/stacks/a/b.json.bak", &EXPORT.as_bytes()[..900]),
+    ] {
+        let folder = Folder::with(name, bytes);
+        folder.put("ok.tf", "locals {}");
+        let run = folder.run(&["check"]);
+        let text = run.ends(0, &[]).text().replace('\\', "/");
+        assert!(
+            text.starts_with(&format!("./{name}")) && text.contains(": info: unread "),
+            "{text}"
+        );
+        assert!(
+            text.ends_with("; 1 could not be read\n") && !text.contains("clean"),
+            "{text}"
+        );
+        folder.run(&["check", "--fail-on", "info"]).ends(1, &[]);
+        folder.run(&["scrub", "--write", "."]).ends(0, &[]);
+    }
+    Folder::with("plan", saved_plan())
+        .run(&["check"])
+        .ends(2, &["that can be read"]);
+}
+
+#[test]
+fn skip_unknown_treats_named_files_as_a_search_does() {
+    let files = [
+        ("README.md", "CANARY"),
+        ("package.json", "{}"),
+        ("outputs.tf", ""),
+        ("node_modules/a/main.tf", MAIN_TF),
+        ("ci.yml", "on: push"),
+    ];
+    let folder = Folder::of(&files);
+    let mut args = [
+        &["check", "--skip-unknown", "--"][..],
+        &files.map(|(name, _)| name),
+    ]
+    .concat();
+    assert!(
+        folder
+            .run(&args)
+            .ends(0, &[])
+            .text()
+            .ends_with("nothing to check\n")
+    );
+    folder.put("-main.tf", MAIN_TF);
+    args.push("-main.tf");
+    assert!(
+        folder
+            .run(&args)
+            .ends(1, &[])
+            .text()
+            .ends_with("4 findings in 1 file checked\n")
+    );
+    folder
+        .run(&["check", "--skip-unknown", "gone.tf"])
+        .ends(2, &["gone.tf"]);
 }

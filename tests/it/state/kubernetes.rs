@@ -42,6 +42,11 @@ fn every_kind_of_static_credential_is_found() {
         json!({"username": "u", "password": "CANARY"}),
         json!({"auth-provider": {"config": {"refresh-token": "CANARY"}}}),
         json!({"exec": {"args": ["get-token", "--client-secret=CANARY"]}}),
+        json!({"exec": {"args": ["--client-certificate-password", "CANARY"]}}),
+        json!({"exec": {"env": [{"name": "ARM_CLIENT_SECRET", "value": "CANARY"}]}}),
+        json!({"exec": {"env": [{"name": "ARM_CLIENT_CERTIFICATE_PASSWORD", "value": "CANARY"}]}}),
+        json!({"exec": {"env": [{"name": "AAD_SERVICE_PRINCIPAL_CLIENT_CERTIFICATE_PASSWORD", "value": "CANARY"}]}}),
+        json!({"exec": {"env": [{"name": "AAD_USER_PRINCIPAL_PASSWORD", "value": "CANARY"}]}}),
         json!({"exec": {"env": [{"name": "AZURE_CLIENT_SECRET", "value": "CANARY"}]}}),
     ] {
         assert_eq!(found(json!(with_user(user).to_string())), CLEAR);
@@ -50,7 +55,7 @@ fn every_kind_of_static_credential_is_found() {
 
 #[test]
 fn an_exec_user_or_an_encrypted_kubeconfig_is_no_finding() {
-    let exec = json!({"token": "", "exec": {"command": "azbroker", "args": ["token"]}});
+    let exec = json!({"token": "", "exec": {"command": "azbroker", "args": ["token"], "env": [{"name": "AAD_SERVICE_PRINCIPAL_CLIENT_CERTIFICATE", "value": "/c"}, {"name": "AZURE_CLIENT_ID", "value": "c"}]}});
     for form in [json!(with_user(exec).to_string()), encrypted(), json!("")] {
         assert!(found(form).is_empty());
     }

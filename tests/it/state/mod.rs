@@ -5,10 +5,15 @@ mod check;
 mod folders;
 mod kubernetes;
 mod names;
+mod places;
+mod planted;
 mod properties;
+mod reports;
 mod saved_forms;
 mod scrub;
 mod sources;
+#[cfg(unix)]
+mod stacks;
 mod support;
 mod write;
 #[cfg(unix)]

@@ -98,7 +98,7 @@ mod unix {
             .path("")
             .join(std::ffi::OsStr::from_bytes(b"\xFF.json"));
         std::fs::write(&path, EXPORT).unwrap();
-        assert_eq!(folder.findings(".").len(), 7);
+        assert_eq!(folder.findings(".").len(), 9);
         folder.run(&["scrub", "--write", "."]).ends(0, &[]);
         assert_eq!(std::fs::read(&path).unwrap(), SCRUBBED.as_bytes());
     }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::support::*;
 
 const AZURE: &[&str] = &["azure", "azure-native", "azuread"];
-const OTHERS: &[&str] = &["azuredevops", "aws"];
+const OTHERS: &[&str] = &["okta", "aws"];
 const PULUMI_AUTH: &[&str] = &[
     "clientSecret",
     "oidcToken",
@@ -240,6 +240,7 @@ proptest! {
     fn damage_brings_no_crash_and_no_leak(
         (name, text) in select(&[
             ("s.json", EXPORT), ("c.json", CACHE), ("Pulumi.a.yaml", STACK_CONFIG), ("a.tf", MAIN_TF),
+("terragrunt.hcl", TERRAGRUNT),
         ][..]),
         changes in vec((any::<prop::sample::Index>(), select(&b"\"\\{}[]:,=\n *&$<\0\xFF"[..])), 1..4),
     ) {

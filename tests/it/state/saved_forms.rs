@@ -27,6 +27,7 @@ fn every_kind_of_file_reads_the_same_in_every_form() {
         (".terraform/terraform.tfstate", CACHE),
         ("Pulumi.prod.yaml", STACK_CONFIG),
         ("main.tf", MAIN_TF),
+        ("terragrunt.hcl", TERRAGRUNT),
     ] {
         let report = |bytes: &[u8]| Folder::with(name, bytes).run(&["check", "."]);
         let expected = report(text.as_bytes());
@@ -58,7 +59,7 @@ fn a_scrub_keeps_the_compression_whatever_the_name() {
         ] {
             let old = compress(&old);
             let folder = Folder::with("s.json", &old);
-            assert_eq!(folder.findings(".").len(), 7);
+            assert_eq!(folder.findings(".").len(), 9);
             assert!(expand(&folder.pipe(&["scrub", "-"], &old).stdout) == new);
             folder.run(&["scrub", "--write", "s.json"]).ends(0, &[]);
             assert!(expand(&folder.get("s.json")) == new);
@@ -75,7 +76,7 @@ fn compressed_files_of_several_frames_are_read_whole() {
         vec![gzip(head), gzip(tail)],
         vec![skippable, zstd(head), zstd(tail)],
     ] {
-        assert_eq!(Folder::with("s", parts.concat()).findings("s").len(), 7);
+        assert_eq!(Folder::with("s", parts.concat()).findings("s").len(), 9);
     }
 }
 

@@ -136,3 +136,60 @@ fn wrong_usage_names_the_way_out() {
     (folder.run(&["scrub", "--write", "-"])).ends(2, &["leave out --write"]);
     (folder.run(&["scrub", "."])).ends(2, &["is a folder", "--write"]);
 }
+
+#[test]
+fn one_encrypted_id_has_nothing_to_be_compared_with() {
+    let (run, kept) = scrub(
+        &[(
+            "only",
+            json!({"clientId": encrypted(), "tenantId": encrypted()}),
+        )],
+        &[],
+    );
+    assert_eq!(kept, [false]);
+    assert!(!run.stderr.contains("compared"), "{}", run.stderr);
+}
+
+#[test]
+fn an_imported_checkpoint_is_scrubbed_and_keeps_its_capitals() {
+    let imported = |export| checkpoint(export).replace("latest", "Latest");
+    let run = Folder::new().pipe(&["scrub", "-"], imported(EXPORT).as_bytes());
+    assert_eq!(run.ends(0, &[]).text(), imported(SCRUBBED));
+}
+
+#[test]
+fn the_standard_url_is_said_to_need_the_broker_and_is_removed() {
+    let state = |settings| export(&[provider("azuread", "p", settings)]);
+    let folder = Folder::with(
+        "s",
+        state(json!({"msiEndpoint": STANDARD_URL, "useMsi": "true"})),
+    );
+    assert!(
+        folder
+            .run(&["check", "s"])
+            .ends(0, &[])
+            .text()
+            .contains("need the broker")
+    );
+    folder
+        .run(&["check", "--fail-on", "info", "s"])
+        .ends(1, &[]);
+    assert_eq!(
+        folder.run(&["scrub", "s"]).ends(0, &[]).text(),
+        state(json!({}))
+    );
+}
+
+#[test]
+fn the_providers_of_other_services_are_left() {
+    let text = export(&[
+        provider("azuredevops", "p", json!({"clientSecret": "CANARY"})),
+        provider("databricks", "q", json!({"azureUseMsi": "true"})),
+    ]);
+    let run = Folder::new().pipe(&["scrub", "--all-providers", "-"], text.as_bytes());
+    assert_eq!(
+        run.ends(0, &["left clientSecret", "left azureUseMsi"])
+            .text(),
+        text
+    );
+}

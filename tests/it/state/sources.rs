@@ -45,18 +45,21 @@ fn a_literal_is_clear_text_however_it_is_written() {
 }
 
 #[test]
-fn unset_and_standard_arguments_are_no_findings() {
+fn unset_arguments_are_no_findings() {
     for argument in [
         "client_secret = null",
         "auxiliary_tenant_ids = []",
         "/* use_msi = true */",
         "access_key = \"only a backend has one\"",
-        &format!("msi_endpoint = \"{STANDARD_URL}\""),
     ] {
         assert!(in_provider(argument).is_empty(), "{argument}");
     }
     let found = in_provider("auxiliary_tenant_ids = [\"CANARY\"]");
     assert_eq!(found, ["auxiliary_tenant_ids notice"]);
+    assert_eq!(
+        in_provider(&format!("msi_endpoint = \"{STANDARD_URL}\"")),
+        ["msi_endpoint info"]
+    );
 }
 
 #[test]

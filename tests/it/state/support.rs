@@ -14,6 +14,7 @@ pub const EXPORT: &str = include_str!("../../fixtures/state/export.json");
 pub const SCRUBBED: &str = include_str!("../../fixtures/state/export-scrubbed.json");
 pub const CACHE: &str = include_str!("../../fixtures/state/backend-cache.json");
 pub const STACK_CONFIG: &str = include_str!("../../fixtures/state/Pulumi.prod.yaml");
+pub const TERRAGRUNT: &str = include_str!("../../fixtures/state/terragrunt.hcl");
 pub const MAIN_TF: &str = include_str!("../../fixtures/state/main.tf");
 
 /// A temporary working directory, which is also the home directory.
@@ -33,6 +34,12 @@ impl Folder {
     pub fn with(name: &str, content: impl AsRef<[u8]>) -> Self {
         let folder = Self::new();
         folder.put(name, content);
+        folder
+    }
+
+    pub fn of(files: &[(&str, &str)]) -> Self {
+        let folder = Self::new();
+        files.iter().for_each(|(name, text)| folder.put(name, text));
         folder
     }
 
@@ -95,7 +102,8 @@ impl Folder {
     pub fn findings(&self, path: &str) -> Vec<String> {
         let run = self.run(&["check", "--json", path]);
         let found = run.fields(&["key", "rank"]);
-        assert_eq!(run.code, i32::from(!found.is_empty()), "{}", run.stderr);
+        let fails = found.iter().any(|finding| !finding.ends_with(" info"));
+        assert_eq!(run.code, i32::from(fails), "{}", run.stderr);
         found
     }
 }
@@ -211,4 +219,11 @@ fn read_all(mut reader: impl Read) -> Vec<u8> {
     let mut bytes = Vec::new();
     reader.read_to_end(&mut bytes).unwrap();
     bytes
+}
+
+pub const ENCRYPTED_STATE: &str = r#"{"serial":1,"lineage":"l","meta":{"key_provider.pbkdf2.k":"e30="},"encrypted_data":"CANARY","encryption_version":"v0"}"#;
+
+/// The start of the zip archive that `terraform plan -out` writes.
+pub fn saved_plan() -> Vec<u8> {
+    [&b"PK\x03\x04"[..], &[0; 22], b"\x06\0\0\0tfplan\xFFCANARY"].concat()
 }

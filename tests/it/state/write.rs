@@ -1,6 +1,7 @@
 //! `scrub --write`, and the locks that stop it.
 
 use std::fs;
+use std::time::{Duration, SystemTime};
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -38,7 +39,7 @@ fn the_file_is_replaced_and_each_backup_is_kept() {
             .iter()
             .all(|name| folder.get(name) == EXPORT.as_bytes())
     );
-    assert_eq!(folder.findings("."), [""; 0]);
+    assert_eq!(folder.findings("s.json"), [""; 0]);
 }
 
 #[test]
@@ -61,9 +62,24 @@ fn a_folder_has_its_states_scrubbed_and_its_sources_reported() {
     let folder = Folder::with(STACK, checkpoint(EXPORT));
     folder.put(".terraform/terraform.tfstate", CACHE);
     folder.put("main.tf", MAIN_TF);
-    (folder.run(&["scrub", "--write", "."])).ends(1, &["removed 7", "nulled 2", "only reported"]);
+    (folder.run(&["scrub", "--write", "."])).ends(1, &["removed 9", "nulled 2", "only reported"]);
     assert_eq!(folder.get(STACK), checkpoint(SCRUBBED).as_bytes());
-    assert_eq!(folder.findings("."), folder.findings("main.tf"));
+    // Only the source and the backups still have findings.
+    let left = folder.run(&["check", "--json"]).fields(&["path"]);
+    assert!(
+        left.iter()
+            .all(|path| path.ends_with("main.tf") || path.ends_with(".bak")),
+        "{left:?}"
+    );
+    let backups = folder.list(".terraform", ".bak");
+    folder
+        .run(&["scrub", "--write", "."])
+        .ends(1, &["nothing to remove"]);
+    assert_eq!(folder.list(".terraform", ".bak"), backups);
+    assert_eq!(
+        folder.get(&format!(".terraform/{}", backups[0])),
+        CACHE.as_bytes()
+    );
 }
 
 #[test]
@@ -134,7 +150,32 @@ fn only_that_stacks_lock_counts() {
         folder.put(&format!(".pulumi/locks/{other}"), lock_taken(1));
     }
     folder.run(&["scrub", "--write", STACK]).ends(0, &[]);
-    assert_eq!(folder.findings("."), [""; 0]);
+    assert_eq!(folder.findings(STACK), [""; 0]);
+}
+
+#[test]
+fn a_scrub_never_changes_which_of_a_stacks_files_is_the_newest() {
+    let (plain, packed) = (checkpoint(EXPORT), gzip(checkpoint(EXPORT).as_bytes()));
+    let twin = format!("{STACK}.gz");
+    for (stale, current) in [(STACK, &*twin), (&twin, STACK)] {
+        for target in [".", stale] {
+            let folder = Folder::with(STACK, &plain);
+            folder.put(&twin, &packed);
+            for (name, hours) in [(stale, 2), (current, 1)] {
+                let file = fs::File::options()
+                    .write(true)
+                    .open(folder.path(name))
+                    .unwrap();
+                file.set_modified(SystemTime::now() - Duration::from_hours(hours))
+                    .unwrap();
+            }
+            folder
+                .run(&["scrub", "--write", target])
+                .ends(0, &["removed 9"]);
+            let modified = |name| folder.path(name).metadata().unwrap().modified().unwrap();
+            assert!(modified(stale) < modified(current));
+        }
+    }
 }
 
 #[cfg(unix)]

@@ -48,9 +48,9 @@ fn a_write_that_fails_or_dies_at_any_point_leaves_the_old_file() {
             assert_ne!(run.code, 0);
             assert!(folder.get(STACK) == old);
             assert_nothing_exposed(&folder, &old, &new);
+            assert_eq!(folder.list(STACKS, ""), ["prod.json"]);
             if trap.contains("''") {
                 run.ends(1, &["was not replaced", "room"]);
-                assert_eq!(folder.list(STACKS, ""), ["prod.json"]);
             }
             folder.run(&["scrub", "--write", STACK]).ends(0, &[]);
             assert!(folder.get(STACK) == new);
@@ -99,7 +99,7 @@ fn a_kill_leaves_the_old_file_or_the_new_one() {
 }
 
 /// Stops a scrub after it has read the file and before it has made its backup, and interferes.
-fn interrupted(old: &[u8], interfere: impl Fn(&Folder)) -> (Folder, Run) {
+fn interrupted(old: &[u8], interfere: impl Fn(&Folder, Pid)) -> (Folder, Run) {
     for _ in 0..200 {
         let folder = Folder::with(STACK, old);
         let child = scrub_until(&folder, ".tmp");
@@ -109,7 +109,7 @@ fn interrupted(old: &[u8], interfere: impl Fn(&Folder)) -> (Folder, Run) {
         waitid(WaitId::Pid(pid), settled).unwrap();
         let in_time = folder.list(STACKS, ".bak").is_empty();
         if in_time {
-            interfere(&folder);
+            interfere(&folder, pid);
         }
         let _ = kill_process(pid, Signal::CONT);
         let run = Run::of(child);
@@ -125,7 +125,7 @@ fn a_file_that_changes_meanwhile_is_refused() {
     let (old, _) = state(4 << 20, 1000);
     let mut same_length = old.clone();
     same_length[old.len() / 4] = b'y';
-    let (folder, run) = interrupted(&old, |folder| folder.put(STACK, &same_length));
+    let (folder, run) = interrupted(&old, |folder, _| folder.put(STACK, &same_length));
     run.ends(1, &["changed"]);
     assert!(folder.get(STACK) == same_length);
     assert_eq!(folder.list(STACKS, ""), ["prod.json"]);
@@ -135,8 +135,44 @@ fn a_file_that_changes_meanwhile_is_refused() {
 fn a_lock_that_appears_meanwhile_is_respected() {
     let (old, _) = state(4 << 20, 1000);
     let lock = ".pulumi/locks/organization/shop/prod/1.json";
-    let (folder, run) = interrupted(&old, |folder| folder.put(lock, "{}"));
+    let (folder, run) = interrupted(&old, |folder, _| folder.put(lock, "{}"));
     run.ends(1, &["is locked"]);
     assert!(folder.get(STACK) == old);
     assert_eq!(folder.list(STACKS, ""), ["prod.json"]);
+}
+
+#[test]
+fn a_signal_in_mid_write_leaves_the_old_file_and_nothing_else() {
+    let (old, _) = state(4 << 20, 1000);
+    let (folder, run) = interrupted(&old, |_, pid| kill_process(pid, Signal::TERM).unwrap());
+    assert_ne!(run.code, 0);
+    assert!(folder.get(STACK) == old);
+    assert_eq!(folder.list(STACKS, ""), ["prod.json"]);
+}
+
+/// The limit on the heap rises until the scrub works, so each of its large allocations fails in turn.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_lack_of_memory_is_a_clear_error_and_leaves_nothing() {
+    let (old, new) = state(8 << 20, 1000);
+    let folder = Folder::with(STACK, &old);
+    let scrub = |mib: usize| {
+        let script = format!("ulimit -d {}; exec \"$@\"", mib << 10);
+        let mut shell = folder.command("/bin/sh");
+        shell.args([
+            "-c", &script, "sh", BINARY, "state", "scrub", "--write", STACK,
+        ]);
+        Run::of(shell.spawn().unwrap())
+    };
+    let failures = (8..200)
+        .step_by(3)
+        .map(scrub)
+        .take_while(|run| run.code != 0)
+        .inspect(|run| {
+            run.ends(2, &["memory", "azbroker: fix: "]);
+            assert!(folder.get(STACK) == old);
+            assert_eq!(folder.list(STACKS, ""), ["prod.json"]);
+        });
+    assert!(failures.count() > 1);
+    assert!(folder.get(STACK) == new);
 }

@@ -3,10 +3,11 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::error::Unreadable;
-use super::finding::{Findings, Home, Removal, Repair};
-use super::json::{self, JsonText};
-use super::rules::{self, Provider};
+use crate::state::error::Unreadable;
+use crate::state::finding::{Findings, Home, Removal, Repair};
+use crate::state::json::{self, JsonText};
+use crate::state::keys::Provider;
+use crate::state::rules;
 
 #[derive(Deserialize)]
 pub struct Backend<'a> {
@@ -36,6 +37,6 @@ pub fn read(
         edits: removable.map(|v| config.set_null(v.index)).collect(),
         encrypted_ids: false,
     });
-    findings.add("backend azurerm", Home::BackendCache, violations);
+    findings.add("backend azurerm", Home::BackendCache, true, violations);
     Ok(())
 }

@@ -1,0 +1,53 @@
+//! The flags and the progress lines that `check` and `scrub` share for a whole Pulumi backend.
+
+use std::time::Duration;
+
+use crate::config::parse_timeout;
+use crate::env::Env;
+use crate::log::tell;
+use crate::state::{Backend, Stack, StackError, printable};
+
+/// How the backend as a whole is named in an error.
+pub const BACKEND: &str = "the Pulumi backend";
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct StackArgs {
+    /// Take every stack of the backend that `pulumi` is logged in to
+    #[arg(long)]
+    stacks: bool,
+    /// Take only this stack of that backend. It can be repeated
+    #[arg(long, value_name = "NAME")]
+    stack: Vec<String>,
+    /// How long one run of `pulumi` may take
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_timeout)]
+    timeout: Duration,
+}
+
+impl StackArgs {
+    pub fn are_given(&self) -> bool {
+        self.stacks || !self.stack.is_empty()
+    }
+
+    /// Calls `work` for each stack, after saying which one it is. A signal stops it between two stacks.
+    pub fn for_each(
+        &self,
+        env: &Env,
+        mut work: impl FnMut(&mut Backend, &Stack),
+    ) -> Result<(), StackError> {
+        let mut backend = Backend::open(env, self.timeout)?;
+        let stacks = backend.stacks(&self.stack)?;
+        for (stack, number) in stacks.iter().zip(1..) {
+            if backend.was_interrupted() {
+                return Err(StackError::Interrupted);
+            }
+            tell(format_args!(
+                "stack {number} of {}: {}",
+                stacks.len(),
+                printable(&stack.name)
+            ));
+            work(&mut backend, stack);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,129 @@
+//! The report for people: one line for each finding, each explanation once, and then what was read.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::io::{self, Write};
+
+use super::print;
+use crate::state::{Finding, Omission, Rank, Report};
+
+/// `--json` has all the paths that were left out for one reason.
+const PATHS_SHOWN: usize = 3;
+
+pub fn write(out: &mut dyn Write, report: &Report, fail_on: Rank) -> io::Result<()> {
+    findings(out, &report.findings)?;
+    summary(out, report, fail_on)
+}
+
+pub fn findings(out: &mut dyn Write, findings: &[Finding]) -> io::Result<()> {
+    let (mut numbers, mut notes) = (HashMap::new(), Vec::new());
+    for finding in findings {
+        let [breaks, fix] =
+            [("", &finding.advice.breaks), ("Fix: ", &finding.advice.fix)].map(|(label, note)| {
+                *numbers.entry(note).or_insert_with(|| {
+                    notes.push((label, note));
+                    notes.len()
+                })
+            });
+        let place = print::place(&finding.path, finding.line);
+        writeln!(
+            out,
+            "{place}: {}: {} [{breaks}, {fix}]",
+            finding.advice.heading,
+            print::subject(finding)
+        )?;
+    }
+    if findings.is_empty() {
+        return Ok(());
+    }
+    writeln!(out)?;
+    for ((label, note), number) in notes.iter().zip(1..) {
+        writeln!(out, "[{number}] {label}{note}")?;
+    }
+    let mut seen = HashSet::new();
+    let commands = findings
+        .iter()
+        .filter_map(|finding| finding.advice.command.as_ref());
+    for command in commands.filter(|command| seen.insert(*command)) {
+        writeln!(out, "run: {command}")?;
+    }
+    writeln!(out)
+}
+
+pub fn summary(out: &mut dyn Write, report: &Report, fail_on: Rank) -> io::Result<()> {
+    let mut formats: BTreeMap<&str, usize> = BTreeMap::new();
+    for file in &report.files {
+        *formats.entry(file.format.into()).or_default() += 1;
+    }
+    if !formats.is_empty() {
+        let counts = formats
+            .iter()
+            .map(|(format, count)| format!("{count} {format}"));
+        writeln!(out, "read: {}", Vec::from_iter(counts).join(", "))?;
+    }
+    for group in report.skipped.chunk_by(|a, b| a.reason == b.reason) {
+        let mut paths = Vec::from_iter(
+            group
+                .iter()
+                .take(PATHS_SHOWN)
+                .map(|skipped| print::path(&skipped.path)),
+        )
+        .join(", ");
+        if group.len() > PATHS_SHOWN {
+            paths += &format!(" and {} more", group.len() - PATHS_SHOWN);
+        }
+        writeln!(out, "not read: {} {paths}", words_for(group[0].reason))?;
+    }
+    writeln!(out, "{}", verdict(report, fail_on))
+}
+
+fn words_for(reason: Omission) -> &'static str {
+    match reason {
+        Omission::DownloadedCode => "downloaded code in",
+        Omission::LinkedFolder => "what is behind the link",
+        Omission::OtherContent => "another program's content in",
+        Omission::ProgramCode => "the program's code beside",
+        Omission::EscEnvironment => "the ESC environments named in",
+        Omission::PlanBackend => {
+            "the backend's settings, which a saved plan holds but `show -json` left out of"
+        }
+    }
+}
+
+fn verdict(report: &Report, fail_on: Rank) -> String {
+    let unread = report
+        .findings
+        .iter()
+        .filter(|finding| finding.is_unread())
+        .count();
+    let settings = || {
+        report
+            .findings
+            .iter()
+            .filter(|finding| !finding.is_unread())
+    };
+    let files = print::count(report.files.len(), "file");
+    let mut verdict = match (
+        report.findings.len() + report.errors.len(),
+        report.files.len(),
+    ) {
+        (0, 0) => "nothing to check".to_owned(),
+        (0, _) => format!("clean: {files} checked"),
+        _ => format!(
+            "{} in {files} checked",
+            print::count(settings().count(), "finding")
+        ),
+    };
+    for (count, words) in [
+        (
+            settings().filter(|finding| finding.rank < fail_on).count(),
+            "below --fail-on",
+        ),
+        (report.accepted.len(), "accepted by a comment"),
+        (report.errors.len() + unread, "could not be read"),
+    ] {
+        if count > 0 {
+            verdict += &format!("; {count} {words}");
+        }
+    }
+    verdict
+}

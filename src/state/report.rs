@@ -1,0 +1,171 @@
+//! One run of `check`: what was read, what was found and what was left out. It is what `--json` prints.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::error::Unreadable;
+use super::files::{self, Input, Setback};
+use super::finding::{FileKind, Finding, Findings, Omission, Origin, lossy};
+use super::search::{self, Hit};
+use super::{Backend, Content, Modules, Stack, StackError, check_bytes, lock};
+
+#[derive(Default, Serialize)]
+pub struct Report {
+    pub files: Vec<File>,
+    pub findings: Vec<Finding>,
+    pub errors: Vec<FileError>,
+    pub accepted: Vec<Finding>,
+    pub skipped: Vec<Skipped>,
+    /// It stands for `~` in the path of a kubeconfig.
+    #[serde(skip)]
+    home: Option<PathBuf>,
+    #[serde(skip)]
+    seen: HashSet<PathBuf>,
+    #[serde(skip)]
+    modules: Modules,
+}
+
+#[derive(Serialize)]
+pub struct File {
+    #[serde(serialize_with = "lossy")]
+    pub path: PathBuf,
+    pub format: FileKind,
+}
+
+#[derive(Serialize)]
+pub struct FileError {
+    #[serde(serialize_with = "lossy")]
+    pub path: PathBuf,
+    pub cause: String,
+    pub fix: String,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Skipped {
+    pub reason: Omission,
+    #[serde(serialize_with = "lossy")]
+    pub path: PathBuf,
+}
+
+impl Report {
+    pub fn new(home: Option<PathBuf>) -> Self {
+        Self {
+            home,
+            ..Self::default()
+        }
+    }
+
+    /// Checks a file, a folder or stdin. With `skip_unknown` it is no error if nothing there is ours.
+    pub fn check_path(&mut self, path: &Path, skip_unknown: bool) {
+        let mut has_verdict = skip_unknown;
+        for hit in search::inputs(path, skip_unknown) {
+            match hit {
+                Hit::File(input) => {
+                    has_verdict |= !self.seen.insert(input.path().to_owned()) || self.check(&input)
+                }
+                Hit::Omitted(path, reason) => self.skipped.push(Skipped { path, reason }),
+                Hit::Failed(path, why, origin) if origin.is_lenient() => self.unread(&path, &why),
+                Hit::Failed(path, why, _) => {
+                    self.fail(&path, &why);
+                    has_verdict = true;
+                }
+            }
+        }
+        if !has_verdict {
+            self.fail(path, &Unreadable::NothingFound);
+        }
+    }
+
+    pub fn check_stack(&mut self, backend: &mut Backend, stack: &Stack) {
+        match backend.check(stack) {
+            Ok(findings) => self.add(findings),
+            Err(why) => self.fail_stack(&stack.name, &why),
+        }
+    }
+
+    pub fn fail_stack(&mut self, name: &str, why: &StackError) {
+        self.errors.push(FileError {
+            path: name.into(),
+            cause: why.to_string(),
+            fix: why.fix(),
+        });
+    }
+
+    /// Puts the worst findings first.
+    pub fn finish(&mut self) {
+        self.findings.sort_by_key(|finding| Reverse(finding.rank));
+        self.skipped.sort();
+        self.skipped.dedup();
+    }
+
+    /// Returns whether the file was judged one way or another.
+    fn check(&mut self, input: &Input) -> bool {
+        let (path, origin) = (input.path(), input.origin());
+        let outcome = input.read(io::stdin()).and_then(|bytes| {
+            check_bytes(
+                &Content {
+                    name: path,
+                    bytes: &bytes,
+                    origin,
+                },
+                &mut self.modules,
+            )
+        });
+        match outcome.map_err(|why| (input.setback(&why), why)) {
+            Ok(findings) => self.add(findings),
+            Err((Setback::Nothing, _)) => return false,
+            Err((Setback::OtherContent, _)) => self.skipped.push(Skipped {
+                path: path.to_owned(),
+                reason: Omission::OtherContent,
+            }),
+            Err((Setback::Unread, why)) => {
+                self.unread(path, &why);
+                return false;
+            }
+            Err((Setback::Error, why)) => self.fail(path, &why),
+        }
+        match (origin == Origin::Strict).then(|| lock::find(path)) {
+            Some(Ok(lock)) => self.findings.extend(lock),
+            Some(Err(why)) => self.fail(path, &why),
+            None => {}
+        }
+        true
+    }
+
+    fn add(&mut self, mut findings: Findings) {
+        files::check_kubeconfigs(&mut findings, self.home.as_deref());
+        let path = || findings.path.to_path_buf();
+        self.files.push(File {
+            path: path(),
+            format: findings.format,
+        });
+        self.skipped
+            .extend(findings.omissions.iter().map(|&reason| Skipped {
+                path: path(),
+                reason,
+            }));
+        self.accepted.append(&mut findings.accepted);
+        // One file can have so many findings that a copy of them would count.
+        match self.findings.is_empty() {
+            true => self.findings = findings.list,
+            false => self.findings.append(&mut findings.list),
+        }
+    }
+
+    fn unread(&mut self, path: &Path, why: &Unreadable) {
+        self.findings
+            .push(Finding::unread(path.into(), None, "file", why));
+    }
+
+    fn fail(&mut self, path: &Path, why: &Unreadable) {
+        self.errors.push(FileError {
+            path: path.to_owned(),
+            cause: why.to_string(),
+            fix: why.fix().to_owned(),
+        });
+    }
+}

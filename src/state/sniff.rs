@@ -1,0 +1,96 @@
+//! What the start of a file says, where its name says nothing.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use memchr::memmem;
+
+use super::limits::MIB;
+use super::packing;
+
+const PEEKED_TEXT: u64 = 16 * 1024;
+/// zstd yields nothing until it has filled its window, so the start that is read must be long.
+const PEEKED_COMPRESSED: u64 = 16 * MIB;
+const BACKEND_ASSIGNMENTS: &[&str] = &[
+    "storage_account_name=",
+    "container_name=",
+    "access_key=\"",
+    "sas_token=\"",
+    "client_secret=\"",
+];
+
+/// The printable ASCII at the start of a file's text.
+pub struct Start {
+    ascii: Vec<u8>,
+    pub is_saved_plan: bool,
+    /// It is compressed, and nothing could be got out of it.
+    pub is_opaque: bool,
+}
+
+/// A saved plan is a zip archive, whose first entry has this name.
+pub fn is_saved_plan(bytes: &[u8]) -> bool {
+    bytes.starts_with(b"PK\x03\x04") && bytes.get(30..36) == Some(b"tfplan")
+}
+
+impl Start {
+    pub fn of(path: &Path, may_be_compressed: bool) -> io::Result<Self> {
+        let mut start = Vec::new();
+        // Reading a pipe can wait for ever, and so can one of the kernel's files, which claim to be empty.
+        if path
+            .metadata()
+            .is_ok_and(|file| file.is_file() && file.len() > 0)
+        {
+            let file = File::open(path)?;
+            (&file).take(PEEKED_TEXT).read_to_end(&mut start)?;
+            match (packing::is_compressed(&start), may_be_compressed) {
+                (true, true) => _ = file.take(PEEKED_COMPRESSED).read_to_end(&mut start)?,
+                (true, false) => start.clear(),
+                _ => {}
+            }
+        }
+        let ascii = packing::peek_ascii(&start, PEEKED_TEXT);
+        let is_opaque = packing::is_compressed(&start) && ascii.is_empty();
+        Ok(Self {
+            ascii,
+            is_saved_plan: is_saved_plan(&start),
+            is_opaque,
+        })
+    }
+
+    /// An export can have any name, and most JSON files are not one. Its start gives it away, even
+    /// when the rest is lost.
+    pub fn is_pulumi_state(&self) -> bool {
+        let has_body = self.has(r#""deployment":{"#) || self.has(r#""checkpoint":{"#);
+        let has_mark = self.has("urn:pulumi:")
+            || self.has(r#""manifest":{"#)
+            || self.ascii.starts_with(br#"{"version":3,"deployment""#)
+            || self.ascii.starts_with(br#"{"version":3,"checkpoint""#);
+        has_body && has_mark
+    }
+
+    /// Whether it is any JSON that Pulumi or Terraform wrote, with its keys in any case.
+    pub fn is_tools_json(mut self) -> bool {
+        if !self.ascii.starts_with(b"{") {
+            return false;
+        }
+        self.ascii.make_ascii_lowercase();
+        self.is_pulumi_state()
+            || self.ascii.starts_with(br#"{"version":3,"deployment":null"#)
+            || (self.has(r#""terraform_version":""#)
+                && (self.has(r#""lineage":"#)
+                    || self.has(r#""format_version":"#)
+                    || self.has(r#""backend":{"#)))
+            || (self.has(r#""meta":{"key_provider."#) && self.has(r#""encrypted_data":"#))
+    }
+
+    pub fn is_backend_config(&self) -> bool {
+        BACKEND_ASSIGNMENTS
+            .iter()
+            .any(|assignment| self.has(assignment))
+    }
+
+    fn has(&self, text: &str) -> bool {
+        memmem::find(&self.ascii, text.as_bytes()).is_some()
+    }
+}

@@ -1,0 +1,95 @@
+//! What a file's name says about how to read it.
+
+use std::path::Path;
+
+use super::finding::FileKind::{
+    self, TerraformBackendConfig, TerraformSource, TerraformVariables, TerragruntConfig,
+};
+use super::limits::{SOURCE_BYTES, STATE_BYTES};
+
+/// The first ending that fits decides.
+#[rustfmt::skip]
+const ENDINGS: &[(&[&str], Syntax)] = &[
+    (&[".tf", ".tofu", ".tftest.hcl", ".tofutest.hcl", ".tfquery.hcl", ".tfcomponent.hcl", ".tfstack.hcl"], Syntax::Hcl(TerraformSource)),
+    (&[".tf.json", ".tofu.json", ".tftest.json", ".tofutest.json"], Syntax::HclJson(TerraformSource)),
+    (&[".tfvars", ".tfdeploy.hcl", "terragrunt.values.hcl"], Syntax::Hcl(TerraformVariables)),
+    (&[".tfvars.json"], Syntax::HclJson(TerraformVariables)),
+    (&[".tfbackend", ".backend", ".cfg", ".conf", ".config"], Syntax::Hcl(TerraformBackendConfig)),
+    (&[".tfbackend.json"], Syntax::HclJson(TerraformBackendConfig)),
+    (&[".hcl"], Syntax::Hcl(TerragruntConfig)),
+    (&[".hcl.json"], Syntax::HclJson(TerragruntConfig)),
+    (&[".yaml", ".yml"], Syntax::Yaml),
+];
+/// What Pulumi, Terraform, editors and `scrub` put after the name of a copy, besides a number.
+const COPY_ENDINGS: &[&str] = &["bak", "backup", "old", "orig"];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Syntax {
+    /// JSON, whose content tells what it is.
+    State,
+    Yaml,
+    Hcl(FileKind),
+    HclJson(FileKind),
+}
+
+impl Syntax {
+    pub fn of(path: &Path) -> Self {
+        Name::of(path).syntax()
+    }
+
+    pub fn format(self) -> Option<FileKind> {
+        match self {
+            Self::State => None,
+            Self::Yaml => Some(FileKind::PulumiConfig),
+            Self::Hcl(format) | Self::HclJson(format) => Some(format),
+        }
+    }
+
+    pub fn size_limit(self) -> u64 {
+        match self {
+            Self::State => STATE_BYTES,
+            _ => SOURCE_BYTES,
+        }
+    }
+}
+
+/// A file's name, without the endings of compression and of a backup.
+pub struct Name {
+    /// This is in lower case.
+    pub base: String,
+    pub is_copy: bool,
+    /// The capital letter matters, because `pulumi.yml` is a common name for a CI workflow.
+    pub is_pulumis: bool,
+}
+
+impl Name {
+    pub fn of(path: &Path) -> Self {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let lower = name.to_ascii_lowercase();
+        let mut base = lower.trim_end_matches('~');
+        let mut is_copy = base != lower;
+        while let Some((rest, ending)) = base.rsplit_once('.') {
+            let marks_copy = COPY_ENDINGS.contains(&ending)
+                || ending.starts_with("azbroker-")
+                || ending.parse::<u64>().is_ok();
+            if !marks_copy && !(matches!(ending, "gz" | "zst") && rest.contains(".json")) {
+                break;
+            }
+            (base, is_copy) = (rest, is_copy || marks_copy);
+        }
+        Self {
+            base: base.to_owned(),
+            is_copy,
+            is_pulumis: name.starts_with("Pulumi."),
+        }
+    }
+
+    pub fn ends_with(&self, endings: &[&str]) -> bool {
+        endings.iter().any(|ending| self.base.ends_with(ending))
+    }
+
+    pub fn syntax(&self) -> Syntax {
+        let found = ENDINGS.iter().find(|(endings, _)| self.ends_with(endings));
+        found.map_or(Syntax::State, |&(_, syntax)| syntax)
+    }
+}

@@ -1,0 +1,141 @@
+//! The blocks of a source file that hold sign-in settings, and the files that Terragrunt generates.
+
+use super::{Module, PROVIDERS};
+use crate::state::error::Unreadable;
+use crate::state::keys::Provider;
+use crate::state::tree::{Entry, Node, Shape, hcl, json};
+
+pub struct Block<'a> {
+    pub name: String,
+    pub provider: Provider,
+    pub body: Node<'a>,
+    /// It is the backend block, or the block of one of Azure's own providers under its usual name.
+    pub is_exact: bool,
+}
+
+pub fn blocks<'a>(file: Node<'a>, module: &'a Module) -> impl Iterator<Item = Block<'a>> {
+    let providers = file.entries_at("provider").flat_map(move |entry| {
+        let is_exact = PROVIDERS.contains(&entry.key);
+        let provider = if is_exact {
+            Provider::TerraformAzure
+        } else {
+            module.provider_named(entry.key)
+        };
+        entry.value.bodies().map(move |body| Block {
+            name: match body.literal("alias") {
+                Some(alias) => format!("provider {}.{alias}", entry.key),
+                None => format!("provider {}", entry.key),
+            },
+            provider,
+            body,
+            is_exact,
+        })
+    });
+    let backend = |name: String, body, is_exact| Block {
+        name,
+        provider: Provider::TerraformBackend,
+        body,
+        is_exact,
+    };
+    let backends = file
+        .all("terraform/backend/azurerm")
+        .map(move |body| backend("backend azurerm".into(), body, true));
+    let data_sources = (file
+        .entries_at("data/terraform_remote_state")
+        .chain(file.entries_at("check/*/data/terraform_remote_state")))
+    .map(|entry| {
+        (
+            format!("data.terraform_remote_state.{}", entry.key),
+            entry.value,
+        )
+    });
+    let remote_states = (file
+        .all("remote_state")
+        .map(|state| ("remote_state".to_owned(), state))
+        .chain(data_sources))
+    // A backend that comes from an expression may be Azure's.
+    .filter(|(_, state)| {
+        state
+            .literal("backend")
+            .is_none_or(|kind| kind == "azurerm")
+    })
+    .flat_map(move |(name, state)| {
+        state
+            .all("config")
+            .map(move |config| backend(name.clone(), config, false))
+    });
+    let extra_arguments = file
+        .entries_at("terraform/extra_arguments")
+        .map(|entry| Block {
+            name: format!("extra_arguments {}", entry.key),
+            provider: Provider::Other,
+            body: entry.value,
+            is_exact: false,
+        });
+    providers
+        .chain(backends)
+        .chain(remote_states)
+        .chain(extra_arguments)
+}
+
+/// One text that a `generate` block may write.
+pub struct Generated<'a> {
+    pub name: &'a str,
+    pub is_variables: bool,
+    pub line: u32,
+    text: Node<'a>,
+    is_json: bool,
+}
+
+/// The files for Terraform that a Terragrunt file writes into the module.
+pub fn generated(file: Node<'_>) -> impl Iterator<Item = Generated<'_>> {
+    file.entries_at("generate").flat_map(
+        |Entry {
+             key: name,
+             value: block,
+             ..
+         }| {
+            // A path that comes from an expression may be a source's.
+            let path = block.literal("path").unwrap_or(".tf");
+            let (path, is_json) = path
+                .strip_suffix(".json")
+                .map_or((path, false), |rest| (rest, true));
+            let is_variables = path.ends_with(".tfvars") || path.ends_with(".tfbackend");
+            let is_ours = is_variables || path.ends_with(".tf") || path.ends_with(".tofu");
+            let contents = block
+                .entries()
+                .filter(move |entry| is_ours && entry.key == "contents");
+            contents.flat_map(move |Entry { line, value, .. }| {
+                let nothing_shown = value.outcomes().next().is_none().then_some(value);
+                value
+                    .outcomes()
+                    .chain(nothing_shown)
+                    .map(move |text| Generated {
+                        name,
+                        is_variables,
+                        line,
+                        text,
+                        is_json,
+                    })
+            })
+        },
+    )
+}
+
+impl Generated<'_> {
+    /// Calls `read` with the file as it will be written.
+    pub fn open(&self, read: impl FnOnce(Node)) -> Result<(), Unreadable> {
+        match self.text.shape() {
+            // This is the argument of `jsonencode`.
+            Shape::Map => read(self.text),
+            Shape::Text | Shape::Template if self.is_json => {
+                read(json::parse(self.text.text(), self.text.line())?.root())
+            }
+            Shape::Text | Shape::Template => {
+                read(hcl::parse_embedded(self.text, self.line)?.root())
+            }
+            _ => return Err(Unreadable::Computed),
+        }
+        Ok(())
+    }
+}

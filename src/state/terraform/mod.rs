@@ -1,0 +1,51 @@
+//! The files of Terraform, OpenTofu and Terragrunt.
+
+pub mod backend_cache;
+mod blocks;
+mod module;
+pub mod plan;
+pub mod remote_state;
+pub mod source;
+mod wanted;
+
+pub use module::{Module, Modules};
+
+use super::error::Unreadable;
+use super::rules::StoredSetting;
+use super::tree::{Node, Tree, hcl};
+use super::walk;
+
+/// The local names of the providers whose keys we know exactly.
+pub const PROVIDERS: &[&str] = &["azurerm", "azuread", "azapi"];
+
+pub fn parse(text: &str) -> Result<Tree, Unreadable> {
+    match text.contains('\r') {
+        true => hcl::parse(&text.replace("\r\n", "\n").replace('\r', "\n")),
+        false => hcl::parse(text),
+    }
+}
+
+/// The other local names that a file gives to Azure's providers.
+pub fn renamed_providers(file: Node<'_>) -> impl Iterator<Item = &str> {
+    provider_sources(file).filter_map(|(name, source)| {
+        let kind = source.rsplit('/').next()?;
+        (PROVIDERS.contains(&kind) && !PROVIDERS.contains(&name)).then_some(name)
+    })
+}
+
+/// Each local name that a file declares, with its source address. A stack declares them at the top level.
+fn provider_sources(file: Node<'_>) -> impl Iterator<Item = (&str, &str)> {
+    let required = file
+        .entries_at("terraform/required_providers")
+        .chain(file.entries_at("required_providers"));
+    required.filter_map(|entry| Some((entry.key, entry.value.literal("source")?)))
+}
+
+pub fn settings(body: Node<'_>) -> Vec<StoredSetting> {
+    let settings = body.entries().map(|entry| StoredSetting {
+        key: entry.key.to_owned(),
+        line: entry.line,
+        value: walk::value_of(entry.value),
+    });
+    settings.collect()
+}

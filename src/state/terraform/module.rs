@@ -1,0 +1,190 @@
+//! What the files of one folder say about each other: which provider a local name stands for, and
+//! which variables end up as credentials.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use super::blocks::{self, Block};
+use super::wanted::Wanted;
+use super::{provider_sources, source};
+use crate::os::text;
+use crate::state::finding::FileKind;
+use crate::state::keys::{self, Provider};
+use crate::state::limits::SOURCE_BYTES;
+use crate::state::syntax::{Name, Syntax};
+use crate::state::tree::Node;
+use crate::state::walk;
+
+/// How many locals a value is followed through.
+const LONGEST_CHAIN: usize = 8;
+/// How many fields of one object are followed on to what it is made from.
+const MOST_FIELDS: usize = 32;
+/// How far below its module a variable file may lie, as in `envs/prod/main.tfvars`.
+const LEVELS_BELOW: usize = 2;
+const AZURE_WORDS: &[&str] = &["azure", "Azure", "azapi", "microsoft", "msgraph"];
+const CLOUD_WORDS: &[&str] = &["provider", "resource", "backend"];
+
+#[derive(Default)]
+pub struct Module {
+    providers: HashMap<String, Provider>,
+    pub(super) wanted: Wanted,
+    /// Names such as `var.secret`, whose values are never stored.
+    ephemeral: HashSet<String>,
+    has_sources: bool,
+    /// It has providers or resources, and no word of Azure.
+    pub(super) is_another_clouds: bool,
+}
+
+/// Reads each folder once.
+#[derive(Default)]
+pub struct Modules(HashMap<PathBuf, Rc<Module>>);
+
+impl Modules {
+    /// The module that the file belongs to.
+    pub fn of(&mut self, file: &Path) -> Rc<Module> {
+        let levels = match Syntax::of(file).format() {
+            Some(FileKind::TerraformVariables) => LEVELS_BELOW,
+            Some(FileKind::TerraformSource | FileKind::TerragruntConfig) => 0,
+            _ => return Rc::default(),
+        };
+        let mut modules = file.ancestors().skip(1).take(levels + 1).map(|folder| {
+            Rc::clone(
+                self.0
+                    .entry(folder.to_owned())
+                    .or_insert_with(|| Rc::new(Module::read(folder))),
+            )
+        });
+        modules
+            .find(|module| module.has_sources)
+            .unwrap_or_default()
+    }
+}
+
+impl Module {
+    /// A file that cannot be read is left out here, and named when its own turn comes.
+    fn read(folder: &Path) -> Self {
+        let entries = Path::new(".")
+            .join(folder)
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten();
+        let is_source = |path: &PathBuf| {
+            let name = Name::of(path);
+            !name.is_copy && !name.base.starts_with('.') && matches!(name.syntax().format(), Some(FileKind::TerraformSource | FileKind::TerragruntConfig))
+                // The kernel's own files claim to be empty, and reading one can wait for ever.
+                && path.metadata().is_ok_and(|file| (1..=SOURCE_BYTES).contains(&file.len()))
+        };
+        let files = Vec::from_iter(entries.map(|entry| entry.path()).filter(is_source));
+        // Each pass reads the files again, so that only one of them is in memory at a time.
+        let texts = || {
+            files
+                .iter()
+                .filter_map(|path| Some((Syntax::of(path), text::read(path, SOURCE_BYTES).ok()?)))
+        };
+        let each_with = |words: &[&str], read: &mut dyn FnMut(Node)| {
+            let trees = texts()
+                .filter(|(_, text)| mentions(text, words))
+                .filter_map(|(syntax, text)| source::parse(syntax, &text).ok());
+            for tree in trees {
+                read(tree.root());
+                blocks::generated(tree.root()).for_each(|file| _ = file.open(&mut *read));
+            }
+        };
+
+        let mut module = Self {
+            has_sources: !files.is_empty(),
+            ..Self::default()
+        };
+        module.is_another_clouds = !texts().any(|(_, text)| mentions(&text, AZURE_WORDS))
+            && texts().any(|(syntax, text)| {
+                syntax.format() == Some(FileKind::TerraformSource) && mentions(&text, CLOUD_WORDS)
+            });
+        each_with(&["required_providers", "ephemeral"], &mut |file| {
+            module.note_declarations(file)
+        });
+        let mut wanted = Wanted::default();
+        each_with(&["var.", "local."], &mut |file| {
+            blocks::blocks(file, &module).for_each(|block| note_uses(&block, &mut wanted))
+        });
+        module.wanted = wanted;
+        for _ in 0..LONGEST_CHAIN {
+            let before = module.wanted.clone();
+            if before.from("local").next().is_some() {
+                each_with(&["locals"], &mut |file| module.note_locals(file, &before));
+            }
+            if module.wanted.len() == before.len() {
+                break;
+            }
+        }
+        module
+    }
+
+    pub(super) fn provider_named(&self, local_name: &str) -> Provider {
+        self.providers
+            .get(local_name)
+            .copied()
+            .unwrap_or_else(|| Provider::of_source(local_name))
+    }
+
+    pub(super) fn is_ephemeral(&self, reference: &str) -> bool {
+        let name_end = reference
+            .match_indices('.')
+            .nth(1)
+            .map_or(reference.len(), |(at, _)| at);
+        reference.starts_with("ephemeral.") || self.ephemeral.contains(&reference[..name_end])
+    }
+
+    fn note_declarations(&mut self, file: Node) {
+        let declared = provider_sources(file)
+            .map(|(name, source)| (name.to_owned(), Provider::of_source(source)));
+        self.providers
+            .extend(declared.filter(|(_, provider)| *provider == Provider::Service));
+        let variables = file
+            .entries_at("variable")
+            .filter(|entry| entry.value.literal("ephemeral") == Some("true"));
+        self.ephemeral
+            .extend(variables.map(|entry| format!("var.{}", entry.key)));
+    }
+
+    /// What a wanted local is made from is wanted too.
+    fn note_locals(&mut self, file: Node, wanted: &Wanted) {
+        for local in file.entries_at("locals") {
+            wanted.follow(
+                "local",
+                local.key,
+                local.line,
+                local.value,
+                &mut |reached| {
+                    for reference in walk::references(reached.node) {
+                        if self.is_ephemeral(reference) {
+                            self.ephemeral.insert(format!("local.{}", local.key));
+                        }
+                        for (rest, fault) in wanted.from(reached.path).take(MOST_FIELDS) {
+                            self.wanted.add(&format!("{reference}{rest}"), fault);
+                        }
+                    }
+                },
+            );
+        }
+    }
+}
+
+fn note_uses(block: &Block, wanted: &mut Wanted) {
+    walk::settings(block.provider, block.body, &mut |spot| {
+        if spot.fault.is_credential() {
+            spot.references()
+                .for_each(|reference| wanted.add(reference, spot.fault));
+        }
+    });
+    // A backend's whole config can come from a variable.
+    for reference in walk::references(block.body) {
+        keys::backend_credentials()
+            .for_each(|(key, fault)| wanted.add(&format!("{reference}.{key}"), fault));
+    }
+}
+
+fn mentions(text: &str, words: &[&str]) -> bool {
+    words.iter().any(|word| text.contains(word))
+}

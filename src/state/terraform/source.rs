@@ -1,0 +1,223 @@
+//! Judges the files that people write: sources, Terragrunt's, and variable and backend files.
+
+use super::Module;
+use super::blocks::{self, Block};
+use crate::state::error::Unreadable;
+use crate::state::finding::{FileKind, Finding, Findings, Home};
+use crate::state::keys::Provider;
+use crate::state::rules::{Fault, Violation};
+use crate::state::syntax::Syntax;
+use crate::state::tree::{Node, Shape, Tree, json};
+use crate::state::walk::{self, Spot};
+
+/// Many tools use the ending `.hcl`. One of Terragrunt's files has one of these at its top level.
+const TERRAGRUNT_KEYS: &[&str] = &[
+    "dependency",
+    "generate",
+    "include",
+    "inputs",
+    "locals",
+    "provider",
+    "remote_state",
+    "stack",
+    "terraform",
+    "unit",
+];
+/// The blocks that pass values on to other code.
+const CALLS: &[&str] = &["module", "unit", "stack"];
+
+pub fn parse(syntax: Syntax, text: &str) -> Result<Tree, Unreadable> {
+    match syntax {
+        // A variable file is plain JSON, with no expressions.
+        Syntax::HclJson(FileKind::TerraformVariables) => json::parse(text, 1),
+        Syntax::HclJson(_) => json::parse_hcl(text),
+        _ => super::parse(text),
+    }
+}
+
+pub fn read(file: Node, module: &Module, findings: &mut Findings) -> Result<(), Unreadable> {
+    let mut reader = Reader {
+        module,
+        findings,
+        generated_by: None,
+    };
+    let has_key_of_terragrunt = || TERRAGRUNT_KEYS.iter().any(|key| file.get(key).is_some());
+    match reader.findings.format {
+        FileKind::TerraformSource => reader.source(file),
+        FileKind::TerraformVariables => reader.assignments("variables", file),
+        FileKind::TerragruntConfig if has_key_of_terragrunt() => reader.source(file),
+        // `-backend-config` takes a file of any name, which has no blocks.
+        FileKind::TerragruntConfig
+            if file
+                .entries()
+                .any(|entry| entry.value.shape() == Shape::Map) =>
+        {
+            return Err(Unreadable::Unknown);
+        }
+        _ => {
+            reader.findings.format = FileKind::TerraformBackendConfig;
+            reader.assignments("backend config", file);
+        }
+    }
+    findings.merge_repeats();
+    Ok(())
+}
+
+struct Reader<'a> {
+    module: &'a Module,
+    findings: &'a mut Findings,
+    /// The name of the `generate` block that is being read.
+    generated_by: Option<&'a str>,
+}
+
+impl Reader<'_> {
+    fn source(&mut self, file: Node) {
+        blocks::blocks(file, self.module).for_each(|block| self.block(&block));
+        file.all("inputs")
+            .for_each(|inputs| self.assignments("inputs", inputs));
+        for variable in file.entries_at("variable") {
+            for default in variable
+                .value
+                .entries()
+                .filter(|entry| entry.key == "default")
+            {
+                self.default_of(variable.key, default.line, default.value);
+            }
+        }
+        for local in file.entries_at("locals") {
+            self.used_value("locals", "local", local.key, local.line, local.value);
+        }
+        file.all("locals")
+            .for_each(|locals| self.secrets_in("locals", locals));
+        // A test file sets variables in these.
+        for variables in file.all("variables").chain(file.all("run/*/variables")) {
+            self.secrets_in("variables", variables);
+            variables.entries().for_each(|entry| {
+                self.used_value("variables", "var", entry.key, entry.line, entry.value)
+            });
+        }
+        for kind in CALLS {
+            for call in file.entries_at(kind) {
+                self.secrets_in(
+                    &format!("{kind} {}", call.key),
+                    call.value.get("values").unwrap_or(call.value),
+                );
+            }
+        }
+        if self.generated_by.is_none() {
+            self.generated(file);
+        }
+    }
+
+    fn generated(&mut self, file: Node) {
+        for generated in blocks::generated(file) {
+            let mut inner = Reader {
+                module: self.module,
+                findings: self.findings,
+                generated_by: Some(generated.name),
+            };
+            let outcome = generated.open(|file| match generated.is_variables {
+                true => inner.assignments("variables", file),
+                false => inner.source(file),
+            });
+            if let Err(why) = outcome {
+                let (path, part) = (
+                    self.findings.path.clone(),
+                    format!("generate {}", generated.name),
+                );
+                self.findings
+                    .list
+                    .push(Finding::unread(path, Some(generated.line), &part, &why));
+            }
+        }
+    }
+
+    fn block(&mut self, block: &Block) {
+        walk::settings(block.provider, block.body, &mut |spot| {
+            let Some(mut violation) = spot.violation() else {
+                return;
+            };
+            if violation.fault == Fault::ComputedCredential
+                && spot.references().any(|name| self.module.is_ephemeral(name))
+            {
+                violation.fault = Fault::EphemeralCredential;
+            }
+            self.push(
+                &block.name,
+                Home::TerraformBlock,
+                block.is_exact && spot.is_exact,
+                violation,
+            );
+        });
+    }
+
+    /// Reads `name = value` pairs that are given to Terraform.
+    fn assignments(&mut self, place: &str, body: Node) {
+        walk::settings(self.variables(), body, &mut |spot| {
+            if let Some(violation) = spot
+                .violation()
+                .filter(|violation| violation.fault != Fault::Blank)
+            {
+                self.push(place, Home::Variable, false, violation);
+            }
+        });
+        body.entries()
+            .for_each(|entry| self.used_value(place, "var", entry.key, entry.line, entry.value));
+    }
+
+    /// A variable may be a credential by its name or by its use.
+    fn default_of(&mut self, name: &str, line: u32, value: Node) {
+        let place = "variable default";
+        match self.variables().fault_of(name) {
+            Some(fault) => self.secret(place, &Spot::new(name, line, fault, value)),
+            None => walk::settings(self.variables().inside(name), value, &mut |spot| {
+                self.secret(place, &spot)
+            }),
+        }
+        self.used_value(place, "var", name, line, value);
+    }
+
+    /// Here a name says little about its use, so only a credential in clear text is worth a finding.
+    fn secrets_in(&mut self, place: &str, body: Node) {
+        walk::settings(self.variables(), body, &mut |spot| {
+            self.secret(place, &spot)
+        });
+    }
+
+    /// Reports the parts of a value that the module uses as a credential.
+    fn used_value(&mut self, place: &str, scope: &str, name: &str, line: u32, value: Node) {
+        let wanted = &self.module.wanted;
+        wanted.follow(scope, name, line, value, &mut |reached| {
+            if let Some(fault) = wanted.fault_at(reached.path) {
+                self.secret(
+                    place,
+                    &Spot::new(reached.key, reached.line, fault, reached.node),
+                );
+            }
+        });
+    }
+
+    fn secret(&mut self, place: &str, spot: &Spot) {
+        if let Some(secret) = spot.violation().filter(Violation::is_clear_credential) {
+            self.push(place, Home::Variable, false, secret);
+        }
+    }
+
+    fn variables(&self) -> Provider {
+        Provider::Variables {
+            are_azures: !self.module.is_another_clouds,
+        }
+    }
+
+    fn push(&mut self, place: &str, home: Home, is_exact: bool, violation: Violation) {
+        match self.generated_by {
+            Some(name) => self.findings.push(
+                &format!("{place} of generate {name}"),
+                home,
+                false,
+                violation,
+            ),
+            None => self.findings.push(place, home, is_exact, violation),
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! The variables and locals that a module uses as credentials, by paths such as `var.login.secret`.
+
+use std::collections::BTreeMap;
+
+use crate::state::rules::Fault;
+use crate::state::tree::{Node, Shape};
+
+/// These bound the work on a file that is made to be slow. Each use is reported where it stands in any case.
+const MOST_PATHS: usize = 50_000;
+const LONGEST_PATH: usize = 6;
+/// This is how the parser spells an index that is not a literal.
+const ANY_KEY: &str = "*";
+
+#[derive(Clone, Default)]
+pub struct Wanted(BTreeMap<String, Fault>);
+
+/// A part of a definition that a path leads to, or through.
+pub struct Reached<'a, 'p> {
+    /// The last key on the way, and its line.
+    pub key: &'a str,
+    pub line: u32,
+    pub node: Node<'a>,
+    pub path: &'p str,
+}
+
+impl Wanted {
+    pub fn add(&mut self, path: &str, fault: Fault) {
+        let is_defined_here = path.starts_with("var.") || path.starts_with("local.");
+        if is_defined_here && self.0.len() < MOST_PATHS && path.split('.').count() <= LONGEST_PATH {
+            self.0.entry(path.to_owned()).or_insert(fault);
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn fault_at(&self, path: &str) -> Option<Fault> {
+        self.0.get(path).copied()
+    }
+
+    /// What is left of each path that is `start`, or goes on from it.
+    pub fn from(&self, start: &str) -> impl Iterator<Item = (&str, Fault)> {
+        let below = self.0.range(format!("{start}.")..format!("{start}/"));
+        self.0
+            .get_key_value(start)
+            .into_iter()
+            .chain(below)
+            .map(|(path, fault)| (&path[start.len()..], *fault))
+    }
+
+    /// Follows the wanted paths into `node`, the value of the variable or local `scope.key`.
+    pub fn follow<'a>(
+        &self,
+        scope: &str,
+        key: &'a str,
+        line: u32,
+        node: Node<'a>,
+        visit: &mut dyn FnMut(Reached<'a, '_>),
+    ) {
+        if !self.0.is_empty() {
+            self.descend(
+                Reached {
+                    key,
+                    line,
+                    node,
+                    path: &format!("{scope}.{key}"),
+                },
+                visit,
+            );
+        }
+    }
+
+    fn descend<'a>(&self, here: Reached<'a, '_>, visit: &mut dyn FnMut(Reached<'a, '_>)) {
+        if self.from(here.path).next().is_none() {
+            return;
+        }
+        for container in here.node.outcomes() {
+            let mut step = |name: &str, key, line, node| {
+                for name in [name, ANY_KEY] {
+                    self.descend(
+                        Reached {
+                            key,
+                            line,
+                            node,
+                            path: &format!("{}.{name}", here.path),
+                        },
+                        visit,
+                    );
+                }
+            };
+            match container.shape() {
+                Shape::Map => container
+                    .entries()
+                    .for_each(|entry| step(entry.key, entry.key, entry.line, entry.value)),
+                Shape::List => (container.children().enumerate()).for_each(|(index, item)| {
+                    step(&index.to_string(), here.key, item.line(), item)
+                }),
+                _ => {}
+            }
+        }
+        visit(here);
+    }
+}

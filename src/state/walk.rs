@@ -1,0 +1,162 @@
+//! Finds the sign-in settings in a tree, however deep they lie in blocks, maps and command lines.
+
+use super::keys::Provider;
+use super::placeholder::is_placeholder;
+use super::rules::{Fault, Value, Violation};
+use super::tree::{Node, Shape};
+
+/// Under these keys lie the arguments of a child process.
+const ARGUMENT_LISTS: &[&str] = &["args", "arguments"];
+/// How kubelogin is given a secret.
+const SECRET_FLAGS: &[&str] = &[
+    "--client-secret",
+    "--client-certificate-password",
+    "--password",
+];
+/// What may come before `NAME=VALUE` in one of Terraform's arguments.
+const ASSIGNING_FLAGS: &[&str] = &["backend-config=", "var="];
+
+/// One sign-in setting.
+pub struct Spot<'a> {
+    pub key: &'a str,
+    pub line: u32,
+    pub fault: Fault,
+    /// It is a direct argument of a provider whose keys we know exactly.
+    pub is_exact: bool,
+    pub node: Node<'a>,
+    /// Where the value starts in the node's text, when that is `NAME=VALUE`.
+    offset: usize,
+}
+
+impl<'a> Spot<'a> {
+    pub fn new(key: &'a str, line: u32, fault: Fault, node: Node<'a>) -> Self {
+        Self {
+            key,
+            line,
+            fault,
+            is_exact: false,
+            node: unwrapped(node),
+            offset: 0,
+        }
+    }
+
+    pub fn violation(&self) -> Option<Violation> {
+        Violation::of(self.key, self.line, self.fault, &self.value())
+    }
+
+    fn value(&self) -> Value {
+        if self.node.shape() == Shape::Text {
+            return Value::Clear(self.node.text()[self.offset..].to_owned());
+        }
+        // A fallback, as in `get_env("NAME", "value")`, is in the file whether or not it is used.
+        let is_fallback =
+            |node: &Node| node.shape() == Shape::Text && !is_placeholder(self.key, node.text());
+        let fallback = self
+            .node
+            .outcomes()
+            .find(is_fallback)
+            .filter(|_| self.fault.is_credential());
+        fallback.map_or_else(
+            || value_of(self.node),
+            |node| Value::Clear(node.text().to_owned()),
+        )
+    }
+
+    /// The names, such as `var.secret`, from which the value may come.
+    pub fn references(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        references(self.node)
+    }
+}
+
+pub fn references(node: Node<'_>) -> impl Iterator<Item = &str> {
+    node.outcomes()
+        .filter(|node| node.shape() == Shape::Reference)
+        .map(Node::text)
+}
+
+pub fn value_of(node: Node) -> Value {
+    match node.shape() {
+        Shape::Null => Value::Unset,
+        Shape::Text => Value::Clear(node.text().to_owned()),
+        Shape::List if node.children().next().is_none() => Value::Clear("[]".to_owned()),
+        // These are the forms of a Pulumi secret.
+        Shape::Map if let Some(json) = node.literal("plaintext") => super::json::clear(json),
+        Shape::Map
+            if node
+                .get("ciphertext")
+                .or_else(|| node.get("secure"))
+                .is_some() =>
+        {
+            Value::Encrypted
+        }
+        _ => Value::Computed,
+    }
+}
+
+/// Calls `visit` for each of `provider`'s sign-in settings in `body`.
+pub fn settings<'a>(provider: Provider, body: Node<'a>, visit: &mut dyn FnMut(Spot<'a>)) {
+    if body.shape() != Shape::Map {
+        return body
+            .children()
+            .for_each(|part| settings(provider, part, visit));
+    }
+    let provider = provider.beside(body.entries().map(|entry| entry.key));
+    for entry in body.entries() {
+        let value = unwrapped(entry.value);
+        if let Some(fault) = provider.fault_of(entry.key) {
+            visit(Spot {
+                is_exact: provider.is_exact(),
+                ..Spot::new(entry.key, entry.line, fault, value)
+            });
+        } else if ARGUMENT_LISTS.contains(&entry.key) {
+            value.outcomes().for_each(|list| arguments(list, visit));
+        } else if value.children().next().is_some() {
+            settings(provider.inside(entry.key), value, visit);
+        }
+    }
+}
+
+/// Reads `--flag VALUE`, `--flag=VALUE` and `-backend-config=NAME=VALUE`.
+pub fn arguments<'a>(list: Node<'a>, visit: &mut dyn FnMut(Spot<'a>)) {
+    let mut words = list.children().peekable();
+    while let Some(word) = words.next() {
+        let (text, line) = (word.text(), word.line());
+        let Some(flag) = SECRET_FLAGS
+            .iter()
+            .find(|flag| text.split('=').next() == Some(flag))
+        else {
+            let bare = text.trim_start_matches('-');
+            let assignment = ASSIGNING_FLAGS
+                .iter()
+                .find_map(|flag| bare.strip_prefix(flag));
+            let assignment = assignment.or((bare == text).then_some(text));
+            if let Some((name, value)) =
+                assignment.and_then(|assignment| assignment.split_once('='))
+                && let Some(fault) = (Provider::Variables { are_azures: true }).fault_of(name)
+            {
+                visit(Spot {
+                    offset: text.len() - value.len(),
+                    ..Spot::new(name, line, fault, word)
+                });
+            }
+            continue;
+        };
+        let key = flag.trim_start_matches('-');
+        if text.len() > flag.len() {
+            visit(Spot {
+                offset: flag.len() + 1,
+                ..Spot::new(key, line, Fault::Secret, word)
+            });
+        } else if let Some(&value) = words.peek() {
+            visit(Spot::new(key, line, Fault::Secret, value));
+        }
+    }
+}
+
+/// A plan's JSON wraps each literal of the configuration.
+fn unwrapped(node: Node<'_>) -> Node<'_> {
+    let wrapper = node
+        .only_entry()
+        .filter(|entry| entry.key == "constant_value");
+    wrapper.map_or(node, |entry| entry.value)
+}

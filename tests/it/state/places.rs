@@ -1,0 +1,266 @@
+//! The lenient places, where nothing but a credential fails the gate, and comments that accept a finding.
+
+use serde_json::json;
+
+use super::support::*;
+
+fn found(files: &[(&str, &str)]) -> Vec<String> {
+    Folder::of(files).findings(".")
+}
+
+#[test]
+fn what_is_no_credential_ranks_as_info() {
+    let remote_state =
+        "data terraform_remote_state a {\n backend = \"azurerm\"\n config = { use_msi = true }\n}";
+    let backup = checkpoint(&export(&[provider(
+        "azure",
+        "p",
+        json!({"msiEndpoint": "http://CANARY"}),
+    )]));
+    let history = r#"{"kind":"update","startTime":1,"config":{"azure:useMsi":"true"}}"#;
+    for (name, text, key) in [
+        ("main.tf", remote_state, "use_msi"),
+        (
+            "main.tf",
+            "provider databricks { azure_use_msi = true }",
+            "azure_use_msi",
+        ),
+        (
+            "main.tf",
+            "provider azuredevops { client_secret = var.s }",
+            "client_secret",
+        ),
+        (
+            "main.tf.json",
+            r#"{"provider":{"azurerm":{"client_secret":"${var.s}"}}}"#,
+            "client_secret",
+        ),
+        (
+            "main.tf.json",
+            r#"{"provider":{"azurerm":{"auxiliary_tenant_ids":["t"]}}}"#,
+            "auxiliary_tenant_ids",
+        ),
+        (
+            "main.tf.bak",
+            "provider azurerm { use_cli = true }",
+            "use_cli",
+        ),
+        ("a.tfbackend", "client_id = \"CANARY\"", "client_id"),
+        (
+            "a.tfvars",
+            "client_certificate_path = \"CANARY\"",
+            "client_certificate_path",
+        ),
+        (
+            "root.hcl",
+            "remote_state {\n backend = \"azurerm\"\n config = { access_key = get_env(\"K\", \"\") }\n}",
+            "access_key",
+        ),
+        (
+            "root.hcl",
+            "generate p {\n path = \"p.tf\"\n contents = \"provider azurerm { use_oidc = true }\"\n}",
+            "use_oidc",
+        ),
+        (
+            "Pulumi.dev.yaml",
+            "config: {azuredevops:useMsi: true}",
+            "useMsi",
+        ),
+        (
+            "Pulumi.dev.json",
+            r#"{"config":{"azure-native:useOidc":"true"}}"#,
+            "useOidc",
+        ),
+        (".pulumi/stacks/a.json.bak", &backup, "msiEndpoint"),
+        (".pulumi/history/a/a-1.history.json", history, "useMsi"),
+    ] {
+        assert_eq!(found(&[(name, text)]), [format!("{key} info")], "{text}");
+    }
+}
+
+#[test]
+fn a_placeholder_is_no_credential() {
+    for value in [
+        "<secret>",
+        "#{Secret}#",
+        "__SECRET__",
+        "$(secret)",
+        "$ARM_SECRET",
+        "xxxx-xxxx",
+        "your-client-secret",
+        "REPLACE_ME",
+        "client-secret",
+        "***",
+    ] {
+        let text = format!("client_secret = {value:?}");
+        assert_eq!(
+            found(&[("a.tfvars", &text)]),
+            ["client_secret info"],
+            "{value}"
+        );
+    }
+    for value in ["your8Q~x1", "correct horse battery", "<a1"] {
+        let text = format!("client_secret = {value:?}");
+        assert_eq!(
+            found(&[("a.tfvars", &text)]),
+            ["client_secret clear-credential"],
+            "{value}"
+        );
+    }
+}
+
+#[test]
+fn the_credentials_of_other_clouds_and_of_applications_are_none_of_our_business() {
+    let aws = (
+        "main.tf",
+        "provider aws { access_key = var.access_key }\nprovider okta { client_secret = var.login }",
+    );
+    for files in [
+        &[
+            aws,
+            (
+                "a.tfvars",
+                "access_key = \"CANARY\"\nclient_secret = \"CANARY\"\nlogin = \"CANARY\"",
+            ),
+        ][..],
+        &[("a.tfbackend", "bucket = \"b\"\naccess_key = \"CANARY\"")],
+        &[(
+            "a.tfvars",
+            "github_client_secret = \"CANARY\"\nokta = { client_secret = \"CANARY\" }\nclient_certificate = \"CANARY\"\nclient_secret = \"\"",
+        )],
+        &[(
+            "root.hcl",
+            "remote_state {\n backend = \"s3\"\n config = { access_key = \"CANARY\" }\n}",
+        )],
+        &[(
+            "root.hcl",
+            "generate n {\n path = \"notes.txt\"\n contents = \"client_secret = {\"\n}",
+        )],
+        &[(
+            "main.tf",
+            "provider azurerm {}\nvariable client_secret { default = null }\nlocals { client_id = \"CANARY\" }",
+        )],
+        &[(
+            "main.tf",
+            "provider databricks {\n client_id = \"i\"\n client_secret = \"CANARY\"\n}",
+        )],
+        &[(
+            "Pulumi.dev.yaml",
+            "config: {shop:azureClientSecret: {secure: CANARY}, shop:azureClientId: i}",
+        )],
+    ] {
+        assert_eq!(found(files), [""; 0], "{files:?}");
+    }
+}
+
+#[test]
+fn a_named_file_is_read_with_the_rest_of_its_module() {
+    let folder = Folder::of(&[
+        (
+            "versions.tf",
+            "terraform {\n required_providers {\n ado = { source = \"microsoft/azuredevops\" }\n }\n}",
+        ),
+        ("main.tf", "provider ado { client_secret = var.login }"),
+        ("a.tfvars", "login = \"CANARY\""),
+    ]);
+    assert_eq!(folder.findings("main.tf"), ["client_secret info"]);
+    assert_eq!(folder.findings("a.tfvars"), ["login clear-credential"]);
+}
+
+#[test]
+fn a_credential_from_an_expression_is_headed_and_explained_as_what_it_is() {
+    let declared = "variable e { ephemeral = true }\nlocals { l = ephemeral.a.b.value }";
+    for (expression, is_stored) in [
+        ("ephemeral.azurerm_key_vault_secret.s.value", false),
+        ("var.e", false),
+        ("local.l", false),
+        ("var.plain", true),
+    ] {
+        let folder = Folder::of(&[
+            (
+                "a.tf",
+                &format!("provider azuread {{ client_secret = {expression} }}"),
+            ),
+            ("b.tf", declared),
+        ]);
+        let run = folder.run(&["check", "--fail-on", "pinned-endpoint", "a.tf"]);
+        let text = run.ends(1, &[]).text();
+        assert!(
+            text.starts_with("a.tf:1: external-credential: client_secret"),
+            "{text}"
+        );
+        assert_eq!(
+            (text.contains("in state"), text.contains("stored nowhere")),
+            (is_stored, !is_stored),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn a_comment_accepts_one_finding() {
+    let source = "provider azurerm {
+  # azbroker:accept use_msi the runners need it
+  use_msi  = true
+  use_cli  = true // azbroker:accept use_cli
+  use_oidc = true # azbroker:accept use_msi
+  # azbroker:accept client_id
+
+  client_id = \"azbroker:accept client_id\"
+}
+provider azuread { use_msi = true }";
+    let run = Folder::with("a.tf", source).run(&["check", "--json"]);
+    assert_eq!(
+        run.ends(1, &[]).fields(&["line", "key"]),
+        ["5 use_oidc", "8 client_id", "10 use_msi"]
+    );
+    assert_eq!(run.json()["accepted"].as_array().unwrap().len(), 2);
+
+    for (name, text) in [
+        (
+            "Pulumi.a.yaml",
+            "config:\r\n  # azbroker:accept clientSecret\r\n  azure:clientSecret: CANARY\r\n",
+        ),
+        (
+            "a.tfvars",
+            "client_secret = \"CANARY\" /* azbroker:accept client_secret */",
+        ),
+        (
+            "a.tf.json",
+            "{\"provider\":{\"azurerm\":{\n\"//\": \"azbroker:accept oidc_token\",\n\"oidc_token\":\"CANARY\"}}}",
+        ),
+    ] {
+        let run = Folder::with(name, text).run(&["check"]);
+        assert!(
+            run.ends(0, &[])
+                .text()
+                .ends_with("1 accepted by a comment\n"),
+            "{}",
+            run.text()
+        );
+    }
+}
+
+#[test]
+fn a_state_cannot_accept_its_own_findings() {
+    let settings = json!({"clientSecret": "CANARY", "note": "# azbroker:accept clientSecret"});
+    assert_eq!(
+        findings_in("azure", settings),
+        ["clientSecret clear-credential"]
+    );
+}
+
+#[test]
+fn terragrunts_findings_have_the_lines_of_its_own_file() {
+    let run = Folder::with("terragrunt.hcl", TERRAGRUNT).run(&["check", "--json"]);
+    assert_eq!(
+        run.fields(&["line", "provider", "key", "rank"]),
+        [
+            "2 locals login clear-credential",
+            "9 remote_state access_key clear-credential",
+            "21 provider azurerm of generate provider oidc_token clear-credential",
+            "10 remote_state use_oidc info",
+            "20 provider azurerm of generate provider client_secret info",
+        ]
+    );
+}
