@@ -17,5 +17,6 @@ mod sdks;
 mod several_identities;
 mod signals;
 mod sources;
+mod state;
 mod tenants;
 mod terraform;
