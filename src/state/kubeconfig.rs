@@ -48,8 +48,13 @@ pub fn inspect(text: &str) -> Result<Kubeconfig, Unreadable> {
 }
 
 fn rank_of_user(user: Node) -> Option<Rank> {
-    let mut worst = None;
-    let mut note = |spot: Spot| worst = worst.max(spot.violation().map(|violation| violation.rank));
+    let stored = CREDENTIALS.iter().flat_map(|path| user.all(path));
+    let mut worst = stored
+        .filter_map(|value| Some(Spot::new("", 0, Fault::Secret, value).violation()?.rank))
+        .max();
+    // A wrapper may fill in the placeholders of a command.
+    let mut note =
+        |spot: Spot| worst = worst.max(spot.violation().map(|violation| violation.lenient().rank));
     let is_credential = |name: &str| {
         let fault = Provider::Variables { are_azures: false }.fault_of(name);
         name != CERTIFICATE_PATH && fault.is_some_and(Fault::is_credential)
@@ -57,13 +62,7 @@ fn rank_of_user(user: Node) -> Option<Rank> {
     let variables = (user.all("exec/env").flat_map(Node::children))
         .filter(|variable| variable.literal("name").is_some_and(is_credential))
         .filter_map(|variable| variable.get("value"));
-    for value in CREDENTIALS
-        .iter()
-        .flat_map(|path| user.all(path))
-        .chain(variables)
-    {
-        note(Spot::new("", value.line(), Fault::Secret, value));
-    }
+    variables.for_each(|value| note(Spot::new("", 0, Fault::Secret, value)));
     user.all("exec/args")
         .for_each(|list| walk::arguments(list, &mut note));
     worst.filter(|rank| *rank >= Rank::EncryptedCredential)

@@ -173,6 +173,13 @@ fn read<'a>(
         Syntax::Hcl(FileKind::TerraformBackendConfig) if text.trim_start().starts_with('{') => {
             document::read(path, text, origin)?
         }
+        // The checkpoint of a stack named `main.tf` is `main.tf.json`.
+        Syntax::HclJson(_)
+            if let Ok(state) = document::read(path, text, origin)
+                && state.format == FileKind::PulumiCheckpoint =>
+        {
+            state
+        }
         Syntax::Hcl(format) | Syntax::HclJson(format) => {
             let (module, mut findings) = (modules.of(path), new(format));
             terraform::source::read(

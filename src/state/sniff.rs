@@ -70,18 +70,23 @@ impl Start {
     }
 
     /// Whether it is any JSON that Pulumi or Terraform wrote, with its keys in any case.
-    pub fn is_tools_json(mut self) -> bool {
+    pub fn is_tools_json(&self) -> bool {
         if !self.ascii.starts_with(b"{") {
             return false;
         }
-        self.ascii.make_ascii_lowercase();
-        self.is_pulumi_state()
-            || self.ascii.starts_with(br#"{"version":3,"deployment":null"#)
-            || (self.has(r#""terraform_version":""#)
-                && (self.has(r#""lineage":"#)
-                    || self.has(r#""format_version":"#)
-                    || self.has(r#""backend":{"#)))
-            || (self.has(r#""meta":{"key_provider."#) && self.has(r#""encrypted_data":"#))
+        let folded = Self {
+            ascii: self.ascii.to_ascii_lowercase(),
+            ..*self
+        };
+        folded.is_pulumi_state()
+            || folded
+                .ascii
+                .starts_with(br#"{"version":3,"deployment":null"#)
+            || (folded.has(r#""terraform_version":""#)
+                && (folded.has(r#""lineage":"#)
+                    || folded.has(r#""format_version":"#)
+                    || folded.has(r#""backend":{"#)))
+            || (folded.has(r#""meta":{"key_provider."#) && folded.has(r#""encrypted_data":"#))
     }
 
     pub fn is_backend_config(&self) -> bool {

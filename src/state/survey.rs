@@ -41,7 +41,7 @@ pub fn survey(folder: &Path, time: Duration) -> Survey {
     let folder = folder.to_owned();
     // This runs on its own thread, because a read from a dead mount cannot be given a timeout.
     let worker = thread::Builder::new().spawn(move || {
-        let mut modules = Modules::default();
+        let mut modules = Modules::until(deadline);
         // No run uses a backup, so it cannot explain a failure.
         let in_use = search::search_shallow(&folder).filter(|hit| match hit {
             Hit::File(input) => input.origin() != Origin::Copy,
@@ -49,15 +49,16 @@ pub fn survey(folder: &Path, time: Duration) -> Survey {
             Hit::Failed(..) => true,
         });
         for (count, found) in in_use.enumerate() {
+            let is_last = count == MOST_FILES || Instant::now() >= deadline;
             let step = match found {
-                _ if count == MOST_FILES => Some(Progress::Skipped),
+                _ if is_last => Some(Progress::Skipped),
                 Hit::File(input) => look_at(&input, &folder, &mut modules),
                 Hit::Omitted(..) => None,
                 Hit::Failed(path, error, _) => {
                     Some(Progress::Unreadable(relative(&path, &folder), error))
                 }
             };
-            if step.is_some_and(|step| sender.send(step).is_err()) || count == MOST_FILES {
+            if step.is_some_and(|step| sender.send(step).is_err()) || is_last {
                 break;
             }
         }

@@ -72,7 +72,8 @@ impl Name {
             let marks_copy = COPY_ENDINGS.contains(&ending)
                 || ending.starts_with("azbroker-")
                 || ending.parse::<u64>().is_ok();
-            if !marks_copy && !(matches!(ending, "gz" | "zst") && rest.contains(".json")) {
+            let marks_compression = matches!(ending, "gz" | "zst") && rest.contains(".json");
+            if !marks_copy && !marks_compression {
                 break;
             }
             (base, is_copy) = (rest, is_copy || marks_copy);

@@ -3,7 +3,7 @@
 use super::keys::Provider;
 use super::placeholder::is_placeholder;
 use super::rules::{Fault, Value, Violation};
-use super::tree::{Node, Shape};
+use super::tree::{Entry, Node, Shape};
 
 /// Under these keys lie the arguments of a child process.
 const ARGUMENT_LISTS: &[&str] = &["args", "arguments"];
@@ -101,18 +101,22 @@ pub fn settings<'a>(provider: Provider, body: Node<'a>, visit: &mut dyn FnMut(Sp
             .for_each(|part| settings(provider, part, visit));
     }
     let provider = provider.beside(body.entries().map(|entry| entry.key));
-    for entry in body.entries() {
-        let value = unwrapped(entry.value);
-        if let Some(fault) = provider.fault_of(entry.key) {
-            visit(Spot {
-                is_exact: provider.is_exact(),
-                ..Spot::new(entry.key, entry.line, fault, value)
-            });
-        } else if ARGUMENT_LISTS.contains(&entry.key) {
-            value.outcomes().for_each(|list| arguments(list, visit));
-        } else if value.children().next().is_some() {
-            settings(provider.inside(entry.key), value, visit);
-        }
+    body.entries()
+        .for_each(|entry| setting(provider, entry, visit));
+}
+
+/// Does the same for one entry of a body.
+pub fn setting<'a>(provider: Provider, entry: Entry<'a>, visit: &mut dyn FnMut(Spot<'a>)) {
+    let value = unwrapped(entry.value);
+    if let Some(fault) = provider.fault_of(entry.key) {
+        visit(Spot {
+            is_exact: provider.is_exact(),
+            ..Spot::new(entry.key, entry.line, fault, value)
+        });
+    } else if ARGUMENT_LISTS.contains(&entry.key) {
+        value.outcomes().for_each(|list| arguments(list, visit));
+    } else if value.children().next().is_some() {
+        settings(provider.inside(entry.key), value, visit);
     }
 }
 

@@ -4,6 +4,7 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::time::Instant;
 
 use super::blocks::{self, Block};
 use super::wanted::Wanted;
@@ -38,9 +39,20 @@ pub struct Module {
 
 /// Reads each folder once.
 #[derive(Default)]
-pub struct Modules(HashMap<PathBuf, Rc<Module>>);
+pub struct Modules {
+    by_folder: HashMap<PathBuf, Rc<Module>>,
+    deadline: Option<Instant>,
+}
 
 impl Modules {
+    /// After `deadline`, no further file is opened.
+    pub fn until(deadline: Instant) -> Self {
+        Self {
+            deadline: Some(deadline),
+            ..Self::default()
+        }
+    }
+
     /// The module that the file belongs to.
     pub fn of(&mut self, file: &Path) -> Rc<Module> {
         let levels = match Syntax::of(file).format() {
@@ -50,9 +62,9 @@ impl Modules {
         };
         let mut modules = file.ancestors().skip(1).take(levels + 1).map(|folder| {
             Rc::clone(
-                self.0
+                self.by_folder
                     .entry(folder.to_owned())
-                    .or_insert_with(|| Rc::new(Module::read(folder))),
+                    .or_insert_with(|| Rc::new(Module::read(folder, self.deadline))),
             )
         });
         modules
@@ -63,7 +75,7 @@ impl Modules {
 
 impl Module {
     /// A file that cannot be read is left out here, and named when its own turn comes.
-    fn read(folder: &Path) -> Self {
+    fn read(folder: &Path, deadline: Option<Instant>) -> Self {
         let entries = Path::new(".")
             .join(folder)
             .read_dir()
@@ -78,9 +90,11 @@ impl Module {
         };
         let files = Vec::from_iter(entries.map(|entry| entry.path()).filter(is_source));
         // Each pass reads the files again, so that only one of them is in memory at a time.
+        let in_time = || deadline.is_none_or(|deadline| Instant::now() < deadline);
         let texts = || {
             files
                 .iter()
+                .take_while(|_| in_time())
                 .filter_map(|path| Some((Syntax::of(path), text::read(path, SOURCE_BYTES).ok()?)))
         };
         let each_with = |words: &[&str], read: &mut dyn FnMut(Node)| {
@@ -151,22 +165,16 @@ impl Module {
     /// What a wanted local is made from is wanted too.
     fn note_locals(&mut self, file: Node, wanted: &Wanted) {
         for local in file.entries_at("locals") {
-            wanted.follow(
-                "local",
-                local.key,
-                local.line,
-                local.value,
-                &mut |reached| {
-                    for reference in walk::references(reached.node) {
-                        if self.is_ephemeral(reference) {
-                            self.ephemeral.insert(format!("local.{}", local.key));
-                        }
-                        for (rest, fault) in wanted.from(reached.path).take(MOST_FIELDS) {
-                            self.wanted.add(&format!("{reference}{rest}"), fault);
-                        }
+            wanted.follow("local", local, &mut |reached| {
+                for reference in walk::references(reached.node) {
+                    if self.is_ephemeral(reference) {
+                        self.ephemeral.insert(format!("local.{}", local.key));
                     }
-                },
-            );
+                    for (rest, fault) in wanted.from(reached.path).take(MOST_FIELDS) {
+                        self.wanted.add(&format!("{reference}{rest}"), fault);
+                    }
+                }
+            });
         }
     }
 }

@@ -8,10 +8,8 @@ use crate::state::error::Unreadable;
 use crate::state::finding::{Findings, Home, Omission};
 use crate::state::keys::Provider;
 use crate::state::rules::Violation;
-use crate::state::tree::{Node, json};
+use crate::state::tree::{Entry, Node, json};
 use crate::state::walk::{self, Spot};
-
-const VARIABLES: Provider = Provider::Variables { are_azures: false };
 
 pub fn read(text: &str, findings: &mut Findings) -> Result<(), Unreadable> {
     let tree = json::parse(text, 1)?;
@@ -38,12 +36,23 @@ pub fn read(text: &str, findings: &mut Findings) -> Result<(), Unreadable> {
     if let Some(configuration) = plan.get("configuration") {
         findings.omissions.push(Omission::PlanBackend);
         let mut wanted = read_providers(configuration, findings);
+        let is_azures =
+            |entry: Entry| Provider::of_source(source_of(entry.value)) == Provider::Service;
+        let are_azures = configuration.entries_at("provider_config").any(is_azures);
         let root = configuration
             .get("root_module")
             .map(|module| read_module("", module, &mut wanted, findings));
         for variable in plan.entries_at("variables") {
             if let Some((wanted, value)) = root.as_ref().zip(variable.value.get("value")) {
-                read_variable("variables", variable.key, value, wanted, findings);
+                // A plan leaves out the locals through which a variable can reach a provider, so its name counts too.
+                read_variable(
+                    "variables",
+                    variable.key,
+                    value,
+                    wanted,
+                    are_azures,
+                    findings,
+                );
             }
         }
     }
@@ -81,6 +90,13 @@ fn address_of(resource: Node<'_>) -> &str {
     resource.literal("address").unwrap_or(remote_state::TYPE)
 }
 
+fn source_of(provider: Node<'_>) -> &str {
+    provider
+        .literal("full_name")
+        .or_else(|| provider.literal("name"))
+        .unwrap_or_default()
+}
+
 /// Returns the variables that the providers use as credentials, by the address of their module.
 fn read_providers<'a>(
     configuration: Node<'a>,
@@ -88,12 +104,8 @@ fn read_providers<'a>(
 ) -> HashMap<&'a str, Wanted> {
     let mut wanted: HashMap<_, Wanted> = HashMap::new();
     for entry in configuration.entries_at("provider_config") {
-        let source = entry
-            .value
-            .literal("full_name")
-            .or_else(|| entry.value.literal("name"));
         let (provider, name) = (
-            Provider::of_source(source.unwrap_or_default()),
+            Provider::of_source(source_of(entry.value)),
             format!("provider {}", entry.key),
         );
         let wanted = wanted
@@ -135,7 +147,7 @@ fn read_module(
         let passed = read_module(&inner, called, by_module, findings);
         for argument in call.value.entries_at("expressions") {
             if let Some(value) = argument.value.get("constant_value") {
-                read_variable(&inner, argument.key, value, &passed, findings);
+                read_variable(&inner, argument.key, value, &passed, false, findings);
             } else if let Some(reference) = reference_of(argument.value) {
                 passed
                     .from(&format!("var.{}", argument.key))
@@ -154,6 +166,7 @@ fn read_module(
                 variable.key,
                 default,
                 &wanted,
+                false,
                 findings,
             );
         }
@@ -167,19 +180,24 @@ fn reference_of(expression: Node) -> Option<String> {
     Some(whole.replace('[', ".").replace([']', '"'], ""))
 }
 
-fn read_variable(place: &str, name: &str, value: Node, wanted: &Wanted, findings: &mut Findings) {
+fn read_variable(
+    place: &str,
+    name: &str,
+    value: Node,
+    wanted: &Wanted,
+    are_azures: bool,
+    findings: &mut Findings,
+) {
     let mut add = |spot: Spot| {
         if let Some(secret) = spot.violation().filter(Violation::is_clear_credential) {
             findings.push(place, Home::Plan, false, secret);
         }
     };
-    match VARIABLES.fault_of(name) {
-        Some(fault) => add(Spot::new(name, value.line(), fault, value)),
-        None => walk::settings(VARIABLES.inside(name), value, &mut add),
-    }
-    wanted.follow("var", name, value.line(), value, &mut |reached| {
-        if let Some(fault) = wanted.fault_at(reached.path) {
-            add(Spot::new(reached.key, reached.line, fault, reached.node));
-        }
-    });
+    let variable = Entry {
+        key: name,
+        line: value.line(),
+        value,
+    };
+    walk::setting(Provider::Variables { are_azures }, variable, &mut add);
+    wanted.credentials_in("var", variable, &mut add);
 }

@@ -6,13 +6,17 @@ use crate::state::error::Unreadable;
 use crate::state::finding::{FileKind, Finding, Findings, Home};
 use crate::state::keys::Provider;
 use crate::state::rules::{Fault, Violation};
-use crate::state::syntax::Syntax;
-use crate::state::tree::{Node, Shape, Tree, json};
+use crate::state::syntax::{Name, Syntax};
+use crate::state::tree::{Entry, Node, Tree, json};
 use crate::state::walk::{self, Spot};
 
-/// Many tools use the ending `.hcl`. One of Terragrunt's files has one of these at its top level.
+/// Many tools use the ending `.hcl`. Terragrunt's files have such a name, or one of these keys at their top level.
+const TERRAGRUNT_NAMES: &[&str] = &["terragrunt.", "root."];
 const TERRAGRUNT_KEYS: &[&str] = &[
+    "dependencies",
     "dependency",
+    "errors",
+    "feature",
     "generate",
     "include",
     "inputs",
@@ -36,22 +40,28 @@ pub fn parse(syntax: Syntax, text: &str) -> Result<Tree, Unreadable> {
 }
 
 pub fn read(file: Node, module: &Module, findings: &mut Findings) -> Result<(), Unreadable> {
+    let name = Name::of(&findings.path).base;
+    let is_terragrunts = || {
+        TERRAGRUNT_NAMES.iter().any(|start| name.starts_with(start))
+            || TERRAGRUNT_KEYS.iter().any(|key| file.get(key).is_some())
+    };
+    let is_backends = |key| {
+        key == "storage_account_name"
+            || Provider::Variables { are_azures: true }
+                .fault_of(key)
+                .is_some()
+    };
     let mut reader = Reader {
         module,
         findings,
         generated_by: None,
     };
-    let has_key_of_terragrunt = || TERRAGRUNT_KEYS.iter().any(|key| file.get(key).is_some());
     match reader.findings.format {
         FileKind::TerraformSource => reader.source(file),
         FileKind::TerraformVariables => reader.assignments("variables", file),
-        FileKind::TerragruntConfig if has_key_of_terragrunt() => reader.source(file),
-        // `-backend-config` takes a file of any name, which has no blocks.
-        FileKind::TerragruntConfig
-            if file
-                .entries()
-                .any(|entry| entry.value.shape() == Shape::Map) =>
-        {
+        FileKind::TerragruntConfig if is_terragrunts() => reader.source(file),
+        // `-backend-config` takes a file of any name.
+        FileKind::TerragruntConfig if !file.entries().any(|entry| is_backends(entry.key)) => {
             return Err(Unreadable::Unknown);
         }
         _ => {
@@ -81,20 +91,23 @@ impl Reader<'_> {
                 .entries()
                 .filter(|entry| entry.key == "default")
             {
-                self.default_of(variable.key, default.line, default.value);
+                self.default_of(Entry {
+                    key: variable.key,
+                    ..default
+                });
             }
         }
         for local in file.entries_at("locals") {
-            self.used_value("locals", "local", local.key, local.line, local.value);
+            self.used_value("locals", "local", local);
         }
         file.all("locals")
             .for_each(|locals| self.secrets_in("locals", locals));
         // A test file sets variables in these.
         for variables in file.all("variables").chain(file.all("run/*/variables")) {
             self.secrets_in("variables", variables);
-            variables.entries().for_each(|entry| {
-                self.used_value("variables", "var", entry.key, entry.line, entry.value)
-            });
+            variables
+                .entries()
+                .for_each(|entry| self.used_value("variables", "var", entry));
         }
         for kind in CALLS {
             for call in file.entries_at(kind) {
@@ -162,19 +175,16 @@ impl Reader<'_> {
             }
         });
         body.entries()
-            .for_each(|entry| self.used_value(place, "var", entry.key, entry.line, entry.value));
+            .for_each(|entry| self.used_value(place, "var", entry));
     }
 
     /// A variable may be a credential by its name or by its use.
-    fn default_of(&mut self, name: &str, line: u32, value: Node) {
+    fn default_of(&mut self, variable: Entry) {
         let place = "variable default";
-        match self.variables().fault_of(name) {
-            Some(fault) => self.secret(place, &Spot::new(name, line, fault, value)),
-            None => walk::settings(self.variables().inside(name), value, &mut |spot| {
-                self.secret(place, &spot)
-            }),
-        }
-        self.used_value(place, "var", name, line, value);
+        walk::setting(self.variables(), variable, &mut |spot| {
+            self.secret(place, &spot)
+        });
+        self.used_value(place, "var", variable);
     }
 
     /// Here a name says little about its use, so only a credential in clear text is worth a finding.
@@ -185,16 +195,10 @@ impl Reader<'_> {
     }
 
     /// Reports the parts of a value that the module uses as a credential.
-    fn used_value(&mut self, place: &str, scope: &str, name: &str, line: u32, value: Node) {
-        let wanted = &self.module.wanted;
-        wanted.follow(scope, name, line, value, &mut |reached| {
-            if let Some(fault) = wanted.fault_at(reached.path) {
-                self.secret(
-                    place,
-                    &Spot::new(reached.key, reached.line, fault, reached.node),
-                );
-            }
-        });
+    fn used_value(&mut self, place: &str, scope: &str, definition: Entry) {
+        self.module
+            .wanted
+            .credentials_in(scope, definition, &mut |spot| self.secret(place, &spot));
     }
 
     fn secret(&mut self, place: &str, spot: &Spot) {

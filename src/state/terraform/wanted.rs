@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::state::rules::Fault;
-use crate::state::tree::{Node, Shape};
+use crate::state::tree::{Entry, Node, Shape};
+use crate::state::walk::Spot;
 
 /// These bound the work on a file that is made to be slow. Each use is reported where it stands in any case.
 const MOST_PATHS: usize = 50_000;
@@ -35,8 +36,18 @@ impl Wanted {
         self.0.len()
     }
 
-    pub fn fault_at(&self, path: &str) -> Option<Fault> {
-        self.0.get(path).copied()
+    /// Calls `visit` for each part of a variable or a local that is used as a credential.
+    pub fn credentials_in<'a>(
+        &self,
+        scope: &str,
+        definition: Entry<'a>,
+        visit: &mut dyn FnMut(Spot<'a>),
+    ) {
+        self.follow(scope, definition, &mut |reached| {
+            if let Some(&fault) = self.0.get(reached.path) {
+                visit(Spot::new(reached.key, reached.line, fault, reached.node));
+            }
+        });
     }
 
     /// What is left of each path that is `start`, or goes on from it.
@@ -49,13 +60,15 @@ impl Wanted {
             .map(|(path, fault)| (&path[start.len()..], *fault))
     }
 
-    /// Follows the wanted paths into `node`, the value of the variable or local `scope.key`.
+    /// Follows the wanted paths into the definition of a variable or a local.
     pub fn follow<'a>(
         &self,
         scope: &str,
-        key: &'a str,
-        line: u32,
-        node: Node<'a>,
+        Entry {
+            key,
+            line,
+            value: node,
+        }: Entry<'a>,
         visit: &mut dyn FnMut(Reached<'a, '_>),
     ) {
         if !self.0.is_empty() {

@@ -2,7 +2,7 @@
 //!
 //! The HCL crates backtrack, are quadratic in the size of a map, and cannot be stopped.
 
-use super::{Lines, Mark, Node, Shape, Tree};
+use super::{Lines, Mark, Node, Shape, Slot, Tree};
 use crate::state::error::Unreadable;
 use crate::state::limits::SOURCE_DEPTH;
 
@@ -47,7 +47,9 @@ pub fn parse_embedded(string: Node, key_line: u32) -> Parsed<Tree> {
     parser.file()?;
     // Only a heredoc's text starts below its key. The line ends in any other string are escapes.
     if string.line() == key_line {
-        tree.slots.iter_mut().for_each(|slot| slot.line = key_line);
+        tree.slots
+            .iter_mut()
+            .for_each(|slot| *slot = Slot::new(slot.shape(), key_line, slot.link));
     }
     Ok(tree)
 }

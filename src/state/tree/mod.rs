@@ -9,10 +9,13 @@ pub mod yaml;
 use std::collections::HashSet;
 use std::iter;
 
+use strum::VariantArray;
+
 /// YAML merges the maps under this key into the map that holds it.
 const MERGE_KEY: &str = "<<";
+const SHAPE_BITS: u32 = 3;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, VariantArray)]
 pub enum Shape {
     Null,
     /// A string, a number or a boolean.
@@ -30,7 +33,7 @@ pub enum Shape {
     Alias,
 }
 
-/// The nodes lie in document order, at 12 bytes each.
+/// The nodes lie in document order, at 8 bytes each.
 #[derive(Default)]
 pub struct Tree {
     slots: Vec<Slot>,
@@ -40,10 +43,23 @@ pub struct Tree {
 }
 
 struct Slot {
-    shape: Shape,
-    line: u32,
+    /// The line, above [`SHAPE_BITS`] bits for the shape. No input is long enough to need more.
+    line_and_shape: u32,
     /// The offset of a text, the index after a container's last descendant, or an alias's target.
     link: u32,
+}
+
+impl Slot {
+    fn new(shape: Shape, line: u32, link: u32) -> Self {
+        Self {
+            line_and_shape: line << SHAPE_BITS | shape as u32,
+            link,
+        }
+    }
+
+    fn shape(&self) -> Shape {
+        Shape::VARIANTS[self.line_and_shape as usize % (1 << SHAPE_BITS)]
+    }
 }
 
 /// A place in a tree that is being built.
@@ -59,13 +75,11 @@ impl Tree {
     }
 
     fn node(&self, index: usize) -> Node<'_> {
-        let index = match self.slots[index] {
-            Slot {
-                shape: Shape::Alias,
-                link,
-                ..
-            } => link as usize,
-            _ => index,
+        let slot = &self.slots[index];
+        let index = if slot.shape() == Shape::Alias {
+            slot.link as usize
+        } else {
+            index
         };
         Node { tree: self, index }
     }
@@ -85,7 +99,7 @@ impl Tree {
     fn open(&mut self, shape: Shape, line: u32) -> Mark {
         let mark = self.mark();
         let link = mark.slot as u32 + 1;
-        self.slots.push(Slot { shape, line, link });
+        self.slots.push(Slot::new(shape, line, link));
         mark
     }
 
@@ -95,7 +109,7 @@ impl Tree {
 
     fn push(&mut self, shape: Shape, line: u32, text: &str) {
         let link = self.texts.len() as u32;
-        self.slots.push(Slot { shape, line, link });
+        self.slots.push(Slot::new(shape, line, link));
         match text.contains('\0') {
             true => self.texts += &text.replace('\0', "?"),
             false => self.texts += text,
@@ -121,17 +135,20 @@ pub type Items<'a, T> = Box<dyn Iterator<Item = T> + 'a>;
 
 impl<'a> Node<'a> {
     pub fn shape(self) -> Shape {
-        self.tree.slots[self.index].shape
+        self.tree.slots[self.index].shape()
     }
 
     pub fn line(self) -> u32 {
-        self.tree.slots[self.index].line
+        self.tree.slots[self.index].line_and_shape >> SHAPE_BITS
     }
 
     /// Empty for a node that has no text.
     pub fn text(self) -> &'a str {
-        let Slot { shape, link, .. } = self.tree.slots[self.index];
-        if !matches!(shape, Shape::Text | Shape::Template | Shape::Reference) {
+        let link = self.tree.slots[self.index].link;
+        if !matches!(
+            self.shape(),
+            Shape::Text | Shape::Template | Shape::Reference
+        ) {
             return "";
         }
         let rest = &self.tree.texts[link as usize..];
@@ -140,12 +157,8 @@ impl<'a> Node<'a> {
 
     pub fn children(self) -> impl Iterator<Item = Self> + use<'a> {
         let Self { tree, index } = self;
-        let after = move |index: usize| match &tree.slots[index] {
-            Slot {
-                shape: Shape::List | Shape::Map | Shape::Computed,
-                link,
-                ..
-            } => *link as usize,
+        let after = move |index: usize| match tree.slots[index].shape() {
+            Shape::List | Shape::Map | Shape::Computed => tree.slots[index].link as usize,
             _ => index + 1,
         };
         let inside = move |child: usize| (child < after(index)).then_some(child);

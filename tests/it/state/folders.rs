@@ -28,6 +28,8 @@ fn a_search_takes_every_kind_of_file_and_no_other() {
         ("backup of prod.json", EXPORT),
         ("tf/.terraform/terraform.tfstate", CACHE),
         ("tf/main.tf", MAIN_TF),
+        ("tf/prod.hcl", "storage_account_name = \"a\""),
+        ("tf/terragrunt.hcl", "exclude { if = true }"),
         // Passed over:
         (".git/x.tf", MAIN_TF),
         (".pulumi/stacks/legacy.json.attrs", "{}"),
@@ -66,6 +68,8 @@ fn a_search_takes_every_kind_of_file_and_no_other() {
             "./backup of prod.json pulumi-export",
             "./tf/.terraform/terraform.tfstate terraform-backend-cache",
             "./tf/main.tf terraform-source",
+            "./tf/prod.hcl terraform-backend-config",
+            "./tf/terragrunt.hcl terragrunt-config",
         ]
     );
     for named in [".pulumi/history", "tf/.terraform", "tf/.terraform/modules"] {

@@ -55,7 +55,7 @@ fn every_kind_of_static_credential_is_found() {
 
 #[test]
 fn an_exec_user_or_an_encrypted_kubeconfig_is_no_finding() {
-    let exec = json!({"token": "", "exec": {"command": "azbroker", "args": ["token"], "env": [{"name": "AAD_SERVICE_PRINCIPAL_CLIENT_CERTIFICATE", "value": "/c"}, {"name": "AZURE_CLIENT_ID", "value": "c"}]}});
+    let exec = json!({"token": "", "exec": {"command": "azbroker", "args": ["token"], "env": [{"name": "AAD_SERVICE_PRINCIPAL_CLIENT_CERTIFICATE", "value": "/c"}, {"name": "ARM_CLIENT_SECRET", "value": "$(secret)"}]}});
     for form in [json!(with_user(exec).to_string()), encrypted(), json!("")] {
         assert!(found(form).is_empty());
     }

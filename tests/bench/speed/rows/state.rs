@@ -7,6 +7,9 @@ use super::table::{Line, Target, Unit};
 use kit::measure::binary;
 use kit::*;
 
+const GROWTH: Target = Target::RatioAtMost(12.0);
+const SOURCE_KIBIBYTES: f64 = 64.0 * 1024.0;
+
 /// One line of the script's table.
 struct Figures {
     seconds: f64,
@@ -40,13 +43,38 @@ pub fn check_and_scrub(effort: Effort) -> Vec<Line> {
         [
             time(
                 &format!("`state {command}`, 100 MB"),
-                Target::TimesFaster(3.0),
+                Target::TimesFaster(if command == "check" { 7.0 } else { 3.0 }),
             )
             .beside("`jq .`", &[jq.seconds]),
-            time("growth (10 is linear)", Target::RatioAtMost(12.5))
-                .beside("10 MB", &[small.seconds]),
+            time("growth (10 is linear)", GROWTH).beside("10 MB", &[small.seconds]),
             Line::new(work, Unit::Count, &peak, Target::AtMost(3.0)),
         ]
     };
-    ["check", "scrub"].into_iter().flat_map(lines).collect()
+    let states = ["check", "scrub"].into_iter().flat_map(lines);
+    let (_, sources) = report
+        .split_once("peak MiB\n")
+        .expect("the table of sources");
+    states
+        .chain(sources.lines().flat_map(source_lines))
+        .collect()
+}
+
+fn source_lines(row: &str) -> [Line; 2] {
+    let words = Vec::from_iter(row.split_whitespace());
+    let [large, small, mebibytes] = [1, 2, 4].map(|at| words[at].parse::<f64>().unwrap());
+    [
+        Line::new(
+            &format!("`state check`, {}", words[0]),
+            Unit::Seconds,
+            &[large],
+            GROWTH,
+        )
+        .beside("a tenth", &[small]),
+        Line::new(
+            "peak memory",
+            Unit::Kibibytes,
+            &[mebibytes * 1024.0],
+            Target::AtMost(SOURCE_KIBIBYTES),
+        ),
+    ]
 }
