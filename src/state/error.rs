@@ -74,14 +74,14 @@ impl Unreadable {
             Self::NotText => "save it as UTF-8",
             Self::Truncated { .. } | Self::Damaged(_) => "export it again, or restore a backup",
             Self::NotJson => {
-                "remove any text before the JSON; a source file must be named *.tf or *.yaml"
+                "remove any text before the JSON; a source file needs its usual ending, such as .tf"
             }
             Self::Syntax { .. } | Self::Malformed { .. } | Self::NoVersion => {
                 "correct the file, or have the tool that made it write it again"
             }
             Self::Unknown | Self::NothingFound => {
-                "pass the output of `pulumi stack export`, a checkpoint, Pulumi.<stack>.yaml, \
-                 .terraform/terraform.tfstate or a .tf file"
+                "pass a Pulumi or Terraform state, the output of `terraform show -json`, or a file or \
+                 folder of their sources"
             }
             Self::SavedPlan => "run `terraform show -json PLAN | azbroker state check -`",
             Self::Encrypted => {
