@@ -129,7 +129,7 @@ fn plain_scrub(state: &mut Value) {
 
 /// Go matches the fields of a struct in any case.
 fn is_field(key: &str, name: &str) -> bool {
-    key.to_uppercase().to_lowercase() == name
+    key.replace('\u{17F}', "s").to_lowercase() == name
 }
 
 fn field<'a>(value: &'a mut Value, path: &[&str]) -> Option<&'a mut Value> {

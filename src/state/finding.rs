@@ -1,5 +1,6 @@
 //! What a check reports. The serialized names are the public contract of `--json`.
 
+use std::cmp::Ordering;
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
@@ -45,13 +46,15 @@ impl Rank {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::IntoStaticStr)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::IntoStaticStr, strum::VariantArray,
+)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum FileKind {
-    PulumiExport,
     PulumiCheckpoint,
     PulumiConfig,
+    PulumiExport,
     PulumiHistory,
     TerraformBackendCache,
     TerraformBackendConfig,
@@ -158,12 +161,21 @@ impl Finding {
     }
 }
 
+pub(super) fn put_worst_first(findings: &mut [Finding]) {
+    sort(findings, |a, b| b.rank.cmp(&a.rank));
+}
+
+/// It takes a pointer, because the binary would get a whole copy of the sort for each closure.
+fn sort<T>(items: &mut [T], order: fn(&T, &T) -> Ordering) {
+    items.sort_by(order);
+}
+
 pub(super) fn lossy<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(&path.to_string_lossy())
 }
 
 /// What a check leaves out on purpose.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::VariantArray)]
 #[serde(rename_all = "kebab-case")]
 pub enum Omission {
     DownloadedCode,
@@ -271,9 +283,13 @@ impl Findings {
         is_exact: bool,
         mut violations: Vec<Violation>,
     ) {
-        violations.sort_by(|a, b| a.key.cmp(&b.key).then(b.rank.cmp(&a.rank)));
+        sort(&mut violations, |a, b| {
+            a.key.cmp(&b.key).then(b.rank.cmp(&a.rank))
+        });
         violations.dedup_by(|later, first| later.key == first.key);
-        violations.sort_by_key(|violation| (std::cmp::Reverse(violation.rank), violation.line));
+        sort(&mut violations, |a, b| {
+            b.rank.cmp(&a.rank).then(a.line.cmp(&b.line))
+        });
         for violation in violations {
             self.push(provider, home, is_exact, violation);
         }
@@ -313,7 +329,7 @@ impl Findings {
 
     /// Puts the findings in the file's order, and keeps the worst where two readers saw one setting.
     pub fn merge_repeats(&mut self) {
-        self.list.sort_by(|a, b| {
+        sort(&mut self.list, |a, b| {
             (a.line, &a.key)
                 .cmp(&(b.line, &b.key))
                 .then(b.rank.cmp(&a.rank))

@@ -71,9 +71,14 @@ impl<'de, K: DeserializeSeed<'de>> Visitor<'de> for Folded<K> {
         {
             return self.0.deserialize(StrDeserializer::new(key));
         }
-        // Going through upper case also folds the long s, as Go does.
+        // Go also takes the long s and the Kelvin sign for letters of ASCII.
+        let folded = key.chars().map(|c| match c {
+            '\u{17F}' => 's',
+            '\u{212A}' => 'k',
+            _ => c.to_ascii_lowercase(),
+        });
         self.0
-            .deserialize(StrDeserializer::new(&key.to_uppercase().to_lowercase()))
+            .deserialize(StrDeserializer::new(&String::from_iter(folded)))
     }
 }
 

@@ -1,6 +1,5 @@
 //! One run of `check`: what was read, what was found and what was left out. It is what `--json` prints.
 
-use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -9,7 +8,7 @@ use serde::Serialize;
 
 use super::error::Unreadable;
 use super::files::{self, Input, Setback};
-use super::finding::{FileKind, Finding, Findings, Omission, Origin, lossy};
+use super::finding::{FileKind, Finding, Findings, Omission, Origin, lossy, put_worst_first};
 use super::search::{self, Hit};
 use super::{Backend, Content, Modules, Stack, StackError, check_bytes, lock};
 
@@ -44,7 +43,7 @@ pub struct FileError {
     pub fix: String,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Serialize)]
 pub struct Skipped {
     pub reason: Omission,
     #[serde(serialize_with = "lossy")]
@@ -67,7 +66,10 @@ impl Report {
                 Hit::File(input) => {
                     has_verdict |= !self.seen.insert(input.path().to_owned()) || self.check(&input)
                 }
-                Hit::Omitted(path, reason) => self.skipped.push(Skipped { path, reason }),
+                Hit::Omitted(path, reason) if self.seen.insert(path.clone()) => {
+                    self.skipped.push(Skipped { path, reason })
+                }
+                Hit::Omitted(..) => {}
                 Hit::Failed(path, why, origin) if origin.is_lenient() => self.unread(&path, &why),
                 Hit::Failed(path, why, _) => {
                     self.fail(&path, &why);
@@ -97,9 +99,7 @@ impl Report {
 
     /// Puts the worst findings first.
     pub fn finish(&mut self) {
-        self.findings.sort_by_key(|finding| Reverse(finding.rank));
-        self.skipped.sort();
-        self.skipped.dedup();
+        put_worst_first(&mut self.findings);
     }
 
     /// Returns whether the file was judged one way or another.

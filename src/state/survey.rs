@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::error::Unreadable;
 use super::files::{Input, Setback};
-use super::finding::{Finding, Origin, Rank};
+use super::finding::{Finding, Origin, Rank, put_worst_first};
 use super::limits::MIB;
 use super::search::{self, Hit};
 use super::{Content, Modules, check_bytes, lock};
@@ -81,7 +81,7 @@ pub fn survey(folder: &Path, time: Duration) -> Survey {
             }
         }
     }
-    (survey.findings).sort_by_key(|finding| std::cmp::Reverse(finding.rank));
+    put_worst_first(&mut survey.findings);
     survey
 }
 

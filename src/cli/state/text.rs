@@ -1,10 +1,12 @@
 //! The report for people: one line for each finding, each explanation once, and then what was read.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
 
+use strum::VariantArray;
+
 use super::print;
-use crate::state::{Finding, Omission, Rank, Report};
+use crate::state::{FileKind, Finding, Omission, Rank, Report};
 
 /// `--json` has all the paths that were left out for one reason.
 const PATHS_SHOWN: usize = 3;
@@ -50,17 +52,27 @@ pub fn findings(out: &mut dyn Write, findings: &[Finding]) -> io::Result<()> {
 }
 
 pub fn summary(out: &mut dyn Write, report: &Report, fail_on: Rank) -> io::Result<()> {
-    let mut formats: BTreeMap<&str, usize> = BTreeMap::new();
-    for file in &report.files {
-        *formats.entry(file.format.into()).or_default() += 1;
-    }
-    if !formats.is_empty() {
-        let counts = formats
+    let counts = Vec::from_iter(FileKind::VARIANTS.iter().filter_map(|&format| {
+        let count = report
+            .files
             .iter()
-            .map(|(format, count)| format!("{count} {format}"));
-        writeln!(out, "read: {}", Vec::from_iter(counts).join(", "))?;
+            .filter(|file| file.format == format)
+            .count();
+        (count > 0).then(|| format!("{count} {}", <&str>::from(format)))
+    }));
+    if !counts.is_empty() {
+        writeln!(out, "read: {}", counts.join(", "))?;
     }
-    for group in report.skipped.chunk_by(|a, b| a.reason == b.reason) {
+    for &reason in Omission::VARIANTS {
+        let group = Vec::from_iter(
+            report
+                .skipped
+                .iter()
+                .filter(|skipped| skipped.reason == reason),
+        );
+        if group.is_empty() {
+            continue;
+        }
         let mut paths = Vec::from_iter(
             group
                 .iter()
@@ -71,7 +83,7 @@ pub fn summary(out: &mut dyn Write, report: &Report, fail_on: Rank) -> io::Resul
         if group.len() > PATHS_SHOWN {
             paths += &format!(" and {} more", group.len() - PATHS_SHOWN);
         }
-        writeln!(out, "not read: {} {paths}", words_for(group[0].reason))?;
+        writeln!(out, "not read: {} {paths}", words_for(reason))?;
     }
     writeln!(out, "{}", verdict(report, fail_on))
 }

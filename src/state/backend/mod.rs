@@ -174,14 +174,8 @@ fn content<'a>(stack: &'a Stack, export: &'a [u8]) -> Content<'a> {
     }
 }
 
-#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
-struct Resource {
-    urn: String,
-    #[serde(default)]
-    id: String,
-}
-
-fn resources_of(export: &[u8]) -> Option<Vec<Resource>> {
+/// The URN and the id of each resource, sorted.
+fn resources_of(export: &[u8]) -> Option<Vec<String>> {
     #[derive(Deserialize)]
     struct Export {
         deployment: Deployment,
@@ -190,10 +184,21 @@ fn resources_of(export: &[u8]) -> Option<Vec<Resource>> {
     struct Deployment {
         resources: Vec<Resource>,
     }
-    let mut resources = serde_json::from_slice::<Export>(export)
+    #[derive(Deserialize)]
+    struct Resource {
+        urn: String,
+        #[serde(default)]
+        id: String,
+    }
+    let resources = serde_json::from_slice::<Export>(export)
         .ok()?
         .deployment
         .resources;
-    resources.sort_unstable();
-    Some(resources)
+    let mut names = Vec::from_iter(
+        resources
+            .iter()
+            .map(|Resource { urn, id }| format!("{urn}::{id}")),
+    );
+    names.sort();
+    Some(names)
 }

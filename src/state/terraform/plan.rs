@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::remote_state;
 use super::wanted::Wanted;
 use crate::state::error::Unreadable;
-use crate::state::finding::{Findings, Home, Omission};
+use crate::state::finding::{Findings, Home, Omission, put_worst_first};
 use crate::state::keys::Provider;
 use crate::state::rules::Violation;
 use crate::state::tree::{Entry, Node, json};
@@ -57,9 +57,7 @@ pub fn read(text: &str, findings: &mut Findings) -> Result<(), Unreadable> {
         }
     }
     // A plan repeats a data source in its planned values, its changes and its prior state.
-    findings
-        .list
-        .sort_by_key(|finding| std::cmp::Reverse(finding.rank));
+    put_worst_first(&mut findings.list);
     let mut seen = HashSet::new();
     findings
         .list
