@@ -1,9 +1,10 @@
-//! The user's files: settings, `az`'s profile and certificates.
+//! The user's files: settings, `az`'s profile, certificates and programs.
 
 use std::path::PathBuf;
 use std::sync::LazyLock;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tempfile::TempDir;
 
 use super::{
@@ -15,6 +16,7 @@ use crate::config::{Callers, Flags, Settings};
 use crate::env::Env;
 use crate::model::Secret;
 use crate::source::{self, Certificate};
+use crate::state::{self, Hints};
 use crate::{policy, vars};
 
 static FOLDER: LazyLock<TempDir> = LazyLock::new(|| TempDir::new().unwrap());
@@ -154,4 +156,39 @@ pub fn certificates(data: &[u8]) {
             );
         }
     }
+}
+
+/// The look that `exec` takes at a program. The first byte picks the kind of file.
+pub fn program(data: &[u8]) {
+    const NAMES: [&str; 6] = [
+        "main.tf",
+        "main.tf.json",
+        "terragrunt.hcl",
+        "Pulumi.dev.yaml",
+        "deploy.sh",
+        "kubeconfig",
+    ];
+    let Some((kind, content)) = data.split_first() else {
+        return;
+    };
+    let name = NAMES[usize::from(*kind) % NAMES.len()];
+    let (file, project) = (
+        save(name, content),
+        save("Pulumi.yaml", b"name: p\nruntime: python\n"),
+    );
+    let hints = Hints {
+        kubeconfigs: vec![FOLDER.path().join(NAMES[5])],
+        ..Hints::default()
+    };
+    let found = Mutex::default();
+    state::look(
+        FOLDER.path(),
+        &hints,
+        Instant::now() + Duration::from_secs(20),
+        &found,
+    );
+    assert!(found.lock().is_complete, "the look ran out of time");
+    [file, project]
+        .iter()
+        .for_each(|path| std::fs::remove_file(path).unwrap());
 }

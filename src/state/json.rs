@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 use super::error::Unreadable;
 use super::limits::JSON_DEPTH;
 use super::rules::{StoredSetting, Value};
+use super::tree::{self, Tree};
 
 /// The key that marks Pulumi's wrappers, and the value that makes one a secret.
 const SIGNATURE: &str = "4dabf18193072939515e22adb298388d";
@@ -24,7 +25,7 @@ pub struct Edit {
 pub struct JsonText<'a> {
     text: &'a str,
     /// The last offset asked for and its line, so that counting lines stays linear.
-    cursor: Cell<(usize, usize)>,
+    cursor: Cell<(usize, u32)>,
 }
 
 /// An object's members as settings, and where each one lies.
@@ -41,6 +42,17 @@ struct Place {
 }
 
 impl<'a> JsonText<'a> {
+    /// Whether `key` is used as a key, and before any use of `other`.
+    pub fn has_key_before(&self, key: &str, other: &str) -> bool {
+        let first = |key: &str, within: &str| {
+            let quoted = format!("\"{key}\"");
+            let mut starts = memchr::memmem::find_iter(within.as_bytes(), &quoted);
+            starts.find(|start| within[start + quoted.len()..].trim_start().starts_with(':'))
+        };
+        let end = first(other, self.text).unwrap_or(self.text.len());
+        first(key, &self.text[..end]).is_some()
+    }
+
     pub fn new(text: &'a str) -> Self {
         let cursor = Cell::new((0, 1));
         Self { text, cursor }
@@ -74,8 +86,14 @@ impl<'a> JsonText<'a> {
     }
 
     pub fn malformed(&self, raw: &RawValue) -> Unreadable {
-        let line = self.line(self.span(raw).start);
+        let line = self.line(self.span(raw).start) as usize;
         Unreadable::Malformed { line }
+    }
+
+    /// Parses one value, with the lines that it has in the whole text.
+    pub fn tree(&self, raw: &RawValue) -> Result<Tree, Unreadable> {
+        tree::json::parse(raw.get(), self.line(self.span(raw).start))
+            .map_err(|_| self.malformed(raw))
     }
 
     fn span(&self, raw: &RawValue) -> Range<usize> {
@@ -83,10 +101,10 @@ impl<'a> JsonText<'a> {
         start..start + raw.get().len()
     }
 
-    fn line(&self, offset: usize) -> usize {
+    fn line(&self, offset: usize) -> u32 {
         let (from, line) = self.cursor.get();
         let between = &self.text.as_bytes()[from.min(offset)..from.max(offset)];
-        let breaks = memchr::memchr_iter(b'\n', between).count();
+        let breaks = memchr::memchr_iter(b'\n', between).count() as u32;
         let line = if offset < from {
             line - breaks
         } else {
@@ -190,7 +208,7 @@ fn value_of(raw: &RawValue) -> Value {
     text_of("plaintext").map_or(Value::Encrypted, |json| clear(&json))
 }
 
-fn clear(json: &str) -> Value {
+pub fn clear(json: &str) -> Value {
     match serde_json::from_str::<Option<String>>(json) {
         Ok(Some(text)) => Value::Clear(text),
         Ok(None) => Value::Unset,

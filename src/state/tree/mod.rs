@@ -1,13 +1,21 @@
-//! One compact tree for HCL and JSON, so that one reader serves both of Terraform's syntaxes.
+//! One compact tree for HCL, JSON and YAML, so that one reader serves every syntax of a file.
 //!
 //! Each parser makes one pass and never backtracks, so time and memory are linear in the input.
 
 pub mod hcl;
 pub mod json;
+pub mod yaml;
 
+use std::collections::HashSet;
 use std::iter;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+use strum::VariantArray;
+
+/// YAML merges the maps under this key into the map that holds it.
+const MERGE_KEY: &str = "<<";
+const SHAPE_BITS: u32 = 3;
+
+#[derive(Clone, Copy, PartialEq, Eq, VariantArray)]
 pub enum Shape {
     Null,
     /// A string, a number or a boolean.
@@ -21,21 +29,37 @@ pub enum Shape {
     Map,
     /// Any other expression. Its children are the parts that can become its value.
     Computed,
+    /// It stands for an earlier node of a YAML file. Readers only ever see that node.
+    Alias,
 }
 
-/// The nodes lie in document order, at 12 bytes each.
+/// The nodes lie in document order, at 8 bytes each.
 #[derive(Default)]
 pub struct Tree {
     slots: Vec<Slot>,
     /// The text of every node, each followed by a NUL.
     texts: String,
+    has_merges: bool,
 }
 
 struct Slot {
-    shape: Shape,
-    line: u32,
-    /// The offset of a text, or the index after a container's last descendant.
+    /// The line, above [`SHAPE_BITS`] bits for the shape. No input is long enough to need more.
+    line_and_shape: u32,
+    /// The offset of a text, the index after a container's last descendant, or an alias's target.
     link: u32,
+}
+
+impl Slot {
+    fn new(shape: Shape, line: u32, link: u32) -> Self {
+        Self {
+            line_and_shape: line << SHAPE_BITS | shape as u32,
+            link,
+        }
+    }
+
+    fn shape(&self) -> Shape {
+        Shape::VARIANTS[self.line_and_shape as usize % (1 << SHAPE_BITS)]
+    }
 }
 
 /// A place in a tree that is being built.
@@ -51,6 +75,12 @@ impl Tree {
     }
 
     fn node(&self, index: usize) -> Node<'_> {
+        let slot = &self.slots[index];
+        let index = if slot.shape() == Shape::Alias {
+            slot.link as usize
+        } else {
+            index
+        };
         Node { tree: self, index }
     }
 
@@ -69,7 +99,7 @@ impl Tree {
     fn open(&mut self, shape: Shape, line: u32) -> Mark {
         let mark = self.mark();
         let link = mark.slot as u32 + 1;
-        self.slots.push(Slot { shape, line, link });
+        self.slots.push(Slot::new(shape, line, link));
         mark
     }
 
@@ -79,7 +109,7 @@ impl Tree {
 
     fn push(&mut self, shape: Shape, line: u32, text: &str) {
         let link = self.texts.len() as u32;
-        self.slots.push(Slot { shape, line, link });
+        self.slots.push(Slot::new(shape, line, link));
         match text.contains('\0') {
             true => self.texts += &text.replace('\0', "?"),
             false => self.texts += text,
@@ -105,17 +135,20 @@ pub type Items<'a, T> = Box<dyn Iterator<Item = T> + 'a>;
 
 impl<'a> Node<'a> {
     pub fn shape(self) -> Shape {
-        self.tree.slots[self.index].shape
+        self.tree.slots[self.index].shape()
     }
 
     pub fn line(self) -> u32 {
-        self.tree.slots[self.index].line
+        self.tree.slots[self.index].line_and_shape >> SHAPE_BITS
     }
 
     /// Empty for a node that has no text.
     pub fn text(self) -> &'a str {
-        let Slot { shape, link, .. } = self.tree.slots[self.index];
-        if !matches!(shape, Shape::Text | Shape::Template | Shape::Reference) {
+        let link = self.tree.slots[self.index].link;
+        if !matches!(
+            self.shape(),
+            Shape::Text | Shape::Template | Shape::Reference
+        ) {
             return "";
         }
         let rest = &self.tree.texts[link as usize..];
@@ -124,12 +157,8 @@ impl<'a> Node<'a> {
 
     pub fn children(self) -> impl Iterator<Item = Self> + use<'a> {
         let Self { tree, index } = self;
-        let after = move |index: usize| match &tree.slots[index] {
-            Slot {
-                shape: Shape::List | Shape::Map | Shape::Computed,
-                link,
-                ..
-            } => *link as usize,
+        let after = move |index: usize| match tree.slots[index].shape() {
+            Shape::List | Shape::Map | Shape::Computed => tree.slots[index].link as usize,
             _ => index + 1,
         };
         let inside = move |child: usize| (child < after(index)).then_some(child);
@@ -151,7 +180,60 @@ impl<'a> Node<'a> {
         if self.shape() != Shape::Map {
             return Box::new(self.children().flat_map(Self::entries));
         }
-        Box::new(self.pairs())
+        if !self.tree.has_merges || self.pairs().all(|entry| entry.key != MERGE_KEY) {
+            return Box::new(self.pairs());
+        }
+        let own = move || self.pairs().filter(|entry| entry.key != MERGE_KEY);
+        let mut seen: HashSet<_> = own().map(|entry| entry.key).collect();
+        let merged = self
+            .pairs()
+            .filter(|entry| entry.key == MERGE_KEY)
+            .flat_map(|entry| entry.value.entries());
+        Box::new(own().chain(merged.filter(move |entry| seen.insert(entry.key))))
+    }
+
+    /// The bodies of a block, which Terraform's JSON syntax may give as a list.
+    pub fn bodies(self) -> Items<'a, Self> {
+        match self.shape() {
+            Shape::List => Box::new(self.children()),
+            _ => Box::new(iter::once(self)),
+        }
+    }
+
+    /// The entry of a map that has exactly one.
+    pub fn only_entry(self) -> Option<Entry<'a>> {
+        let mut pairs = (self.shape() == Shape::Map).then(|| self.pairs())?;
+        pairs.next().filter(|_| pairs.next().is_none())
+    }
+
+    /// Every scalar becomes a string.
+    pub fn to_json(self) -> String {
+        let mut json = String::new();
+        self.write_json(&mut json);
+        json
+    }
+
+    fn write_json(self, json: &mut String) {
+        let quoted = |text: &str| serde_json::Value::from(text).to_string();
+        let (brackets, items): (_, Items<_>) = match self.shape() {
+            Shape::Map => (
+                ['{', '}'],
+                Box::new(self.entries().map(|entry| (Some(entry.key), entry.value))),
+            ),
+            Shape::List => (
+                ['[', ']'],
+                Box::new(self.children().map(|item| (None, item))),
+            ),
+            Shape::Text => return json.push_str(&quoted(self.text())),
+            _ => return json.push_str("null"),
+        };
+        json.push(brackets[0]);
+        for (index, (key, value)) in items.enumerate() {
+            json.extend((index > 0).then_some(','));
+            json.extend(key.map(|key| quoted(key) + ":"));
+            value.write_json(json);
+        }
+        json.push(brackets[1]);
     }
 
     fn pairs(self) -> impl Iterator<Item = Entry<'a>> + use<'a> {

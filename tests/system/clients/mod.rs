@@ -19,5 +19,6 @@ mod sdks;
 mod several_identities;
 mod signals;
 mod sources;
+mod state;
 mod tenants;
 mod terraform;
