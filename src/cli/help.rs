@@ -87,5 +87,13 @@ fn with_main_settings(command: Command) -> Command {
             .help(first_sentence)
             .help_heading(None)
     });
-    command.mut_subcommands(with_main_settings)
+    // Its heading and the first example are enough.
+    let notes = command
+        .get_after_help()
+        .map(ToString::to_string)
+        .unwrap_or_default();
+    let example = Vec::from_iter(notes.lines().take(2)).join("\n");
+    command
+        .after_help(example)
+        .mut_subcommands(with_main_settings)
 }

@@ -31,10 +31,10 @@ pub struct Args {
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
     /// Print one JSON object, as --format json does
-    #[arg(long, conflicts_with = "format")]
+    #[arg(long, conflicts_with = "format", hide_short_help = true)]
     json: bool,
     /// Pass over each named file that a search would not take
-    #[arg(long)]
+    #[arg(long, hide_short_help = true)]
     skip_unknown: bool,
     #[command(flatten)]
     stacks: StackArgs,

@@ -17,10 +17,10 @@ pub struct StackArgs {
     #[arg(long)]
     stacks: bool,
     /// Take only this stack of that backend. It can be repeated
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", hide_short_help = true)]
     stack: Vec<String>,
     /// How long one run of `pulumi` may take
-    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_timeout)]
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_timeout, hide_short_help = true)]
     timeout: Duration,
 }
 
