@@ -21,9 +21,7 @@ pub fn on(fault: Fault, rank: Rank, home: Home, file: &Findings) -> Advice {
         breaks: breaks(fault, rank, home),
         fix: fix(fault, rank, home, file),
         command: match (scrub, file.origin) {
-            (Removal::Default, Origin::Backend) => {
-                Some("azbroker state scrub --stacks --write".to_owned())
-            }
+            (Removal::Default, Origin::Backend) => shell::scrub_stack_command(&file.path),
             (Removal::Default, _) => shell::scrub_command(&file.path),
             _ => None,
         },

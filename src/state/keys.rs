@@ -63,9 +63,18 @@ const SERVICES: &[&str] = &[
     "powerplatform",
 ];
 /// The words, besides any that starts with `azure`, by which a name says that it is about Azure.
-const AZURE_WORDS: &[&str] = &["aad", "arm", "az", "azdo", "entra", "sp", "spn"];
+const AZURE_WORDS: &[&str] = &[
+    "aad",
+    "arm",
+    "az",
+    "azdo",
+    "entra",
+    "principal",
+    "sp",
+    "spn",
+];
 /// Keys that show the credentials beside them to be Azure's.
-const AZURE_NEIGHBOURS: &[&str] = &["tenant_id", "storage_account_name"];
+const AZURE_NEIGHBOURS: &[&str] = &["tenant_id", "storage_account_name", "container_name"];
 /// Keys that show an `access_key` beside them to be for S3.
 const S3_NEIGHBOURS: &[&str] = &["secret_key", "bucket"];
 /// Under these keys lies the environment of a child process.

@@ -25,6 +25,7 @@ mod replace;
 mod report;
 mod rules;
 mod search;
+mod shapes;
 mod shell;
 mod sniff;
 mod stack_config;
@@ -156,6 +157,15 @@ fn read<'a>(
         let mut findings = new(FileKind::PulumiConfig);
         stack_config::read(tree.root(), &mut findings).map(|()| findings)
     };
+    let mut source = |syntax: Syntax, format| {
+        let (module, mut findings) = (modules.of(path), new(format));
+        terraform::source::read(
+            terraform::source::parse(syntax, text)?.root(),
+            &module,
+            &mut findings,
+        )
+        .map(|()| findings)
+    };
     let mut findings = match syntax {
         Syntax::Yaml => pulumi_config(tree::yaml::parse(text)?)?,
         Syntax::State => match document::read(path, text, origin) {
@@ -166,6 +176,18 @@ fn read<'a>(
             }
             Err(Unreadable::Unknown) if name.is_pulumis => {
                 pulumi_config(tree::json::parse(text, 1)?)?
+            }
+            // `-backend-config` takes a file of any name.
+            Err(Unreadable::Unknown | Unreadable::NotJson)
+                if name.may_be_backends()
+                    && text.len() as u64 <= limits::SOURCE_BYTES
+                    && sniff::Start::of_text(text).is_backend_config() =>
+            {
+                let syntax = match text.trim_start().starts_with('{') {
+                    true => Syntax::HclJson,
+                    false => Syntax::Hcl,
+                }(FileKind::TerraformBackendConfig);
+                source(syntax, FileKind::TerraformBackendConfig)?
             }
             outcome => outcome?,
         },
@@ -180,17 +202,10 @@ fn read<'a>(
         {
             state
         }
-        Syntax::Hcl(format) | Syntax::HclJson(format) => {
-            let (module, mut findings) = (modules.of(path), new(format));
-            terraform::source::read(
-                terraform::source::parse(syntax, text)?.root(),
-                &module,
-                &mut findings,
-            )?;
-            findings
-        }
+        Syntax::Hcl(format) | Syntax::HclJson(format) => source(syntax, format)?,
     };
     if findings.format.is_source() {
+        shapes::find(text, &mut findings);
         findings.accepted = accept::take_accepted(text, &mut findings.list);
     }
     Ok((findings, unpacked))

@@ -12,6 +12,12 @@ const BRACKETS: &[(&str, &str)] = &[
     ("$(", ")"),
     ("{{", "}}"),
     ("__", "__"),
+    ("%", "%"),
+    // These say where the credential is, or hold it encrypted.
+    ("@Microsoft.KeyVault(", ")"),
+    ("arn:", ""),
+    ("https://", ""),
+    ("ENC[", "]"),
 ];
 const WORDS: &[&str] = &[
     "change",
@@ -22,6 +28,7 @@ const WORDS: &[&str] = &[
     "false",
     "here",
     "mock",
+    "name",
     "none",
     "null",
     "placeholder",
@@ -35,6 +42,9 @@ const WORDS: &[&str] = &[
     "unused",
     "your",
 ];
+/// No credential is shorter, but `yes` and `test` are.
+const SHORTEST: usize = 5;
+
 const CERTIFICATE_ENDINGS: &[&str] = &[".crt", ".p12", ".pem", ".pfx"];
 
 pub fn is_placeholder(key: &str, value: &str) -> bool {
@@ -44,20 +54,28 @@ pub fn is_placeholder(key: &str, value: &str) -> bool {
         .next()
         .is_none_or(|first| letters.all(|c| c == first));
     // A generated secret has digits, so only a value without any is taken for words.
-    let is_words = !value.contains(|c: char| c.is_ascii_digit());
+    let unnumbered = value
+        .rsplit_once(['_', '-'])
+        .filter(|(_, last)| last.bytes().all(|b| b.is_ascii_digit()))
+        .map_or(value, |(rest, _)| rest);
+    let is_words = !unnumbered.contains(|c: char| c.is_ascii_digit());
     let mut words = value.split(|c: char| !c.is_ascii_alphabetic());
-    let is_shell_variable = value
-        .strip_prefix('$')
-        .is_some_and(|name| name.bytes().all(|b| b.is_ascii_uppercase() || b == b'_'));
+    let is_shell_variable = value.strip_prefix('$').is_some_and(|name| {
+        name.bytes()
+            .all(|b| b.is_ascii_uppercase() || b.is_ascii_digit() || b == b'_')
+    });
     is_filler
+        || value.len() < SHORTEST
         || is_shell_variable
-        || BRACKETS
-            .iter()
-            .any(|(open, close)| value.starts_with(open) && value.ends_with(close))
+        || (!value.contains("sig=")
+            && BRACKETS
+                .iter()
+                .any(|(open, close)| value.starts_with(open) && value.ends_with(close)))
         || CERTIFICATE_ENDINGS
             .iter()
             .any(|ending| value.ends_with(ending))
         || keys::prefix_of(value, key) == Some("")
+        || value == "secret"
         || (is_words
             && words.any(|word| WORDS.iter().any(|known| known.eq_ignore_ascii_case(word))))
 }

@@ -92,7 +92,7 @@ impl Violation {
         })
     }
 
-    fn new(key: &str, line: u32, fault: Fault, rank: Rank) -> Self {
+    pub fn new(key: &str, line: u32, fault: Fault, rank: Rank) -> Self {
         Self {
             index: 0,
             key: key.to_owned(),

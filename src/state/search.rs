@@ -16,7 +16,14 @@ const PULUMI_COPIES: &[&str] = &[".pulumi/history", ".pulumi/backups"];
 /// A YAML program can keep its resources in this file.
 const YAML_PROGRAM: &str = "Main.yaml";
 /// These are HCL, but other tools'.
-const OTHER_HCL: &[&str] = &[".pkr.hcl", ".pkrvars.hcl", ".nomad.hcl", "docker-bake.hcl"];
+const OTHER_HCL: &[&str] = &[
+    ".pkr.hcl",
+    ".pkrvars.hcl",
+    ".nomad.hcl",
+    "docker-bake.hcl",
+    ".terraform.lock.hcl",
+    ".tflint.hcl",
+];
 
 pub enum Hit {
     File(Input),
@@ -148,14 +155,12 @@ fn recognise(path: &Path, real: &Path, is_in_history: bool) -> Option<Input> {
     };
     let is_json = name.ends_with(&[".json"]);
     let in_backend = (real.ancestors().skip(1).take(2)).any(|up| up.ends_with(".pulumi/stacks"));
-    let is_variables = name.syntax().format() == Some(FileKind::TerraformVariables);
+    // Terraform passes over hidden sources. Any other hidden file can be named in a flag or an include.
+    let is_passed_over = name.base.starts_with(".#")
+        || (name.base.starts_with('.')
+            && name.syntax().format() == Some(FileKind::TerraformSource));
     match name.syntax() {
-        // Terraform passes over hidden sources, such as an editor's locks. It reads `.auto.tfvars`.
-        Syntax::Hcl(_)
-            if (name.base.starts_with('.') && !is_variables) || name.ends_with(OTHER_HCL) =>
-        {
-            None
-        }
+        Syntax::Hcl(_) if is_passed_over || name.ends_with(OTHER_HCL) => None,
         Syntax::Hcl(_) if name.ends_with(&[".tf", ".tofu"]) => found(Origin::Strict, true),
         Syntax::Hcl(FileKind::TerraformBackendConfig) if !name.ends_with(&[".tfbackend"]) => {
             let is_ours = Start::of(path, false).is_ok_and(|start| start.is_backend_config());
@@ -186,7 +191,9 @@ fn recognise(path: &Path, real: &Path, is_in_history: bool) -> Option<Input> {
                 found(Origin::Lenient, true)
             }
             Ok(start) if start.is_saved_plan => found(Origin::Lenient, true),
-            Ok(start) => found(Origin::Lenient, false).filter(|_| start.is_tools_json()),
+            Ok(start) => found(Origin::Lenient, false).filter(|_| {
+                start.is_tools_json() || (name.may_be_backends() && start.is_backend_config())
+            }),
             Err(_) => None,
         },
     }

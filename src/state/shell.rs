@@ -11,6 +11,13 @@ pub fn scrub_command(path: &Path) -> Option<String> {
     Some(format!("azbroker state scrub --write {word}"))
 }
 
+pub fn scrub_stack_command(stack: &Path) -> Option<String> {
+    Some(format!(
+        "azbroker state scrub --write --stack={}",
+        quote(stack.to_str()?)?
+    ))
+}
+
 pub fn cancel_command(stack: &str) -> Option<String> {
     Some(format!("pulumi cancel --stack {}", quote(stack)?))
 }

@@ -14,6 +14,9 @@ const PEEKED_TEXT: u64 = 16 * 1024;
 const PEEKED_COMPRESSED: u64 = 16 * MIB;
 const BACKEND_ASSIGNMENTS: &[&str] = &[
     "storage_account_name=",
+    "\"storage_account_name\":",
+    "\"access_key\":",
+    "\"sas_token\":",
     "container_name=",
     "access_key=\"",
     "sas_token=\"",
@@ -56,6 +59,14 @@ impl Start {
             is_saved_plan: is_saved_plan(&start),
             is_opaque,
         })
+    }
+
+    pub fn of_text(text: &str) -> Self {
+        Self {
+            ascii: packing::peek_ascii(text.as_bytes(), PEEKED_TEXT),
+            is_saved_plan: false,
+            is_opaque: false,
+        }
     }
 
     /// An export can have any name, and most JSON files are not one. Its start gives it away, even

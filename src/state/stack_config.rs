@@ -43,8 +43,24 @@ pub fn read(file: Node, findings: &mut Findings) -> Result<(), Unreadable> {
             && (document.entries().next().is_none()
                 || KNOWN_KEYS.iter().any(|key| document.get(key).is_some()))
     };
+    // Pulumi ignores a provider's key outside `config`, but a credential there is in the file all the same.
+    for document in documents().filter(|document| !is_known(document)) {
+        for map in [document]
+            .into_iter()
+            .chain(document.entries().map(|entry| entry.value))
+        {
+            judge(
+                settings_of(map, value_of),
+                Home::StackConfig,
+                false,
+                findings,
+            )?;
+        }
+    }
     let mut known = documents().filter(is_known).peekable();
-    known.peek().ok_or(Unreadable::Unknown)?;
+    if known.peek().is_none() && findings.list.is_empty() {
+        return Err(Unreadable::Unknown);
+    }
     known.try_for_each(|document| read_document(document, findings))?;
     findings.merge_repeats();
     Ok(())

@@ -89,6 +89,12 @@ impl Name {
         endings.iter().any(|ending| self.base.ends_with(ending))
     }
 
+    /// Whether it is a name that people give to a backend's settings, with no ending of its own.
+    pub fn may_be_backends(&self) -> bool {
+        self.base.contains("backend")
+            && (!self.base.contains('.') || self.ends_with(&[".json", ".txt"]))
+    }
+
     pub fn syntax(&self) -> Syntax {
         let found = ENDINGS.iter().find(|(endings, _)| self.ends_with(endings));
         found.map_or(Syntax::State, |&(_, syntax)| syntax)

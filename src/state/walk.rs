@@ -6,7 +6,7 @@ use super::rules::{Fault, Value, Violation};
 use super::tree::{Entry, Node, Shape};
 
 /// Under these keys lie the arguments of a child process.
-const ARGUMENT_LISTS: &[&str] = &["args", "arguments"];
+const ARGUMENT_LISTS: &[&str] = &["args", "arguments", "execute"];
 /// How kubelogin is given a secret.
 const SECRET_FLAGS: &[&str] = &[
     "--client-secret",

@@ -19,7 +19,7 @@ use crate::state::{Rank, Report};
   azbroker state check --fail-on pinned-endpoint --format github infra
 
 A comment `# azbroker:accept KEY` on a finding's line, or just above it, accepts that finding.
-Exits with 0 when clean, 1 with findings and 2 when some input cannot be read.")]
+Exits with 0 when clean, 1 with findings and 2 when a file that is named, a .tf file, a stack or its config cannot be read.")]
 pub struct Args {
     /// Files, folders to search, or - for stdin. The default is the working folder, unless stacks are taken
     #[arg(value_name = "PATH")]

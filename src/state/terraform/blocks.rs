@@ -57,7 +57,7 @@ pub fn blocks<'a>(file: Node<'a>, module: &'a Module) -> impl Iterator<Item = Bl
     .filter(|(_, state)| {
         state
             .literal("backend")
-            .is_none_or(|kind| kind == "azurerm")
+            .is_none_or(super::remote_state::is_azures)
     })
     .flat_map(move |(name, state)| {
         state
@@ -100,7 +100,9 @@ pub fn generated(file: Node<'_>) -> impl Iterator<Item = Generated<'_>> {
             let (path, is_json) = path
                 .strip_suffix(".json")
                 .map_or((path, false), |rest| (rest, true));
-            let is_variables = path.ends_with(".tfvars") || path.ends_with(".tfbackend");
+            let is_variables = [".tfvars", ".tfbackend", "backend.hcl", "backend.conf"]
+                .iter()
+                .any(|end| path.ends_with(end));
             let is_ours = is_variables || path.ends_with(".tf") || path.ends_with(".tofu");
             let contents = block
                 .entries()

@@ -23,6 +23,13 @@ const LONGEST_CHAIN: usize = 8;
 const MOST_FIELDS: usize = 32;
 /// How far below its module a variable file may lie, as in `envs/prod/main.tfvars`.
 const LEVELS_BELOW: usize = 2;
+const TESTS: &[&str] = &[
+    ".tftest.hcl",
+    ".tofutest.hcl",
+    ".tftest.json",
+    ".tofutest.json",
+];
+
 const AZURE_WORDS: &[&str] = &["azure", "Azure", "azapi", "microsoft", "msgraph"];
 const CLOUD_WORDS: &[&str] = &["provider", "resource", "backend"];
 
@@ -57,6 +64,15 @@ impl Modules {
     pub fn of(&mut self, file: &Path) -> Rc<Module> {
         let levels = match Syntax::of(file).format() {
             Some(FileKind::TerraformVariables) => LEVELS_BELOW,
+            // A module keeps its tests in a folder of their own.
+            Some(FileKind::TerraformSource)
+                if Name::of(file).ends_with(TESTS)
+                    && file
+                        .parent()
+                        .is_some_and(|folder| folder.ends_with("tests")) =>
+            {
+                return self.of(&file.with_file_name("../main.tf"));
+            }
             Some(FileKind::TerraformSource | FileKind::TerragruntConfig) => 0,
             _ => return Rc::default(),
         };

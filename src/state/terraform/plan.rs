@@ -133,6 +133,26 @@ fn read_module(
     findings: &mut Findings,
 ) -> Wanted {
     let mut wanted = by_module.remove(address).unwrap_or_default();
+    // A data source with a count of 0 is nowhere else in the plan.
+    for resource in remote_states(module, "resources").filter(|resource| {
+        resource
+            .literal("expressions/backend/constant_value")
+            .is_some_and(remote_state::is_azures)
+    }) {
+        let address = format!(
+            "{address}{}{}",
+            if address.is_empty() { "" } else { "." },
+            address_of(resource)
+        );
+        for config in resource.all("expressions/config/constant_value") {
+            walk::settings(Provider::TerraformBackend, config, &mut |spot| {
+                spot.violation()
+                    .filter(Violation::is_clear_credential)
+                    .into_iter()
+                    .for_each(|secret| findings.push(&address, Home::Plan, false, secret));
+            });
+        }
+    }
     for call in module.entries_at("module_calls") {
         let inner = format!(
             "{address}{}module.{}",

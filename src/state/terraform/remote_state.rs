@@ -74,10 +74,15 @@ pub fn read(
     Ok(())
 }
 
+/// Old versions of Terraform had the shorter name.
+pub fn is_azures(backend: &str) -> bool {
+    ["azurerm", "azure"].contains(&backend)
+}
+
 pub fn judge(address: &str, attributes: Node, home: Home, findings: &mut Findings) {
     if attributes
         .literal("backend")
-        .is_some_and(|kind| kind != "azurerm")
+        .is_some_and(|kind| !is_azures(kind))
     {
         return;
     }

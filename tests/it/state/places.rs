@@ -99,7 +99,7 @@ fn a_placeholder_is_no_credential() {
             "{value}"
         );
     }
-    for value in ["your8Q~x1", "correct horse battery", "<a1"] {
+    for value in ["your8Q~x1", "correct horse battery", "<a1b2c3"] {
         let text = format!("client_secret = {value:?}");
         assert_eq!(
             found(&[("a.tfvars", &text)]),
@@ -263,4 +263,70 @@ fn terragrunts_findings_have_the_lines_of_its_own_file() {
             "20 provider azurerm of generate provider client_secret info",
         ]
     );
+}
+
+#[test]
+fn a_credential_of_azures_own_shape_is_found_where_its_use_cannot_be_followed() {
+    // They are put together here, so that no scanner takes this file for a leak.
+    let random = "CANARY0123456789abcdefghijklmnopqrstuvwxyzBDEFGHIJKLMOPQSTUVWXZ+/0123456789ab";
+    let secret = format!("abc8Q{}{}", '~', &random[..34]);
+    let key = format!("{}+A{}abcdeQ==", &random[..76], "St");
+    let sas = format!("sv=2022-11-02&se=${{var.end}}&sig={}%3D", &random[..43]);
+    for (value, name) in [
+        (&secret, "client_secret"),
+        (&key, "access_key"),
+        (&sas, "sas_token"),
+    ] {
+        for (file, text) in [
+            (
+                "env.hcl",
+                format!("locals {{\n  anything = \"{value}\"\n}}\n"),
+            ),
+            (
+                "main.tf",
+                format!("module \"m\" {{\n  flags = \"--login={value}\"\n}}\n"),
+            ),
+            ("a.tfvars", format!("a = 1\n# was {value}\n")),
+            (
+                "Pulumi.yaml",
+                format!("runtime: yaml\nvariables: {{c: '{value}'}}\n"),
+            ),
+        ] {
+            let run = Folder::with(file, text).run(&["check", "--json"]);
+            assert_eq!(
+                run.ends(1, &[]).fields(&["line", "key", "rank"]),
+                [format!("2 {name} clear-credential")],
+                "{file}"
+            );
+        }
+    }
+    let filler = format!("locals {{\n  a = \"xxx8Q~{}\"\n}}\n", "x".repeat(34));
+    Folder::with("main.tf", filler).run(&["check"]).ends(0, &[]);
+}
+
+#[test]
+fn a_reference_to_a_credential_or_a_switch_does_not_fail_the_gate() {
+    for value in [
+        "@Microsoft.KeyVault(SecretUri=https://v.mock.test/secrets/s1)",
+        "arn:aws:secretsmanager:eu-west-1:123456789012:secret:aad",
+        "ENC[AES256_GCM,data:abc123,type:str]",
+        "kv-sp-secret-name",
+        "yes",
+        "secret",
+        "%CLIENT_SECRET%",
+        "$ARM_CLIENT_SECRET2",
+        "CHANGE_ME_123",
+    ] {
+        let run = Folder::with("a.tfvars", format!("azure_client_secret = {value:?}\n"))
+            .run(&["check", "--json"]);
+        assert_eq!(run.ends(0, &[]).fields(&["rank"]), ["info"], "{value}");
+    }
+    let aws = [
+        ("main.tf", "provider \"aws\" {}\n"),
+        (
+            "tests/a.tftest.hcl",
+            "variables {\n  access_key = \"AKIA1234\"\n}\n",
+        ),
+    ];
+    Folder::of(&aws).run(&["check"]).ends(0, &[]);
 }
