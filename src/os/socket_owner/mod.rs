@@ -1,5 +1,9 @@
 //! Asks the kernel which user and which process own a TCP socket on this machine.
 
+#[cfg(not(target_os = "linux"))]
+mod listing;
+#[cfg(any(target_os = "macos", test))]
+mod macos_record;
 #[cfg(target_os = "linux")]
 mod sock_diag;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
@@ -13,11 +17,16 @@ use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
+#[cfg(not(target_os = "linux"))]
+use listing::{Lookup, holder};
+#[cfg(target_os = "linux")]
+use system::{Lookup, holder};
+
 use super::blocking;
 
 /// Looks up the owners of sockets. It keeps what makes the next look-up faster.
 #[derive(Clone, Default)]
-pub struct Owners(Arc<system::Lookup>);
+pub struct Owners(Arc<Lookup>);
 
 impl Owners {
     /// Whether the other end of a connection that we accepted belongs to this user.
@@ -55,7 +64,7 @@ impl Owners {
 
 /// Describes the process that keeps us from listening on `address`, as in `nginx (pid 12, uid 0)`.
 pub async fn port_holder(address: SocketAddr) -> Option<String> {
-    let holder = blocking::inspect_system(move || system::holder(canonical(address)));
+    let holder = blocking::inspect_system(move || holder(canonical(address)));
     let holder = holder.await.ok()??;
     Some(holder.replace(char::is_control, ""))
 }

@@ -22,36 +22,31 @@ use windows_sys::Win32::System::Threading::{
 use super::{Ends, no_such_socket};
 use crate::os::win32::{check, open_process, own};
 
-pub struct Lookup {
+pub struct Sockets {
     user: Option<Vec<u8>>,
 }
 
-impl Default for Lookup {
+impl Default for Sockets {
     fn default() -> Self {
         let user = user_of(std::process::id()).ok();
         Self { user }
     }
 }
 
-impl Lookup {
-    pub(super) fn is_mine_by_table(&self, ends: Ends) -> io::Result<bool> {
+impl Sockets {
+    pub(super) fn all() -> io::Result<impl Iterator<Item = (Ends, u32)>> {
+        table().map(Vec::into_iter)
+    }
+
+    pub(super) fn at_least_mine(&self) -> io::Result<impl Iterator<Item = (Ends, u32)>> {
+        Self::all()
+    }
+
+    /// `listed` is the socket's process, if `at_least_mine` has it.
+    pub fn is_mine(&self, listed: Option<u32>) -> io::Result<bool> {
         let me = (self.user.as_ref()).ok_or_else(|| io::Error::other("our own user is unknown"))?;
-        let pid = ends.find_in(table()?).ok_or_else(no_such_socket)?;
-        Ok(user_of(pid)? == *me)
+        Ok(user_of(listed.ok_or_else(no_such_socket)?)? == *me)
     }
-
-    pub(super) fn process_of(&self, ends: Ends, _families: &[u32]) -> Option<u32> {
-        ends.find_in(table().ok()?)
-    }
-}
-
-pub fn holder(address: SocketAddr) -> Option<String> {
-    let mut sockets = table().ok()?.into_iter();
-    let (_, pid) = sockets.find(|(ends, _)| ends.clashes_with(address))?;
-    Some(match program_of(pid) {
-        Ok(name) => format!("{name} (pid {pid})"),
-        Err(_) => format!("pid {pid}"),
-    })
 }
 
 fn inspect(pid: u32) -> io::Result<OwnedHandle> {
@@ -89,7 +84,7 @@ fn user_of(pid: u32) -> io::Result<Vec<u8>> {
     }
 }
 
-fn program_of(pid: u32) -> io::Result<String> {
+pub fn program_of(pid: u32) -> io::Result<String> {
     let process = inspect(pid)?;
     let mut path = [0; 1024];
     let mut length = path.len() as u32;
