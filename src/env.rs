@@ -139,11 +139,7 @@ impl Env {
     }
 
     pub fn home(&self) -> Option<PathBuf> {
-        self.path(if cfg!(windows) {
-            vars::USERPROFILE
-        } else {
-            vars::HOME
-        })
+        self.path(vars::HOME_HERE)
     }
 
     pub fn config_folder(&self) -> Option<PathBuf> {

@@ -105,6 +105,8 @@ pub fn own_sign_ins() -> impl Iterator<Item = (&'static str, &'static str)> {
 pub const ANSIBLE: &str = "Ansible";
 pub const KUBELOGIN: &str = "kubelogin";
 
+/// The variable that names the home folder on this system.
+pub const HOME_HERE: &str = if cfg!(windows) { USERPROFILE } else { HOME };
 /// How the names of our own variables begin.
 pub const OWN_PREFIX: &str = "AZBROKER_";
 
@@ -200,6 +202,8 @@ catalogue! {
     AZURE_CONFIG_DIR [Export] "The folder of `az`";
     AZURE_CLOUD_NAME [] "The cloud of `az`";
     AZURE_EXTENSION_DIR [] "The extensions of `az`, which a private profile shares";
+    AZURE_CLI_PATH as "AzureCLIPath" [Export] "Where go-autorest looks for `az` on Windows, in place of `PATH`";
+    AZ_INSTALLER [] "Set as `az.cmd` sets it, when its Python is run directly";
     AZD_CONFIG_DIR [] "The folder of `azd`";
     AZURE_CORE_OUTPUT [] "The default output format of `az`, and of the stand-in";
     AZURE_CORE_NO_COLOR [] "Set for an `az` that the broker runs";
@@ -260,6 +264,7 @@ catalogue! {
     PATH [Export] "Where `az` and `azd` are looked for. The stand-in goes first";
     SHELL [] "What `exec` starts when it has a profile and no command";
     COMSPEC as "ComSpec" [] "The same, on Windows";
+    MSYSTEM [] "Shows that the shell on Windows is Git Bash, so `env` writes for sh";
     HOME [] "The home folder";
     USERPROFILE [] "The same, on Windows";
     XDG_CONFIG_HOME [] "Holds the default settings file";

@@ -1,6 +1,7 @@
 //! The real `az`: its profile on disk, finding the program, and running it. `azd` shares the runner.
 
 mod complaint;
+mod launch;
 mod new_folder;
 mod profile;
 mod program;
@@ -8,7 +9,8 @@ mod runner;
 
 #[cfg(fuzzing)]
 pub use complaint::explain;
-pub use new_folder::carry_over;
+pub use launch::Launch;
+pub use new_folder::{BICEP_FOLDER, carry_over};
 pub use profile::{AzFolder, PROFILE_FILE, Profile, ProfileEntry, SignIn};
 pub use program::{STAND_IN_MARKER, is_stand_in_folder, real_program, without_broker};
 pub use runner::{AZ, LoginAdvice, RUN_LIMIT, Runner, SignInProgram};

@@ -8,6 +8,10 @@
 use std::path::Path;
 use std::{fs, io};
 
+use crate::os::files;
+
+pub const BICEP_FOLDER: &str = "bin";
+
 /// Without these `az` would lose the user's cloud and defaults, and look for updates.
 const CARRIED_OVER: [&str; 3] = ["config", "clouds.config", "versionCheck.json"];
 
@@ -19,10 +23,5 @@ pub fn carry_over(users: &Path, target: &Path) -> io::Result<()> {
     {
         fs::copy(users.join(name), target.join(name))?;
     }
-    // az keeps Bicep there.
-    #[cfg(unix)]
-    if users.join("bin").is_dir() && target.join("bin").symlink_metadata().is_err() {
-        std::os::unix::fs::symlink(users.join("bin"), target.join("bin"))?;
-    }
-    Ok(())
+    files::link_folder(&users.join(BICEP_FOLDER), &target.join(BICEP_FOLDER))
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
-use super::{complaint, real_program, without_broker};
+use super::{Launch, complaint, real_program, without_broker};
 use crate::env::Env;
 use crate::model::{Code, Failure, Quoting, Secret, Token};
 use crate::os::inert_copy::InertCopy;
@@ -30,15 +30,19 @@ pub struct SignInProgram {
     /// The command that signs in.
     pub login: &'static str,
     pub folder_variable: &'static str,
-    /// This file exists while the program rewrites its token cache. A kill then would sign the user out.
-    pub busy_file: Option<&'static str>,
+    /// One of these files exists while the program rewrites its token cache. A kill then would sign the user out.
+    pub busy_files: &'static [&'static str],
 }
 
 pub const AZ: SignInProgram = SignInProgram {
     name: "az",
     login: "az login",
     folder_variable: vars::AZURE_CONFIG_DIR,
-    busy_file: Some("msal_token_cache.json.lockfile"),
+    // The second is for an encrypted cache, which is the default on Windows.
+    busy_files: &[
+        "msal_token_cache.json.lockfile",
+        "msal_token_cache.bin.lockfile",
+    ],
 };
 
 impl SignInProgram {
@@ -209,12 +213,23 @@ impl Runner {
             }
             None => None,
         };
+        let launch = Launch::of(self.program().await?, self.env.clone()).await?;
         let job = Job {
-            program: self.program().await?,
-            args: args.iter().map(|&arg| arg.into()).collect(),
-            env: self.env.as_map().clone(),
+            args: launch
+                .first_args
+                .iter()
+                .chain(args)
+                .map(|&arg| arg.into())
+                .collect(),
+            env: launch.env.as_map().clone(),
+            program: launch.program,
             folder: copy.as_ref().map(|copy| copy.folder.clone()),
-            busy_file: self.cli.busy_file.map(|file| self.folder.join(file)),
+            busy_files: self
+                .cli
+                .busy_files
+                .iter()
+                .map(|file| self.folder.join(file))
+                .collect(),
             time_limit: RUN_LIMIT,
             stdout_limit: REPLY_LIMIT,
         };

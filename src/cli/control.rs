@@ -13,6 +13,9 @@ use crate::model::{Code, Failure};
 use crate::run::{Context, block_on};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
+/// A last try that had less time than this shows nothing by running out of it. Windows takes two
+/// seconds to report a closed port.
+const FAIR_TRY: Duration = Duration::from_secs(5);
 
 /// Block until the daemon can give a token
 #[derive(clap::Args)]
@@ -47,7 +50,9 @@ pub fn wait(args: WaitArgs, env: Env) -> Result<(), Exit> {
         let deadline = Instant::now() + args.timeout;
         let client = context.daemon(args.timeout)?;
         let polling = async {
+            let mut earlier = None;
             loop {
+                let asked_at = Instant::now();
                 let failure = match client.whoami().await {
                     Ok(_) => return Ok(()),
                     Err(error) => Failure::from(error),
@@ -56,10 +61,13 @@ pub fn wait(args: WaitArgs, env: Env) -> Result<(), Exit> {
                 if failure.code == Code::NotAdmitted {
                     return Err(failure);
                 }
-                // A last try with no time left would hide this reason behind a bare timeout.
-                if Instant::now() + POLL_INTERVAL * 3 >= deadline {
-                    return Err(failure.within(format_args!("no token after {:?}", args.timeout)));
+                if Instant::now() + POLL_INTERVAL >= deadline {
+                    let was_cut_short =
+                        failure.code == Code::Timeout && asked_at + FAIR_TRY > deadline;
+                    let reason = earlier.filter(|_| was_cut_short).unwrap_or(failure);
+                    return Err(reason.within(format_args!("no token after {:?}", args.timeout)));
                 }
+                earlier = Some(failure);
                 sleep(POLL_INTERVAL).await;
             }
         };

@@ -14,6 +14,7 @@ const EXAMPLES: &str = r#"Example:
   eval "$(azbroker env)"
   azbroker env --format fish | source
   azbroker env --format powershell | Out-String | Invoke-Expression
+  for /f "delims=" %i in ('azbroker env --format cmd') do @%i
   azbroker env --format github >> "$GITHUB_ENV""#;
 
 /// Print what to set and unset so that tools use `azbroker serve`
@@ -23,9 +24,9 @@ const EXAMPLES: &str = r#"Example:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The shell or file to write for
-    #[arg(long, value_enum, default_value = if cfg!(windows) { "powershell" } else { "sh" })]
-    format: Format,
+    /// The shell or file to write for [default: sh, or on Windows outside Git Bash, powershell]
+    #[arg(long, value_enum)]
+    format: Option<Format>,
     /// Also put the stand-in az first on PATH, for states that say "use the CLI"
     #[arg(long)]
     stand_in: bool,
@@ -40,18 +41,19 @@ pub struct Args {
 }
 
 pub fn run(args: Args, env: Env) -> Result<(), Exit> {
+    let format = args.format.unwrap_or_else(|| Format::usual(&env));
     if args.unset {
-        return print(render(&shell::leave(&env)?, args.format)?);
+        return print(render(&shell::leave(&env)?, format)?);
     }
     let context = Context::apart_from_shell(args.flags, env.clone(), Prefix::OurName)?;
     let url = args.url.map(|url| url.origin().ascii_serialization());
     let (mut changes, key) = shell::prepare(&context, &env, url, args.stand_in)?;
-    if args.format.is_shell() {
+    if format.can_keep_copies() {
         changes.save_users_values(&env);
     }
-    let script = render(&changes, args.format)?;
+    let script = render(&changes, format)?;
     if let Some(key) = key
-        && args.format == Format::Github
+        && format == Format::Github
         && context.env.is_true(vars::GITHUB_ACTIONS)
     {
         mask_in_github_logs(&key);

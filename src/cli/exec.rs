@@ -6,7 +6,7 @@ use crate::config::Flags;
 use crate::env::Env;
 use crate::log::{self, Prefix};
 use crate::model::Failure;
-use crate::os::process::become_command;
+use crate::os::process::{become_command, remedy};
 use crate::run::{self, Context};
 use crate::vars;
 
@@ -77,7 +77,7 @@ pub fn run(mut args: Args, env: Env) -> Result<(), Exit> {
     };
     Err(Exit::from(Failure::system(
         format!("cannot run {}: {error}", program.display()),
-        fix,
+        remedy(program, &error).unwrap_or_else(|| fix.into()),
     ))
     .with_code(code))
 }

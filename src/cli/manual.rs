@@ -51,7 +51,7 @@ pub fn completions(args: &CompletionsArgs) -> Result<(), Exit> {
             script.replace(&format!("{PLACEHOLDER}\\t''"), &format!("({names})"))
         ),
         // This script completes no values, so it gets a step of its own.
-        Shell::PowerShell => script.replacen("    $commandElements = ", &format!(
+        Shell::PowerShell => without_usings(&script).replacen("    $commandElements = ", &format!(
             "    $before = @($commandAst.CommandElements | Where-Object {{ $_.Extent.EndOffset -lt $cursorPosition }})[-1]
     if (\"$before\" -cin '-p', '--profile', 'login', 'logout' -and $wordToComplete -notlike '-*') {{
         return @({LIST_PROFILES} 2>$null) -like \"$wordToComplete*\"
@@ -59,6 +59,22 @@ pub fn completions(args: &CompletionsArgs) -> Result<(), Exit> {
     $commandElements = "), 1),
         _ => script.into(),
     })
+}
+
+/// `using` is allowed only at the top of a file, and this script may be added to the end of a profile.
+fn without_usings(script: &str) -> String {
+    let lines = script
+        .split_inclusive('\n')
+        .filter(|line| !line.starts_with("using namespace "));
+    String::from_iter(lines)
+        .replace(
+            "[CompletionResult",
+            "[System.Management.Automation.CompletionResult",
+        )
+        .replace(
+            "[StringConstant",
+            "[System.Management.Automation.Language.StringConstant",
+        )
 }
 
 fn with_placeholder(command: Command) -> Command {

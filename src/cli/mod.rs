@@ -30,7 +30,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use output::Exit;
 
 use crate::env::Env;
-use crate::os::supervised;
+use crate::os::{launcher, supervised};
 use crate::{handoff, log};
 
 const EXAMPLE: &str = "Example:
@@ -75,7 +75,10 @@ enum Command {
     reason = "this is where the real environment becomes a value"
 )]
 pub fn run() -> ExitCode {
-    let args: Vec<OsString> = std::env::args_os().collect();
+    let mut args: Vec<OsString> = std::env::args_os().collect();
+    if args.get(1).is_some_and(|word| word == launcher::AS_COMMAND) && args.len() > 2 {
+        args.drain(..2);
+    }
     let env: Env = std::env::vars_os().collect();
     let called_as = args
         .first()
@@ -84,7 +87,6 @@ pub fn run() -> ExitCode {
     log::use_terminal(&env);
     let word = args.get(1).and_then(|word| word.to_str());
     let outcome = match word {
-        // This comes before the check of the name, because on Windows the stand-in is a copy that runs itself as a guard.
         Some(supervised::GUARD_COMMAND) => return supervised::guard_main(args[2..].to_vec()),
         _ if let Some(stand_in) = handoff::stand_in::called(called_as) => {
             stand_in::run(stand_in, &args[1..], &env)

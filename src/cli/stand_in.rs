@@ -3,10 +3,11 @@
 use std::ffi::OsString;
 
 use super::output::{Exit, FAILED, WRONG_INPUT, print};
+use crate::azcli::Launch;
 use crate::env::Env;
 use crate::handoff::stand_in::{Outcome, StandIn};
 use crate::model::Failure;
-use crate::os::process::become_command;
+use crate::os::process::{become_command, remedy};
 use crate::run::block_on;
 
 pub fn run(stand_in: &StandIn, args: &[OsString], env: &Env) -> Result<(), Exit> {
@@ -17,13 +18,17 @@ pub fn run(stand_in: &StandIn, args: &[OsString], env: &Env) -> Result<(), Exit>
             WRONG_INPUT,
             (stand_in.error_text)(&failure),
         )),
-        Outcome::Run { program, env } => {
-            let error = become_command(program.as_os_str(), args, env.as_map());
+        Outcome::Run(Launch {
+            program,
+            first_args,
+            env,
+        }) => {
+            let args = Vec::from_iter(first_args.iter().map(OsString::from).chain(args.to_vec()));
+            let error = become_command(program.as_os_str(), &args, env.as_map());
             let cause = format!("cannot run {}: {error}", program.display());
-            Err(fail(Failure::system(
-                cause,
-                format!("check the installation of {}", stand_in.name),
-            )))
+            let fix = remedy(program.as_os_str(), &error)
+                .unwrap_or_else(|| format!("check the installation of {}", stand_in.name));
+            Err(fail(Failure::system(cause, fix)))
         }
     }
 }

@@ -212,7 +212,7 @@ impl<'a> Layers<'a> {
     pub fn path(&self, setting: &Setting) -> Option<PathBuf> {
         self.parsed(setting, |value, folder| {
             let text = as_text(value)?;
-            Ok(match text.strip_prefix("~/").zip(self.env.home()) {
+            Ok(match parse::below_home(&text).zip(self.env.home()) {
                 Some((rest, home)) => home.join(rest),
                 None => folder.join(text),
             })
@@ -226,7 +226,7 @@ impl<'a> Layers<'a> {
                 Some(text) => parse::words(text)?,
                 None => as_list(value)?,
             };
-            if let Some((rest, home)) = words[0].strip_prefix("~/").zip(self.env.home()) {
+            if let Some((rest, home)) = parse::below_home(&words[0]).zip(self.env.home()) {
                 words[0] = home.join(rest).display().to_string();
             }
             let program = Path::new(&words[0]);

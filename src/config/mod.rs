@@ -19,11 +19,13 @@ pub use cloud::{Cloud, Service};
 pub use key::{read_key, read_key_blocking};
 use layers::Layers;
 pub use layers::{Flags, Mistake, Overruled};
+pub use parse::below_home;
 pub use parse::{origin as parse_origin, timeout as parse_timeout, variant as parse_variant};
 pub use settings::{SETTINGS, Setting, Settings, setting};
 
 use crate::env::Env;
 use crate::model::{Id, Quoting, Resource};
+use crate::vars;
 
 pub const TOKEN_PATH: &str = "/metadata/identity/oauth2/token";
 /// The value of `ARM_MSI_ENDPOINT` at the default address. It is the same on every machine.
@@ -84,7 +86,10 @@ impl Settings {
             if settings.az_config_dir.is_none() {
                 layers.reject(
                     setting::account,
-                    "there is no home folder for its sign-in: set HOME, or az_config_dir",
+                    &format!(
+                        "there is no home folder for its sign-in: set {}, or az_config_dir",
+                        vars::HOME_HERE
+                    ),
                 );
             }
         }

@@ -171,3 +171,9 @@ fn with_scheme(text: &str) -> String {
 pub fn known_url(text: &str) -> Url {
     Url::parse(text).expect("a constant URL")
 }
+
+/// The rest of a path that starts in the home folder.
+pub fn below_home(path: &str) -> Option<&str> {
+    path.strip_prefix('~')?
+        .strip_prefix(std::path::is_separator)
+}

@@ -111,7 +111,7 @@ pub fn add(
     let path = flags.file(env).ok_or_else(|| {
         Failure::system(
             "there is no place for a settings file",
-            "set HOME, or name a file with --config",
+            format!("set {}, or name a file with --config", vars::HOME_HERE),
         )
     })?;
     // A JSON string is a TOML string too.

@@ -117,10 +117,10 @@ impl Handoff<'_> {
             );
         }
         // These two extend the user's values, so they are not recorded as ours.
-        changes.set.extend(
-            [vars::NO_PROXY, vars::NO_PROXY_LOWER]
-                .map(|name| (name.into(), self.no_proxy(env).into())),
-        );
+        let lists = proxy_lists_to_set(env).iter();
+        changes
+            .set
+            .extend(lists.map(|&name| (name.into(), self.no_proxy(env).into())));
         changes.set.extend(
             self.stand_in
                 .and_then(|folder| {
@@ -294,6 +294,7 @@ impl Handoff<'_> {
                 (self.callers != Callers::SameUser).then(|| <&str>::from(self.callers).into()),
             ),
             (vars::AZBROKER_STAND_IN, self.stand_in.map(Into::into)),
+            (vars::AZURE_CLI_PATH, self.path_for_autorest()),
             (vars::ARM_USE_MSI, (!self.uses_cli).then(|| "true".into())),
             (vars::ARM_MSI_ENDPOINT, Some(for_providers.into())),
             (
@@ -364,6 +365,12 @@ impl Handoff<'_> {
             .collect()
     }
 
+    /// On Windows go-autorest replaces `PATH` before it looks for `az`, and would find the real one.
+    fn path_for_autorest(&self) -> Option<OsString> {
+        let stand_in = self.stand_in.filter(|_| cfg!(windows))?;
+        std::env::join_paths([stand_in].into_iter().chain(self.backstop.as_deref())).ok()
+    }
+
     /// Both spellings get both lists, as tools differ in which they read.
     fn no_proxy(&self, env: &Env) -> String {
         let lists =
@@ -401,6 +408,16 @@ impl Changes {
             .iter()
             .for_each(|(name, value)| env.set(name, value));
         env
+    }
+}
+
+fn proxy_lists_to_set(env: &Env) -> &'static [&'static str] {
+    const LISTS: &[&str] = &[vars::NO_PROXY, vars::NO_PROXY_LOWER];
+    let of_proxies = vars::with_role(vars::Role::Proxy).chain(LISTS.iter().copied());
+    // On Windows and macOS, Python drops the system's proxy as soon as one such variable is set.
+    match cfg!(target_os = "linux") || env.first(of_proxies).is_some() {
+        true => LISTS,
+        false => &[],
     }
 }
 

@@ -1,9 +1,13 @@
 //! `Changes` in the formats of `azbroker env`. A value stays text in each of them.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use super::environment::Changes;
+use crate::env::Env;
 use crate::model::{Code, Failure, Quoting};
+use crate::os::console;
+use crate::vars;
 
 // The values' docs go into completion scripts unescaped, so they hold no `$` or quote.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -14,6 +18,8 @@ pub enum Format {
     Fish,
     /// For PowerShell
     Powershell,
+    /// For cmd, to be run line by line with for /f
+    Cmd,
     /// NAME=VALUE lines for an env file
     Dotenv,
     /// For the environment file of GitHub Actions
@@ -23,12 +29,34 @@ pub enum Format {
 }
 
 impl Format {
-    pub fn is_shell(self) -> bool {
+    /// That of the shell which this system's users are most likely in.
+    pub fn usual(env: &Env) -> Self {
+        match cfg!(windows) && env.text(vars::MSYSTEM).is_none() {
+            true => Self::Powershell,
+            false => Self::Sh,
+        }
+    }
+
+    /// Whether its reader has variables that commands do not get. cmd has none.
+    pub fn can_keep_copies(self) -> bool {
         matches!(self, Self::Sh | Self::Fish | Self::Powershell)
     }
 }
 
-pub fn render(changes: &Changes, format: Format) -> Result<String, Failure> {
+pub fn render(changes: &Changes, format: Format) -> Result<Vec<u8>, Failure> {
+    let script = script(changes, format)?;
+    match format {
+        Format::Cmd => console::encode(&script.replace('\n', "\r\n")).ok_or_else(|| {
+            cannot(
+                "a value holds a character that cmd's code page lacks".into(),
+                "run `chcp 65001` first, or use `azbroker exec`",
+            )
+        }),
+        _ => Ok(script.into()),
+    }
+}
+
+fn script(changes: &Changes, format: Format) -> Result<String, Failure> {
     let mut set = BTreeMap::new();
     for (name, value) in &changes.set {
         let text = value.to_str().ok_or_else(|| {
@@ -63,7 +91,8 @@ pub fn render(changes: &Changes, format: Format) -> Result<String, Failure> {
                  bypasses the broker; erase it with set -eU {name}, or use azbroker exec' >&2; end;\n"
             ),
             Format::Powershell => format!("Remove-Item -ErrorAction SilentlyContinue Env:{name}\n"),
-            _ => format!("unset {name}\n"),
+            Format::Cmd => format!("set \"{name}=\"\n"),
+_ => format!("unset {name}\n"),
         })
     });
     let saving = changes.saved.iter().map(|name| Ok(saving(format, name)));
@@ -73,7 +102,7 @@ pub fn render(changes: &Changes, format: Format) -> Result<String, Failure> {
     let restoring = changes
         .restored
         .iter()
-        .filter(|_| format.is_shell())
+        .filter(|_| format.can_keep_copies() || format == Format::Cmd)
         .map(|name| Ok(restoring(format, name)));
     saving
         .chain(removals)
@@ -101,6 +130,7 @@ fn restoring(format: Format, name: &str) -> String {
         format!("'azbroker: notice: this shell has no copy of your own {name}; set it again'"),
     );
     match format {
+        Format::Cmd => format!("echo {}\n", notice.trim_matches('\'')),
         Format::Fish => format!(
             "if set -q {copy}; and not set -q fish_trace; set -gx {name} ${copy}; set -eg {copy}; else; echo {notice} >&2; end;\n"
         ),
@@ -114,16 +144,35 @@ fn restoring(format: Format, name: &str) -> String {
 }
 
 fn assignment(format: Format, name: &str, value: &str) -> Result<String, Failure> {
+    let is_windows_path = cfg!(windows) && name == vars::PATH;
+    let tidied =
+        (is_windows_path && format == Format::Dotenv).then(|| without_spare_backslashes(value));
+    let value = tidied.as_deref().unwrap_or(value);
     let is_plain = value
         .bytes()
         .all(|byte| byte.is_ascii_alphanumeric() || b"-_.,:/@%+=*[]".contains(&byte));
     let is_one_line = !value.contains(['\r', '\n']);
     Ok(match format {
+        // The Unix shells of Windows keep PATH in a form of their own.
+        Format::Sh if is_windows_path => format!(
+            "_azbroker_path=$(cygpath -up {}) && export PATH=\"$_azbroker_path\"; unset _azbroker_path;\n",
+            Quoting::Unix.quote(value)
+        ),
+        Format::Fish if is_windows_path => format!(
+            "set -l _azbroker_path (cygpath -up {}); and set -gx PATH $_azbroker_path;\n",
+            Quoting::Unix.quote(value)
+        ),
+        Format::Cmd if value.contains(|c: char| c.is_control() || "\"%!".contains(c)) => {
+            let cause =
+                format!("{name} holds a double quote, %, ! or a line end, which cmd could act on");
+            return Err(cannot(cause, "use PowerShell, or `azbroker exec`"));
+        }
+        Format::Cmd => format!("set \"{name}={value}\"\n"),
         Format::Fish => format!("set -gx {name} {};\n", Quoting::Unix.quote(value)),
-        Format::Powershell => format!("$env:{name} = {}\n", Quoting::PowerShell.quote(value)),
+        Format::Powershell => format!("$env:{name} = {}\n", ascii_for_powershell(value)),
         // `docker run --env-file` keeps quotes, so only what needs them gets them.
         Format::Dotenv if is_plain => format!("{name}={value}\n"),
-        Format::Dotenv if is_one_line && !value.contains(['\'', '\\']) => {
+        Format::Dotenv if is_one_line && !value.contains('\'') && !has_dotenv_escape(value) => {
             format!("{name}='{value}'\n")
         }
         Format::Dotenv => {
@@ -142,6 +191,36 @@ fn assignment(format: Format, name: &str, value: &str) -> Result<String, Failure
         }
         Format::Sh | Format::Json => format!("export {name}={}\n", Quoting::Unix.quote(value)),
     })
+}
+
+/// PowerShell decodes a program's output in the console's code page, so all else is spelled in ASCII.
+fn ascii_for_powershell(value: &str) -> String {
+    let units = Vec::from_iter(value.encode_utf16());
+    let is_printable = |unit: &u16| (0x20..0x7F).contains(unit);
+    let runs = units.chunk_by(|unit, next| is_printable(unit) && is_printable(next));
+    let mut terms = Vec::from_iter(runs.map(|run| match is_printable(&run[0]) {
+        true => Quoting::PowerShell.quote(&String::from_utf16_lossy(run)),
+        false => format!("[char]{:#X}", run[0]),
+    }));
+    // The first term decides whether + joins or adds.
+    if !units.first().is_some_and(is_printable) {
+        terms.insert(0, "''".into());
+    }
+    terms.join(" + ")
+}
+
+/// Windows cannot do without backslashes. In single quotes, readers differ only over two in a row
+/// and over one before the closing quote.
+fn has_dotenv_escape(value: &str) -> bool {
+    match cfg!(windows) {
+        true => value.contains(r"\\") || value.ends_with('\\'),
+        false => value.contains('\\'),
+    }
+}
+
+fn without_spare_backslashes(path: &str) -> String {
+    let folders = std::env::split_paths(path).map(|folder| PathBuf::from_iter(folder.components()));
+    std::env::join_paths(folders).map_or(path.into(), |joined| joined.to_string_lossy().into())
 }
 
 fn cannot(cause: String, fix: &str) -> Failure {

@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 use futures_util::future::LocalBoxFuture;
 
 use super::az;
-use crate::azcli::{AzFolder, STAND_IN_MARKER};
+use crate::azcli::{AzFolder, Launch, STAND_IN_MARKER};
 use crate::env::Env;
 use crate::model::Failure;
-use crate::os::{blocking, files};
+use crate::os::{blocking, files, launcher};
+use crate::vars;
 
 const STAND_INS: &[StandIn] = &[az::STAND_IN];
 
@@ -30,7 +31,7 @@ pub enum Outcome {
     /// Report this, with the exit code for wrong usage.
     WrongUsage(Failure),
     /// Become the real program, with the same arguments.
-    Run { program: PathBuf, env: Env },
+    Run(Launch),
 }
 
 pub fn called(name: &OsStr) -> Option<&'static StandIn> {
@@ -53,19 +54,28 @@ pub async fn folder_of_run() -> Result<RunFolder, Failure> {
     };
     let folder = async { blocking::run(&files::temp_dir(), make).await? }.await;
     folder.map_err(|error: io::Error| {
-        cannot_set_up(&error, "set TMPDIR to a folder that you can write")
+        cannot_set_up(
+            &error,
+            &format!(
+                "set {} to a folder that you can write",
+                files::TEMP_VARIABLE
+            ),
+        )
     })
 }
 
 /// A folder with the stand-ins that outlasts this process, for a daemon's shell.
 pub fn lasting_folder(env: &Env) -> Result<PathBuf, Failure> {
-    const FIX: &str = "set HOME or XDG_DATA_HOME to a folder that you can write";
+    let fix = format!(
+        "set {} or XDG_DATA_HOME to a folder that you can write",
+        vars::HOME_HERE
+    );
     let data = env
         .data_folder()
-        .ok_or_else(|| cannot_set_up(&"there is no home folder", FIX))?;
+        .ok_or_else(|| cannot_set_up(&"there is no home folder", &fix))?;
     let folder = data.join("stand-in");
     blocking::wait(&folder, install)?
-        .map_err(|error| cannot_set_up(&format!("{}: {error}", folder.display()), FIX))?;
+        .map_err(|error| cannot_set_up(&format!("{}: {error}", folder.display()), &fix))?;
     Ok(folder)
 }
 
@@ -76,7 +86,7 @@ pub fn backstop(env: &Env) -> Option<PathBuf> {
         prepare(folder)?;
         names().try_for_each(|name| {
             let message = format!("ERROR: azbroker: the stand-in {name} is gone, because its run has ended or azbroker was removed. Fix: start a new azbroker exec.");
-            files::write_failing_script(folder, name, &message)
+            launcher::write_failing(folder, name, &message)
         })
     };
     let try_in = |folder: PathBuf| {
@@ -106,7 +116,7 @@ pub fn backstop(env: &Env) -> Option<PathBuf> {
 
 fn install(folder: &Path) -> io::Result<()> {
     prepare(folder)?;
-    names().try_for_each(|name| files::link_own_program(folder, name))
+    names().try_for_each(|name| launcher::install(folder, name))
 }
 
 fn prepare(folder: &Path) -> io::Result<()> {

@@ -31,49 +31,6 @@ pub fn others_can_write(path: &Path) -> io::Result<bool> {
     path.metadata().map(|_| false)
 }
 
-/// Makes this binary runnable as `name` in `folder`, replacing what is there in one step.
-#[cfg(unix)]
-pub fn link_own_program(folder: &Path, name: &str) -> io::Result<()> {
-    let program = std::env::current_exe()?;
-    // Linux adds this mark once an upgrade has replaced the file.
-    let program = match program.to_str().and_then(|p| p.strip_suffix(" (deleted)")) {
-        Some(replaced) => fs::canonicalize(replaced)?,
-        None => fs::canonicalize(program)?,
-    };
-    replace(folder, name, |new| {
-        std::os::unix::fs::symlink(&program, new)
-    })
-}
-
-/// Makes this binary runnable as `name` in `folder`. Some callers ask for `name.cmd` outright.
-#[cfg(windows)]
-pub fn link_own_program(folder: &Path, name: &str) -> io::Result<()> {
-    let program = std::env::current_exe()?;
-    let exe = format!("{name}.exe");
-    let linked = replace(folder, &exe, |new| {
-        fs::hard_link(&program, new).or_else(|_| fs::copy(&program, new).map(drop))
-    });
-    // A running program cannot be replaced, and need not be if it is this one.
-    if linked.is_err() && fs::read(folder.join(&exe)).ok() != Some(fs::read(&program)?) {
-        return linked;
-    }
-    replace(folder, &format!("{name}.cmd"), |new| {
-        fs::write(new, format!("@\"%~dp0{exe}\" %*\r\n"))
-    })
-}
-
-/// The reverse of `link_own_program`.
-pub fn unlink_own_program(folder: &Path, name: &str) -> io::Result<()> {
-    let suffixes: &[&str] = if cfg!(windows) {
-        &[".exe", ".cmd"]
-    } else {
-        &[""]
-    };
-    suffixes
-        .iter()
-        .try_for_each(|suffix| remove_if_there(&folder.join(format!("{name}{suffix}"))))
-}
-
 /// Makes `new` another name for `original`. Windows needs a privilege for a symbolic link, so a
 /// file gets a hard link there.
 pub fn link(original: &Path, new: &Path) -> io::Result<()> {
@@ -83,7 +40,33 @@ pub fn link(original: &Path, new: &Path) -> io::Result<()> {
     fs::hard_link(original, new)
 }
 
-fn replace(folder: &Path, name: &str, make: impl Fn(&Path) -> io::Result<()>) -> io::Result<()> {
+/// Gives the files in the folder `original` other names in the folder `new`, unless that exists.
+pub fn link_folder(original: &Path, new: &Path) -> io::Result<()> {
+    if !original.is_dir() || new.symlink_metadata().is_ok() {
+        return Ok(());
+    }
+    if cfg!(unix) {
+        return link(original, new);
+    }
+    fs::create_dir(new)?;
+    for file in original
+        .read_dir()?
+        .flatten()
+        .filter(|entry| entry.path().is_file())
+    {
+        let name = new.join(file.file_name());
+        // A hard link cannot lead to another drive.
+        link(&file.path(), &name).or_else(|_| fs::copy(file.path(), &name).map(drop))?;
+    }
+    Ok(())
+}
+
+/// Puts what `make` makes in the place of `name`, in one step.
+pub(super) fn replace(
+    folder: &Path,
+    name: &str,
+    make: impl Fn(&Path) -> io::Result<()>,
+) -> io::Result<()> {
     let new = folder.join(format!(".{name}.{}", std::process::id()));
     let _ = fs::remove_file(&new);
     let replaced = make(&new).and_then(|()| fs::rename(&new, folder.join(name)));
@@ -113,21 +96,6 @@ pub fn write_if_changed(path: &Path, content: &[u8], mode: u32) -> io::Result<()
     })
 }
 
-/// Makes `name` in `folder` a command that prints `message` and fails. The message must be plain words.
-pub fn write_failing_script(folder: &Path, name: &str, message: &str) -> io::Result<()> {
-    let (name, script) = match cfg!(windows) {
-        true => (
-            format!("{name}.cmd"),
-            format!("@echo {message} 1>&2\r\n@exit /b 1\r\n"),
-        ),
-        false => (
-            name.to_owned(),
-            format!("#!/bin/sh\necho '{message}' >&2\nexit 1\n"),
-        ),
-    };
-    write_if_changed(&folder.join(name), script.as_bytes(), 0o700)
-}
-
 pub fn remove_if_there(path: &Path) -> io::Result<()> {
     fs::remove_file(path).or_else(|error| {
         if super::text::is_missing(&error) {
@@ -137,6 +105,9 @@ pub fn remove_if_there(path: &Path) -> io::Result<()> {
         }
     })
 }
+
+/// The variable that moves `temp_dir`.
+pub const TEMP_VARIABLE: &str = if cfg!(windows) { "TMP" } else { "TMPDIR" };
 
 pub fn temp_dir() -> PathBuf {
     std::env::temp_dir()
@@ -252,17 +223,6 @@ mod tests {
             fs::set_permissions(&file, fs::Permissions::from_mode(mode)).unwrap();
             assert_eq!(others_can_write(file.path()).unwrap(), open, "{mode:o}");
         }
-    }
-
-    #[test]
-    fn a_link_replaces_an_old_one_and_leaves_nothing_else() {
-        let folder = tempfile::tempdir().unwrap();
-        let link = folder.path().join("az");
-        std::os::unix::fs::symlink("/no/such/program", &link).unwrap();
-        link_own_program(folder.path(), "az").unwrap();
-        let program = std::env::current_exe().unwrap().canonicalize().unwrap();
-        assert_eq!(link.read_link().unwrap(), program);
-        assert_eq!(folder.path().read_dir().unwrap().count(), 1);
     }
 
     #[test]

@@ -1,8 +1,10 @@
 //! What differs between systems: files, processes, signals and socket owners.
 
 pub mod blocking;
+pub mod console;
 pub mod files;
 pub mod inert_copy;
+pub mod launcher;
 pub mod permissions;
 pub mod port;
 pub mod process;

@@ -37,13 +37,18 @@ mod system {
 
 #[cfg(windows)]
 mod system {
+    use std::fs::File;
     use std::io;
     use std::os::windows::ffi::OsStrExt;
+    use std::os::windows::io::AsRawHandle;
     use std::path::Path;
 
     use tempfile::NamedTempFile;
     use windows_sys::Win32::Security::{
         DACL_SECURITY_INFORMATION, GetFileSecurityW, SetFileSecurityW,
+    };
+    use windows_sys::Win32::Storage::FileSystem::{
+        BY_HANDLE_FILE_INFORMATION, GetFileInformationByHandle,
     };
 
     use crate::os::win32;
@@ -86,9 +91,12 @@ mod system {
         set_access(to.path(), &mut descriptor)
     }
 
-    /// The standard library does not give the count of links here.
-    pub fn is_hard_linked(_: &Path) -> bool {
-        false
+    pub fn is_hard_linked(path: &Path) -> bool {
+        let mut found = BY_HANDLE_FILE_INFORMATION::default();
+        File::open(path).is_ok_and(|file| {
+            // SAFETY: the handle is open, and the structure is the call's own.
+            unsafe { GetFileInformationByHandle(file.as_raw_handle(), &mut found) != 0 }
+        }) && found.nNumberOfLinks > 1
     }
 
     fn set_access(path: &Path, descriptor: &mut [u32]) -> io::Result<()> {
@@ -101,5 +109,18 @@ mod system {
 
     fn wide(path: &Path) -> Vec<u16> {
         path.as_os_str().encode_wide().chain([0]).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_second_name_is_noticed() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("first");
+        std::fs::write(&file, "").unwrap();
+        assert!(!super::is_hard_linked(&file));
+        std::fs::hard_link(&file, folder.path().join("second")).unwrap();
+        assert!(super::is_hard_linked(&file));
     }
 }

@@ -6,11 +6,12 @@ use std::process::Command;
 
 use super::{Context, block_on};
 use crate::azcli::{self, AZ, AzFolder, Runner, SignIn, without_broker};
-use crate::config::{Setting, Settings, profiles, setting};
+use crate::config::{Setting, Settings, below_home, profiles, setting};
 use crate::env::Env;
 use crate::log::{self, tell};
 use crate::model::{Code, Failure, ProfileName};
 use crate::os::{blocking, files};
+use crate::vars;
 
 /// The challenge with which ARM asks for MFA: `{"access_token":{"acrs":{"essential":true,"values":["p1"]}}}`.
 const MFA_CHALLENGE: &str =
@@ -167,7 +168,7 @@ fn add_profile(
             .map(|(_, value)| value);
         let text = context.flags.values.get(setting.name).or(of_sign_in)?;
         // In the file, a relative path would start from the file's folder.
-        let is_relative_path = setting.is_path() && !text.starts_with("~/");
+        let is_relative_path = setting.is_path() && below_home(text).is_none();
         let absolute = std::path::absolute(text).ok().filter(|_| is_relative_path);
         Some((
             setting,
@@ -189,7 +190,7 @@ impl Az {
         let no_home = || {
             Failure::system(
                 "there is no home folder for az's sign-in",
-                "set HOME, or az_config_dir",
+                format!("set {}, or az_config_dir", vars::HOME_HERE),
             )
         };
         let mut env = block_on(async { Ok(without_broker(&context.env).await) })?;

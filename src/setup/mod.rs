@@ -15,6 +15,7 @@ use crate::model::{Failure, without_secrets};
 use crate::os::blocking;
 use crate::os::process::own_program;
 use crate::os::supervised::{self, Job, Output};
+use crate::vars;
 
 const FILE_LIMIT: u64 = 1024 * 1024;
 /// Stopping a service waits for its requests.
@@ -33,7 +34,7 @@ async fn run_program(name: &str, args: &[&str], env: &Env) -> Result<Output, Fai
         args: args.iter().map(|&arg| arg.into()).collect(),
         env: env.as_map().clone(),
         folder: Some(".".into()),
-        busy_file: None,
+        busy_files: Vec::new(),
         time_limit: PROGRAM_LIMIT,
         stdout_limit: FILE_LIMIT as usize,
     };
@@ -90,5 +91,8 @@ fn own_path() -> Result<String, Failure> {
 }
 
 fn no_home() -> Failure {
-    Failure::system("there is no home folder", "set HOME")
+    Failure::system(
+        "there is no home folder",
+        format!("set {}", vars::HOME_HERE),
+    )
 }

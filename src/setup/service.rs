@@ -7,7 +7,7 @@ use super::service_files::{Daemon, MARK};
 use super::{FILE_LIMIT, no_home, on_file, own_path, path_as_text, require_program, run_program};
 use crate::azcli::{AZ, real_program, without_broker};
 use crate::client::{self, Client, Link};
-use crate::config::{SETTINGS, base_url, setting};
+use crate::config::{SETTINGS, base_url, below_home, setting};
 use crate::env::Env;
 use crate::log::tell;
 use crate::model::{Code, Failure, Reason};
@@ -53,7 +53,9 @@ impl Manager {
                 .home()
                 .map(|home| vec![home.join("Library/LaunchAgents/azbroker.plist")]),
             Self::Windows => env.path(vars::APPDATA).map(|data| {
-                vec![data.join("Microsoft/Windows/Start Menu/Programs/Startup/azbroker.cmd")]
+                vec![data.join(PathBuf::from_iter(
+                    "Microsoft/Windows/Start Menu/Programs/Startup/azbroker.cmd".split('/'),
+                ))]
             }),
         };
         paths.ok_or_else(no_home)
@@ -267,7 +269,7 @@ async fn daemon(context: &Context) -> Result<Daemon, Failure> {
                     "correct it",
                 ));
             }
-            Some(value) if setting.is_path() && !value.starts_with("~/") => {
+            Some(value) if setting.is_path() && below_home(value).is_none() => {
                 command.push(format!("--{}={}", setting.flag(), path_as_text(Ok(value))?))
             }
             Some(value) => command.push(format!("--{}={value}", setting.flag())),

@@ -25,7 +25,7 @@ const AZD: SignInProgram = SignInProgram {
     name: "azd",
     login: "azd auth login",
     folder_variable: vars::AZD_CONFIG_DIR,
-    busy_file: None,
+    busy_files: &[],
 };
 
 struct Install {

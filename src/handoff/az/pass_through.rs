@@ -9,7 +9,7 @@ use super::profile_view;
 use super::words::{describe, split_command, split_flag, value_of};
 use super::workspace::Workspace;
 use crate::azcli::{
-    self, AZ, AzFolder, Profile, ProfileEntry, Runner, real_program, without_broker,
+    self, AZ, AzFolder, Launch, Profile, ProfileEntry, Runner, real_program, without_broker,
 };
 use crate::env::Env;
 use crate::handoff::stand_in::Outcome;
@@ -85,10 +85,7 @@ pub async fn plan(words: &[String], env: &Env) -> Result<Outcome, Failure> {
         }
         Some(directory) => call.with_private_profile(directory).await?,
     };
-    Ok(Outcome::Run {
-        program: call.real_az().await?,
-        env,
-    })
+    Ok(Outcome::Run(Launch::of(call.real_az().await?, env).await?))
 }
 
 /// The environment in which the real `az` uses the run's own folder, or else the user's.

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::workspace::Workspace;
-use crate::azcli::{AzFolder, PROFILE_FILE, Profile, ProfileEntry};
+use crate::azcli::{AzFolder, BICEP_FOLDER, PROFILE_FILE, Profile, ProfileEntry};
 use crate::config::Cloud;
 use crate::model::{Account, Failure, Id, Kind, Subscription};
 use crate::os::{blocking, files};
@@ -65,6 +65,10 @@ pub async fn of_users(
         {
             drop(files::link(&original.join(name), &folder.join(name)));
         }
+        drop(files::link_folder(
+            &original.join(BICEP_FOLDER),
+            &folder.join(BICEP_FOLDER),
+        ));
         files::write_if_changed(&folder.join(PROFILE_FILE), content.as_bytes(), 0o600)
     };
     workspace.write(make).await.map(|()| view)

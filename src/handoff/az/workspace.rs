@@ -11,6 +11,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use aws_lc_rs::digest::{SHA256, digest};
+
 use crate::azcli;
 use crate::env::Env;
 use crate::model::{Failure, Id, ProfileName};
@@ -55,7 +57,7 @@ impl Workspace {
         let folder = env
             .path(vars::AZBROKER_STAND_IN)?
             .join("identities")
-            .join(file_name(identity));
+            .join(folder_name(file_name(identity)));
         let (run, subscription) = (
             env.text(vars::AZBROKER_RUN),
             env.text(vars::ARM_SUBSCRIPTION_ID),
@@ -105,14 +107,15 @@ impl Workspace {
 
     /// Each subscription has a profile of its own, so that shells which share a daemon do not clash.
     pub fn profile(&self, subscription: Option<&Id>) -> PathBuf {
-        self.folder.join(format!(
+        self.folder.join(folder_name(format!(
             "profile-{}",
             subscription.map_or("any", Id::as_str)
-        ))
+        )))
     }
 
     pub fn view(&self, subscription: &Id) -> PathBuf {
-        self.folder.join(format!("view-{subscription}"))
+        self.folder
+            .join(folder_name(format!("view-{subscription}")))
     }
 
     /// A new, signed-out profile with the user's own configuration.
@@ -170,7 +173,7 @@ impl Workspace {
     fn unwritable(&self, error: &io::Error) -> Failure {
         Failure::system(
             format!("cannot write in {}: {error}", self.folder.display()),
-            "make room there, or set TMPDIR",
+            format!("make room there, or set {}", files::TEMP_VARIABLE),
         )
     }
 }
@@ -181,6 +184,15 @@ fn file_name(parts: [Option<&str>; 3]) -> String {
         .map(|c| if c.is_ascii_alphanumeric() { c } else { '_' })
         .take(200)
         .collect()
+}
+
+/// On Windows a path ends at 260 characters, and the names of az's own logs take 100 of them.
+fn folder_name(name: String) -> String {
+    if !cfg!(windows) {
+        return name;
+    }
+    let hash = digest(&SHA256, name.as_bytes());
+    String::from_iter(hash.as_ref()[..8].iter().map(|byte| format!("{byte:02x}")))
 }
 
 fn delete_unused(folder: &Path) {

@@ -1,5 +1,7 @@
 //! Finding, starting, watching and becoming other programs.
 
+#[cfg(any(windows, test))]
+mod command_line;
 mod exit_watch;
 #[cfg(target_os = "linux")]
 pub mod init;
@@ -17,7 +19,7 @@ use std::path::{Path, PathBuf};
 use std::process::{ChildStdout, Command, Stdio};
 
 pub use exit_watch::ExitWatch;
-pub use system::{become_command, raise_descriptor_limit, release_inherited_files};
+pub use system::{become_command, raise_descriptor_limit, release_inherited_files, remedy};
 
 /// The path by which to run this binary again.
 pub fn own_program() -> io::Result<PathBuf> {

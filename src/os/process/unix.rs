@@ -49,6 +49,11 @@ pub fn become_command(
         .exec()
 }
 
+/// Unix has no ways of its own for `become_command` to fail.
+pub fn remedy(_program: &OsStr, _error: &io::Error) -> Option<String> {
+    None
+}
+
 /// Lets go of every pipe and lock that this process inherited, but for the descriptors in `kept`.
 pub fn release_inherited_files(kept: &[i32]) {
     let Ok(null) = std::fs::File::options().write(true).open("/dev/null") else {

@@ -2,22 +2,26 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::mem::ManuallyDrop;
+use std::os::windows::ffi::OsStringExt;
 use std::os::windows::io::{AsRawHandle, OwnedHandle};
 use std::os::windows::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{ChildStdout, Command};
 
 use windows_sys::Win32::Foundation::{CloseHandle, HANDLE_FLAG_INHERIT, SetHandleInformation};
+use windows_sys::Win32::Globalization::lstrlenW;
 use windows_sys::Win32::System::Console::{
     CTRL_BREAK_EVENT, CTRL_C_EVENT, GetStdHandle, STD_ERROR_HANDLE, STD_HANDLE, STD_INPUT_HANDLE,
     STD_OUTPUT_HANDLE, SetConsoleCtrlHandler, SetStdHandle,
 };
+use windows_sys::Win32::System::Environment::GetCommandLineW;
 use windows_sys::Win32::System::JobObjects::{
     AssignProcessToJobObject, JOB_OBJECT_LIMIT_BREAKAWAY_OK, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE,
 };
 use windows_sys::Win32::System::Threading::{CREATE_NEW_PROCESS_GROUP, GetCurrentProcess};
 use windows_sys::core::BOOL;
 
+use super::command_line::after_words;
 use crate::os::win32;
 
 pub const PROGRAM_SUFFIXES: [&str; 3] = [".exe", ".cmd", ".bat"];
@@ -49,14 +53,58 @@ pub fn become_command(
         // Ctrl-C gets a handler, because the command would inherit the setting that ignores it.
         // SAFETY: the handler is a function that touches nothing.
         win32::check(unsafe { SetConsoleCtrlHandler(Some(leave_to_command), 1) })?;
-        let mut command = Command::new(std::path::absolute(program)?);
+        let mut command = Command::new(std::path::absolute(&program)?);
+        // cmd would act on what was typed for us, so a batch file gets the library's safe quoting.
+        match as_typed(args).filter(|_| !has_extension(&program, &["bat", "cmd"])) {
+            Some(line) => command.raw_arg(line),
+            None => command.args(args),
+        };
         // A job that we were started in may forbid another. That is no reason not to run.
         let _kill_on_exit = KillOnExit::new().ok();
-        command.args(args).env_clear().envs(env).status()
+        command.env_clear().envs(env).status()
     };
     match run() {
         Ok(status) => std::process::exit(status.code().unwrap_or(1)),
         Err(error) => error,
+    }
+}
+
+/// `args` as they were typed, if they are the end of our own. Programs such as cmd and msiexec
+/// split their line differently, so new quotes would change what it means.
+fn as_typed(args: &[OsString]) -> Option<OsString> {
+    let own = Vec::from_iter(std::env::args_os());
+    let before = own.strip_suffix(args).filter(|_| !args.is_empty())?.len();
+    // SAFETY: the line ends in a zero, and lasts as long as the process.
+    let line = unsafe {
+        let start = GetCommandLineW();
+        std::slice::from_raw_parts(start, lstrlenW(start) as usize)
+    };
+    Some(OsString::from_wide(after_words(line, before)))
+}
+
+fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    let own = path.extension().unwrap_or_default();
+    extensions
+        .iter()
+        .any(|extension| own.eq_ignore_ascii_case(extension))
+}
+
+/// The fix for a failure of `become_command` that only Windows has.
+pub fn remedy(program: &OsStr, error: &io::Error) -> Option<String> {
+    let (path, name) = (Path::new(program), program.display());
+    let is_here = || resolve(&Path::new(".").join(path), &BTreeMap::new()).is_some();
+    match error.kind() {
+        io::ErrorKind::NotFound => {
+            is_here().then(|| format!(r"write .\{name} to run the one in the working folder"))
+        }
+        _ if has_extension(path, &["ps1"]) => Some(format!(
+            "run the script through PowerShell: pwsh -File {name}"
+        )),
+        io::ErrorKind::InvalidInput if error.raw_os_error().is_none() => Some(
+            "a batch file cannot take an argument with a line end, so put that text in a file"
+                .into(),
+        ),
+        _ => Some("check that it is a program for this system, and that you may run it".into()),
     }
 }
 

@@ -1,11 +1,9 @@
 //! Runs a program such as `az` so that neither it nor its children outlive the time limit or the broker.
 
-#[cfg(unix)]
-mod group;
-#[cfg(unix)]
-mod guard;
-#[cfg_attr(unix, path = "unix.rs")]
-#[cfg_attr(windows, path = "windows.rs")]
+mod kill;
+mod orders;
+#[cfg_attr(unix, path = "unix/mod.rs")]
+#[cfg_attr(windows, path = "windows/mod.rs")]
 mod system;
 
 use std::collections::BTreeMap;
@@ -13,32 +11,23 @@ use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
 use std::pin::pin;
-use std::process::Stdio;
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::process::Command;
+use tokio::process::Child;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
-#[cfg(unix)]
-pub use guard::guard_main;
-use system::Running;
-#[cfg(windows)]
+use orders::Ending;
+pub use orders::GUARD_COMMAND;
 pub use system::guard_main;
+use system::{PIPE_LIMIT, Running};
 
 use crate::model::{Code, Failure};
 
-/// The first argument that makes this binary a guard.
-pub const GUARD_COMMAND: &str = "__guard";
-
 const STDERR_LIMIT: usize = 16 * 1024;
-/// The longest that a busy file delays the kill. The file may be stale, or belong to another process.
-const BUSY_LIMIT: Duration = Duration::from_millis(400);
-/// How long killed processes get to disappear.
-const EXIT_LIMIT: Duration = Duration::from_millis(300);
-/// The pipes close with the group, unless a process that left the group holds them.
-const PIPE_LIMIT: Duration = Duration::from_millis(100);
+/// This bounds the wait for a guard that is stuck. A healthy one needs far less.
+const GUARD_LIMIT: Duration = Duration::from_secs(5);
 
 pub struct Job {
     pub program: PathBuf,
@@ -47,8 +36,8 @@ pub struct Job {
     pub env: BTreeMap<OsString, OsString>,
     /// Where it runs. The default is a system folder, from which Python can load nothing of a project's.
     pub folder: Option<PathBuf>,
-    /// This file exists while the program is rewriting something that a kill would corrupt.
-    pub busy_file: Option<PathBuf>,
+    /// One of these files exists while the program is rewriting something that a kill would corrupt.
+    pub busy_files: Vec<PathBuf>,
     pub time_limit: Duration,
     pub stdout_limit: usize,
 }
@@ -86,14 +75,6 @@ impl RunError {
             format!("run {name} by hand to see what it does"),
         )
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Ending {
-    Succeeded,
-    Failed,
-    #[cfg(unix)]
-    Killed,
 }
 
 /// Returns once the program and all that it started are gone. Dropping the future ends them too.
@@ -137,7 +118,7 @@ pub async fn run(job: Job) -> Result<Output, RunError> {
     }
     Ok(Output {
         success: ending == Ending::Succeeded,
-        killed: !matches!(ending, Ending::Succeeded | Ending::Failed),
+        killed: ending == Ending::Killed,
         stdout,
         stderr: String::from_utf8_lossy(&stderr).into_owned(),
     })
@@ -158,12 +139,9 @@ async fn drain(
     }
 }
 
-/// Gives `command` the job's arguments and environment, and pipes for its output.
-fn for_job<'a>(command: &'a mut Command, job: &Job) -> &'a mut Command {
-    command
-        .args(&job.args)
-        .env_clear()
-        .envs(&job.env)
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
+/// Waits for a guard whose lifeline is closed, and kills one that is stuck.
+async fn exit_code_of(guard: &mut Child) -> Option<i32> {
+    let status = timeout(GUARD_LIMIT, guard.wait()).await;
+    let _ = guard.start_kill();
+    status.ok()?.ok()?.code()
 }

@@ -11,7 +11,7 @@ use super::{HELPER, PROGRAM_PREFIX, registry_in};
 use crate::env::Env;
 use crate::log::tell;
 use crate::model::{Failure, ProfileName, Reason, one_line};
-use crate::os::{files, text};
+use crate::os::{files, launcher, text};
 use crate::setup::{FILE_LIMIT, no_home, on_file, own_path};
 use crate::vars;
 
@@ -117,8 +117,7 @@ async fn link(program: &str, env: &Env) -> Result<PathBuf, Failure> {
     for folder in link_folders(env)? {
         let program = program.to_owned();
         let make = move |folder: &Path| {
-            files::create_private_dir(folder)
-                .and_then(|()| files::link_own_program(folder, &program))
+            files::create_private_dir(folder).and_then(|()| launcher::install(folder, &program))
         };
         outcome = on_file("put the helper in", &folder, make)
             .await
@@ -165,7 +164,7 @@ async fn edit_helpers(
             let program = format!("{PROGRAM_PREFIX}{helper}");
             drop(
                 on_file("tidy", &folder, move |folder| {
-                    files::unlink_own_program(folder, &program)
+                    launcher::remove(folder, &program)
                 })
                 .await,
             );

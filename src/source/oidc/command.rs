@@ -64,7 +64,7 @@ impl Prover for Command {
             args: self.args.clone(),
             env: self.env.as_map().clone(),
             folder: None,
-            busy_file: None,
+            busy_files: Vec::new(),
             time_limit: self.time_limit,
             stdout_limit: TOKEN_LIMIT,
         };

@@ -14,7 +14,11 @@ use super::server::{Acceptor, TICK, is_open, is_timeout};
 use super::{Output, PATIENCE, Process, Reply, VAULT, wait_until};
 
 /// The puppet is compiled on first use, because `cargo test --test NAME` would not build an example.
+/// Where there is no `rustc`, `BUILT_PUPPET` names the example.
 pub(super) static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
+    if let Some(built) = std::env::var_os("BUILT_PUPPET") {
+        return built.into();
+    }
     let source = include_str!("puppet_program.rs");
     let mut hasher = DefaultHasher::new();
     source.hash(&mut hasher);
@@ -189,6 +193,12 @@ impl Puppet {
     /// Starts another puppet, with the argument `left-child`, that shares its stdout and stderr.
     pub fn leave_child(&self) {
         self.order(&[b"leave-child"]).unwrap();
+    }
+
+    /// From now on it keeps rewriting `file` with the word `whole`, under a lock file as `az` does.
+    pub fn keep_rewriting(&self, file: &Path) {
+        self.order(&[b"rewrite", file.to_str().unwrap().as_bytes()])
+            .unwrap();
     }
 
     /// Runs a program to its end, in the puppet's environment and from its `PATH`.

@@ -3,10 +3,17 @@
 //!
 //! `puppet.rs` compiles this one file with `rustc`, so it may use only the standard library.
 
+#![allow(
+    clippy::disallowed_methods,
+    reason = "it has no event loop, and reports its real environment"
+)]
+
 use std::io::{self, IsTerminal, Read, Write};
 use std::net::TcpStream;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
 
 /// `--puppet ADDRESS` comes first, or else the variable `PUPPET_<NAME>` holds the address.
 pub const FLAG: &str = "--puppet";
@@ -61,6 +68,27 @@ fn count_signals() {
     }
 }
 
+/// On Windows `az` is a batch file, and the standard library looks only for an `.exe`.
+pub fn as_installed(program: &Path) -> PathBuf {
+    match cfg!(windows) && program.ends_with("az") {
+        true => program.with_extension("cmd"),
+        false => program.into(),
+    }
+}
+
+/// As `az` does with its token cache, it takes a lock file, empties the file and writes it again.
+fn rewrite_for_ever(file: &str) -> io::Result<()> {
+    let lock = format!("{file}.lockfile");
+    loop {
+        std::fs::write(&lock, "")?;
+        std::fs::write(file, "")?;
+        std::thread::sleep(Duration::from_millis(40));
+        std::fs::write(file, "whole")?;
+        std::fs::remove_file(&lock)?;
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
 fn obey(order: &[Vec<u8>], address: &str) -> io::Result<Vec<String>> {
     let number = || text(&order[1]).parse::<i32>().map_err(io::Error::other);
     let mut answer = Vec::new();
@@ -87,8 +115,12 @@ fn obey(order: &[Vec<u8>], address: &str) -> io::Result<Vec<String>> {
             let mut child = Command::new(std::env::current_exe()?);
             child.args([FLAG, address, "left-child"]).spawn()?;
         }
+        b"rewrite" => {
+            let file = text(&order[1]);
+            std::thread::spawn(move || rewrite_for_ever(&file));
+        }
         b"run" => {
-            let mut command = Command::new(text(&order[1]));
+            let mut command = Command::new(as_installed(text(&order[1]).as_ref()));
             let command = command.args(order[2..].iter().map(text));
             let output = command.stdin(Stdio::null()).output()?;
             let code = output.status.code().map(|code| code.to_string());
@@ -106,7 +138,7 @@ fn obey(order: &[Vec<u8>], address: &str) -> io::Result<Vec<String>> {
 pub fn main() -> io::Result<()> {
     let lossy = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
     let mut args: Vec<_> = std::env::args_os().map(lossy).collect();
-    let program = std::path::PathBuf::from(args.remove(0));
+    let program = PathBuf::from(args.remove(0));
     let address = if args.first().is_some_and(|first| first == FLAG) {
         args.drain(..2).nth(1).unwrap()
     } else {

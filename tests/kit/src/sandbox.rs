@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
+use super::puppet_program::as_installed;
 use super::{
     CLIENT_SECRET, ClosedPort, Endpoint, FakeAz, FakeAzd, Identity, Output, Process, Puppet, Stage,
     ca_pem, wait_for,
@@ -193,7 +194,7 @@ impl Sandbox {
 
     /// Any program, in the sandbox's environment.
     pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
-        let mut command = Command::new(program);
+        let mut command = Command::new(as_installed(program.as_ref().as_ref()));
         command.env_clear().envs(&self.env).current_dir(self.root());
         command
     }

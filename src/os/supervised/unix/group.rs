@@ -1,21 +1,17 @@
-//! Ends a program and its children without interrupting the write of a file.
+//! A program and its children, as a process group.
 
 use std::io;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::thread::sleep;
-use std::time::{Duration, Instant};
 
 use rustix::process::{
     Pid, Signal, WaitOptions, kill_process_group, setsid, test_kill_process_group, waitpgid,
 };
 
-use super::{BUSY_LIMIT, EXIT_LIMIT, Ending};
-
-const PAUSE: Duration = Duration::from_millis(2);
-/// This is ample time for SIGSTOP to take effect, on a system that does not show when it has.
-const STOP_DELAY: Duration = Duration::from_millis(20);
+use crate::os::supervised::kill::{FREEZE_DELAY, Members, freeze_while_idle, kill_all};
+use crate::os::supervised::orders::Ending;
 
 pub struct Group {
     leader: Pid,
@@ -51,55 +47,14 @@ impl Group {
         self.ending.is_some()
     }
 
-    /// Kills every member, at a moment when `busy_file` is absent if one comes soon, and waits
-    /// for them to go.
-    pub(super) fn end(mut self, busy_file: Option<&Path>) -> Ending {
+    pub fn end(mut self, busy_files: &[PathBuf]) -> Ending {
         self.collect_zombies();
         // A launcher script that exited has waited for its children. A killed one has not.
-        if let (Some(busy_file), None | Some(Ending::Killed)) = (busy_file, self.ending) {
-            self.stop_while_idle(busy_file);
+        if let None | Some(Ending::Killed) = self.ending {
+            freeze_while_idle(&mut self, busy_files);
         }
-        let deadline = Instant::now() + EXIT_LIMIT;
-        while self.signal(Signal::KILL) {
-            self.collect_zombies();
-            if test_kill_process_group(self.leader).is_err() || Instant::now() > deadline {
-                break;
-            }
-            sleep(PAUSE);
-        }
+        kill_all(&mut self);
         self.ending.unwrap_or(Ending::Killed)
-    }
-
-    /// Stops the group before checking the file, so that it cannot become busy before the kill.
-    fn stop_while_idle(&self, busy_file: &Path) {
-        let deadline = Instant::now() + BUSY_LIMIT;
-        while self.signal(Signal::STOP) && Instant::now() < deadline {
-            if self.has_stopped() {
-                if !busy_file.exists() {
-                    return;
-                }
-                self.signal(Signal::CONT);
-            }
-            sleep(PAUSE);
-        }
-    }
-
-    /// A signal takes effect some time after it is sent, and for each thread separately.
-    fn has_stopped(&self) -> bool {
-        #[cfg(target_os = "linux")]
-        {
-            use crate::os::process::stat::{Stat, numbered};
-
-            if let Ok(processes) = numbered(Path::new("/proc")) {
-                return processes
-                    .filter(|(_, folder)| Stat::read(folder).is_some_and(|s| s.group == self.id()))
-                    .filter_map(|(_, folder)| numbered(&folder.join("task")).ok())
-                    .flatten()
-                    .all(|(_, thread)| Stat::read(&thread).is_none_or(|stat| stat.is_halted()));
-            }
-        }
-        sleep(STOP_DELAY);
-        true
     }
 
     /// Returns false when no member is left.
@@ -120,9 +75,46 @@ impl Group {
     }
 }
 
+impl Members for Group {
+    fn freeze(&mut self) -> bool {
+        self.signal(Signal::STOP)
+    }
+
+    fn is_frozen(&self) -> bool {
+        #[cfg(target_os = "linux")]
+        {
+            use crate::os::process::stat::{Stat, numbered};
+
+            if let Ok(processes) = numbered("/proc".as_ref()) {
+                return processes
+                    .filter(|(_, folder)| Stat::read(folder).is_some_and(|s| s.group == self.id()))
+                    .filter_map(|(_, folder)| numbered(&folder.join("task")).ok())
+                    .flatten()
+                    .all(|(_, thread)| Stat::read(&thread).is_none_or(|stat| stat.is_halted()));
+            }
+        }
+        sleep(FREEZE_DELAY);
+        true
+    }
+
+    fn thaw(&mut self) {
+        self.signal(Signal::CONT);
+    }
+
+    fn kill(&mut self) -> bool {
+        let had_members = self.signal(Signal::KILL);
+        self.collect_zombies();
+        had_members && test_kill_process_group(self.leader).is_ok()
+    }
+}
+
 #[cfg(test)]
 mod tests {
+    use std::path::Path;
+    use std::time::{Duration, Instant};
+
     use super::*;
+    use crate::os::supervised::kill::{BUSY_LIMIT, PAUSE};
 
     /// Runs `script` in `folder`, and returns once it has made the file `ready`.
     fn start(folder: &Path, script: &str) -> Group {
@@ -150,7 +142,7 @@ mod tests {
             let folder = tempfile::tempdir().unwrap();
             let mut group = start(folder.path(), &format!(": >ready; {script}"));
             wait_until(|| group.leader_has_ended());
-            assert_eq!(group.end(None), ending, "{script}");
+            assert_eq!(group.end(&[]), ending, "{script}");
         }
     }
 
@@ -162,7 +154,7 @@ mod tests {
         let busy_file = folder.path().join("busy");
         let child = std::fs::read_to_string(&busy_file).unwrap();
         let watch = crate::os::process::ExitWatch::new(child.trim().parse().unwrap()).unwrap();
-        assert_eq!(group.end(Some(&busy_file)), Ending::Killed);
+        assert_eq!(group.end(&[busy_file]), Ending::Killed);
         let gone = tokio::time::timeout(Duration::from_secs(30), watch.exited());
         gone.await.unwrap();
     }
@@ -172,7 +164,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let group = start(folder.path(), ": >ready; exec sleep 600");
         let began = Instant::now();
-        group.end(Some(&folder.path().join("ready")));
+        group.end(&[folder.path().join("ready")]);
         assert!(began.elapsed() >= BUSY_LIMIT);
     }
 
@@ -181,9 +173,9 @@ mod tests {
     fn a_stop_is_seen_only_once_it_has_taken_hold() {
         let folder = tempfile::tempdir().unwrap();
         let group = start(folder.path(), "sleep 600 & : >ready; wait");
-        assert!(!group.has_stopped());
+        assert!(!group.is_frozen());
         group.signal(Signal::STOP);
-        wait_until(|| group.has_stopped());
-        group.end(None);
+        wait_until(|| group.is_frozen());
+        group.end(&[]);
     }
 }

@@ -1,0 +1,107 @@
+//! Makes this binary, or a failure, runnable under another program's name.
+//!
+//! Windows gets a batch file, and a script for Git Bash, as the real `az` has. PowerShell quotes
+//! differently for an `.exe`, and a hard link to a running program cannot always be deleted.
+
+use std::path::Path;
+use std::{fs, io};
+
+use super::files::{remove_if_there, replace, write_if_changed};
+
+/// The first argument that makes this binary act as if it had been called by the second.
+pub const AS_COMMAND: &str = "__as";
+
+/// Makes this binary runnable as `name` in `folder`, replacing what is there in one step.
+#[cfg(unix)]
+pub fn install(folder: &Path, name: &str) -> io::Result<()> {
+    let program = std::env::current_exe()?;
+    // Linux adds this mark once an upgrade has replaced the file.
+    let program = match program.to_str().and_then(|p| p.strip_suffix(" (deleted)")) {
+        Some(replaced) => fs::canonicalize(replaced)?,
+        None => fs::canonicalize(program)?,
+    };
+    replace(folder, name, |new| {
+        std::os::unix::fs::symlink(&program, new)
+    })
+}
+
+/// Makes this binary runnable as `name` in `folder`, replacing what is there.
+#[cfg(windows)]
+pub fn install(folder: &Path, name: &str) -> io::Result<()> {
+    let program = std::env::current_exe()?;
+    // cmd reads a batch file in the console's code page, and expands the other two.
+    let fits_batch_file = |path: &&str| path.is_ascii() && !path.contains(['%', '!']);
+    let for_cmd = match program.to_str().filter(fits_batch_file) {
+        Some(path) => path.to_owned(),
+        None => {
+            let copy = copy_name(name);
+            // A copy that is running cannot be replaced, and need not be if it is the same.
+            if fs::read(folder.join(&copy)).ok() != Some(fs::read(&program)?) {
+                replace(folder, &copy, |new| fs::copy(&program, new).map(drop))?;
+            }
+            format!("%~dp0{copy}")
+        }
+    };
+    let for_sh = crate::model::Quoting::Unix.quote(&program.to_string_lossy().replace('\\', "/"));
+    write_scripts(
+        folder,
+        name,
+        &format!("exec {for_sh} {AS_COMMAND} {name} \"$@\"\n"),
+        &format!("@\"{for_cmd}\" {AS_COMMAND} {name} %*\r\n"),
+    )
+}
+
+/// The reverse of `install`.
+pub fn remove(folder: &Path, name: &str) -> io::Result<()> {
+    if cfg!(windows) {
+        remove_if_there(&folder.join(format!("{name}.cmd")))?;
+        remove_if_there(&folder.join(copy_name(name)))?;
+    }
+    remove_if_there(&folder.join(name))
+}
+
+/// Makes `name` in `folder` a command that prints `message` and fails. The message must be plain words.
+pub fn write_failing(folder: &Path, name: &str, message: &str) -> io::Result<()> {
+    write_scripts(
+        folder,
+        name,
+        &format!("echo '{message}' >&2\nexit 1\n"),
+        &format!("@echo {message} 1>&2\r\n@exit /b 1\r\n"),
+    )
+}
+
+/// No search for `name` finds it.
+fn copy_name(name: &str) -> String {
+    format!("_{name}.exe")
+}
+
+fn write_scripts(folder: &Path, name: &str, for_sh: &str, for_cmd: &str) -> io::Result<()> {
+    if cfg!(windows) {
+        write_if_changed(
+            &folder.join(format!("{name}.cmd")),
+            for_cmd.as_bytes(),
+            0o700,
+        )?;
+    }
+    write_if_changed(
+        &folder.join(name),
+        format!("#!/bin/sh\n{for_sh}").as_bytes(),
+        0o700,
+    )
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_link_replaces_an_old_one_and_leaves_nothing_else() {
+        let folder = tempfile::tempdir().unwrap();
+        let link = folder.path().join("az");
+        std::os::unix::fs::symlink("/no/such/program", &link).unwrap();
+        install(folder.path(), "az").unwrap();
+        let program = std::env::current_exe().unwrap().canonicalize().unwrap();
+        assert_eq!(link.read_link().unwrap(), program);
+        assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+    }
+}
