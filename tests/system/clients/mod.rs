@@ -3,8 +3,10 @@
 mod ansible;
 mod azurite;
 mod differential;
+mod docs;
 mod failure;
 mod harmless;
+mod helpers;
 mod kubernetes;
 mod original_bug;
 mod pass_through;
