@@ -77,6 +77,24 @@ check_without_c() {
         --config "target.$target.$links.include='unused'" "$@"
 }
 
+# use_rust_with_source: puts a Rust on PATH that links for any target with `-Zbuild-std`, because conda-forge
+# has a standard library for few. All such builds use one folder, and so share their macros and build scripts.
+use_rust_with_source() {
+    install_once rust-with-source rust_with_source 1.96.0
+    export PATH=$tools/rust-with-source/bin:$PATH RUSTC_BOOTSTRAP=1 CARGO_TARGET_DIR=$PWD/target/linked
+}
+
+rust_with_source() {
+    conda_forge "$1" "rust=$2" "rust-src=$2"
+    # Cargo does not build the two objects that a MinGW program starts and ends with.
+    local target=x86_64-pc-windows-gnu libraries=$1/lib/rustlib object
+    mkdir -p "$libraries/$target/lib"
+    for object in rsbegin rsend; do
+        RUSTC_BOOTSTRAP=1 "$1/bin/rustc" --target $target --emit=obj -o "$libraries/$target/lib/$object.o" \
+            "$libraries/src/rust/library/rtstartup/$object.rs"
+    done
+}
+
 # isolated COMMAND...: runs it in a network that has only loopback, because azbroker and every Azure
 # client aim at real hosts by default. It has its own process ids, so all that it starts ends with it.
 isolated() {

@@ -34,7 +34,7 @@ pub fn prepare(context: &Context, lazy: bool, command: &[OsString]) -> Result<En
     } = context;
     // The look runs while the broker signs in.
     let look = Look::start(command, env);
-    let report = helper::start(lazy, &program::flags_with_ids(context, &look))?;
+    let report = helper::start(lazy, &program::flags_with_ids(context, &look), env)?;
     let program = look.finish();
 
     let stand_in = match &report.stand_in {

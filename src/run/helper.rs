@@ -16,6 +16,7 @@ use crate::azcli::{self, Profile};
 use crate::broker::{Broker, Mode};
 use crate::config::{Callers, Flags, SETTINGS, Settings, is_loopback, loopback_address, setting};
 use crate::endpoint::{Endpoint, OwnRun, Role, cannot_listen, digest_of};
+use crate::env::Env;
 use crate::handoff::stand_in::{self, RunFolder};
 use crate::log;
 use crate::model::{Account, Code, Failure, RunId, Secret};
@@ -53,9 +54,9 @@ pub struct StartReport {
 }
 
 /// Starts the helper and waits for its report. Every wait of the helper's has a bound.
-pub fn start(lazy: bool, flags: &Flags) -> Result<StartReport, Failure> {
+pub fn start(lazy: bool, flags: &Flags, env: &Env) -> Result<StartReport, Failure> {
     let mut line = String::new();
-    let started = command(lazy, flags)
+    let started = command(lazy, flags, env)
         .and_then(spawn_detached)
         .and_then(|pipe| BufReader::new(pipe).read_line(&mut line));
     serde_json::from_str(&line).unwrap_or_else(|_| {
@@ -71,7 +72,7 @@ pub fn start(lazy: bool, flags: &Flags) -> Result<StartReport, Failure> {
 }
 
 /// The helper gets our settings but not the command's arguments, so `pkill -f terraform` does not match it.
-fn command(lazy: bool, flags: &Flags) -> io::Result<Command> {
+fn command(lazy: bool, flags: &Flags, env: &Env) -> io::Result<Command> {
     let mut command = Command::new(own_program()?);
     command
         .args(["exec", "--helper-of", &std::process::id().to_string()])
@@ -87,6 +88,13 @@ fn command(lazy: bool, flags: &Flags) -> io::Result<Command> {
         ))
     }));
     command.args(["--", "broker"]);
+    // On Windows the helper stays our child, so a daemon would send its requests back to this run.
+    let outer_run = env
+        .text(vars::AZBROKER_RUN)
+        .and_then(|name| RunId::parse(&name));
+    if cfg!(windows) && outer_run.is_none() {
+        command.env(vars::AZBROKER_RUN, RunId::NONE);
+    }
     Ok(command)
 }
 

@@ -23,3 +23,5 @@ mod sources;
 mod stalls;
 mod stand_in;
 mod state;
+#[cfg(windows)]
+mod windows;

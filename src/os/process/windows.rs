@@ -170,9 +170,13 @@ fn resolve(program: &Path, env: &BTreeMap<OsString, OsString>) -> Option<PathBuf
         .find_map(|folder| with_suffix(&folder.join(program)))
 }
 
-/// Lets go of the standard streams, which may be pipes that somebody reads to their end.
-pub fn release_inherited_files(_kept: &[i32]) {
-    for stream in STANDARD_STREAMS {
+/// Lets go of the standard streams, which may be pipes that somebody reads to their end. `kept`
+/// numbers them as Unix does.
+pub fn release_inherited_files(kept: &[i32]) {
+    for (_, stream) in (0..)
+        .zip(STANDARD_STREAMS)
+        .filter(|(number, _)| !kept.contains(number))
+    {
         // SAFETY: the standard library looks a stream up at each use, and discards what is written
         // to a null one.
         unsafe {

@@ -50,7 +50,7 @@ fn env_needs_no_daemon_and_no_source_and_leaves_ids_to_the_settings() {
 #[test]
 fn every_format_removes_a_credential_or_fails_and_none_shows_it() {
     let (sandbox, _entra) = runner();
-    for format in ["sh", "fish", "powershell", "json"] {
+    for format in ["sh", "fish", "powershell", "cmd", "json"] {
         let stdout = sandbox.run(["env", "--format", format]).success().stdout;
         assert_mentions(&stdout, &["ARM_CLIENT_SECRET"]);
         assert_no_secrets(&stdout);
@@ -98,7 +98,7 @@ fn a_dotenv_file_quotes_only_what_needs_it_and_refuses_what_it_cannot_hold() {
     assert_eq!(read_github_file(&plain), changes(&sandbox, &[])["set"]);
     let quoted = dotenv(sandbox.set("NO_PROXY", "$a #b")).success().stdout;
     assert_mentions(&quoted, &["NO_PROXY='$a #b,"]);
-    for value in ["a'b", "a\\b", "a\nFORGED=1"] {
+    for value in ["a'b", "a\\\\b", "a\nFORGED=1"] {
         let output = dotenv(sandbox.set("NO_PROXY", value)).exits(1);
         assert_eq!(output.says(&["NO_PROXY"]).stdout, "");
     }
@@ -214,4 +214,36 @@ fn a_daemon_started_before_env_or_given_its_credential_again_keeps_its_identity(
     stop(&sandbox, before);
     let after = sandbox.use_secret(&Identity::app()).serve();
     after.ask(VAULT).claims().assert_is(&Identity::app());
+}
+
+/// PowerShell decodes our output in the console's code page, which is rarely UTF-8 on Windows.
+#[test]
+fn the_script_for_powershell_is_ascii() {
+    let mut sandbox = Sandbox::new();
+    let script = sandbox
+        .set("NO_PROXY", "éa’\nb")
+        .run(["env", "--format=powershell"])
+        .success()
+        .stdout;
+    assert!(script.is_ascii(), "{script}");
+    assert_mentions(
+        &script,
+        &["NO_PROXY = '' + [char]0xE9 + 'a' + [char]0x2019 + [char]0xA + 'b,"],
+    );
+}
+
+#[test]
+fn the_script_for_cmd_refuses_what_cmd_could_act_on() {
+    let mut sandbox = Sandbox::new();
+    let mut cmd = |value| sandbox.set("NO_PROXY", value).run(["env", "--format=cmd"]);
+    assert_mentions(
+        &cmd("a&b").success().stdout,
+        &["set \"NO_PROXY=a&b,127.0.0.1,localhost\"\r\n"],
+    );
+    for value in ["a\"&b", "%PATH%", "!PATH!", "a\nb"] {
+        assert_eq!(
+            cmd(value).exits(1).says(&["NO_PROXY", "PowerShell"]).stdout,
+            ""
+        );
+    }
 }

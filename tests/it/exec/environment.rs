@@ -132,3 +132,17 @@ fn a_source_whose_secret_exec_removed_is_broken_and_not_absent() {
         .says(&["ARM_CLIENT_SECRET"]);
     assert_eq!(az.count(), 0);
 }
+
+/// On Windows and macOS that would turn the system's proxy off for Python.
+#[test]
+fn only_on_linux_is_no_proxy_the_first_proxy_variable() {
+    let mut sandbox = emulated();
+    assert_eq!(
+        sandbox.exec([]).cmd.var("NO_PROXY").is_some(),
+        cfg!(target_os = "linux")
+    );
+    let exec = sandbox
+        .set("HTTPS_PROXY", ClosedPort::reserve().url("http"))
+        .exec([]);
+    assert_eq!(exec.cmd.var("NO_PROXY"), Some("127.0.0.1,localhost"));
+}

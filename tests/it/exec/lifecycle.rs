@@ -158,7 +158,11 @@ fn exec_works_with_no_home_and_no_usable_temporary_folder() {
     }
     let exec = sandbox.exec([]);
     exec.ask(VAULT).token();
-    exec.finish(0).success().says(&["TMPDIR"]);
+    exec.finish(0).success().says(&[if cfg!(windows) {
+        "set TMP "
+    } else {
+        "set TMPDIR "
+    }]);
 }
 
 #[cfg(unix)]

@@ -42,6 +42,22 @@ fn wait_gives_the_daemons_reason_when_its_time_is_up() {
 }
 
 #[test]
+fn wait_keeps_the_daemons_reason_when_its_last_try_is_cut_short() {
+    let sandbox = Sandbox::new();
+    let refusal = sandbox.serve().ask(VAULT);
+    let daemon = Server::http(|_| Reply::new(500, ""));
+    daemon.fail_next([Fault::Reply(Reply::new(refusal.status, refusal.body))]);
+    daemon.fail(Fault::Silent);
+    let output = tell(
+        &sandbox,
+        &Endpoint { url: daemon.url() },
+        &["wait", "--timeout", "5s"],
+    );
+    output.exits(1).says(&["az login"]);
+    assert_eq!(daemon.count(), 2);
+}
+
+#[test]
 fn a_wrong_timeout_exits_2() {
     let (sandbox, closed) = (emulated(), ClosedPort::reserve());
     let nobody = Endpoint {

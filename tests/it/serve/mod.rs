@@ -10,3 +10,4 @@ mod ports;
 mod shutdown;
 #[cfg(target_os = "linux")]
 mod systemd;
+mod token_cache;

@@ -1,8 +1,8 @@
 //! Each source of tokens, and the rules that all of them keep.
 
 mod arc;
-#[cfg(unix)]
 mod assertions;
+#[cfg(unix)]
 mod az_wrappers;
 mod azd;
 mod azure_cli;

@@ -409,3 +409,25 @@ fn in_a_daemons_shell_account_set_reaches_the_users_az_which_the_daemon_follows(
         whoami(&sandbox)["subscription_id"] == SECOND_SUBSCRIPTION
     });
 }
+
+#[test]
+fn a_profile_of_ours_has_the_users_bicep_and_leaves_room_for_azs_own_paths() {
+    let (private, private_az, _mocks) = private_profile(SUBSCRIPTION);
+    let (mut viewed, viewed_az) = own_profile();
+    viewed.set("ARM_SUBSCRIPTION_ID", SECOND_SUBSCRIPTION);
+    for (sandbox, real) in [(private, private_az), (viewed, viewed_az)] {
+        sandbox.write("home/.azure/bin/bicep", "the compiler");
+        let exec = sandbox.exec([]);
+        acting_account(&exec);
+        let folder = config_folder(real.other_calls().last().unwrap());
+        assert_eq!(
+            std::fs::read(folder.join("bin/bicep")).unwrap(),
+            b"the compiler"
+        );
+        let below_temp = folder.strip_prefix(sandbox.path("tmp")).unwrap();
+        assert!(
+            cfg!(unix) || below_temp.as_os_str().len() < 80,
+            "{below_temp:?}"
+        );
+    }
+}

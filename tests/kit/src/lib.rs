@@ -39,6 +39,7 @@
 
 mod arm;
 mod az;
+mod az_settings;
 mod azd;
 mod daemon_steps;
 mod devops;
@@ -70,6 +71,7 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 pub use arm::Arm;
 pub use az::{Account, FakeAz};
+pub use az_settings::point_real_az;
 pub use azd::FakeAzd;
 pub use daemon_steps::*;
 pub use devops::DevOps;

@@ -33,7 +33,8 @@ fn each_shell_loads_its_completions() {
     let bash = "source ./saved; COMP_WORDS=(azbroker serve --shut); COMP_CWORD=2
                 _azbroker azbroker --shut serve; echo $COMPREPLY";
     let fish = "source ./saved; complete -C 'azbroker serve --shut'";
-    let pwsh = "Get-Content -Raw saved | Invoke-Expression
+    // In a profile, other statements come first.
+    let pwsh = "'Set-Alias earlier echo; ' + (Get-Content -Raw saved) | Invoke-Expression
                 (TabExpansion2 'azbroker serve --shut' 21).CompletionMatches.CompletionText";
     // zsh completes only at a terminal, so here it only loads the function.
     let zsh = "autoload compinit; compinit -u -D; source ./saved; functions $_comps[azbroker]";

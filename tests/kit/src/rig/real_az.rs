@@ -64,22 +64,13 @@ impl RealAz {
     }
 }
 
-/// Writes what `az cloud register`, `az cloud set` and `az config set` would.
 fn configure(sandbox: &Sandbox, cloud: &Cloud, program: &str, version: &str, authority: &str) {
     symlink(program, sandbox.bin().join("az")).unwrap();
-    let (arm, graph) = (cloud.arm.url(), cloud.graph.url());
-    let clouds = format!(
-        "[Mock]\n\
-         endpoint_active_directory = {authority}\n\
-         endpoint_active_directory_resource_id = {arm}\n\
-         endpoint_resource_manager = {arm}\n\
-         endpoint_microsoft_graph_resource_id = {graph}\n"
+    point_real_az(
+        sandbox,
+        version,
+        authority,
+        &cloud.arm.url(),
+        &cloud.graph.url(),
     );
-    sandbox.write("home/.azure/clouds.config", clouds);
-    let config = "[cloud]\nname = Mock\n\n\
-                  [core]\ncollect_telemetry = no\ninstance_discovery = no\nfirst_run = yes\n";
-    sandbox.write("home/.azure/config", config);
-    // Without this, the first run looks for updates.
-    let checked = json!({"versions": {"core": {"local": version}}});
-    sandbox.write("home/.azure/versionCheck.json", checked.to_string());
 }

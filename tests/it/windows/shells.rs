@@ -1,0 +1,65 @@
+//! `env` for the shells of Windows.
+
+use std::os::windows::process::CommandExt;
+
+use kit::*;
+
+use super::typed_puppet;
+
+fn script(sandbox: &Sandbox, flags: &[&str]) -> String {
+    sandbox
+        .run([&["env", "--stand-in"], flags].concat())
+        .success()
+        .stdout
+}
+
+#[test]
+fn git_bash_gets_sh_and_a_path_in_its_own_form() {
+    let mut sandbox = Sandbox::new();
+    assert_mentions(&script(&sandbox, &[]), &["$env:PATH = "]);
+    let for_bash = script(sandbox.set("MSYSTEM", "MINGW64"), &[]);
+    assert_mentions(
+        &for_bash,
+        &["export ARM_USE_MSI='true'", "=$(cygpath -up '"],
+    );
+    assert!(!for_bash.contains("export PATH='"), "{for_bash}");
+}
+
+#[test]
+fn a_dotenv_file_holds_paths_but_no_backslash_that_could_be_an_escape() {
+    let mut sandbox = Sandbox::new();
+    let file = script(sandbox.set("PATH", r"C:\a\\b;C:\c\"), &["--format=dotenv"]);
+    assert_mentions(&file, &[r"\stand-in;", ";C:\\a\\b;C:\\c'\n"]);
+    for value in [r"a\\b", r"\\a"] {
+        sandbox
+            .set("NO_PROXY", value)
+            .run(["env", "--format=dotenv"])
+            .exits(1)
+            .says(&["NO_PROXY"]);
+    }
+}
+
+#[test]
+fn values_stay_text_in_cmd() {
+    let (mut sandbox, stage) = (Sandbox::new(), Stage::open());
+    let value = "a & echo (b) | c > d ^ 'é'";
+    sandbox.set("NO_PROXY", value).use_secret(&Identity::app());
+    // The script is in the console's code page, so it must not pass through a string.
+    let mut env = sandbox.command(["env", "--stand-in", "--format=cmd"]);
+    let file = std::fs::File::create(sandbox.path("exports.cmd")).unwrap();
+    Process::spawn_as_is(env.stdout(file)).wait().success();
+    drop(env);
+    let mut cmd = sandbox.program(sandbox.var("ComSpec"));
+    let _shell = Process::spawn(cmd.raw_arg(format!(
+        r"/c call .\exports.cmd && {}",
+        typed_puppet(&stage)
+    )));
+
+    let puppet = stage.wait();
+    assert_eq!(
+        puppet.var("NO_PROXY"),
+        Some(&*format!("{value},127.0.0.1,localhost"))
+    );
+    assert_eq!(puppet.var("ARM_CLIENT_SECRET"), None);
+    assert_mentions(puppet.var("PATH").unwrap(), &[r"\stand-in;"]);
+}

@@ -1,0 +1,131 @@
+/* Makes Wine 8 behave as Windows does, where the tests depend on it.
+ *
+ * It is built as bcryptprimitives.dll, which Wine lacks and every Rust program imports. On being
+ * loaded, it points some of that program's other imports at the wrappers below. */
+#include <winsock2.h>
+#include <windows.h>
+#include <ntsecapi.h>
+#include <string.h>
+#include <wincrypt.h>
+
+__declspec(dllexport) BOOL WINAPI ProcessPrng(BYTE *bytes, SIZE_T count)
+{
+    return RtlGenRandom(bytes, (ULONG)count);
+}
+
+/* Wine's TCP table has a socket's process only once that process has used the socket. */
+static int show_owner(SOCKET socket, int outcome)
+{
+    int error = WSAGetLastError(), keeps_alive, size = sizeof keeps_alive;
+    getsockopt(socket, SOL_SOCKET, SO_KEEPALIVE, (char *)&keeps_alive, &size);
+    WSASetLastError(error);
+    return outcome;
+}
+
+static int WSAAPI wrap_listen(SOCKET socket, int backlog)
+{
+    return show_owner(socket, listen(socket, backlog));
+}
+
+static int WSAAPI wrap_connect(SOCKET socket, const struct sockaddr *address, int size)
+{
+    return show_owner(socket, connect(socket, address, size));
+}
+
+/* Wine lets children inherit an accepted socket, although they do not inherit its listener. */
+static SOCKET WSAAPI wrap_accept(SOCKET listener, struct sockaddr *address, int *size)
+{
+    SOCKET accepted = accept(listener, address, size);
+    if (accepted != INVALID_SOCKET)
+        SetHandleInformation((HANDLE)accepted, HANDLE_FLAG_INHERIT, 0);
+    return accepted;
+}
+
+/* Wine refuses a configuration that has the field which Windows 8 added at its end. */
+static BOOL WINAPI wrap_CertCreateCertificateChainEngine(const void *given, HCERTCHAINENGINE *engine)
+{
+    enum { SIZE_IN_WINDOWS_7 = 80 };
+    union {
+        CERT_CHAIN_ENGINE_CONFIG fields;
+        BYTE bytes[SIZE_IN_WINDOWS_7];
+    } shortened;
+    memcpy(shortened.bytes, given, SIZE_IN_WINDOWS_7);
+    shortened.fields.cbSize = SIZE_IN_WINDOWS_7;
+    return CertCreateCertificateChainEngine(&shortened.fields, engine);
+}
+
+/* Wine rejects a certificate with no revocation list, and its policy overlooks a missing issuer. */
+static BOOL WINAPI wrap_CertGetCertificateChain(HCERTCHAINENGINE engine, PCCERT_CONTEXT leaf, FILETIME *time,
+                                                HCERTSTORE others, CERT_CHAIN_PARA *wanted, DWORD flags,
+                                                void *reserved, PCCERT_CHAIN_CONTEXT *chain)
+{
+    flags &= ~(CERT_CHAIN_REVOCATION_CHECK_END_CERT | CERT_CHAIN_REVOCATION_CHECK_CHAIN |
+               CERT_CHAIN_REVOCATION_CHECK_CHAIN_EXCLUDE_ROOT);
+    if (!CertGetCertificateChain(engine, leaf, time, others, wanted, flags, reserved, chain))
+        return FALSE;
+    CERT_TRUST_STATUS *trust = (CERT_TRUST_STATUS *)&(*chain)->TrustStatus;
+    if (trust->dwErrorStatus & CERT_TRUST_IS_PARTIAL_CHAIN)
+        trust->dwErrorStatus |= CERT_TRUST_IS_UNTRUSTED_ROOT;
+    return TRUE;
+}
+
+/* Wine compares only DNS names, so it is asked about the name that the mocks have beside their address. */
+static BOOL WINAPI wrap_CertVerifyCertificateChainPolicy(LPCSTR policy, PCCERT_CHAIN_CONTEXT chain,
+                                                         CERT_CHAIN_POLICY_PARA *given,
+                                                         CERT_CHAIN_POLICY_STATUS *verdict)
+{
+    CERT_CHAIN_POLICY_PARA asked = *given;
+    HTTPSPolicyCallbackData server;
+    if (policy == CERT_CHAIN_POLICY_SSL && given->pvExtraPolicyPara) {
+        server = *(HTTPSPolicyCallbackData *)given->pvExtraPolicyPara;
+        if (server.pwszServerName && wcscmp(server.pwszServerName, L"127.0.0.1") == 0)
+            server.pwszServerName = L"localhost";
+        asked.pvExtraPolicyPara = &server;
+    }
+    return CertVerifyCertificateChainPolicy(policy, chain, &asked, verdict);
+}
+
+#define WRAPPED(name) {#name, (void *)wrap_##name}
+static const struct {
+    const char *name;
+    void *wrapper;
+} WRAPPERS[] = {
+    WRAPPED(listen),
+    WRAPPED(connect),
+    WRAPPED(accept),
+    WRAPPED(CertCreateCertificateChainEngine),
+    WRAPPED(CertGetCertificateChain),
+    WRAPPED(CertVerifyCertificateChainPolicy),
+};
+
+static void wrap_import(const char *name, IMAGE_THUNK_DATA *address)
+{
+    for (size_t index = 0; index < ARRAYSIZE(WRAPPERS); index++) {
+        DWORD protection;
+        if (strcmp(name, WRAPPERS[index].name) == 0 &&
+            VirtualProtect(address, sizeof *address, PAGE_READWRITE, &protection)) {
+            address->u1.Function = (ULONG_PTR)WRAPPERS[index].wrapper;
+            VirtualProtect(address, sizeof *address, protection, &protection);
+        }
+    }
+}
+
+BOOL WINAPI DllMain(HINSTANCE library, DWORD event, void *reserved)
+{
+    if (event != DLL_PROCESS_ATTACH)
+        return TRUE;
+    BYTE *program = (BYTE *)GetModuleHandleW(NULL);
+    IMAGE_NT_HEADERS *headers = (void *)(program + ((IMAGE_DOS_HEADER *)program)->e_lfanew);
+    DWORD imports = headers->OptionalHeader.DataDirectory[IMAGE_DIRECTORY_ENTRY_IMPORT].VirtualAddress;
+    for (IMAGE_IMPORT_DESCRIPTOR *from = (void *)(program + imports); from->Name; from++) {
+        IMAGE_THUNK_DATA *names = (void *)(program + from->OriginalFirstThunk);
+        IMAGE_THUNK_DATA *addresses = (void *)(program + from->FirstThunk);
+        for (size_t index = 0; names[index].u1.AddressOfData; index++) {
+            if (IMAGE_SNAP_BY_ORDINAL(names[index].u1.Ordinal))
+                continue;
+            IMAGE_IMPORT_BY_NAME *import = (void *)(program + names[index].u1.AddressOfData);
+            wrap_import((const char *)import->Name, &addresses[index]);
+        }
+    }
+    return TRUE;
+}
