@@ -3,8 +3,11 @@
  * It is built as bcryptprimitives.dll, which Wine lacks and every Rust program imports. On being
  * loaded, it points some of that program's other imports at the wrappers below. */
 #include <winsock2.h>
+#include <ws2tcpip.h>
 #include <windows.h>
+#include <iphlpapi.h>
 #include <ntsecapi.h>
+#include <stdio.h>
 #include <string.h>
 #include <wincrypt.h>
 
@@ -13,10 +16,25 @@ __declspec(dllexport) BOOL WINAPI ProcessPrng(BYTE *bytes, SIZE_T count)
     return RtlGenRandom(bytes, (ULONG)count);
 }
 
-/* Wine's TCP table has a socket's process only once that process has used the socket. */
-static int show_owner(SOCKET socket, int outcome)
+/* Wine finds each socket's process by reading every descriptor of every process, which takes seconds
+ * with many sockets. So processes note their own sockets in memory that they share. */
+enum { OWNER_SLOTS = 1 << 22, LINUX_LISTEN = 10 };
+static DWORD *owners;
+
+/* A listener's remote port is 0. */
+static DWORD *owner_of(unsigned port, unsigned remote_port)
 {
-    int error = WSAGetLastError(), keeps_alive, size = sizeof keeps_alive;
+    return &owners[(port << 16 | remote_port) * 2654435761u >> 10];
+}
+
+static int note_owner(SOCKET socket, unsigned remote_port, int outcome)
+{
+    struct sockaddr_in6 own = {0};
+    int error = WSAGetLastError(), size = sizeof own, keeps_alive;
+    getsockname(socket, (struct sockaddr *)&own, &size);
+    *owner_of(ntohs(own.sin6_port), remote_port) = GetCurrentProcessId();
+    /* Wine's own search finds a socket only once its process has used it. */
+    size = sizeof keeps_alive;
     getsockopt(socket, SOL_SOCKET, SO_KEEPALIVE, (char *)&keeps_alive, &size);
     WSASetLastError(error);
     return outcome;
@@ -24,12 +42,44 @@ static int show_owner(SOCKET socket, int outcome)
 
 static int WSAAPI wrap_listen(SOCKET socket, int backlog)
 {
-    return show_owner(socket, listen(socket, backlog));
+    return note_owner(socket, 0, listen(socket, backlog));
 }
 
 static int WSAAPI wrap_connect(SOCKET socket, const struct sockaddr *address, int size)
 {
-    return show_owner(socket, connect(socket, address, size));
+    unsigned port = ntohs(((const struct sockaddr_in *)address)->sin_port);
+    return note_owner(socket, port, connect(socket, address, size));
+}
+
+/* Wine's own search still answers if there is an IPv6 socket, or a caller without this shim. */
+static DWORD WINAPI wrap_GetExtendedTcpTable(MIB_TCPTABLE_OWNER_PID *table, DWORD *size, BOOL is_sorted,
+                                             ULONG family, TCP_TABLE_CLASS kind, ULONG reserved)
+{
+    FILE *list = fopen(family == AF_INET ? "Z:/proc/net/tcp" : "Z:/proc/net/tcp6", "rb");
+    char line[256], is_listening[1 << 16] = {0};
+    DWORD count = 0, room = (*size - sizeof count) / sizeof table->table[0];
+    BOOL is_known = list && fgets(line, sizeof line, list);
+    while (is_known && fgets(line, sizeof line, list)) {
+        unsigned ip, port, remote_ip, remote_port, state, inode;
+        is_known = family == AF_INET && sscanf(line, "%*s %x:%x %x:%x %x %*s %*s %*s %*s %*s %u", &ip, &port,
+                                               &remote_ip, &remote_port, &state, &inode) == 6;
+        if (!is_known || inode == 0)
+            continue;
+        DWORD owner = *owner_of(port, remote_port);
+        /* Linux lists the listeners first. */
+        is_listening[port] |= state == LINUX_LISTEN;
+        is_known = owner || !is_listening[remote_port];
+        state = state == LINUX_LISTEN ? MIB_TCP_STATE_LISTEN : MIB_TCP_STATE_ESTAB;
+        if (count++ < room)
+            table->table[count - 1] = (MIB_TCPROW_OWNER_PID){state, ip, htons(port), remote_ip, htons(remote_port), owner};
+    }
+    if (list)
+        fclose(list);
+    if (!is_known)
+        return GetExtendedTcpTable(table, size, is_sorted, family, kind, reserved);
+    table->dwNumEntries = count;
+    *size = sizeof count + count * sizeof table->table[0];
+    return count > room ? ERROR_INSUFFICIENT_BUFFER : NO_ERROR;
 }
 
 /* Wine lets children inherit an accepted socket, although they do not inherit its listener. */
@@ -93,6 +143,7 @@ static const struct {
     WRAPPED(listen),
     WRAPPED(connect),
     WRAPPED(accept),
+    WRAPPED(GetExtendedTcpTable),
     WRAPPED(CertCreateCertificateChainEngine),
     WRAPPED(CertGetCertificateChain),
     WRAPPED(CertVerifyCertificateChainPolicy),
@@ -114,6 +165,11 @@ BOOL WINAPI DllMain(HINSTANCE library, DWORD event, void *reserved)
 {
     if (event != DLL_PROCESS_ATTACH)
         return TRUE;
+    HANDLE shared = CreateFileMappingW(INVALID_HANDLE_VALUE, NULL, PAGE_READWRITE, 0, OWNER_SLOTS * sizeof *owners,
+                                       L"socket-owners");
+    owners = MapViewOfFile(shared, FILE_MAP_WRITE, 0, 0, 0);
+    if (!owners)
+        return FALSE;
     BYTE *program = (BYTE *)GetModuleHandleW(NULL);
     IMAGE_NT_HEADERS *headers = (void *)(program + ((IMAGE_DOS_HEADER *)program)->e_lfanew);
     DWORD imports = headers->OptionalHeader.DataDirectory[IMAGE_DIRECTORY_ENTRY_IMPORT].VirtualAddress;

@@ -42,6 +42,7 @@ fn a_dotenv_file_holds_paths_but_no_backslash_that_could_be_an_escape() {
 #[test]
 fn values_stay_text_in_cmd() {
     let (mut sandbox, stage) = (Sandbox::new(), Stage::open());
+    fix_port(&mut sandbox);
     let value = "a & echo (b) | c > d ^ 'é'";
     sandbox.set("NO_PROXY", value).use_secret(&Identity::app());
     // The script is in the console's code page, so it must not pass through a string.

@@ -48,7 +48,11 @@ pub struct Invocation {
 
 impl Invocation {
     pub fn var(&self, name: &str) -> Option<&str> {
-        self.env.get(name).map(String::as_str)
+        let is_it = |own: &str| own == name || (cfg!(windows) && own.eq_ignore_ascii_case(name));
+        self.env
+            .iter()
+            .find(|(own, _)| is_it(own))
+            .map(|(_, value)| value.as_str())
     }
 
     /// The value of `--flag VALUE` or `--flag=VALUE`.
