@@ -37,6 +37,10 @@ impl Format {
         }
     }
 
+    pub fn is_shell(self) -> bool {
+        self.can_keep_copies() || self == Self::Cmd
+    }
+
     /// Whether its reader has variables that commands do not get. cmd has none.
     pub fn can_keep_copies(self) -> bool {
         matches!(self, Self::Sh | Self::Fish | Self::Powershell)
@@ -102,7 +106,7 @@ _ => format!("unset {name}\n"),
     let restoring = changes
         .restored
         .iter()
-        .filter(|_| format.can_keep_copies() || format == Format::Cmd)
+        .filter(|_| format.is_shell())
         .map(|name| Ok(restoring(format, name)));
     saving
         .chain(removals)

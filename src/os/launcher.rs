@@ -11,24 +11,28 @@ use super::files::{remove_if_there, replace, write_if_changed};
 /// The first argument that makes this binary act as if it had been called by the second.
 pub const AS_COMMAND: &str = "__as";
 
-/// Makes this binary runnable as `name` in `folder`, replacing what is there in one step.
-#[cfg(unix)]
+/// Makes this binary runnable as `name` in `folder`.
 pub fn install(folder: &Path, name: &str) -> io::Result<()> {
     let program = std::env::current_exe()?;
     // Linux adds this mark once an upgrade has replaced the file.
     let program = match program.to_str().and_then(|p| p.strip_suffix(" (deleted)")) {
         Some(replaced) => fs::canonicalize(replaced)?,
-        None => fs::canonicalize(program)?,
+        // cmd cannot run a path in the form that this would give on Windows.
+        None if cfg!(unix) => fs::canonicalize(program)?,
+        None => program,
     };
-    replace(folder, name, |new| {
-        std::os::unix::fs::symlink(&program, new)
-    })
+    install_from(&program, folder, name)
 }
 
-/// Makes this binary runnable as `name` in `folder`, replacing what is there.
+/// Like `install`, through `program`, which is a path of this binary. It replaces what is there.
+#[cfg(unix)]
+pub fn install_from(program: &Path, folder: &Path, name: &str) -> io::Result<()> {
+    replace(folder, name, |new| std::os::unix::fs::symlink(program, new))
+}
+
+/// Like `install`, through `program`, which is a path of this binary. It replaces what is there.
 #[cfg(windows)]
-pub fn install(folder: &Path, name: &str) -> io::Result<()> {
-    let program = std::env::current_exe()?;
+pub fn install_from(program: &Path, folder: &Path, name: &str) -> io::Result<()> {
     // cmd reads a batch file in the console's code page, and expands the other two.
     let fits_batch_file = |path: &&str| path.is_ascii() && !path.contains(['%', '!']);
     let for_cmd = match program.to_str().filter(fits_batch_file) {
@@ -36,8 +40,8 @@ pub fn install(folder: &Path, name: &str) -> io::Result<()> {
         None => {
             let copy = copy_name(name);
             // A copy that is running cannot be replaced, and need not be if it is the same.
-            if fs::read(folder.join(&copy)).ok() != Some(fs::read(&program)?) {
-                replace(folder, &copy, |new| fs::copy(&program, new).map(drop))?;
+            if fs::read(folder.join(&copy)).ok() != Some(fs::read(program)?) {
+                replace(folder, &copy, |new| fs::copy(program, new).map(drop))?;
             }
             format!("%~dp0{copy}")
         }
