@@ -44,6 +44,8 @@ struct PortState {
     held: Option<Listening>,
     /// Another broker is claiming the port, and has until then to finish.
     claimed_until: Option<Instant>,
+    /// Where listeners cannot overlap, the port is free for a moment. Until then it is the claimant's.
+    yielded_until: Option<Instant>,
     is_leaving: bool,
     settled_at: Option<Instant>,
 }
@@ -75,6 +77,13 @@ impl Port {
 
     fn is_held(&self) -> bool {
         self.state.lock().held.is_some()
+    }
+
+    fn is_yielded(&self) -> bool {
+        self.state
+            .lock()
+            .yielded_until
+            .is_some_and(|until| Instant::now() < until)
     }
 
     /// Stops accepting, and returns the listener with whatever waits in its queue.
@@ -203,6 +212,7 @@ impl Endpoint {
                 .map_or(0, |at| at.duration_since(Instant::now()).as_millis() as u64),
         };
         state.claimed_until = Some(Instant::now() + PATIENCE);
+        state.yielded_until = state.claimed_until.filter(|_| !handover.is_shared);
         Ok(handover)
     }
 
@@ -249,6 +259,12 @@ impl Endpoint {
                     "the run has ended",
                     "none is needed",
                 )));
+            }
+            if port.is_yielded() {
+                return self
+                    .register_with_holder(run)
+                    .await
+                    .map(PortRole::Registered);
             }
             match port::listen(address) {
                 Ok(listener) => {
