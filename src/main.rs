@@ -3,7 +3,23 @@ fn main() -> std::process::ExitCode {
     if cfg!(target_feature = "crt-static") {
         use_built_in_resolvers();
     }
+    if cfg!(windows) {
+        return run_with_unix_stack();
+    }
     azbroker::run()
+}
+
+/// The limits on nesting, as in a query, count on the 8 MiB that Unix gives. Windows gives 1 MiB.
+fn run_with_unix_stack() -> std::process::ExitCode {
+    match std::thread::Builder::new()
+        .stack_size(8 << 20)
+        .spawn(azbroker::run)
+    {
+        Ok(thread) => thread
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+        Err(_) => azbroker::run(),
+    }
 }
 
 /// A static glibc would load the modules that the host's nsswitch.conf names. They are built for
