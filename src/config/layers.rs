@@ -229,7 +229,7 @@ impl<'a> Layers<'a> {
     pub fn path(&self, setting: &Setting) -> Option<PathBuf> {
         self.parsed(setting, |value, folder| {
             let text = as_text(value)?;
-            Ok(match parse::below_home(&text).zip(self.env.home()) {
+            Ok(match parse::below_home(text).zip(self.env.home()) {
                 Some((rest, home)) => home.join(rest),
                 None => folder.join(text),
             })
