@@ -1,10 +1,12 @@
 //! What differs between systems: files, processes, signals and socket owners.
 
 pub mod blocking;
+pub mod console;
 pub mod files;
 pub mod held_signals;
 pub mod inert_copy;
 pub mod out_of_memory;
+pub mod launcher;
 pub mod permissions;
 pub mod port;
 pub mod process;

@@ -14,7 +14,11 @@ use super::server::{Acceptor, TICK, is_open, is_timeout};
 use super::{Output, PATIENCE, Process, Reply, VAULT, wait_until};
 
 /// The puppet is compiled on first use, because `cargo test --test NAME` would not build an example.
+/// Where there is no `rustc`, `BUILT_PUPPET` names the example.
 pub(super) static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
+    if let Some(built) = std::env::var_os("BUILT_PUPPET") {
+        return built.into();
+    }
     let source = include_str!("puppet_program.rs");
     let mut hasher = DefaultHasher::new();
     source.hash(&mut hasher);
@@ -44,7 +48,11 @@ pub struct Invocation {
 
 impl Invocation {
     pub fn var(&self, name: &str) -> Option<&str> {
-        self.env.get(name).map(String::as_str)
+        let is_it = |own: &str| own == name || (cfg!(windows) && own.eq_ignore_ascii_case(name));
+        self.env
+            .iter()
+            .find(|(own, _)| is_it(own))
+            .map(|(_, value)| value.as_str())
     }
 
     /// The value of `--flag VALUE` or `--flag=VALUE`.
@@ -189,6 +197,12 @@ impl Puppet {
     /// Starts another puppet, with the argument `left-child`, that shares its stdout and stderr.
     pub fn leave_child(&self) {
         self.order(&[b"leave-child"]).unwrap();
+    }
+
+    /// From now on it keeps rewriting `file` with the word `whole`, under a lock file as `az` does.
+    pub fn keep_rewriting(&self, file: &Path) {
+        self.order(&[b"rewrite", file.to_str().unwrap().as_bytes()])
+            .unwrap();
     }
 
     /// Runs a program to its end, in the puppet's environment and from its `PATH`.
