@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
@@ -93,13 +93,16 @@ pub async fn inspect_system<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, Stalled> {
     // Reading about a process can block while that process is stuck, so several threads share the work.
-    static NEXT: AtomicUsize = AtomicUsize::new(0);
-    let lane = NEXT.fetch_add(1, Relaxed) % 4;
-    run(
-        Path::new(&format!("the system's table of processes (reader {lane})")),
-        |_| work(),
-    )
-    .await
+    let lanes = (0..4)
+        .map(|lane| PathBuf::from(format!("the system's table of processes (reader {lane})")));
+    // A lane that is stuck gets no more work while another is moving.
+    let load = |lane: &PathBuf| {
+        QUEUES
+            .lock()
+            .get(lane)
+            .map(|queue| (queue.busy_since.elapsed().as_secs(), queue.waiting.len()))
+    };
+    run(&lanes.min_by_key(load).expect("there are four"), |_| work()).await
 }
 
 /// Looks up a host's addresses. Their ports are zero.
@@ -161,9 +164,22 @@ fn work_through(subject: &Path) {
 #[cfg(test)]
 mod tests {
     use std::sync::Arc;
-    use std::sync::atomic::Ordering::SeqCst;
+    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
     use super::*;
+
+    #[tokio::test]
+    async fn a_process_that_is_stuck_holds_up_no_other_look_at_the_system() {
+        let (release, held) = mpsc::channel::<()>();
+        let stuck = tokio::spawn(inspect_system(move || held.recv()));
+        // After a second, its lane counts as stuck and not as busy.
+        tokio::time::sleep(Duration::from_millis(1200)).await;
+        for number in 0..8 {
+            assert_eq!(inspect_system(move || number).await.unwrap(), number);
+        }
+        drop(release);
+        assert!(stuck.await.unwrap().is_ok());
+    }
 
     #[tokio::test]
     async fn a_stalled_subject_holds_one_thread_and_no_other_subject() {

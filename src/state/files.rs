@@ -99,7 +99,10 @@ fn locate(kubeconfig: &str, named_in: &Path, home: Option<&Path>) -> Option<Path
         kubeconfig.as_bytes(),
         [b'\\', ..] | [b'/', b'/' | b'\\' | b'?', ..]
     );
-    match kubeconfig.strip_prefix("~/") {
+    match kubeconfig
+        .strip_prefix('~')
+        .filter(|rest| rest.starts_with(std::path::is_separator))
+    {
         Some(rest) => Some(home?.join(rest.trim_start_matches(['/', '\\']))),
         None if is_share => None,
         None => Some(named_in.parent()?.join(kubeconfig)),

@@ -37,10 +37,19 @@ pub enum NotReplaced {
     Io(#[from] io::Error),
 }
 
+/// Windows starts a canonical path with a mark that only a long one needs, and the backup's path is shown.
+fn as_people_write_it(path: PathBuf) -> PathBuf {
+    let plain = path.to_str().and_then(|text| text.strip_prefix(r"\\?\"));
+    match plain.filter(|plain| plain.len() < 200 && plain.get(1..2) == Some(":")) {
+        Some(plain) => plain.into(),
+        None => path,
+    }
+}
+
 /// Puts `new` in the place of `old`, which is what was read from `path`. A link stays a link.
 pub fn replace(path: &Path, old: &[u8], new: &[u8]) -> Result<Replaced, NotReplaced> {
     refuse_if_locked(path)?;
-    let target = fs::canonicalize(path)?;
+    let target = as_people_write_it(fs::canonicalize(path)?);
     let folder = target.parent().unwrap_or(&target);
 
     // Neither a signal nor a lack of memory may end the process while it has temporary files.

@@ -41,6 +41,15 @@ pub fn inputs(path: &Path, skip_unknown: bool) -> Vec<Hit> {
     if path.is_dir() {
         return walk(path, |_| true).collect();
     }
+    // The shells of Windows leave wildcards to the program.
+    if cfg!(windows)
+        && let Some(matches) = matching(path).filter(|matches| !matches.is_empty())
+    {
+        return matches
+            .iter()
+            .flat_map(|path| inputs(path, skip_unknown))
+            .collect();
+    }
     // The rest of a URL can hold a password or a SAS.
     if let Some((scheme, _)) = path
         .to_str()
@@ -65,6 +74,40 @@ pub fn inputs(path: &Path, skip_unknown: bool) -> Vec<Hit> {
         Some(folder) => vec![Hit::Omitted(folder.to_owned(), Omission::DownloadedCode)],
         None => Vec::from_iter(recognise(path, &real, is_among_copies(&real)).map(Hit::File)),
     }
+}
+
+/// The files that a last part with `*` or `?` stands for, in any case.
+fn matching(pattern: &Path) -> Option<Vec<PathBuf>> {
+    let name = pattern
+        .file_name()?
+        .to_str()
+        .filter(|name| name.contains(['*', '?']))?;
+    let letters = |text: &str| Vec::from_iter(text.to_lowercase().chars());
+    let entries = Path::new(".")
+        .join(pattern.parent()?)
+        .read_dir()
+        .ok()?
+        .flatten()
+        .map(|entry| entry.file_name());
+    let mut found = Vec::from_iter(
+        entries
+            .filter(|entry| fits(&letters(name), &letters(&entry.to_string_lossy())))
+            .map(|entry| pattern.with_file_name(entry)),
+    );
+    found.sort();
+    Some(found)
+}
+
+fn fits(pattern: &[char], name: &[char]) -> bool {
+    // Each item says whether the pattern so far fits that many letters of the name.
+    let mut fitting = Vec::from_iter((0..=name.len()).map(|length| length == 0));
+    for &wanted in pattern {
+        fitting = Vec::from_iter((0..=name.len()).map(|length| match wanted {
+            '*' => fitting[..=length].contains(&true),
+            _ => length > 0 && fitting[length - 1] && (wanted == '?' || wanted == name[length - 1]),
+        }));
+    }
+    fitting[name.len()]
 }
 
 pub fn is_folder(path: &Path) -> bool {
@@ -196,5 +239,26 @@ fn recognise(path: &Path, real: &Path, is_in_history: bool) -> Option<Input> {
             }),
             Err(_) => None,
         },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wildcard_stands_for_the_files_that_fit_it_in_any_case() {
+        let folder = tempfile::tempdir().unwrap();
+        let files = ["A.TF", "ab.tf", "b.tfvars"].map(|name| folder.path().join(name));
+        files
+            .iter()
+            .for_each(|file| std::fs::write(file, "").unwrap());
+        let found = |pattern| matching(&folder.path().join(pattern));
+        assert_eq!(found("*.tf").unwrap(), files[..2]);
+        assert_eq!(
+            found("?.tf*").unwrap(),
+            [files[0].clone(), files[2].clone()]
+        );
+        assert_eq!((found("c*"), found("ab.tf")), (Some(Vec::new()), None));
     }
 }

@@ -212,6 +212,9 @@ fn refuse(path: &Path, refusal: &NotReplaced) -> ExitLevel {
         NotReplaced::Changed => "wait for whatever is writing it, then scrub again",
         NotReplaced::Interrupted => "scrub again",
         NotReplaced::Unreadable(why) => why.fix(),
+        NotReplaced::Io(error) if cfg!(windows) && matches!(error.raw_os_error(), Some(5 | 32)) => {
+            "close any program that has the file open, and check that its folder is writable"
+        }
         NotReplaced::Io(_) => {
             "its folder must be writable, with room for two more copies of the file"
         }

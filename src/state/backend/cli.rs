@@ -122,7 +122,7 @@ impl Pulumi {
             env: self.env.as_map().clone(),
             // The project in the working folder can name the backend.
             folder: Some(".".into()),
-            busy_file: None,
+            busy_files: Vec::new(),
             time_limit: self.time_limit,
             stdout_limit: STATE_BYTES as usize,
         };
