@@ -5,6 +5,7 @@ use std::fs;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
@@ -16,6 +17,8 @@ use crate::os::process::table::all_pids;
 pub const STATE_LISTEN: u8 = 10;
 /// `/proc/net` can skip a row when it changes while it is read, so one miss proves nothing.
 const TABLE_READS: usize = 20;
+/// One read can take a second where thousands of connections have just closed.
+const REREAD_LIMIT: Duration = Duration::from_secs(2);
 const RECENT_CALLERS: usize = 64;
 const NEWEST_FIRST: usize = 4;
 const MOST_DESCENDANTS: usize = 1024;
@@ -171,7 +174,9 @@ fn search<T>(
     read: impl Fn() -> io::Result<Table>,
     pick: impl Fn(Table) -> Option<T>,
 ) -> io::Result<Option<T>> {
-    let mut attempts = (0..TABLE_READS).map(|_| read().map(&pick));
+    let start = Instant::now();
+    let in_time = (0..TABLE_READS).take_while(|reads| *reads < 2 || start.elapsed() < REREAD_LIMIT);
+    let mut attempts = in_time.map(|_| read().map(&pick));
     attempts.find_map(Result::transpose).transpose()
 }
 
@@ -238,6 +243,19 @@ mod tests {
             }
             assert!(through_proc().process_of(peer, &[]).is_some(), "{peer:?}");
         }
+    }
+
+    #[test]
+    fn a_socket_that_is_gone_at_the_first_look_up_costs_no_search_of_the_table() {
+        let connection = Connection::open("127.0.0.1", "127.0.0.1").unwrap();
+        let has_diagnostics = Lookup::default()
+            .ask_sock_diag(Ends::new(connection.local, None))
+            .is_some();
+        let closed = Ends::new("127.0.0.1:1".parse().unwrap(), None);
+        assert_eq!(
+            Lookup::default().ask_sock_diag(closed),
+            has_diagnostics.then_some(None)
+        );
     }
 
     #[test]

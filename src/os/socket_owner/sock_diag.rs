@@ -1,7 +1,7 @@
 //! Looks one socket up over netlink: two system calls and no allocation. See `sock_diag(7)`.
 
 use std::io;
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
 use std::os::fd::OwnedFd;
 
 use rustix::net::netlink::{self, SocketAddrNetlink};
@@ -48,7 +48,6 @@ mod reply {
 pub struct SockDiag {
     socket: OwnedFd,
     sequence: u32,
-    /// A kernel that lacks TCP diagnostics gives the same error as for a missing socket.
     has_worked: bool,
 }
 
@@ -71,6 +70,24 @@ impl SockDiag {
 
     /// `None` if there is no such socket; an error if the kernel would not say.
     pub(super) fn find(&mut self, ends: Ends) -> io::Result<Option<Owner>> {
+        match self.ask(ends) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && self.works() => Ok(None),
+            answer => answer,
+        }
+    }
+
+    /// A kernel that lacks TCP diagnostics gives the same error as for a missing socket, so we look up one of our own.
+    fn works(&mut self) -> bool {
+        if !self.has_worked
+            && let Ok(own) = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
+            && let Ok(address) = own.local_addr()
+        {
+            drop(self.ask(Ends::new(address, None)));
+        }
+        self.has_worked
+    }
+
+    fn ask(&mut self, ends: Ends) -> io::Result<Option<Owner>> {
         self.sequence = self.sequence.wrapping_add(1);
         let request = encode(ends, self.sequence);
         send(&self.socket, &request, SendFlags::empty())?;
@@ -85,10 +102,10 @@ impl SockDiag {
         };
         let kind = u16::from_ne_bytes(field(&message, header::KIND));
         if i32::from(kind) == libc::NLMSG_ERROR {
-            return match -i32::from_ne_bytes(field(&message, reply::ERROR)) {
-                libc::ENOENT if self.has_worked => Ok(None),
-                errno => Err(io::Error::from_raw_os_error(errno)),
-            };
+            return Err(io::Error::from_raw_os_error(-i32::from_ne_bytes(field(
+                &message,
+                reply::ERROR,
+            ))));
         }
         if kind != SOCK_DIAG_BY_FAMILY || length < reply::SIZE {
             return Err(io::ErrorKind::InvalidData.into());
