@@ -39,6 +39,7 @@ fn fault(cycle: usize) -> Fault {
 }
 
 pub fn run(duration: Duration) {
+    let mut expected = processes();
     let (mut laptop, mut machine) = (Sandbox::new(), Sandbox::new());
     let (az, imds) = (
         laptop.signed_in_az(),
@@ -53,7 +54,8 @@ pub fn run(duration: Duration) {
         Daemon::start("IMDS", &machine, &imds, Identity::system()),
     ];
     let mut rests = daemons.each_ref().map(|_| Vec::new());
-    wait_until("az to end", || strays(&daemons).is_empty());
+    expected.extend(daemons.iter().map(Daemon::pid));
+    wait_until("az to end", || processes() == expected);
 
     let (start, mut cycle, mut imds_calls) = (Instant::now(), 0, 0);
     while start.elapsed() < duration || cycle < trend::FEWEST_CYCLES {
@@ -62,7 +64,7 @@ pub fn run(duration: Duration) {
                 scope.spawn(move || endure(daemon, cycle));
             }
         });
-        wait_until("children to end", || strays(&daemons).is_empty());
+        wait_until("children to end", || processes() == expected);
         for (daemon, rests) in daemons.iter().zip(&mut rests) {
             let rest = daemon.weigh();
             eprintln!("{:>4.0?} {:<4} {rest}", start.elapsed(), daemon.name);
@@ -118,12 +120,10 @@ fn endure(daemon: &Daemon, cycle: usize) {
     daemon.wait_for_recovery(cycle);
 }
 
-/// Processes that are neither a daemon, nor this one or its ancestors, zombies included.
-/// The soak has process ids of its own, so an orphan cannot hide.
-fn strays(daemons: &[Daemon]) -> BTreeSet<u32> {
+/// All processes, zombies included. The soak has process ids of its own, so an orphan cannot hide.
+fn processes() -> BTreeSet<u32> {
     let entries = std::fs::read_dir("/proc").unwrap().flatten();
-    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    let is_daemon = |pid: u32| daemons.iter().any(|daemon| daemon.pid() == pid);
-    pids.filter(|pid| ![1, std::process::id()].contains(pid) && !is_daemon(*pid))
+    entries
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
         .collect()
 }
