@@ -68,10 +68,18 @@ async fn a_port_holder_is_named() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
     let wildcard = SocketAddr::from(([0, 0, 0, 0], address.port()));
+    let pid = format!("(pid {}", std::process::id());
+    // Another test's child holds a copy of the socket until it execs, and may be named until then.
+    let deadline = Instant::now() + Duration::from_secs(30);
     for address in [address, wildcard] {
-        let holder = port_holder(address).await.unwrap();
-        let pid = format!("(pid {}", std::process::id());
-        assert!(holder.contains(&pid), "{holder}");
+        loop {
+            let holder = port_holder(address).await;
+            if holder.as_ref().is_some_and(|name| name.contains(&pid)) {
+                break;
+            }
+            assert!(Instant::now() < deadline, "{holder:?}");
+            std::thread::sleep(Duration::from_millis(10));
+        }
     }
 }
 
