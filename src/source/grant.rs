@@ -16,11 +16,10 @@ use azure_identity::{
     ClientAssertion, ClientAssertionCredential, ClientAssertionCredentialOptions,
     ClientSecretCredential, ClientSecretCredentialOptions,
 };
-use reqwest::header::{CONTENT_TYPE, HeaderValue};
 use url::Url;
 
 use crate::model::{Failure, Id, Reason, Resource, Retry, Secret, Token};
-use crate::upstream::http::{Http, UpstreamReply, find_cause};
+use crate::upstream::http::{Http, UpstreamReply, find_cause, form_post};
 use crate::upstream::{entra_errors, token_reply};
 
 /// The SDK panics on an `expires_in` that overflows its clock.
@@ -125,11 +124,7 @@ struct Transport {
 
 impl Transport {
     async fn post(&self, form: &sdk::Request) -> Result<UpstreamReply, Failure> {
-        let mut request = reqwest::Request::new(reqwest::Method::POST, form.url().clone());
-        request.headers_mut().insert(
-            CONTENT_TYPE,
-            HeaderValue::from_static("application/x-www-form-urlencoded"),
-        );
+        let mut request = form_post(form.url().clone());
         if let sdk::Body::Bytes(body) = form.body() {
             *request.body_mut() = Some(body.clone().into());
         }

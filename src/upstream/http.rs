@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
-use reqwest::header::{DATE, HeaderMap, HeaderValue, RETRY_AFTER};
-use reqwest::{Certificate, Client, ClientBuilder, NoProxy, Proxy, Request, StatusCode};
+use reqwest::header::{CONTENT_TYPE, DATE, HeaderMap, HeaderValue, RETRY_AFTER};
+use reqwest::{Certificate, Client, ClientBuilder, Method, NoProxy, Proxy, Request, StatusCode};
 use serde_json::Value;
 use tokio::sync::OnceCell;
+use url::Url;
 
 use super::token_reply::{self, REPLY_LIMIT};
 use crate::config::is_loopback_host;
@@ -53,6 +54,16 @@ pub struct UpstreamReply {
     pub status: StatusCode,
     pub headers: HeaderMap,
     pub body: Vec<u8>,
+}
+
+/// A POST whose body will be a URL-encoded form.
+pub fn form_post(url: Url) -> Request {
+    let mut request = Request::new(Method::POST, url);
+    request.headers_mut().insert(
+        CONTENT_TYPE,
+        HeaderValue::from_static("application/x-www-form-urlencoded"),
+    );
+    request
 }
 
 impl Http {

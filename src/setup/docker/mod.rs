@@ -2,8 +2,6 @@
 
 mod config;
 
-use reqwest::header::{CONTENT_TYPE, HeaderValue};
-use reqwest::{Method, Request};
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 use url::Url;
@@ -14,7 +12,7 @@ use crate::config::{Cloud, Service, Settings};
 use crate::model::{Claims, Code, Failure, Secret};
 use crate::run::Context;
 use crate::source::Backoff;
-use crate::upstream::http::Http;
+use crate::upstream::http::{Http, form_post};
 
 /// Docker runs the program of this name, followed by the helper's name in its configuration.
 pub const PROGRAM_PREFIX: &str = "docker-credential-";
@@ -93,11 +91,7 @@ async fn exchange(http: &Http, host: &str, token: &Secret) -> Result<Secret, Fai
         ])
         .extend_pairs(tenant.iter().map(|tenant| ("tenant", tenant.as_str())))
         .finish();
-    let mut request = Request::new(Method::POST, url);
-    request.headers_mut().insert(
-        CONTENT_TYPE,
-        HeaderValue::from_static("application/x-www-form-urlencoded"),
-    );
+    let mut request = form_post(url);
     *request.body_mut() = Some(form.into());
 
     let reply = http.send(host, request).await?;
