@@ -84,34 +84,24 @@ pub async fn run(job: Job) -> Result<Output, RunError> {
     let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
     let overflow = Notify::new();
 
-    let ending = {
-        let mut supervising = pin!(async {
-            let in_bounds = tokio::select! {
-                biased;
-                _ = running.child.wait() => Ok(()),
-                () = overflow.notified() => Err(RunError::TooMuchOutput(job.stdout_limit)),
-                () = sleep(job.time_limit) => Err(RunError::TimedOut(job.time_limit)),
-            };
-            let ending = running.end().await.map_err(RunError::Spawn)?;
-            in_bounds.map(|()| ending)
-        });
-        // Reading continues during the kill, because a program blocked on a full pipe would stay busy.
-        let mut reading = pin!(async {
-            let too_much = || overflow.notify_one();
-            tokio::join!(
-                drain(pipes.0, &mut stdout, job.stdout_limit + 1, too_much),
-                drain(pipes.1, &mut stderr, STDERR_LIMIT, || ()),
-            )
-        });
-        tokio::select! {
+    let supervising = async {
+        let in_bounds = tokio::select! {
             biased;
-            ending = &mut supervising => {
-                let _ = timeout(PIPE_LIMIT, reading).await;
-                ending
-            }
-            _ = &mut reading => supervising.await,
-        }
-    }?;
+            _ = running.child.wait() => Ok(()),
+            () = overflow.notified() => Err(RunError::TooMuchOutput(job.stdout_limit)),
+            () = sleep(job.time_limit) => Err(RunError::TimedOut(job.time_limit)),
+        };
+        let ending = running.end().await.map_err(RunError::Spawn)?;
+        in_bounds.map(|()| ending)
+    };
+    let reading = async {
+        let too_much = || overflow.notify_one();
+        tokio::join!(
+            drain(pipes.0, &mut stdout, job.stdout_limit + 1, too_much),
+            drain(pipes.1, &mut stderr, STDERR_LIMIT, || ()),
+        )
+    };
+    let ending = while_reading(supervising, reading).await?;
 
     if stdout.len() > job.stdout_limit {
         return Err(RunError::TooMuchOutput(job.stdout_limit));
@@ -122,6 +112,20 @@ pub async fn run(job: Job) -> Result<Output, RunError> {
         stdout,
         stderr: String::from_utf8_lossy(&stderr).into_owned(),
     })
+}
+
+/// Reading continues during the kill, because a program blocked on a full pipe would stay busy.
+/// Once the program has ended, reading gets `PIPE_LIMIT` more.
+async fn while_reading<T>(supervising: impl Future<Output = T>, reading: impl Future) -> T {
+    let (mut supervising, mut reading) = (pin!(supervising), pin!(reading));
+    tokio::select! {
+        biased;
+        ending = &mut supervising => {
+            let _ = timeout(PIPE_LIMIT, reading).await;
+            ending
+        }
+        _ = &mut reading => supervising.await,
+    }
 }
 
 /// Reads a pipe to its end and keeps the first `limit` bytes.
@@ -144,4 +148,28 @@ async fn exit_code_of(guard: &mut Child) -> Option<i32> {
     let status = timeout(GUARD_LIMIT, guard.wait()).await;
     let _ = guard.start_kill();
     status.ok()?.ok()?.code()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Whether output that is read `delay` after the program's end is kept.
+    async fn is_kept_after(delay: Duration) -> bool {
+        let mut is_read = false;
+        let reading = async {
+            sleep(delay).await;
+            is_read = true;
+        };
+        while_reading(async {}, reading).await;
+        is_read
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn output_that_is_read_late_is_kept_but_a_pipe_that_stays_open_is_given_up() {
+        // On Windows other threads read the pipes, and a busy machine can hold those up for seconds.
+        let late = Duration::from_millis(if cfg!(windows) { 5000 } else { 50 });
+        assert!(is_kept_after(late).await);
+        assert!(!is_kept_after(Duration::from_secs(30)).await);
+    }
 }
