@@ -54,6 +54,8 @@ pub struct Handoff<'a> {
 pub struct Changes {
     pub set: BTreeMap<String, OsString>,
     pub unset: BTreeSet<String>,
+    /// The folders that the `PATH` in `set` puts before the user's.
+    pub first_on_path: Vec<PathBuf>,
     /// What a shell is to keep a copy of, or to take back from its copy.
     pub saved: BTreeSet<String>,
     pub restored: BTreeSet<String>,
@@ -121,16 +123,13 @@ impl Handoff<'_> {
         changes
             .set
             .extend(lists.map(|&name| (name.into(), self.no_proxy(env).into())));
-        changes.set.extend(
-            self.stand_in
-                .and_then(|folder| {
-                    path_with(
-                        &Vec::from_iter([folder].into_iter().chain(self.backstop.as_deref())),
-                        env,
-                    )
-                })
-                .map(|path| (vars::PATH.into(), path)),
-        );
+        if let Some(stand_in) = self.stand_in {
+            let first = Vec::from_iter([stand_in.into()].into_iter().chain(self.backstop.clone()));
+            if let Some(path) = path_with(&first, env) {
+                changes.set.insert(vars::PATH.into(), path);
+                changes.first_on_path = first;
+            }
+        }
         changes
     }
 
@@ -428,7 +427,7 @@ fn proxy_lists_to_set(env: &Env) -> &'static [&'static str] {
     }
 }
 
-fn path_with(first: &[&Path], env: &Env) -> Option<OsString> {
+fn path_with(first: &[PathBuf], env: &Env) -> Option<OsString> {
     // With no PATH, a program is looked for in these.
     let path = env.os(vars::PATH).unwrap_or(
         if cfg!(unix) {
@@ -438,6 +437,6 @@ fn path_with(first: &[&Path], env: &Env) -> Option<OsString> {
         }
         .as_ref(),
     );
-    let others = std::env::split_paths(path).filter(|folder| !first.contains(&folder.as_path()));
-    std::env::join_paths(first.iter().map(PathBuf::from).chain(others)).ok()
+    let others = std::env::split_paths(path).filter(|folder| !first.contains(folder));
+    std::env::join_paths(first.iter().cloned().chain(others)).ok()
 }

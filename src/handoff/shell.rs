@@ -100,9 +100,15 @@ _ => format!("unset {name}\n"),
         })
     });
     let saving = changes.saved.iter().map(|name| Ok(saving(format, name)));
-    let assignments = set
-        .into_iter()
-        .map(|(name, value)| assignment(format, name, value));
+    let assignments =
+        set.into_iter().map(
+            |(name, value)| match (format, name, &changes.first_on_path[..]) {
+                (Format::Powershell, vars::PATH, first @ [_, ..]) => {
+                    Ok(prepending_in_powershell(first))
+                }
+                _ => assignment(format, name, value),
+            },
+        );
     let restoring = changes
         .restored
         .iter()
@@ -195,6 +201,23 @@ fn assignment(format: Format, name: &str, value: &str) -> Result<String, Failure
         }
         Format::Sh | Format::Json => format!("export {name}={}\n", Quoting::Unix.quote(value)),
     })
+}
+
+/// The user's own entries never pass through the script, so no code page can change them.
+fn prepending_in_powershell(folders: &[PathBuf]) -> String {
+    let spelled = folders.iter().map(|folder| {
+        // On Windows, an entry that holds the separator gets quotes.
+        let entry = std::env::join_paths([folder]).unwrap_or_default();
+        format!("({})", ascii_for_powershell(&entry.to_string_lossy()))
+    });
+    let (first, separator) = (
+        Vec::from_iter(spelled).join(", "),
+        if cfg!(windows) { ';' } else { ':' },
+    );
+    format!(
+        "$env:PATH = (@({first}) + @($env:PATH -split '{separator}' | \
+         Where-Object {{ @({first}) -cnotcontains $_ }})) -join '{separator}'\n"
+    )
 }
 
 /// PowerShell decodes a program's output in the console's code page, so all else is spelled in ASCII.

@@ -233,6 +233,19 @@ fn the_script_for_powershell_is_ascii() {
 }
 
 #[test]
+fn the_script_for_powershell_adds_to_path_and_does_not_repeat_it() {
+    let mut sandbox = Sandbox::new();
+    let own = sandbox.path("users-own");
+    let script = sandbox
+        .set("PATH", own)
+        .run(["env", "--stand-in", "--format=powershell"])
+        .success()
+        .stdout;
+    assert_mentions(&script, &["$env:PATH = (@(", "stand-in"]);
+    assert!(!script.contains("users-own"), "{script}");
+}
+
+#[test]
 fn the_script_for_cmd_refuses_what_cmd_could_act_on() {
     let mut sandbox = Sandbox::new();
     let mut cmd = |value| sandbox.set("NO_PROXY", value).run(["env", "--format=cmd"]);

@@ -88,6 +88,36 @@ fn values_stay_text_in_powershell() {
     assert_values_arrive("pwsh", script);
 }
 
+#[test]
+fn powershell_keeps_its_own_path_behind_the_stand_in_in_any_code_page() {
+    let mut sandbox = Sandbox::new();
+    let data = sandbox.path("données 'x'");
+    fix_port(sandbox.set("XDG_DATA_HOME", &data));
+    let evaluate =
+        "& $env:BROKER env --stand-in --format powershell | Out-String | Invoke-Expression";
+    let script = format!(
+        "[Console]::OutputEncoding = [Text.Encoding]::GetEncoding(437)
+         $env:PATH += ':/José'; $env:BEFORE = $env:PATH
+         {evaluate}; $env:ONCE = $env:PATH; {evaluate}
+         [Console]::OutputEncoding = [Text.Encoding]::UTF8; /usr/bin/env -0"
+    );
+    let variables = variables_after(&sandbox, "pwsh", &script);
+    let added = variables["PATH"]
+        .strip_suffix(&variables["BEFORE"])
+        .unwrap();
+    assert!(
+        added.starts_with(&format!("{}:", variables["AZBROKER_STAND_IN"])),
+        "{added}"
+    );
+    assert!(
+        added
+            .split_terminator(':')
+            .all(|folder| folder.starts_with(data.to_str().unwrap())),
+        "{added}"
+    );
+    assert_eq!(variables["PATH"], variables["ONCE"]);
+}
+
 /// fish keeps a universal variable on disk for all shells, and cannot hide it from one.
 #[test]
 fn in_fish_a_universal_credential_is_named_and_not_erased() {
