@@ -1,6 +1,6 @@
 //! The helper's entries in Docker's configuration, and its link on `PATH`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -37,7 +37,7 @@ pub async fn register(
         .iter()
         .map(|host| (host.clone(), helper.clone()))
         .collect::<Helpers>();
-    let before = edit_helpers(env, move |helpers| helpers.extend(added)).await?;
+    let (before, _) = edit_helpers(env, move |helpers| helpers.extend(added)).await?;
     for host in hosts {
         let replaced = before
             .get(&host)
@@ -57,18 +57,15 @@ pub async fn unregister(servers: &[String], env: &Env) -> Result<(), Failure> {
     let stays = move |host: &String, helper: &mut String| {
         !is_ours(helper) || !(hosts.is_empty() || hosts.contains(host))
     };
-    let (keep, mut removed) = (stays.clone(), 0);
-    let before = edit_helpers(env, move |helpers| helpers.retain(keep)).await?;
-    for (host, helper) in before.clone().iter_mut() {
-        if !stays(host, helper) {
-            removed += 1;
-            tell(format_args!(
-                "Docker no longer asks azbroker for {}",
-                one_line(host, 256)
-            ));
-        }
+    let (mut removed, after) = edit_helpers(env, move |helpers| helpers.retain(stays)).await?;
+    removed.retain(|host, _| !after.contains_key(host));
+    for host in removed.keys() {
+        tell(format_args!(
+            "Docker no longer asks azbroker for {}",
+            one_line(host, 256)
+        ));
     }
-    if removed == 0 {
+    if removed.is_empty() {
         tell("Docker had no such entry for azbroker");
     }
     Ok(())
@@ -132,11 +129,11 @@ async fn link(program: &str, env: &Env) -> Result<PathBuf, Failure> {
 /// Maps each host to its helper's name.
 type Helpers = BTreeMap<String, String>;
 
-/// Returns the helpers as they were. A link of ours that no host needs any more is removed.
+/// Returns the helpers before and after. A link of ours that no host needs any more is removed.
 async fn edit_helpers(
     env: &Env,
     edit: impl FnOnce(&mut Helpers) + Send + 'static,
-) -> Result<Helpers, Failure> {
+) -> Result<(Helpers, Helpers), Failure> {
     let folder = env
         .path(vars::DOCKER_CONFIG)
         .or_else(|| Some(env.home()?.join(".docker")))
@@ -156,11 +153,18 @@ async fn edit_helpers(
         Ok((before, after))
     };
     let (before, after) = on_file("change", &folder.join("config.json"), rewrite).await?;
-    for helper in before
-        .values()
-        .filter(|helper| is_ours(helper) && !after.values().any(|kept| kept == *helper))
-    {
-        for folder in link_folders(own_path(env).await?.as_ref(), env) {
+    let is_unused =
+        |helper: &&String| is_ours(helper) && !after.values().any(|kept| kept == *helper);
+    remove_links(before.values().filter(is_unused).collect(), env).await?;
+    Ok((before, after))
+}
+
+async fn remove_links(helpers: BTreeSet<&String>, env: &Env) -> Result<(), Failure> {
+    if helpers.is_empty() {
+        return Ok(());
+    }
+    for folder in link_folders(own_path(env).await?.as_ref(), env) {
+        for helper in &helpers {
             let program = format!("{PROGRAM_PREFIX}{helper}");
             drop(
                 on_file("tidy", &folder, move |folder| {
@@ -170,7 +174,7 @@ async fn edit_helpers(
             );
         }
     }
-    Ok(before)
+    Ok(())
 }
 
 /// Docker's configuration. The other keys' values stay as they are written.

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
+use reqwest::header::{AUTHORIZATION, HeaderValue};
 use reqwest::{Method, Request};
 use url::Url;
 
@@ -11,7 +11,7 @@ use crate::config::Settings;
 use crate::env::Env;
 use crate::model::{Code, Failure, Reason, Resource, Retry, Secret, Selector, Token};
 use crate::source::credential::refuse_if_removed;
-use crate::upstream::http::{Http, UpstreamReply, secret_header};
+use crate::upstream::http::{Http, UpstreamReply, form_post, secret_header};
 use crate::upstream::{entra_errors, token_reply};
 use crate::vars;
 
@@ -151,16 +151,13 @@ impl Host {
                 ("2017-09-01", ["clientid", "object_id", "mi_res_id"])
             }
             Protocol::CloudShell => {
-                headers.insert(
-                    CONTENT_TYPE,
-                    HeaderValue::from_static("application/x-www-form-urlencoded"),
-                );
                 let form = form_urlencoded::Serializer::new(String::new())
                     .append_pair("resource", resource.as_str())
                     .finish();
-                *request.method_mut() = Method::POST;
-                *request.body_mut() = Some(form.into());
-                return Ok(request);
+                let mut post = form_post(self.url.clone());
+                post.headers_mut().extend(std::mem::take(headers));
+                *post.body_mut() = Some(form.into());
+                return Ok(post);
             }
         };
         let selector = selector.map(|selector| match selector {
