@@ -375,7 +375,11 @@ impl Client {
     }
 
     fn hung_up(&self) -> Error {
-        Error::Failed(Failure::from(self.not_a_broker()).transient())
+        Error::Failed(
+            Failure::from(self.not_a_broker())
+                .because(Reason::HungUp)
+                .transient(),
+        )
     }
 
     fn not_a_broker(&self) -> Error {
@@ -383,10 +387,8 @@ impl Client {
             "what listens at {} did not answer as azbroker does",
             self.url()
         );
-        Error::Failed(Failure::upstream(
-            cause,
-            "check AZBROKER_URL and listen, or run `azbroker doctor`",
-        ))
+        let fix = "check AZBROKER_URL and listen, or run `azbroker doctor`";
+        Error::Failed(Failure::upstream(cause, fix).because(Reason::NotABroker))
     }
 }
 

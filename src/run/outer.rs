@@ -12,8 +12,8 @@ use crate::client::{self, Client, Link};
 use crate::config::{Callers, Cloud, Settings, setting};
 use crate::log::{showing_wait, tell};
 use crate::model::{
-    Account, Ask, Code, Failure, Id, Kind, Listing, OtherClients, Principal, Resource, Retry,
-    Selector, SubscriptionRef, Token,
+    Account, Ask, Code, Failure, Id, Kind, Listing, OtherClients, Principal, Reason, Resource,
+    Retry, Selector, SubscriptionRef, Token,
 };
 
 use crate::protocol::Status;
@@ -50,23 +50,32 @@ pub async fn find(context: &Context, if_ended: IfRunEnded) -> Result<Option<Oute
         return Ok(None);
     };
     let client = link.client(context.patience())?;
-    let answer =
-        match showing_wait(|| format!("the broker at {}", link.url), client.account()).await {
-            // A later run may have the port of ours, and then refuses our key.
-            Err(client::Error::Failed(failure))
-                if failure.code == Code::NotAdmitted && link.run.is_some() =>
-            {
-                None
+    let asking = async {
+        match client.account().await {
+            // A broker that was just ending hangs up, and is then absent.
+            Err(client::Error::Failed(failure)) if failure.reason == Reason::HungUp => {
+                client.account().await
             }
-            Err(client::Error::Failed(failure)) if failure.code != Code::NoCredential => {
-                return Err(failure);
-            }
-            Err(client::Error::Failed(no_source)) => Some(Err(no_source)),
-            Err(client::Error::Absent(_)) => None,
-            // An older `exec` answers on the standard port as if it were the daemon.
-            Ok(status) if status.pinned && is_in_daemon_shell(context) => None,
-            Ok(status) => Some(Ok(status)),
-        };
+            answer => answer,
+        }
+    };
+    let answer = match showing_wait(|| format!("the broker at {}", link.url), asking).await {
+        // The port of an ended run goes to any program. A later run refuses our key.
+        Err(client::Error::Failed(failure))
+            if link.run.is_some()
+                && (failure.code == Code::NotAdmitted || failure.reason == Reason::NotABroker) =>
+        {
+            None
+        }
+        Err(client::Error::Failed(failure)) if failure.code != Code::NoCredential => {
+            return Err(failure);
+        }
+        Err(client::Error::Failed(no_source)) => Some(Err(no_source)),
+        Err(client::Error::Absent(_)) => None,
+        // An older `exec` answers on the standard port as if it were the daemon.
+        Ok(status) if status.pinned && is_in_daemon_shell(context) => None,
+        Ok(status) => Some(Ok(status)),
+    };
     let Some(answer) = answer else {
         if link.run.is_some() && if_ended == IfRunEnded::Refuse {
             let cause = "the `azbroker exec` that this command was started under has ended";

@@ -1,5 +1,8 @@
 //! Who gets which token at the standard URL. These are the rows of the table in docs/runs.md.
 
+use std::io::{Read, Write};
+use std::net::TcpListener;
+
 use kit::*;
 
 use super::{SharedPort, orphan_of};
@@ -91,6 +94,25 @@ fn a_child_that_outlives_its_run_gets_neither_a_later_runs_token_nor_the_daemons
         .run([azbroker(), "token"])
         .exits(1)
         .says(&["has ended"]);
+}
+
+#[test]
+fn a_child_is_told_that_its_run_has_ended_when_another_program_has_the_runs_port() {
+    let stranger = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (mut sandbox, port) = (emulated(), stranger.local_addr().unwrap().port());
+    sandbox
+        .set("AZBROKER_RUN", format!("exec-7-1800000000000-{port}"))
+        .set("AZBROKER_URL", format!("http://127.0.0.1:{port}"));
+    let answering = std::thread::spawn(move || {
+        // The first connection gets no reply, as when a broker is just ending.
+        for reply in ["", "HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nhello"] {
+            let (mut stream, _) = stranger.accept().unwrap();
+            assert!(stream.read(&mut [0; 4096]).unwrap() > 0);
+            stream.write_all(reply.as_bytes()).unwrap();
+        }
+    });
+    sandbox.run(["token"]).exits(1).says(&["has ended"]);
+    wait_until("both connections", || answering.is_finished());
 }
 
 #[test]
