@@ -2,6 +2,7 @@ use super::output::Exit;
 use crate::config::Flags;
 use crate::env::Env;
 use crate::log::Prefix;
+use crate::os::memory;
 use crate::run::{Context, block_on, daemon};
 use crate::vars;
 
@@ -16,6 +17,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, mut env: Env) -> Result<(), Exit> {
+    memory::return_large_blocks();
     // A daemon is no part of the run that it may have been started in.
     env.remove(vars::AZBROKER_OVERRULED);
     let context = Context::apart_from_shell(args.flags, env, Prefix::TimeAndLevel)?;

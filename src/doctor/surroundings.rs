@@ -9,6 +9,7 @@ use crate::client::Client;
 use crate::config::{Settings, base_url, loopback_address};
 use crate::endpoint::cannot_listen;
 use crate::env::Env;
+use crate::handoff::environment::system_proxy_advice;
 use crate::model::{Code, Failure, Retry};
 use crate::os::process::program_in;
 use crate::os::{blocking, port};
@@ -92,6 +93,9 @@ pub fn variables(env: &Env) -> Vec<Check> {
 }
 
 pub fn proxy(env: &Env) -> Option<Check> {
+    if let Some((cause, fix)) = system_proxy_advice(env) {
+        return Some(Check::new("proxy", Level::Problem, cause, fix));
+    }
     let proxy = env.first(vars::with_role(Role::Proxy))?;
     // Python reads one spelling first and JavaScript the other.
     let lists: Vec<String> = [vars::NO_PROXY, vars::NO_PROXY_LOWER]

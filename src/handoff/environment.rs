@@ -12,7 +12,7 @@ use crate::client::NO_KEY;
 use crate::config::{Callers, Cloud, Overruled, Settings, TOKEN_PATH};
 use crate::env::{Env, export_mark};
 use crate::model::{Account, Id, Secret, is_guid};
-use crate::os::blocking;
+use crate::os::{blocking, system_proxy};
 use crate::protocol::profile_in;
 use crate::vars;
 
@@ -415,6 +415,14 @@ impl Changes {
             .for_each(|(name, value)| env.set(name, value));
         env
     }
+}
+
+/// A cause and a fix, if tools would send the key to the system's proxy, which we may not switch off.
+pub fn system_proxy_advice(env: &Env) -> Option<(&'static str, &'static str)> {
+    (proxy_lists_to_set(env).is_empty() && system_proxy::catches_loopback()).then_some((
+        "the system's proxy would catch the requests of Python tools to loopback, and their key",
+        "add 127.0.0.1 to that proxy's exceptions",
+    ))
 }
 
 fn proxy_lists_to_set(env: &Env) -> &'static [&'static str] {

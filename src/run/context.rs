@@ -209,6 +209,8 @@ pub async fn showing_source<T>(broker: &Broker, work: impl Future<Output = T>) -
 pub fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
+        // Idle threads take work in turn. With the default of 10 s, one check a second would keep ten alive.
+        .thread_keep_alive(Duration::from_secs(2))
         .build();
     let runtime = runtime.map_err(|error| {
         Failure::system(

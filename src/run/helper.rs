@@ -22,7 +22,7 @@ use crate::log;
 use crate::model::{Account, Code, Failure, RunId, Secret};
 use crate::os::blocking::inspect_system;
 use crate::os::port;
-use crate::os::process::table::{ProcessId, all_pids, variables};
+use crate::os::process::table::{ProcessId, started_since, variables};
 use crate::os::process::{ExitWatch, own_program, release_inherited_files, spawn_detached};
 use crate::os::signals::StopSignals;
 use crate::protocol::{self, Registration};
@@ -101,7 +101,7 @@ fn command(lazy: bool, flags: &Flags, env: &Env) -> io::Result<Command> {
 /// What the helper must put away, however far its start got.
 #[derive(Default)]
 struct Started {
-    endpoint: Option<(Arc<Endpoint>, RunId)>,
+    endpoint: Option<(Arc<Endpoint>, Registration)>,
     stand_in: Option<RunFolder>,
 }
 
@@ -134,7 +134,7 @@ pub fn serve(pid: u32, lazy: bool, context: &Context) -> Result<(), Failure> {
         }
         drop(started.stand_in);
         if let Some((endpoint, run)) = started.endpoint {
-            wind_down(&endpoint, run).await;
+            wind_down(&endpoint, &run).await;
         }
         Ok(())
     })
@@ -194,7 +194,7 @@ async fn start_serving(
     let outer_url = link.as_ref().map(|link| link.url.clone());
     let broker = context.broker(Arc::clone(&settings), outer, Mode::Pinned);
     let own = OwnRun {
-        registration,
+        registration: registration.clone(),
         key: key.clone(),
         outer: link,
         daemon_url: daemon_url.clone(),
@@ -205,7 +205,7 @@ async fn start_serving(
         Role::Run(Box::new(own)),
     )?;
     endpoint.serve_own_port(listener);
-    started.endpoint = Some((Arc::clone(&endpoint), run));
+    started.endpoint = Some((Arc::clone(&endpoint), registration));
 
     let is_daemon_remote = daemon_url
         .as_deref()
@@ -362,7 +362,7 @@ async fn is_default_az_account(context: &Context, account: Option<&Account>) -> 
 }
 
 /// Stays for the inner runs, then passes the standard port on and finishes what it was relaying.
-async fn wind_down(endpoint: &Arc<Endpoint>, run: RunId) {
+async fn wind_down(endpoint: &Arc<Endpoint>, run: &Registration) {
     endpoint.end_run();
     endpoint.finish_audit();
     log::finish();
@@ -389,13 +389,13 @@ async fn wind_down(endpoint: &Arc<Endpoint>, run: RunId) {
 }
 
 /// `likely` is tried first, which spares a search of every process on each poll.
-async fn process_that_names(run: RunId, likely: Option<u32>) -> Option<u32> {
-    let name = Some(run.to_string());
-    let names_run = move |pid: &u32| variables(*pid, [vars::AZBROKER_RUN])[0] == name;
+async fn process_that_names(run: &Registration, likely: Option<u32>) -> Option<u32> {
+    let (name, command) = (Some([Some(run.id.to_string())]), run.command);
+    let names_run = move |pid: &u32| variables(*pid, [vars::AZBROKER_RUN]) == name;
     let search = move || {
         likely
             .filter(&names_run)
-            .or_else(|| all_pids().into_iter().find(&names_run))
+            .or_else(|| started_since(command).find(&names_run))
     };
     inspect_system(search).await.ok()?
 }

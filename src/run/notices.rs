@@ -4,7 +4,7 @@ use super::Context;
 use super::helper::StartReport;
 use super::route::Situation;
 use crate::config::{ALWAYS_LOGGED, Callers, LogFormat, Via};
-use crate::handoff::environment::{Changes, Handoff};
+use crate::handoff::environment::{Changes, Handoff, system_proxy_advice};
 use crate::log;
 use crate::model::{Account, Id, Kind};
 use crate::state::{Mention, printable};
@@ -21,7 +21,11 @@ const TARGET_VARIABLES: [&str; 5] = [
     vars::ARM_ENVIRONMENT,
 ];
 
-pub fn replaced_variables(context: &Context) {
+/// The warnings that `exec` and `env` share.
+pub fn surroundings(context: &Context) {
+    if let Some((cause, fix)) = system_proxy_advice(&context.env) {
+        tracing::warn!("{cause}; {fix}");
+    }
     if let Some(profile) = &context.settings.profile
         && !context.overruled.is_empty()
     {
@@ -36,7 +40,7 @@ pub fn replaced_variables(context: &Context) {
 /// Warns of variables and settings that will not act as the user may expect.
 pub fn surprises(context: &Context, handoff: &Handoff<'_>, changes: &Changes) {
     let (own, settings) = (context.env.users_own(), &context.settings);
-    replaced_variables(context);
+    surroundings(context);
     if let Some((cause, fix)) = handoff.account.and_then(Account::mfa_advice) {
         tracing::warn!("{cause}; {fix}");
     }

@@ -74,7 +74,7 @@ pub fn prepare(
         }
         account
     })?;
-    notices::replaced_variables(context);
+    notices::surroundings(context);
     if env
         .text(vars::AZBROKER_RUN)
         .is_some_and(|name| RunId::parse(&name).is_some())
@@ -211,7 +211,8 @@ async fn account_to_export(context: &Context, daemon: &str) -> Result<Option<Acc
 pub fn leave(env: &Env) -> Result<Changes, Failure> {
     // The router walks up from a caller, and would stop only at what the shell or its parents were started with.
     let names_run = |pid| {
-        let [run, url] = variables(pid, [vars::AZBROKER_RUN, vars::AZBROKER_URL]);
+        let [run, url] =
+            variables(pid, [vars::AZBROKER_RUN, vars::AZBROKER_URL]).unwrap_or_default();
         run.is_some_and(|run| RunId::parse(&run).is_some())
             || url.is_some_and(|url| profile_in(&url).is_some())
     };

@@ -186,8 +186,8 @@ impl Endpoint {
             }
             Caller::Unknown => Err(Failure::new(
                 Code::NotAdmitted,
-                "the caller's process cannot be found, so it is not known which run or profile it belongs to",
-                "send IDENTITY_HEADER's key with the request, or call the URL in IDENTITY_ENDPOINT",
+                "the caller's process cannot be found or read, so it is not known which run or profile it belongs to",
+                "run the tool under `azbroker exec`, or have it call the URL in IDENTITY_ENDPOINT with IDENTITY_HEADER's key",
             )),
         }
     }

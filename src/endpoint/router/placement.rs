@@ -9,7 +9,7 @@ use crate::endpoint::Endpoint;
 use crate::endpoint::connections::Connection;
 use crate::model::{Failure, ProfileRef, RunId};
 use crate::os::blocking::inspect_system;
-use crate::os::process::table::{ancestry, variables};
+use crate::os::process::table::{ProcessId, ancestry, variables};
 use crate::protocol::{Registration, profile_in};
 use crate::vars;
 
@@ -21,7 +21,7 @@ pub enum Caller {
     Profile(ProfileRef),
     /// A shell that evaluated a plain `env`, or no run at all.
     Outside,
-    /// Its process cannot be found.
+    /// Its process cannot be found, or the system hides its variables.
     Unknown,
 }
 
@@ -65,19 +65,38 @@ impl Endpoint {
         let (local, peer) = (connection.local, connection.peer);
         let walk = move || {
             let commands = Vec::from_iter(runs.iter().map(|run| run.command.pid));
-            owners
+            let chain = owners
                 .peer_process(local, peer, &commands)
-                .map_or(Caller::Unknown, |pid| nearest_run(pid, &runs, local))
+                .into_iter()
+                .flat_map(ancestry);
+            let names = [vars::AZBROKER_RUN, vars::AZBROKER_URL];
+            nearest_run(
+                chain.map(|process| (process, variables(process.pid, names))),
+                &runs,
+                local,
+            )
         };
         Ok(inspect_system(walk).await?)
     }
 }
 
-/// Walks up from `pid` to the first process that names a run or is a run's command. This call blocks.
-fn nearest_run(pid: u32, runs: &[Registration], standard: SocketAddr) -> Caller {
-    let mut caller = Caller::Unknown;
-    for process in ancestry(pid) {
-        let [name, url] = variables(process.pid, [vars::AZBROKER_RUN, vars::AZBROKER_URL]);
+/// A process's `AZBROKER_RUN` and `AZBROKER_URL`, unless the system hides them.
+type RunAndUrl = Option<[Option<String>; 2]>;
+
+/// Walks up from the caller to the first process that names a run or is a run's command.
+fn nearest_run(
+    ancestry: impl Iterator<Item = (ProcessId, RunAndUrl)>,
+    runs: &[Registration],
+    standard: SocketAddr,
+) -> Caller {
+    let mut ancestry = ancestry.peekable();
+    // A shell's profile shows only in the variables of the programs that it starts.
+    let can_see_profile = ancestry
+        .peek()
+        .is_some_and(|(_, variables)| variables.is_some());
+    let mut in_shell = Caller::Outside;
+    for (process, variables) in ancestry {
+        let [name, url] = variables.unwrap_or_default();
         let registered = runs
             .iter()
             .filter(|run| run.command == process)
@@ -89,16 +108,67 @@ fn nearest_run(pid: u32, runs: &[Registration], standard: SocketAddr) -> Caller 
         {
             return Caller::Run(run);
         }
-        caller = Caller::Outside;
         let is_daemons = |url: &String| {
             loopback_address(url).is_some_and(|shell| shell.port() == standard.port())
         };
         if let Some(url) = url.filter(is_daemons) {
-            return profile_in(&url).map_or(caller, Caller::Profile);
+            in_shell = profile_in(&url).map_or(Caller::Outside, Caller::Profile);
+            break;
         }
         if name.as_deref() == Some(RunId::NONE) {
             break;
         }
     }
-    caller
+    if can_see_profile {
+        in_shell
+    } else {
+        Caller::Unknown
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const DAEMON: &str = "http://127.0.0.1:7";
+
+    fn placed(chain: &[RunAndUrl]) -> Caller {
+        let processes = (1..).map(|pid| ProcessId { pid, started: 0 });
+        nearest_run(
+            processes.zip(chain.to_vec()),
+            &[],
+            loopback_address(DAEMON).unwrap(),
+        )
+    }
+
+    #[test]
+    fn a_caller_whose_variables_are_hidden_is_placed_in_a_run_or_not_at_all() {
+        let run = RunId::new(1, 2, false);
+        let profile = ProfileRef::parse("prod").unwrap();
+        let (hidden, plain) = (None, Some([None, None]));
+        let in_run = Some([Some(run.to_string()), None]);
+        let in_shell = Some([None, Some(DAEMON.into())]);
+        let in_profile = Some([None, Some(crate::protocol::profile_url(DAEMON, &profile))]);
+        for (parent, if_visible, if_hidden) in [
+            (&plain, Caller::Outside, Caller::Unknown),
+            (&hidden, Caller::Outside, Caller::Unknown),
+            (&in_shell, Caller::Outside, Caller::Unknown),
+            (
+                &in_profile,
+                Caller::Profile(profile.clone()),
+                Caller::Unknown,
+            ),
+            (&in_run, Caller::Run(run), Caller::Run(run)),
+        ] {
+            assert!(
+                placed(&[plain.clone(), parent.clone()]) == if_visible,
+                "{parent:?}"
+            );
+            assert!(
+                placed(&[hidden.clone(), parent.clone()]) == if_hidden,
+                "{parent:?}"
+            );
+        }
+        assert!(placed(&[]) == Caller::Unknown);
+    }
 }

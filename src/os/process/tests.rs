@@ -83,7 +83,11 @@ fn a_child_shows_its_ancestors_and_only_the_variables_asked_for() {
     assert_eq!(pids[..2], [child.id(), std::process::id()]);
     assert!(table::all_pids().contains(&child.id()));
     let values = table::variables(child.id(), ["NAME", "BLANK", "NAM"]);
-    assert_eq!(values, [Some("a=b".into()), None, None]);
+    assert_eq!(values, Some([Some("a=b".into()), None, None]));
+    let younger = Vec::from_iter(table::started_since(
+        table::ProcessId::of(child.id()).unwrap(),
+    ));
+    assert!(younger.contains(&child.id()) && !younger.contains(&1));
     child.wait().unwrap();
     assert_eq!(table::ProcessId::of(child.id()), None);
 }

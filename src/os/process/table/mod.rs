@@ -1,0 +1,64 @@
+//! The system's table of processes: their parents, start times and environments.
+//!
+//! These calls can block, so the event loop must not make them.
+
+#[cfg(not(target_os = "linux"))]
+mod portable;
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod system;
+
+pub use system::all_pids;
+
+/// No real chain of processes is longer. It bounds a loop of reused pids.
+const DEEPEST_ANCESTRY: usize = 256;
+
+/// Names one process for good, although the system reuses its pid.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct ProcessId {
+    pub pid: u32,
+    /// The unit differs between systems. A later process has a larger value.
+    pub started: u64,
+}
+
+impl ProcessId {
+    /// `None` if the process has exited or is hidden from us.
+    pub fn of(pid: u32) -> Option<Self> {
+        system::with_parent(pid).map(|(process, _)| process)
+    }
+
+    pub fn is_alive(self) -> bool {
+        Self::of(self.pid) == Some(self)
+    }
+}
+
+/// The process itself, then its parent, and so on up.
+pub fn ancestry(pid: u32) -> impl Iterator<Item = ProcessId> {
+    std::iter::successors(system::with_parent(pid), |(child, parent)| {
+        // Windows keeps the pid of a parent that has exited, and a younger process may have it now.
+        system::with_parent(*parent).filter(|(parent, _)| parent.started <= child.started)
+    })
+    .map(|(process, _)| process)
+    .take(DEEPEST_ANCESTRY)
+}
+
+/// The values of `names` in the environment that a process started with. All else is discarded.
+/// `None` if the system hides that environment from us, as Windows does for an elevated process.
+pub fn variables<const N: usize>(pid: u32, names: [&str; N]) -> Option<[Option<String>; N]> {
+    let environment = system::environment(pid)?;
+    Some(names.map(|name| {
+        let value = environment
+            .split(|byte| *byte == 0)
+            .find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="))?;
+        (!value.is_empty()).then(|| String::from_utf8_lossy(value).into_owned())
+    }))
+}
+
+/// The pids of the processes that are no older than `first`. Only those can have inherited from it.
+pub fn started_since(first: ProcessId) -> impl Iterator<Item = u32> {
+    let is_younger = move |pid: &u32| {
+        ProcessId::of(*pid).is_some_and(|process| process.started >= first.started)
+    };
+    all_pids().into_iter().filter(is_younger)
+}

@@ -1,0 +1,49 @@
+//! The proxy that Windows and macOS keep in their own settings. Python follows it while no proxy
+//! variable is set, and makes no exception for loopback by itself.
+
+#[cfg(not(target_os = "linux"))]
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod system;
+
+/// Whether there is such a proxy, and it would get a request to 127.0.0.1.
+pub fn catches_loopback() -> bool {
+    #[cfg(target_os = "linux")]
+    let exceptions: Option<Vec<String>> = None;
+    #[cfg(not(target_os = "linux"))]
+    let exceptions = system::exceptions();
+    exceptions.is_some_and(|hosts| !hosts.iter().any(|host| covers_loopback(host.trim())))
+}
+
+/// Windows' `<local>` does not count, since it covers only names with no dot.
+fn covers_loopback(exception: &str) -> bool {
+    const LOOPBACK: &str = "127.0.0.1";
+    match (exception.strip_suffix('*'), exception.split_once('/')) {
+        (Some(start), _) => LOOPBACK.starts_with(start),
+        (_, Some((network, _))) => ["127", "127.0.0.0", LOOPBACK].contains(&network),
+        _ => exception == LOOPBACK,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_exception_for_the_address_itself_counts() {
+        for exception in ["127.0.0.1", "127.*", "*", "127/8", "127.0.0.0/8"] {
+            assert!(covers_loopback(exception), "{exception}");
+        }
+        for exception in [
+            "<local>",
+            "localhost",
+            "*.local",
+            "169.254/16",
+            "10.*",
+            "127.0.0.10",
+            "",
+        ] {
+            assert!(!covers_loopback(exception), "{exception}");
+        }
+    }
+}
