@@ -4,7 +4,7 @@ use super::output::{Exit, print};
 use crate::config::{Flags, parse_origin, setting};
 use crate::env::Env;
 use crate::handoff::environment::key_for_url;
-use crate::handoff::shell::{Format, render};
+use crate::handoff::shell::{Format, render, render_what_fits};
 use crate::log::Prefix;
 use crate::model::Secret;
 use crate::run::{Context, shell};
@@ -56,7 +56,7 @@ pub fn run(args: Args, env: Env) -> Result<(), Exit> {
             if format.can_keep_copies() {
                 changes.save_users_values(&env);
             }
-            drop(render(&changes, format).map(print));
+            drop(render_what_fits(changes, format).map(print));
         }
     })
 }

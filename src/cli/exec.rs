@@ -4,6 +4,7 @@ use std::io::ErrorKind;
 use super::output::Exit;
 use crate::config::Flags;
 use crate::env::Env;
+use crate::handoff::stand_in;
 use crate::log::{self, Prefix};
 use crate::model::Failure;
 use crate::os::process::{become_command, remedy};
@@ -42,13 +43,15 @@ pub fn run(mut args: Args, env: Env) -> Result<(), Exit> {
         return Ok(run::serve_as_helper(pid, args.lazy, &context)?);
     }
     if args.command.is_empty() {
+        let is_unix_shell = cfg!(unix) || context.env.has(vars::MSYSTEM);
+        let names = [vars::SHELL]
+            .into_iter()
+            .filter(|_| is_unix_shell)
+            .chain(cfg!(windows).then_some(vars::COMSPEC));
         let shell = context
             .env
-            .os(if cfg!(windows) {
-                vars::COMSPEC
-            } else {
-                vars::SHELL
-            })
+            .first(names)
+            .and_then(|name| context.env.os(name))
             .unwrap_or("sh".as_ref());
         let no_command = || {
             Exit::from(Failure::usage(
@@ -69,8 +72,11 @@ pub fn run(mut args: Args, env: Env) -> Result<(), Exit> {
     let env = run::exec::prepare(&context, args.lazy, &args.command);
     let env = env.map_err(|failure| Exit::from(failure).with_code(OWN_FAILURE))?;
     log::finish();
-    let program = &args.command[0];
-    let error = become_command(program, &args.command[1..], env.as_map());
+    let (program, words) = (
+        &args.command[0],
+        stand_in::without_batch_file(&args.command, &env),
+    );
+    let error = become_command(&words[0], &words[1..], env.as_map());
     let (code, fix) = match error.kind() {
         ErrorKind::NotFound => (NOT_FOUND, "check its name and PATH"),
         _ => (CANNOT_RUN, "check that it is a program, and its mode"),

@@ -266,6 +266,16 @@ impl Client {
     }
 
     async fn connect(&self) -> Result<OpenConnection, Error> {
+        match self.connect_once().await {
+            // On macOS, a listener that has just closed looks like another user's.
+            Err(Error::Failed(failure)) if failure.code == Code::NotAdmitted => {
+                self.connect_once().await
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn connect_once(&self) -> Result<OpenConnection, Error> {
         let stream = self.dial().await.map_err(|error| {
             let cause = format!("no broker is running at {} ({error})", self.url());
             let fix = "start the daemon with `azbroker serve`, or check AZBROKER_URL and listen";

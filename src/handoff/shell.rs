@@ -60,6 +60,18 @@ pub fn render(changes: &Changes, format: Format) -> Result<Vec<u8>, Failure> {
     }
 }
 
+/// Leaves out each value that the format cannot hold.
+pub fn render_what_fits(mut changes: Changes, format: Format) -> Result<Vec<u8>, Failure> {
+    changes.set.retain(|name, value| {
+        let alone = Changes {
+            set: [(name.clone(), value.clone())].into(),
+            ..Changes::default()
+        };
+        render(&alone, format).is_ok()
+    });
+    render(&changes, format)
+}
+
 fn script(changes: &Changes, format: Format) -> Result<String, Failure> {
     let mut set = BTreeMap::new();
     for (name, value) in &changes.set {

@@ -10,6 +10,7 @@ use super::az;
 use crate::azcli::{AzFolder, Launch, STAND_IN_MARKER};
 use crate::env::Env;
 use crate::model::Failure;
+use crate::os::process::own_program;
 use crate::os::{blocking, files, launcher};
 use crate::vars;
 
@@ -38,6 +39,18 @@ pub fn called(name: &OsStr) -> Option<&'static StandIn> {
     STAND_INS
         .iter()
         .find(|stand_in| name.eq_ignore_ascii_case(stand_in.name))
+}
+
+/// On Windows a stand-in is a batch file, which can take no line end and at most 8,191 characters.
+/// So a command that is a stand-in becomes a call of this binary.
+pub fn without_batch_file(command: &[OsString], env: &Env) -> Vec<OsString> {
+    let is_batch_file =
+        cfg!(windows) && env.has(vars::AZBROKER_STAND_IN) && called(&command[0]).is_some();
+    let ours = own_program().ok().filter(|_| is_batch_file);
+    let first_words = ours
+        .into_iter()
+        .flat_map(|program| [program.into(), launcher::AS_COMMAND.into()]);
+    first_words.chain(command.iter().cloned()).collect()
 }
 
 pub fn names() -> impl Iterator<Item = &'static str> {

@@ -64,3 +64,18 @@ fn socket_for(address: SocketAddr) -> io::Result<TcpSocket> {
     socket.set_reuseaddr(cfg!(unix))?;
     Ok(socket)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_wildcard_listener_and_a_loopback_one_never_share_a_port() {
+        let (wildcard, loopback) = (Ipv4Addr::UNSPECIFIED, Ipv4Addr::LOCALHOST);
+        for (first, second) in [(wildcard, loopback), (loopback, wildcard)] {
+            let holder = listen((first, 0).into()).unwrap();
+            let rival = listen((second, holder.local_addr().unwrap().port()).into());
+            assert_eq!(rival.unwrap_err().kind(), io::ErrorKind::AddrInUse);
+        }
+    }
+}

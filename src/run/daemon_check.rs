@@ -142,7 +142,7 @@ pub async fn check_profile(
         }
         Err(client::Error::Absent(_)) => {
             tracing::warn!(
-                "no daemon is running yet; `azbroker service install` starts one, now and at each login"
+                "no daemon is running yet; `azbroker service install` starts one at each login"
             );
             return Ok(());
         }

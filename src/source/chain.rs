@@ -229,7 +229,7 @@ impl Machine {
         let fix = match absent.last() {
             Some((_, why)) if !self.settings.source.is_empty() => why.fix(),
             _ => {
-                "run `az login`, or set ARM_CLIENT_ID, ARM_TENANT_ID and a credential such as ARM_CLIENT_SECRET"
+                "run `az login`, choose a profile with -p, or set ARM_CLIENT_ID, ARM_TENANT_ID and a credential such as ARM_CLIENT_SECRET"
             }
         };
         Failure::new(Code::NoCredential, "no credential found", fix)

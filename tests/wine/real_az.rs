@@ -81,9 +81,12 @@ fn it_signs_a_person_in_and_is_the_source() {
     let claims = machine.run(&["token", "--resource", VAULT]).claims();
     assert_eq!(claims.assert_is(&Identity::person())["aud"], VAULT);
 
-    // This is how the stand-in's script for Git Bash calls it. No line end could pass through cmd.
-    let from_git_bash = ["exec", "--", azbroker(), "__as", "az"];
-    machine.assert_az_posts(&from_git_bash, "two\n\"lines\" & 100%", &Identity::person());
+    // No line end could pass through cmd.
+    machine.assert_az_posts(
+        &["exec", "--", "az"],
+        "two\n\"lines\" & 100%",
+        &Identity::person(),
+    );
 }
 
 #[test]

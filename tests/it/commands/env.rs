@@ -246,6 +246,23 @@ fn the_script_for_powershell_adds_to_path_and_does_not_repeat_it() {
 }
 
 #[test]
+fn a_value_that_cmd_cannot_take_does_not_keep_a_failed_profile_from_shutting_the_shell_out() {
+    let (mut sandbox, _az, _entra) = with_profiles();
+    fix_port(sandbox.set("PATH", "%JAVA_HOME%"));
+    for (profile, code) in [("typo", 2), ("deploy", 1)] {
+        let script = sandbox
+            .run(["env", "-p", profile, "--format=cmd"])
+            .exits(code)
+            .stdout;
+        assert_mentions(
+            &script,
+            &["ARM_MSI_ENDPOINT=http://127.0.0.1:0/", "AZURE_CONFIG_DIR="],
+        );
+        assert!(!script.contains('%'), "{script}");
+    }
+}
+
+#[test]
 fn the_script_for_cmd_refuses_what_cmd_could_act_on() {
     let mut sandbox = Sandbox::new();
     let mut cmd = |value| sandbox.set("NO_PROXY", value).run(["env", "--format=cmd"]);

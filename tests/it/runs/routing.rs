@@ -20,23 +20,22 @@ fn assert_refused(machine: &SharedPort, caller: &Puppet, words: &str) {
 }
 
 /// Starts the run `cleared`, whose caller can be placed only by the run's registration.
-#[cfg(unix)]
 fn run_with_no_variables(machine: &SharedPort) -> (Puppet, Process) {
     let stage = Stage::open();
     // The shell stays as the puppet's parent, so the router must walk up to find the run.
-    let cleared = [
-        "exec",
-        "--client-id",
-        "cleared",
-        "--",
-        "/usr/bin/env",
-        "-i",
-        "/bin/sh",
-        "-c",
-        r#""$@"; exit"#,
-        "sh",
-    ];
-    let process = Process::spawn(machine.sandbox.command(cleared).args(stage.command()));
+    let shell: &[&str] = if cfg!(windows) {
+        machine.sandbox.write(
+            "clear.cmd",
+            "@set AZBROKER_RUN=\r\n@set AZBROKER_URL=\r\n@%*\r\n",
+        );
+        &[r".\clear.cmd"]
+    } else {
+        &["/usr/bin/env", "-i", "/bin/sh", "-c", r#""$@"; exit"#, "sh"]
+    };
+    let mut exec = machine
+        .sandbox
+        .command(["exec", "--client-id", "cleared", "--"]);
+    let process = Process::spawn(exec.args(shell).args(stage.command()));
     let caller = stage.wait();
     assert_eq!(caller.var("AZBROKER_RUN"), None);
     (caller, process)
@@ -162,7 +161,6 @@ fn a_runs_broker_refuses_another_runs_name() {
     one.cmd.try_ask(&url).unwrap().refusal("not_admitted");
 }
 
-#[cfg(unix)]
 #[test]
 fn a_command_that_clears_its_environment_keeps_its_run_as_the_port_changes_hands() {
     let machine = SharedPort::new();
@@ -199,7 +197,6 @@ fn a_run_that_registered_with_an_earlier_holder_outlives_a_later_holders_death()
     assert_eq!(wait_for("a token", || machine.who(&caller).ok()), "cleared");
 }
 
-#[cfg(unix)]
 #[test]
 fn an_exec_that_is_the_command_of_another_gets_its_own_identity() {
     let (mut sandbox, _imds) = virtual_machine();
@@ -283,7 +280,6 @@ fn under_callers_key_a_run_in_the_daemons_shell_keeps_the_standard_url_and_its_g
         .refusal("not_allowed");
 }
 
-#[cfg(unix)]
 #[test]
 fn once_the_stand_in_is_gone_az_fails_and_is_never_the_persons() {
     let (mut sandbox, _entra) = runner();

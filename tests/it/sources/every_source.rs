@@ -108,7 +108,11 @@ pub fn on_every_machine(test: fn(&mut SourceSetup)) {
         for (name, build) in MACHINES {
             let run = move || test(&mut build());
             let thread = std::thread::Builder::new().name(name.to_string());
-            thread.spawn_scoped(scope, run).unwrap();
+            let running = thread.spawn_scoped(scope, run).unwrap();
+            // Wine is too slow for so many brokers at once.
+            if cfg!(windows) {
+                running.join().unwrap();
+            }
         }
     });
 }

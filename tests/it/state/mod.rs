@@ -14,7 +14,7 @@ mod scrub;
 mod sources;
 #[cfg(unix)]
 mod stacks;
-mod support;
+pub mod support;
 mod write;
 #[cfg(unix)]
 mod write_faults;

@@ -178,6 +178,15 @@ fn a_scrub_never_changes_which_of_a_stacks_files_is_the_newest() {
     }
 }
 
+#[test]
+fn a_hard_link_that_keeps_the_secrets_is_mentioned() {
+    let folder = Folder::with("s.json", EXPORT);
+    fs::hard_link(folder.path("s.json"), folder.path("other")).unwrap();
+    folder
+        .run(&["scrub", "--write", "s.json"])
+        .ends(0, &["hard link"]);
+}
+
 #[cfg(unix)]
 mod unix {
     use std::fs::Permissions;
@@ -217,14 +226,5 @@ mod unix {
         folder.run(&["scrub", "--write", "link"]).ends(0, &[]);
         assert!(folder.path("link").is_symlink());
         assert_eq!(folder.get(STACK), checkpoint(SCRUBBED).as_bytes());
-    }
-
-    #[test]
-    fn a_hard_link_that_keeps_the_secrets_is_mentioned() {
-        let folder = Folder::with("s.json", EXPORT);
-        fs::hard_link(folder.path("s.json"), folder.path("other")).unwrap();
-        folder
-            .run(&["scrub", "--write", "s.json"])
-            .ends(0, &["hard link"]);
     }
 }

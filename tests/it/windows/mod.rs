@@ -4,6 +4,7 @@ mod commands;
 mod setup;
 mod shells;
 mod stand_in;
+mod state;
 
 use std::os::windows::process::CommandExt;
 

@@ -64,3 +64,42 @@ fn values_stay_text_in_cmd() {
     assert_eq!(puppet.var("ARM_CLIENT_SECRET"), None);
     assert_mentions(puppet.var("PATH").unwrap(), &[r"\stand-in;"]);
 }
+
+/// The variables of a program that cmd starts after `env FLAGS`, which it runs as `--help` says.
+fn after_env_in_cmd(sandbox: &Sandbox, flags: &str) -> (Puppet, Process) {
+    let (stage, broker) = (Stage::open(), azbroker().replace('/', "\\"));
+    let script = format!(
+        "@for /f \"delims=\" %%i in ('{broker} env {flags} --format cmd') do @%%i\r\n@{}\r\n",
+        typed_puppet(&stage)
+    );
+    sandbox.write("enter.cmd", script);
+    let shell = Process::spawn(
+        sandbox
+            .program(sandbox.var("ComSpec"))
+            .raw_arg(r"/c .\enter.cmd"),
+    );
+    (stage.wait(), shell)
+}
+
+#[test]
+fn cmd_becomes_a_profile_or_else_nobody() {
+    let (mut sandbox, _az, _entra) = with_profiles();
+    fix_port(&mut sandbox);
+    let _daemon = sandbox.serve();
+    let (tool, _shell) = after_env_in_cmd(&sandbox, "-p deploy");
+    tool.ask_as_provider().claims().assert_is(&Identity::app());
+    let (tool, _shell) = after_env_in_cmd(&sandbox, "-p typo");
+    assert_mentions(tool.var("ARM_MSI_ENDPOINT").unwrap(), &["127.0.0.1:0/"]);
+}
+
+#[test]
+fn in_git_bash_the_users_shell_is_not_cmd() {
+    let ((mut sandbox, _az, _entra), stage) = (with_profiles(), Stage::open());
+    let [program, _, address] = stage.command();
+    sandbox
+        .set("SHELL", program)
+        .set("PUPPET_PUPPET", address)
+        .set("MSYSTEM", "MINGW64");
+    let _exec = Process::spawn(&mut sandbox.command(["exec", "-p", "deploy"]));
+    assert_eq!(stage.wait().var("AZBROKER_PROFILE"), Some("deploy"));
+}

@@ -35,3 +35,19 @@ fn it_works_from_a_folder_whose_name_no_batch_file_can_hold() {
         sandbox.path("tmp").read_dir().unwrap().count() == 0
     });
 }
+
+#[test]
+fn a_line_end_reaches_the_stand_in_from_exec_and_is_explained_where_the_real_az_is_a_batch_file() {
+    let (sandbox, _az) = laptop();
+    let query = [
+        "exec", "--", "az", "account", "show", "-o", "tsv", "--query", "\nid",
+    ];
+    assert_eq!(sandbox.run(query).success().stdout.trim(), SUBSCRIPTION);
+
+    std::fs::remove_file(sandbox.path("bin/az.exe")).unwrap();
+    sandbox.write("bin/az.cmd", "@exit /b 0\r\n");
+    sandbox
+        .run(["__as", "az", "version", "a\nb"])
+        .exits(1)
+        .says(&["line end"]);
+}
