@@ -12,8 +12,8 @@ use kit::measure::azbroker;
 use kit::rig::{Cloud, Machine, Project, tools};
 use kit::*;
 
-/// With this many rounds, the median tells 5% from noise.
-const ROUNDS: usize = 15;
+/// One round varies by 10%. The median of this many is good to about 2%.
+const ROUNDS: usize = 45;
 const NEAR: Target = Target::RatioAtMost(1.05);
 const SCRIPTS_CALL: &str = "az account get-access-token --query accessToken -o tsv";
 
@@ -166,14 +166,15 @@ pub fn refresh(effort: Effort) -> Vec<Line> {
         az_runs();
         elapsed
     };
-    let [floor, endpoint, cli, cold, az] = alternate(
+    // The floor runs in the middle, since the machine's speed drifts within a round.
+    let [endpoint, cli, floor, az, cold] = alternate(
         effort.of(ROUNDS),
         [
-            &|| measure(floor(), 0.0),
             &|| measure(via("endpoint"), 0.0),
             &|| measure(via("cli"), 0.0),
-            &|| measure(laptop.cold(via("auto")), 2.0),
+            &|| measure(floor(), 0.0),
             &az,
+            &|| measure(laptop.cold(via("auto")), 2.0),
         ],
     );
     let [alone] = alternate(
@@ -255,7 +256,7 @@ pub fn plan(effort: Effort) -> Vec<Line> {
 
     let plan = || laptop.under_exec(&words);
     let told = || laptop.terraform(plan().env("ARM_USE_MSI", "true"));
-    let [told, plain] = alternate(effort.of(11), [&told, &|| laptop.terraform(&mut plan())]);
+    let [told, plain] = alternate(effort.of(31), [&told, &|| laptop.terraform(&mut plan())]);
     std::thread::sleep(cut_off.saturating_sub(started.elapsed()));
     assert!(alone.is_running(), "azurerm gave up: {}", alone.stderr());
     alone.signal_group(libc::SIGKILL);

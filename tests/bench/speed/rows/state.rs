@@ -32,7 +32,7 @@ fn figures(report: &str, megabytes: &str, command: &str) -> Figures {
 pub fn check_and_scrub(effort: Effort) -> Vec<Line> {
     let mut script = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/bench/state"));
     script.arg(binary().unwrap());
-    script.args(["--rounds", &effort.of(3).to_string()]);
+    script.args(["--rounds", &effort.of(7).to_string()]);
     let run = Process::spawn(&mut script).wait_within(seconds(900));
     let report = run.success().stdout;
     let jq = figures(&report, "100", "jq");

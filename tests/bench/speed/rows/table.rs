@@ -93,7 +93,10 @@ impl Line {
         };
         let mut all = self.comparisons();
         all.sort_by(f64::total_cmp);
-        match all[..] {
+        // The true median lies between these two rounds with 95% confidence, given six rounds or more.
+        let rounds = all.len() as f64;
+        let outside = (rounds / 2.0 - 0.98 * rounds.sqrt() - 1.0) as usize;
+        match all[outside..all.len() - outside] {
             [] => String::new(),
             [only] => show(only),
             [low, .., high] => format!("{} ({} to {})", show(median(all)), show(low), show(high)),
