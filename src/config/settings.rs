@@ -93,7 +93,7 @@ settings! {
     request_timeout: Duration, "DURATION" = "15s", value(parse::timeout);
     /// Bound on finding out whether IMDS is there
     probe_timeout: Duration, "DURATION" = "500ms", value(parse::timeout);
-    /// azure, other, or auto to read DMI. On Azure, IMDS gets the whole request_timeout
+    /// azure, other, or auto to read the firmware's asset tag. On Azure, IMDS gets the whole request_timeout
     platform: Platform, "NAME" = "auto", value(parse::variant);
     /// Scheme, host and port of IMDS
     imds_url: Option<Url>, "URL" = "http://169.254.169.254" or AZURE_POD_IDENTITY_AUTHORITY_HOST, optional(parse::origin);

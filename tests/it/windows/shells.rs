@@ -65,13 +65,16 @@ fn values_stay_text_in_cmd() {
     assert_mentions(puppet.var("PATH").unwrap(), &[r"\stand-in;"]);
 }
 
-/// The variables of a program that cmd starts after `env FLAGS`, which it runs as `--help` says.
+/// A program that cmd starts after `env FLAGS`, which it runs as the docs say.
 fn after_env_in_cmd(sandbox: &Sandbox, flags: &str) -> (Puppet, Process) {
     let (stage, broker) = (Stage::open(), azbroker().replace('/', "\\"));
-    let script = format!(
-        "@for /f \"delims=\" %%i in ('{broker} env {flags} --format cmd') do @%%i\r\n@{}\r\n",
-        typed_puppet(&stage)
-    );
+    let mut quoted = include_str!("../../../docs/daemon.md").split('`');
+    let line = quoted.find(|text| text.starts_with("for /f")).unwrap();
+    // A batch file doubles the loop's percent signs.
+    let line = line
+        .replace("%i", "%%i")
+        .replace("azbroker env", &format!("{broker} env {flags}"));
+    let script = format!("@{line}\r\n@{}\r\n", typed_puppet(&stage));
     sandbox.write("enter.cmd", script);
     let shell = Process::spawn(
         sandbox
@@ -84,7 +87,9 @@ fn after_env_in_cmd(sandbox: &Sandbox, flags: &str) -> (Puppet, Process) {
 #[test]
 fn cmd_becomes_a_profile_or_else_nobody() {
     let (mut sandbox, _az, _entra) = with_profiles();
-    fix_port(&mut sandbox);
+    // Wine's `for /f` looks for cmd on PATH.
+    let path = sandbox.var("ComSpec").replace("cmd.exe", "");
+    fix_port(sandbox.set("PATH", path));
     let _daemon = sandbox.serve();
     let (tool, _shell) = after_env_in_cmd(&sandbox, "-p deploy");
     tool.ask_as_provider().claims().assert_is(&Identity::app());

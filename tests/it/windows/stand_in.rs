@@ -44,8 +44,6 @@ fn a_line_end_reaches_the_stand_in_from_exec_and_is_explained_where_the_real_az_
     ];
     assert_eq!(sandbox.run(query).success().stdout.trim(), SUBSCRIPTION);
 
-    std::fs::remove_file(sandbox.path("bin/az.exe")).unwrap();
-    sandbox.write("bin/az.cmd", "@exit /b 0\r\n");
     sandbox
         .run(["__as", "az", "version", "a\nb"])
         .exits(1)

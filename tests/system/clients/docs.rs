@@ -1,12 +1,13 @@
 //! The commands in the docs, run as they are written. `state.md` has tests of its own.
 //!
-//! `az` is the real one. Each deploy tool is a script that gets a token as a provider does.
+//! `az` is the real one. Each deploy tool is a script that has the real tool check its arguments, and
+//! then gets a token as a provider does.
 
+use super::kubernetes::api_server;
 use kit::rig::*;
 use kit::*;
 
-const TOOL: &str = r#"#!/bin/sh
-[ -z "$ARM_MSI_ENDPOINT" ] || curl -fsSH Metadata:true "$ARM_MSI_ENDPOINT?resource=https://vault.azure.net" >/dev/null
+const GET_TOKEN: &str = r#"[ -z "$ARM_MSI_ENDPOINT" ] || curl -fsSH Metadata:true "$ARM_MSI_ENDPOINT?resource=https://vault.azure.net" >/dev/null
 "#;
 /// As under systemd, the daemon is up when this returns.
 const SYSTEMCTL: &str = r#"#!/bin/sh
@@ -15,6 +16,16 @@ enable) python3 -c 'import os; os.fork() or (os.setsid(), os.execlp("azbroker", 
 stop) azbroker stop ;;
 esac
 "#;
+
+/// `eval` would hide a failure of the command whose output it gets.
+const NOTING_FAILURES: &str = "azbroker() { command azbroker \"$@\" || touch ~/failed; }\n";
+
+/// The first block of that language on a page.
+pub fn block(page: &str, language: &str) -> String {
+    let text = std::fs::read_to_string(in_repository("docs").join(page)).unwrap();
+    let (_, rest) = text.split_once(&format!("```{language}\n")).unwrap();
+    rest.split("```").next().unwrap().into()
+}
 
 /// The lines of the page's `sh` blocks, and the commands and output of its `console` blocks.
 fn commands_and_output(page: &str) -> (Vec<&str>, Vec<&str>) {
@@ -51,9 +62,12 @@ fn every_pages_commands_work() {
         .set("HOME_TENANT", TENANT)
         .set("OTHER_TENANT", OTHER_TENANT);
     std::os::unix::fs::symlink(azbroker(), sandbox.bin().join("azbroker")).unwrap();
-    for tool in ["terraform", "pulumi", "python"] {
-        sandbox.write_program(&format!("bin/{tool}"), TOOL);
+    for tool in ["terraform", "pulumi"] {
+        let real = tools::installed(&format!("conda/bin/{tool}"));
+        let script = format!("#!/bin/sh\n{real:?} \"$@\" --help >/dev/null || exit\n{GET_TOKEN}");
+        sandbox.write_program(&format!("bin/{tool}"), &script);
     }
+    sandbox.write_program("bin/python", &format!("#!/bin/sh\n{GET_TOKEN}"));
     sandbox.write_program("bin/systemctl", SYSTEMCTL);
     // The mock has no browser to sign in with.
     std::fs::remove_file(sandbox.bin().join("az")).unwrap();
@@ -80,9 +94,10 @@ fn every_pages_commands_work() {
         // Each command must succeed, those in a list or in the background too.
         let checked = commands
             .iter()
-            .map(|line| format!("{line}\n[ $? = 0 ] || exit 1\n"));
-        let script =
-            String::from_iter(checked) + "for job in $(jobs -p); do wait $job || exit; done";
+            .map(|line| format!("{line}\n[ $? = 0 ] && [ ! -e ~/failed ] || exit 1\n"));
+        let script = NOTING_FAILURES.to_owned()
+            + &String::from_iter(checked)
+            + "for job in $(jobs -p); do wait $job || exit; done";
         println!("{}", page.display());
         let output = Process::spawn(sandbox.program("/bin/bash").args(["-c", &script]))
             .wait_within(CLIENT_PATIENCE)
@@ -91,4 +106,45 @@ fn every_pages_commands_work() {
         count += commands.len();
     }
     assert!(count > 20, "only {count} commands were found");
+}
+
+#[test]
+fn the_kubeconfig_of_the_laptop_guide_works() {
+    let (cloud, cluster) = (Cloud::start(), api_server());
+    let laptop = Machine::laptop(&cloud);
+    let sandbox = &laptop.sandbox;
+    std::os::unix::fs::symlink(azbroker(), sandbox.bin().join("azbroker")).unwrap();
+    sandbox
+        .run(["login", "prod", "--", "--use-device-code"])
+        .success();
+    sandbox.write("home/.kube/config", block("laptop.md", "yaml"));
+    let (kubectl, url, authority) = (
+        tools::installed("conda/bin/kubectl"),
+        cluster.url(),
+        sandbox.var("SSL_CERT_FILE"),
+    );
+    let call = [
+        &kubectl,
+        "--user=prod",
+        "--server",
+        &url,
+        "--certificate-authority",
+        &authority,
+        "get",
+        "--raw",
+        "/healthz",
+    ];
+    laptop.run_without_broker(words(call)).success();
+    assert_called_only_by(&cluster, &laptop.identity);
+}
+
+#[test]
+fn the_profiles_of_the_settings_page_load() {
+    let sandbox = Sandbox::new();
+    sandbox.write(SETTINGS_FILE, block("settings.md", "toml"));
+    let listed = sandbox.run(["profiles"]).success().stdout;
+    assert_mentions(
+        &listed,
+        &["admin@contoso.example", "Contoso Prod", "00000000000c"],
+    );
 }

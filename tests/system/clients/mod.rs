@@ -3,7 +3,7 @@
 mod ansible;
 mod azurite;
 mod differential;
-mod docs;
+pub mod docs;
 mod failure;
 mod harmless;
 mod helpers;

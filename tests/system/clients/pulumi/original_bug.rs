@@ -132,3 +132,19 @@ fn the_automation_api_fails_in_ci_until_the_broker_runs_it() {
 
     assert_cured_through_the_automation_api(&cloud, &runner, &stack);
 }
+
+#[test]
+fn the_guides_automation_program_refreshes_a_stack_from_ci() {
+    let cloud = Cloud::start();
+    let (stack, laptop) = (deployed_by_ci(&cloud), Machine::laptop(&cloud));
+    std::os::unix::fs::symlink(stack.path(), laptop.sandbox.path("infra")).unwrap();
+    laptop.sandbox.write(
+        "deploy.py",
+        crate::clients::docs::block("pulumi.md", "python"),
+    );
+    let python = tools::installed("python/bin/python");
+    laptop
+        .exec(&["--via", "cli"], words([&*python, "deploy.py"]))
+        .success();
+    cloud.assert_arm_called_only_by(&laptop.identity);
+}
