@@ -23,7 +23,8 @@ pub use link::{Link, NO_KEY};
 
 use crate::config::is_loopback;
 use crate::model::{
-    Ask, Code, Failure, Id, Listing, Reason, Retry, Secret, Selector, Token, from_epoch_seconds,
+    Ask, Code, Failure, Id, Listing, Reason, Retry, RunId, Secret, Selector, Token,
+    from_epoch_seconds,
 };
 use crate::os::blocking;
 use crate::os::socket_owner::Owners;
@@ -121,6 +122,11 @@ impl Client {
 
     pub async fn account(&self) -> Result<Status, Error> {
         self.call(Method::GET, protocol::ACCOUNT).await
+    }
+
+    /// The run that answers here. This asks no source, so it works while that run has no token.
+    pub async fn run(&self) -> Result<Option<RunId>, Error> {
+        self.call(Method::GET, protocol::ROUTE).await
     }
 
     pub async fn subscriptions(&self, further_tenants: &[Id]) -> Result<Listing, Error> {
@@ -385,11 +391,7 @@ impl Client {
     }
 
     fn hung_up(&self) -> Error {
-        Error::Failed(
-            Failure::from(self.not_a_broker())
-                .because(Reason::HungUp)
-                .transient(),
-        )
+        Error::Failed(Failure::from(self.not_a_broker()).transient())
     }
 
     fn not_a_broker(&self) -> Error {
@@ -398,7 +400,7 @@ impl Client {
             self.url()
         );
         let fix = "check AZBROKER_URL and listen, or run `azbroker doctor`";
-        Error::Failed(Failure::upstream(cause, fix).because(Reason::NotABroker))
+        Error::Failed(Failure::upstream(cause, fix))
     }
 }
 

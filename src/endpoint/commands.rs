@@ -103,7 +103,9 @@ impl Endpoint {
                     .await?;
                 Ok(relayed.unwrap_or_else(|| reply::ok(&self.run_id())))
             }
-            (&Method::GET, protocol::ROUTE) => Ok(reply::ok(&self.run_id())),
+            (&Method::GET, protocol::ROUTE) => self
+                .check_own_routes_are_open(connection)
+                .map(|()| reply::ok(&self.run_id())),
             (&Method::GET, protocol::RUNS) if connection.is_routed => Ok(holder()),
             (&Method::POST, protocol::RUNS) if connection.is_routed => {
                 self.require_own_user(connection).await?;

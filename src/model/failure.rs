@@ -50,10 +50,6 @@ pub enum Reason {
     OtherAzFolder,
     /// Entra does not know the client secret.
     WrongSecret,
-    /// What listens at a broker's address answers as no broker would.
-    NotABroker,
-    /// The listener closed the connection with no reply.
-    HungUp,
     /// This machine failed us, and no upstream did.
     System,
     #[default]

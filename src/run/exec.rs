@@ -5,8 +5,6 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::time::Duration;
 
-use hyper::Method;
-
 use super::helper::{self, StartReport};
 use super::program::{self, Look};
 use super::{Context, block_on, notices, route};
@@ -16,7 +14,7 @@ use crate::endpoint::cannot_listen;
 use crate::env::Env;
 use crate::handoff::environment::Handoff;
 use crate::handoff::stand_in;
-use crate::model::{Failure, Id, RunId, Secret};
+use crate::model::{Failure, Id, Secret};
 use crate::os::process::program_in;
 use crate::os::{blocking, files, port};
 use crate::protocol::{self, RUN_PREFIX};
@@ -139,8 +137,7 @@ async fn providers_url(
             return Ok(true);
         }
         let client = Client::local(standard, key, patience);
-        let reached: Option<RunId> =
-            retrying(patience, || client.call(Method::GET, protocol::ROUTE)).await?;
+        let reached = retrying(patience, || client.run()).await?;
         Ok::<_, Failure>(reached == Some(run))
     };
     match (comes_back.await, &report.daemon_url) {

@@ -44,38 +44,47 @@ pub enum IfRunEnded {
     UseOwnSource,
 }
 
+/// Whether `error` means that the broker is no longer there. A live run passes on the errors of its
+/// own outer broker, and the port of an ended run goes to any program. So we ask who answers there.
+async fn is_gone(
+    error: &client::Error,
+    link: &Link,
+    client: &Client,
+    if_ended: IfRunEnded,
+) -> bool {
+    let is_absent = matches!(error, client::Error::Absent(_));
+    match (link.run, error) {
+        (None, _) => is_absent,
+        (_, client::Error::Absent(failure)) if failure.reason != Reason::NoDaemon => true,
+        (run, _) => match client.run().await {
+            Ok(answering) => answering != run,
+            Err(client::Error::Failed(failure)) if failure.code == Code::Timeout => false,
+            // A crowded broker hangs up too, which must not let a command out of that run's limits.
+            Err(client::Error::Failed(failure)) if failure.retry != Retry::No => {
+                if_ended == IfRunEnded::Refuse
+            }
+            Err(_) => true,
+        },
+    }
+}
+
 /// Returns `None` when the command should find a source itself.
 pub async fn find(context: &Context, if_ended: IfRunEnded) -> Result<Option<Outer>, Failure> {
     let Some(link) = context.link()? else {
         return Ok(None);
     };
     let client = link.client(context.patience())?;
-    let asking = async {
-        match client.account().await {
-            // A broker that was just ending hangs up, and is then absent.
-            Err(client::Error::Failed(failure)) if failure.reason == Reason::HungUp => {
-                client.account().await
-            }
-            answer => answer,
-        }
-    };
-    let answer = match showing_wait(|| format!("the broker at {}", link.url), asking).await {
-        // The port of an ended run goes to any program. A later run refuses our key.
-        Err(client::Error::Failed(failure))
-            if link.run.is_some()
-                && (failure.code == Code::NotAdmitted || failure.reason == Reason::NotABroker) =>
-        {
-            None
-        }
-        Err(client::Error::Failed(failure)) if failure.code != Code::NoCredential => {
-            return Err(failure);
-        }
-        Err(client::Error::Failed(no_source)) => Some(Err(no_source)),
-        Err(client::Error::Absent(_)) => None,
-        // An older `exec` answers on the standard port as if it were the daemon.
-        Ok(status) if status.pinned && is_in_daemon_shell(context) => None,
-        Ok(status) => Some(Ok(status)),
-    };
+    let answer =
+        match showing_wait(|| format!("the broker at {}", link.url), client.account()).await {
+            Err(error) if is_gone(&error, &link, &client, if_ended).await => None,
+            Err(error) => match Failure::from(error) {
+                no_source if no_source.code == Code::NoCredential => Some(Err(no_source)),
+                failure => return Err(failure),
+            },
+            // An older `exec` answers on the standard port as if it were the daemon.
+            Ok(status) if status.pinned && is_in_daemon_shell(context) => None,
+            Ok(status) => Some(Ok(status)),
+        };
     let Some(answer) = answer else {
         if link.run.is_some() && if_ended == IfRunEnded::Refuse {
             let cause = "the `azbroker exec` that this command was started under has ended";

@@ -1,5 +1,9 @@
 //! Commands under a broker that is already running, and settings that outrank what tools read.
 
+use std::net::TcpListener;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
 use kit::*;
 
 #[test]
@@ -333,4 +337,57 @@ fn common_slips_get_their_own_advice() {
         .run(["serve"])
         .exits(2)
         .says(&["not the key"]);
+}
+
+#[test]
+fn no_failure_of_a_runs_own_broker_lets_an_inner_run_out_of_its_limits() {
+    let refusal = |code| Reply::json(403, &json!({"error": code, "message": "refused"}));
+    for later in [
+        Some(Reply::new(200, "hello")),
+        Some(refusal("not_admitted")),
+        None,
+    ] {
+        let (mut sandbox, has_started) = (emulated(), Arc::new(AtomicBool::new(false)));
+        let (address, is_later, reply) =
+            (fix_port(&mut sandbox).0, has_started.clone(), later.clone());
+        let listen = Listen {
+            port: address.port(),
+            ..Listen::default()
+        };
+        let daemon = Server::start(listen, move |_, _| match &reply {
+            Some(reply) if is_later.load(SeqCst) => reply.clone(),
+            _ => refusal("no_credential"),
+        });
+        sandbox.set("AZBROKER_URL", daemon.url());
+        let outer = sandbox.exec(["--lazy", "--allow-resources", STORAGE]);
+        has_started.store(true, SeqCst);
+        // Once the daemon is gone, another run takes its port and says that there is none.
+        let _holder = match later {
+            Some(_) => Ok(daemon),
+            None => {
+                drop(daemon);
+                wait_until("the port", || TcpListener::bind(address).is_ok());
+                Err(sandbox.unset("AZBROKER_URL").exec([]))
+            }
+        };
+        // The broker repeats its first failure for a second.
+        std::thread::sleep(millis(1100));
+        let inner = outer
+            .cmd
+            .run([
+                azbroker(),
+                "exec",
+                "--",
+                azbroker(),
+                "token",
+                "--resource",
+                VAULT,
+            ])
+            .exits(125);
+        assert!(
+            !inner.stderr.contains("finds a source itself"),
+            "{}",
+            inner.stderr
+        );
+    }
 }
