@@ -162,7 +162,11 @@ impl Endpoint {
             return Ok(None);
         }
         let is_daemon = self.run.is_none();
-        match self.place(connection).await? {
+        let caller = self.place(connection).await?;
+        // A hidden process of our own user may be in a profile's shell, however it was admitted.
+        let is_own_user = admitted_by == Callers::SameUser
+            || (caller == Caller::Hidden && self.require_own_user(connection).await.is_ok());
+        match caller {
             Caller::Run(run) => {
                 // To that run's broker a relayed request is from our user, so we apply its `callers`.
                 let callers = self.router.registration(run).map(|run| run.callers);
@@ -176,15 +180,15 @@ impl Endpoint {
             Caller::Outside | Caller::Profile(_) if is_daemon => Ok(None),
             Caller::Outside | Caller::Profile(_) => Err(no_daemon()),
             // Such callers are in other containers, or belong to other users.
-            Caller::Unknown if admitted_by != Callers::SameUser && is_daemon => Ok(None),
-            Caller::Unknown
-                if (admitted_by != Callers::SameUser || is_daemon)
+            Caller::Unknown | Caller::Hidden if !is_own_user && is_daemon => Ok(None),
+            Caller::Unknown | Caller::Hidden
+                if (!is_own_user || is_daemon)
                     && !self.has_profiles()
                     && !self.has_other_live_runs().await =>
             {
                 Ok(None)
             }
-            Caller::Unknown => Err(Failure::new(
+            Caller::Unknown | Caller::Hidden => Err(Failure::new(
                 Code::NotAdmitted,
                 "the caller's process cannot be found or read, so it is not known which run or profile it belongs to",
                 "run the tool under `azbroker exec`, or have it call the URL in IDENTITY_ENDPOINT with IDENTITY_HEADER's key",

@@ -21,8 +21,10 @@ pub enum Caller {
     Profile(ProfileRef),
     /// A shell that evaluated a plain `env`, or no run at all.
     Outside,
-    /// Its process cannot be found, or the system hides its variables.
+    /// Its process cannot be found.
     Unknown,
+    /// It is in no run, and the system hides the variables that would name its profile.
+    Hidden,
 }
 
 impl Caller {
@@ -91,9 +93,10 @@ fn nearest_run(
 ) -> Caller {
     let mut ancestry = ancestry.peekable();
     // A shell's profile shows only in the variables of the programs that it starts.
-    let can_see_profile = ancestry
-        .peek()
-        .is_some_and(|(_, variables)| variables.is_some());
+    let is_hidden = match ancestry.peek() {
+        Some((_, variables)) => variables.is_none(),
+        None => return Caller::Unknown,
+    };
     let mut in_shell = Caller::Outside;
     for (process, variables) in ancestry {
         let [name, url] = variables.unwrap_or_default();
@@ -119,11 +122,7 @@ fn nearest_run(
             break;
         }
     }
-    if can_see_profile {
-        in_shell
-    } else {
-        Caller::Unknown
-    }
+    if is_hidden { Caller::Hidden } else { in_shell }
 }
 
 #[cfg(test)]
@@ -150,13 +149,13 @@ mod tests {
         let in_shell = Some([None, Some(DAEMON.into())]);
         let in_profile = Some([None, Some(crate::protocol::profile_url(DAEMON, &profile))]);
         for (parent, if_visible, if_hidden) in [
-            (&plain, Caller::Outside, Caller::Unknown),
-            (&hidden, Caller::Outside, Caller::Unknown),
-            (&in_shell, Caller::Outside, Caller::Unknown),
+            (&plain, Caller::Outside, Caller::Hidden),
+            (&hidden, Caller::Outside, Caller::Hidden),
+            (&in_shell, Caller::Outside, Caller::Hidden),
             (
                 &in_profile,
                 Caller::Profile(profile.clone()),
-                Caller::Unknown,
+                Caller::Hidden,
             ),
             (&in_run, Caller::Run(run), Caller::Run(run)),
         ] {
