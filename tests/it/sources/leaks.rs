@@ -57,7 +57,10 @@ impl Written {
         let known = [PLANTED, PFX_PASSWORD, "eyJ0", "eyJh", "MIIE", "MIIJ"];
         for (place, text) in self.0.lock().iter() {
             for secret in keys.iter().map(String::as_str).chain(known) {
-                assert!(!text.contains(secret), "{secret} is in {place}: {text}");
+                assert!(
+                    !text.contains(secret),
+                    "a secret leaked: {secret} is in {place}: {text}"
+                );
             }
         }
     }

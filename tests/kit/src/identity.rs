@@ -199,7 +199,11 @@ impl Claims {
 
     #[track_caller]
     pub fn assert_is(&self, identity: &Identity) -> &Self {
-        assert!(self.is(identity), "{} is not {identity:?}", self.payload);
+        assert!(
+            self.is(identity),
+            "the wrong identity: {} is not {identity:?}",
+            self.payload
+        );
         self
     }
 
