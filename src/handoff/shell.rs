@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use super::environment::Changes;
 use crate::env::Env;
+use crate::log::tell;
 use crate::model::{Code, Failure, Quoting};
 use crate::os::console;
 use crate::vars;
@@ -60,7 +61,7 @@ pub fn render(changes: &Changes, format: Format) -> Result<Vec<u8>, Failure> {
     }
 }
 
-/// Leaves out each value that the format cannot hold.
+/// For the changes that shut a shell out, which must be printed whatever their values hold.
 pub fn render_what_fits(mut changes: Changes, format: Format) -> Result<Vec<u8>, Failure> {
     changes.set.retain(|name, value| {
         let alone = Changes {
@@ -69,6 +70,17 @@ pub fn render_what_fits(mut changes: Changes, format: Format) -> Result<Vec<u8>,
         };
         render(&alone, format).is_ok()
     });
+    // Without this variable the real az would act as the user.
+    changes
+        .set
+        .entry(vars::AZURE_CONFIG_DIR.into())
+        .or_insert_with(|| {
+            tell(format_args!(
+                "az cannot run in this shell until you unset {}",
+                vars::AZURE_CONFIG_DIR
+            ));
+            if cfg!(windows) { "NUL" } else { "/dev/null" }.into()
+        });
     render(&changes, format)
 }
 
@@ -215,7 +227,7 @@ fn assignment(format: Format, name: &str, value: &str) -> Result<String, Failure
     })
 }
 
-/// The user's own entries never pass through the script, so no code page can change them.
+/// The script holds only our folders, so it stays short and keeps what the shell has added since.
 fn prepending_in_powershell(folders: &[PathBuf]) -> String {
     let spelled = folders.iter().map(|folder| {
         // On Windows, an entry that holds the separator gets quotes.

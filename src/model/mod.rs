@@ -22,7 +22,7 @@ pub use profile_name::{ProfileName, ProfileRef};
 pub use run_id::RunId;
 pub use secret::Secret;
 pub use subscription::{Listing, Subscription, SubscriptionRef};
-pub use text::{Quoting, is_guid, is_unprintable, one_line, without_secrets};
+pub use text::{Quoting, fits_wildcards, is_guid, is_unprintable, one_line, without_secrets};
 
 /// The longest access token that we take from a source.
 pub const TOKEN_LIMIT: usize = 32 * 1024;

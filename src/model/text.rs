@@ -95,6 +95,20 @@ impl Quoting {
     }
 }
 
+/// Whether `name` fits a pattern with `*` and `?`, in any case.
+pub fn fits_wildcards(pattern: &str, name: &str) -> bool {
+    let name = Vec::from_iter(name.to_lowercase().chars());
+    // Each item says whether the pattern so far fits that many letters of the name.
+    let mut fitting = Vec::from_iter((0..=name.len()).map(|length| length == 0));
+    for wanted in pattern.to_lowercase().chars() {
+        fitting = Vec::from_iter((0..=name.len()).map(|length| match wanted {
+            '*' => fitting[..=length].contains(&true),
+            _ => length > 0 && fitting[length - 1] && (wanted == '?' || wanted == name[length - 1]),
+        }));
+    }
+    fitting[name.len()]
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

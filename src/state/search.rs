@@ -1,5 +1,6 @@
 //! Which files in a folder are ours to read.
 
+use crate::model::fits_wildcards;
 use std::path::{Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
@@ -82,7 +83,7 @@ fn matching(pattern: &Path) -> Option<Vec<PathBuf>> {
         .file_name()?
         .to_str()
         .filter(|name| name.contains(['*', '?']))?;
-    let letters = |text: &str| Vec::from_iter(text.to_lowercase().chars());
+
     let entries = Path::new(".")
         .join(pattern.parent()?)
         .read_dir()
@@ -91,23 +92,11 @@ fn matching(pattern: &Path) -> Option<Vec<PathBuf>> {
         .map(|entry| entry.file_name());
     let mut found = Vec::from_iter(
         entries
-            .filter(|entry| fits(&letters(name), &letters(&entry.to_string_lossy())))
+            .filter(|entry| fits_wildcards(name, &entry.to_string_lossy()))
             .map(|entry| pattern.with_file_name(entry)),
     );
     found.sort();
     Some(found)
-}
-
-fn fits(pattern: &[char], name: &[char]) -> bool {
-    // Each item says whether the pattern so far fits that many letters of the name.
-    let mut fitting = Vec::from_iter((0..=name.len()).map(|length| length == 0));
-    for &wanted in pattern {
-        fitting = Vec::from_iter((0..=name.len()).map(|length| match wanted {
-            '*' => fitting[..=length].contains(&true),
-            _ => length > 0 && fitting[length - 1] && (wanted == '?' || wanted == name[length - 1]),
-        }));
-    }
-    fitting[name.len()]
 }
 
 pub fn is_folder(path: &Path) -> bool {

@@ -6,6 +6,8 @@
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
 
+use crate::model::fits_wildcards;
+
 /// Whether there is such a proxy, and it would get a request to 127.0.0.1.
 pub fn catches_loopback() -> bool {
     #[cfg(target_os = "linux")]
@@ -18,10 +20,12 @@ pub fn catches_loopback() -> bool {
 /// Windows' `<local>` does not count, since it covers only names with no dot.
 fn covers_loopback(exception: &str) -> bool {
     const LOOPBACK: &str = "127.0.0.1";
-    match (exception.strip_suffix('*'), exception.split_once('/')) {
-        (Some(start), _) => LOOPBACK.starts_with(start),
-        (_, Some((network, _))) => ["127", "127.0.0.0", LOOPBACK].contains(&network),
-        _ => exception == LOOPBACK,
+    match exception.split_once('/') {
+        // Python takes a network only on macOS.
+        Some((network, _)) => {
+            cfg!(target_os = "macos") && ["127", "127.0.0.0", LOOPBACK].contains(&network)
+        }
+        None => fits_wildcards(exception, LOOPBACK),
     }
 }
 
@@ -31,9 +35,10 @@ mod tests {
 
     #[test]
     fn only_an_exception_for_the_address_itself_counts() {
-        for exception in ["127.0.0.1", "127.*", "*", "127/8", "127.0.0.0/8"] {
+        for exception in ["127.0.0.1", "127.*", "*", "127.*.*.*"] {
             assert!(covers_loopback(exception), "{exception}");
         }
+        assert_eq!(covers_loopback("127.0.0.0/8"), cfg!(target_os = "macos"));
         for exception in [
             "<local>",
             "localhost",

@@ -260,6 +260,13 @@ fn a_value_that_cmd_cannot_take_does_not_keep_a_failed_profile_from_shutting_the
         );
         assert!(!script.contains('%'), "{script}");
     }
+    let data = sandbox.path("data!");
+    let output = sandbox
+        .set("XDG_DATA_HOME", data)
+        .run(["env", "-p", "typo", "--format=cmd"])
+        .exits(2);
+    let script = output.says(&["az cannot run"]).stdout;
+    assert_mentions(&script, &["127.0.0.1:0/", "set \"AZURE_CONFIG_DIR="]);
 }
 
 #[test]

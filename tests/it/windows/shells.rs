@@ -70,8 +70,9 @@ fn after_env_in_cmd(sandbox: &Sandbox, flags: &str) -> (Puppet, Process) {
     let (stage, broker) = (Stage::open(), azbroker().replace('/', "\\"));
     let mut quoted = include_str!("../../../docs/daemon.md").split('`');
     let line = quoted.find(|text| text.starts_with("for /f")).unwrap();
-    // A batch file doubles the loop's percent signs.
+    // A batch file doubles the percent signs. Wine's cmd runs `set` from a loop's variable only with `call`.
     let line = line
+        .replace("@%i", "@call %i")
         .replace("%i", "%%i")
         .replace("azbroker env", &format!("{broker} env {flags}"));
     let script = format!("@{line}\r\n@{}\r\n", typed_puppet(&stage));
@@ -88,7 +89,7 @@ fn after_env_in_cmd(sandbox: &Sandbox, flags: &str) -> (Puppet, Process) {
 fn cmd_becomes_a_profile_or_else_nobody() {
     let (mut sandbox, _az, _entra) = with_profiles();
     // Wine's `for /f` looks for cmd on PATH.
-    let path = sandbox.var("ComSpec").replace("cmd.exe", "");
+    let path = sandbox.var("PATH") + ";" + &sandbox.var("ComSpec").replace("cmd.exe", "");
     fix_port(sandbox.set("PATH", path));
     let _daemon = sandbox.serve();
     let (tool, _shell) = after_env_in_cmd(&sandbox, "-p deploy");
