@@ -6,7 +6,7 @@ use kit::measure::median;
 
 /// The soak is compared in thirds, and each third needs a cycle.
 pub const FEWEST_CYCLES: usize = 3;
-/// The allocator may keep the buffer of one oversized reply. A single rise of this size is not a leak.
+/// The allocator's caches fill slowly, and each thread has its own. A rise within this is not a leak.
 const STEP_KIB: f64 = 1024.0;
 /// A cycle has about a thousand requests, so leaking 16 bytes in each would add this much.
 const CREEP_KIB: f64 = 16.0;
