@@ -8,6 +8,8 @@ use crate::model::{Failure, one_line};
 
 /// The parser recurses, so a query must not be able to nest without end.
 const QUERY_LIMIT: usize = 1024;
+/// A short query such as `[@,@]|[@,@]|…` doubles its result at each step, and would use up all memory.
+const COPY_LIMIT: f64 = 1000.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -42,8 +44,55 @@ pub fn parse_query(text: &str) -> Result<Expression<'static>, Failure> {
     if text.len() > QUERY_LIMIT {
         return Err(wrong(&format!("is over the limit of {QUERY_LIMIT} bytes")));
     }
-    jmespath::compile(text)
-        .map_err(|error| wrong(&format!("is not valid at column {}", error.column + 1)))
+    let query = jmespath::compile(text)
+        .map_err(|error| wrong(&format!("is not valid at column {}", error.column + 1)))?;
+    if most_copies(query.as_ast()) > COPY_LIMIT {
+        return Err(wrong(&format!(
+            "could copy the answer more than the limit of {COPY_LIMIT} times"
+        )));
+    }
+    Ok(query)
+}
+
+/// How many copies of its input a part of a query can make. Steps multiply, and the items of a list add up.
+fn most_copies(node: &Ast) -> f64 {
+    match node {
+        Ast::MultiList { elements, .. } => elements.iter().map(most_copies).sum::<f64>().max(1.0),
+        Ast::MultiHash { elements, .. } => elements
+            .iter()
+            .map(|pair| most_copies(&pair.value))
+            .sum::<f64>()
+            .max(1.0),
+        Ast::Subexpr { lhs, rhs, .. } | Ast::Projection { lhs, rhs, .. } => {
+            most_copies(lhs) * most_copies(rhs)
+        }
+        Ast::And { lhs, rhs, .. }
+        | Ast::Or { lhs, rhs, .. }
+        | Ast::Comparison { lhs, rhs, .. }
+        | Ast::Condition {
+            predicate: lhs,
+            then: rhs,
+            ..
+        } => most_copies(lhs).max(most_copies(rhs)),
+        Ast::Flatten { node, .. }
+        | Ast::ObjectValues { node, .. }
+        | Ast::Not { node, .. }
+        | Ast::Expref { ast: node, .. } => most_copies(node),
+        Ast::Function { name, args, .. } => {
+            // These two make text that is longer than what they are given.
+            let own = if ["join", "to_string"].contains(&name.as_str()) {
+                2.0
+            } else {
+                1.0
+            };
+            own * args.iter().map(most_copies).product::<f64>()
+        }
+        Ast::Field { .. }
+        | Ast::Identity { .. }
+        | Ast::Index { .. }
+        | Ast::Literal { .. }
+        | Ast::Slice { .. } => 1.0,
+    }
 }
 
 impl Shape {

@@ -226,6 +226,22 @@ fn a_script_runs_with_no_az_installed() {
 }
 
 #[test]
+fn a_query_whose_result_would_explode_is_refused() {
+    let sandbox = emulated();
+    let exec = sandbox.exec([]);
+    let list = |step, count| {
+        az(
+            &exec,
+            &format!("account list --query {}", vec![step; count].join("|")),
+        )
+    };
+    for step in ["[@,@]", "{a:@,b:@}", "map(&[@,@],@)", "to_string([@])"] {
+        list(step, 9).success();
+        list(step, 60).exits(2).says(&["--query", "limit of 1000"]);
+    }
+}
+
+#[test]
 fn a_bad_query_is_wrong_usage_and_never_shows_the_token() {
     let (exec, _imds, _machine) = runner_with_no_az();
     for (query, code) in [
