@@ -46,11 +46,10 @@ pub fn called(name: &OsStr) -> Option<&'static StandIn> {
 pub fn without_batch_file(command: &[OsString], env: &Env) -> Vec<OsString> {
     let is_batch_file =
         cfg!(windows) && env.has(vars::AZBROKER_STAND_IN) && called(&command[0]).is_some();
-    let ours = own_program().ok().filter(|_| is_batch_file);
-    let first_words = ours
-        .into_iter()
-        .flat_map(|program| [program.into(), launcher::AS_COMMAND.into()]);
-    first_words.chain(command.iter().cloned()).collect()
+    if is_batch_file && let Ok(ours) = own_program() {
+        return [&[ours.into(), launcher::AS_COMMAND.into()], command].concat();
+    }
+    command.to_vec()
 }
 
 pub fn names() -> impl Iterator<Item = &'static str> {

@@ -52,9 +52,8 @@ async fn is_gone(
     client: &Client,
     if_ended: IfRunEnded,
 ) -> bool {
-    let is_absent = matches!(error, client::Error::Absent(_));
     match (link.run, error) {
-        (None, _) => is_absent,
+        (None, _) => matches!(error, client::Error::Absent(_)),
         (_, client::Error::Absent(failure)) if failure.reason != Reason::NoDaemon => true,
         (run, _) => match client.run().await {
             Ok(answering) => answering != run,

@@ -1,6 +1,5 @@
 //! Which files in a folder are ours to read.
 
-use crate::model::fits_wildcards;
 use std::path::{Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
@@ -10,6 +9,7 @@ use super::files::Input;
 use super::finding::{FileKind, Omission, Origin};
 use super::sniff::Start;
 use super::syntax::{Name, Syntax};
+use crate::model::fits_wildcards;
 
 const DOWNLOADED: &[&str] = &["node_modules", ".venv", "venv"];
 /// The folders of a Pulumi backend that hold earlier states and config.
@@ -83,7 +83,6 @@ fn matching(pattern: &Path) -> Option<Vec<PathBuf>> {
         .file_name()?
         .to_str()
         .filter(|name| name.contains(['*', '?']))?;
-
     let entries = Path::new(".")
         .join(pattern.parent()?)
         .read_dir()
