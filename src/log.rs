@@ -82,9 +82,10 @@ pub fn failure(failure: &Failure) {
         tracing::error!(target: ALWAYS_LOGGED, code, cause = failure.cause(), fix = failure.fix(), "{}", failure.with_fix());
     } else {
         let screen = screen();
-        let mut text = match screen.is_terminal {
-            true => error_text(&failure.headline()),
-            false => error_text(&failure.cause()),
+        let mut text = if screen.is_terminal {
+            error_text(&failure.headline())
+        } else {
+            error_text(&failure.cause())
         };
         let details = failure.details().filter(|_| screen.is_terminal);
         for (name, detail) in details {

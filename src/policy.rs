@@ -81,9 +81,10 @@ pub fn check(
     // Only a token can show which tenant a domain stands for.
     let is_tenant_settled =
         proof.is_some() || known.tenant_id.as_ref().is_some_and(|id| !id.is_domain());
-    match is_default_tenant && is_tenant_settled {
-        true => allow_tenant(settings, known.tenant_id.as_ref()),
-        false => Ok(()),
+    if is_default_tenant && is_tenant_settled {
+        allow_tenant(settings, known.tenant_id.as_ref())
+    } else {
+        Ok(())
     }
 }
 

@@ -57,9 +57,10 @@ impl Screen {
     }
 
     pub fn paint(self, style: Style, text: &str) -> String {
-        match self.has_colour && !text.is_empty() {
-            true => format!("{style}{text}{style:#}"),
-            false => text.into(),
+        if self.has_colour && !text.is_empty() {
+            format!("{style}{text}{style:#}")
+        } else {
+            text.into()
         }
     }
 

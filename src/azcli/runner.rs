@@ -192,14 +192,15 @@ impl Runner {
         if !output.success && output.stderr.contains("does not exist in MSAL token cache") {
             output = self.run_once(args, self.is_shim.load(Relaxed)).await?;
         }
-        match output.success {
-            true => Ok(output.stdout),
-            false => Err(complaint::explain(
+        if output.success {
+            Ok(output.stdout)
+        } else {
+            Err(complaint::explain(
                 self.cli,
                 &output,
                 &self.secrets,
                 &self.advice,
-            )),
+            ))
         }
     }
 

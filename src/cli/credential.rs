@@ -101,13 +101,14 @@ fn input() -> Result<String, Failure> {
             && !bytes.ends_with(b"\n\n")
             && !bytes.ends_with(b"\n\r\n")
         {}
-        match bytes.len() as u64 <= INPUT_LIMIT {
-            true => Ok(String::from_utf8_lossy(&bytes)
+        if bytes.len() as u64 <= INPUT_LIMIT {
+            Ok(String::from_utf8_lossy(&bytes)
                 .trim_start_matches('\u{feff}')
-                .to_owned()),
-            false => Err(io::Error::other(format!(
+                .to_owned())
+        } else {
+            Err(io::Error::other(format!(
                 "it is over the limit of {INPUT_LIMIT} bytes"
-            ))),
+            )))
         }
     };
     let input = blocking::wait(Path::new("stdin"), read)

@@ -28,12 +28,14 @@ pub fn run(args: Args, env: Env) -> Result<(), Exit> {
     let report = block_on(async {
         Ok(showing_wait(|| "the sources".into(), doctor::examine(&context, redactor)).await)
     })?;
-    match args.json {
-        true => print_json(&report)?,
-        false => print(report.text(screen))?,
+    if args.json {
+        print_json(&report)?
+    } else {
+        print(report.text(screen))?
     }
-    match report.ok {
-        true => Ok(()),
-        false => Err(Exit::quietly(FAILED.into())),
+    if report.ok {
+        Ok(())
+    } else {
+        Err(Exit::quietly(FAILED.into()))
     }
 }

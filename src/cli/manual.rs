@@ -81,9 +81,10 @@ fn without_usings(script: &str) -> String {
 fn with_placeholder(command: Command) -> Command {
     let takes_name = ["login", "logout"].contains(&command.get_name());
     let command = command.mut_args(|arg| {
-        match arg.get_id() == setting::profile.name || (takes_name && arg.get_id() == "name") {
-            true => arg.value_parser([PLACEHOLDER]),
-            false => arg,
+        if arg.get_id() == setting::profile.name || (takes_name && arg.get_id() == "name") {
+            arg.value_parser([PLACEHOLDER])
+        } else {
+            arg
         }
     });
     command.mut_subcommands(with_placeholder)

@@ -179,9 +179,10 @@ impl<'a> Layers<'a> {
             .keys()
             .filter(|key| !profiles::settings().any(|setting| setting.name == *key))
         {
-            let problem = match SETTINGS.iter().any(|setting| setting.name == key) {
-                true => "it does not describe an identity: move it to the top of the file".into(),
-                false => unknown_key(key),
+            let problem = if SETTINGS.iter().any(|setting| setting.name == key) {
+                "it does not describe an identity: move it to the top of the file".into()
+            } else {
+                unknown_key(key)
             };
             self.mistake(
                 format!("{} in the profile {name}", one_line(key, 64)),
@@ -247,11 +248,10 @@ impl<'a> Layers<'a> {
                 words[0] = home.join(rest).display().to_string();
             }
             let program = Path::new(&words[0]);
-            match program.is_absolute() || program.components().count() == 1 {
-                true => Ok(words),
-                false => Err(
-                    "the program's path is relative: give a full path, or a name on PATH".into(),
-                ),
+            if program.is_absolute() || program.components().count() == 1 {
+                Ok(words)
+            } else {
+                Err("the program's path is relative: give a full path, or a name on PATH".into())
             }
         };
         self.parsed(setting, parse).unwrap_or_default()

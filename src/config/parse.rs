@@ -95,9 +95,10 @@ pub fn sources(items: &[String], known: &[&'static str]) -> Result<Vec<SourceNam
 
 /// A command as text: a JSON list, or plain words. The result is never empty.
 pub fn words(text: &str) -> Result<Vec<String>, String> {
-    let words: Option<Vec<String>> = match text.contains(['"', '\'', '[']) {
-        true => serde_json::from_str(text).ok(),
-        false => Some(text.split_whitespace().map(String::from).collect()),
+    let words: Option<Vec<String>> = if text.contains(['"', '\'', '[']) {
+        serde_json::from_str(text).ok()
+    } else {
+        Some(text.split_whitespace().map(String::from).collect())
     };
     words.filter(|words| !words.is_empty()).ok_or_else(|| {
         r#"not a command: write words with no quotes, or a list such as ["agent", "token"]"#.into()
@@ -109,11 +110,10 @@ pub fn id(text: &str) -> Result<Id, String> {
 }
 
 pub fn account(text: &str) -> Result<String, String> {
-    match text.len() <= 256 && !text.contains(is_unprintable) {
-        true => Ok(text.into()),
-        false => {
-            Err("not an account: write the name that `az account show` gives as the user's".into())
-        }
+    if text.len() <= 256 && !text.contains(is_unprintable) {
+        Ok(text.into())
+    } else {
+        Err("not an account: write the name that `az account show` gives as the user's".into())
     }
 }
 

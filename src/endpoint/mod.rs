@@ -121,14 +121,16 @@ impl Endpoint {
     pub fn end_run(&self) {
         self.has_run_ended.store(true, Relaxed);
         let (own, has_inner_runs) = (self.run_id(), self.has_inner_runs());
-        self.connections
-            .close_where(|connection| match connection.is_routed {
-                true => connection
+        self.connections.close_where(|connection| {
+            if connection.is_routed {
+                connection
                     .caller
                     .get()
-                    .is_some_and(|caller| caller.run() == own),
-                false => !has_inner_runs,
-            });
+                    .is_some_and(|caller| caller.run() == own)
+            } else {
+                !has_inner_runs
+            }
+        });
     }
 
     pub fn has_inner_runs(&self) -> bool {

@@ -429,9 +429,10 @@ fn proxy_lists_to_set(env: &Env) -> &'static [&'static str] {
     const LISTS: &[&str] = &[vars::NO_PROXY, vars::NO_PROXY_LOWER];
     let of_proxies = vars::with_role(vars::Role::Proxy).chain(LISTS.iter().copied());
     // On Windows and macOS, Python drops the system's proxy as soon as one such variable is set.
-    match cfg!(target_os = "linux") || env.first(of_proxies).is_some() {
-        true => LISTS,
-        false => &[],
+    if cfg!(target_os = "linux") || env.first(of_proxies).is_some() {
+        LISTS
+    } else {
+        &[]
     }
 }
 

@@ -32,9 +32,10 @@ pub enum Format {
 impl Format {
     /// That of the shell which this system's users are most likely in.
     pub fn usual(env: &Env) -> Self {
-        match cfg!(windows) && env.text(vars::MSYSTEM).is_none() {
-            true => Self::Powershell,
-            false => Self::Sh,
+        if cfg!(windows) && env.text(vars::MSYSTEM).is_none() {
+            Self::Powershell
+        } else {
+            Self::Sh
         }
     }
 
@@ -249,9 +250,12 @@ fn ascii_for_powershell(value: &str) -> String {
     let units = Vec::from_iter(value.encode_utf16());
     let is_printable = |unit: &u16| (0x20..0x7F).contains(unit);
     let runs = units.chunk_by(|unit, next| is_printable(unit) && is_printable(next));
-    let mut terms = Vec::from_iter(runs.map(|run| match is_printable(&run[0]) {
-        true => Quoting::PowerShell.quote(&String::from_utf16_lossy(run)),
-        false => format!("[char]{:#X}", run[0]),
+    let mut terms = Vec::from_iter(runs.map(|run| {
+        if is_printable(&run[0]) {
+            Quoting::PowerShell.quote(&String::from_utf16_lossy(run))
+        } else {
+            format!("[char]{:#X}", run[0])
+        }
     }));
     // The first term decides whether + joins or adds.
     if !units.first().is_some_and(is_printable) {
@@ -263,9 +267,10 @@ fn ascii_for_powershell(value: &str) -> String {
 /// Windows cannot do without backslashes. In single quotes, readers differ only over two in a row
 /// and over one before the closing quote.
 fn has_dotenv_escape(value: &str) -> bool {
-    match cfg!(windows) {
-        true => value.contains(r"\\") || value.ends_with('\\'),
-        false => value.contains('\\'),
+    if cfg!(windows) {
+        value.contains(r"\\") || value.ends_with('\\')
+    } else {
+        value.contains('\\')
     }
 }
 

@@ -218,9 +218,10 @@ impl fmt::Display for Failure {
         }
         f.write_str(&self.cause.0)?;
         let details = Vec::from_iter(self.details().map(|(name, text)| format!("{name}: {text}")));
-        match details.is_empty() {
-            true => Ok(()),
-            false => write!(f, " ({})", one_line(&details.join("; "), TEXT_LIMIT)),
+        if details.is_empty() {
+            Ok(())
+        } else {
+            write!(f, " ({})", one_line(&details.join("; "), TEXT_LIMIT))
         }
     }
 }

@@ -13,9 +13,13 @@ impl ProfileName {
     pub fn parse(text: &str) -> Result<Self, String> {
         // Upper case is refused because two names must not share a folder where case is ignored.
         let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-        match text.len() <= 64 && text.starts_with(is_plain) && text.chars().all(|c| is_plain(c) || c == '-' || c == '_') {
-            true => Ok(Self(text.into())),
-            false => Err("not a profile's name: write up to 64 lower-case letters, digits, - and _, starting with a letter or digit".into()),
+        if text.len() <= 64
+            && text.starts_with(is_plain)
+            && text.chars().all(|c| is_plain(c) || c == '-' || c == '_')
+        {
+            Ok(Self(text.into()))
+        } else {
+            Err("not a profile's name: write up to 64 lower-case letters, digits, - and _, starting with a letter or digit".into())
         }
     }
 
@@ -60,15 +64,16 @@ impl ProfileRef {
     /// `now` is the pin of the profile as it stands.
     pub fn check_pin(&self, now: u32) -> Result<(), Failure> {
         let name = &self.name;
-        match self.pin.is_none_or(|pin| pin == now) {
-            true => Ok(()),
-            false => Err(Failure::new(
+        if self.pin.is_none_or(|pin| pin == now) {
+            Ok(())
+        } else {
+            Err(Failure::new(
                 Code::WrongIdentity,
                 format!(
                     "the profile {name} is not the account, tenant or client that this shell was set up for"
                 ),
                 format!("evaluate `azbroker env -p {name}` again, with no flag that changes those"),
-            )),
+            ))
         }
     }
 }

@@ -128,9 +128,10 @@ pub fn exists(path: &Path) -> bool {
 /// Locks a folder against other processes until the result is dropped. `None` means that one has it.
 pub fn try_lock_folder(folder: &Path) -> io::Result<Option<File>> {
     // Unix can lock the folder itself, which leaves no file of ours in it.
-    let lock = match cfg!(unix) {
-        true => File::open(folder)?,
-        false => File::create(folder.join("azbroker.lock"))?,
+    let lock = if cfg!(unix) {
+        File::open(folder)?
+    } else {
+        File::create(folder.join("azbroker.lock"))?
     };
     match lock.try_lock() {
         Ok(()) => Ok(Some(lock)),

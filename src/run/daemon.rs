@@ -63,14 +63,13 @@ pub async fn serve(context: &Context) -> Result<(), Failure> {
     }
     tracing::info!("stopping");
     let draining = async {
-        match is_activated {
-            true => endpoint.abandon_port().await,
-            false => {
-                tokio::join!(
-                    daemon_cache::withdraw(settings.listen, &context.env),
-                    endpoint.leave_port()
-                );
-            }
+        if is_activated {
+            endpoint.abandon_port().await
+        } else {
+            tokio::join!(
+                daemon_cache::withdraw(settings.listen, &context.env),
+                endpoint.leave_port()
+            );
         }
         endpoint.drain().await;
     };
@@ -85,11 +84,12 @@ pub async fn serve(context: &Context) -> Result<(), Failure> {
 async fn suspend_unless_needed(endpoint: &Endpoint, mut suspensions: Suspensions) -> Infallible {
     loop {
         suspensions.next().await;
-        match endpoint.has_other_live_runs().await {
-            true => tracing::warn!(
+        if endpoint.has_other_live_runs().await {
+            tracing::warn!(
                 "not suspending, because an `azbroker exec` needs the port; stop the daemon instead"
-            ),
-            false => suspensions.suspend(),
+            )
+        } else {
+            suspensions.suspend()
         }
     }
 }

@@ -211,12 +211,13 @@ async fn start_serving(
         .as_deref()
         .is_some_and(|url| loopback_address(url).is_none());
     let joining = async {
-        Ok(match settings.listen.port() == 0 || is_daemon_remote {
-            true => Err(Failure::usage(
+        Ok(if settings.listen.port() == 0 || is_daemon_remote {
+            Err(Failure::usage(
                 "the run has no use for a standard port",
                 "none is needed",
-            )),
-            false => endpoint.join_port().await,
+            ))
+        } else {
+            endpoint.join_port().await
         })
     };
     let (account, joined) = tokio::try_join!(identify(&broker, lazy, &settings), joining)?;
@@ -371,9 +372,10 @@ async fn wind_down(endpoint: &Arc<Endpoint>, run: &Registration) {
     let (deadline, mut naming) = (Instant::now() + LINGER, None);
     loop {
         endpoint.inner_runs_ended().await;
-        naming = match Instant::now() < deadline {
-            true => process_that_names(run, naming).await,
-            false => None,
+        naming = if Instant::now() < deadline {
+            process_that_names(run, naming).await
+        } else {
+            None
         };
         if naming.is_none() && !endpoint.has_inner_runs() {
             break;

@@ -54,39 +54,35 @@ pub fn login(context: &Context, login: &Login<'_>) -> Result<(), Failure> {
     }
     let has_no_folder = settings.az_config_dir.is_none()
         && (!login.is_new || settings.client_id.is_some() || !allows_az);
-    let learned = match settings.profile.is_some() && has_no_folder {
-        // Such a profile has nothing of its own to sign in to, so its source is only tried.
-        true => {
-            tell(format_args!(
-                "signed in as {}",
-                block_on(context.whoami())?.0
-            ));
-            Vec::new()
-        }
-        false => {
-            let SignIn {
-                user,
-                tenant,
-                subscription,
-            } = sign_person_in(context, login)?;
-            let place = subscription
-                .as_ref()
-                .map(|found| format!(", in subscription {} ({})", found.name, found.id));
-            tell(format_args!(
-                "signed in as {} in tenant {tenant}{}",
-                user.name,
-                place.unwrap_or_default()
-            ));
-            let subscription =
-                subscription.map(|found| (setting::subscription_id, found.id.to_string()));
-            [
-                (setting::account, user.name),
-                (setting::tenant_id, tenant.to_string()),
-            ]
-            .into_iter()
-            .chain(subscription)
-            .collect()
-        }
+    let learned = if settings.profile.is_some() && has_no_folder {
+        tell(format_args!(
+            "signed in as {}",
+            block_on(context.whoami())?.0
+        ));
+        Vec::new()
+    } else {
+        let SignIn {
+            user,
+            tenant,
+            subscription,
+        } = sign_person_in(context, login)?;
+        let place = subscription
+            .as_ref()
+            .map(|found| format!(", in subscription {} ({})", found.name, found.id));
+        tell(format_args!(
+            "signed in as {} in tenant {tenant}{}",
+            user.name,
+            place.unwrap_or_default()
+        ));
+        let subscription =
+            subscription.map(|found| (setting::subscription_id, found.id.to_string()));
+        [
+            (setting::account, user.name),
+            (setting::tenant_id, tenant.to_string()),
+        ]
+        .into_iter()
+        .chain(subscription)
+        .collect()
     };
     match settings.profile.as_ref().filter(|_| login.is_new) {
         Some(name) => add_profile(context, name, &learned),
@@ -236,12 +232,13 @@ impl Az {
                 "set XDG_DATA_HOME to a folder that you can write",
             )
         })?;
-        match context.flags.has(setting::cloud) {
-            true => self.run(
+        if context.flags.has(setting::cloud) {
+            self.run(
                 &["cloud", "set", "--name", context.settings.cloud.az_name()],
                 &[],
-            ),
-            false => Ok(()),
+            )
+        } else {
+            Ok(())
         }
     }
 

@@ -51,11 +51,12 @@ impl Request {
         );
         let (_, token) = alone.and(token)?;
         let (secret, end) = (token.secret().expose(), epoch_seconds(token.expires_on));
-        Ok(match self.takes_bearer {
-            true => format!(
+        Ok(if self.takes_bearer {
+            format!(
                 "capability[]=authtype\nauthtype=Bearer\ncredential={secret}\nephemeral=1\npassword_expiry_utc={end}\n"
-            ),
-            false => format!("username=azbroker\npassword={secret}\npassword_expiry_utc={end}\n"),
+            )
+        } else {
+            format!("username=azbroker\npassword={secret}\npassword_expiry_utc={end}\n")
         })
     }
 
@@ -87,15 +88,16 @@ impl Request {
                 Reach::Elsewhere => {}
             }
         }
-        match has_other {
-            false => Ok(()),
-            true => Err(Failure::usage(
+        if !has_other {
+            Ok(())
+        } else {
+            Err(Failure::usage(
                 format!(
                     "git has another credential helper for {}, and would hand it the token to store",
                     self.host
                 ),
                 "run `azbroker setup git` again, and remove any helper that this repository's own configuration adds",
-            )),
+            ))
         }
     }
 
@@ -168,9 +170,10 @@ pub async fn register(flags: &Flags, env: &Env) -> Result<(), Failure> {
 }
 
 pub async fn unregister(env: &Env) -> Result<(), Failure> {
-    tell(match remove_entries(env).await? {
-        true => "git no longer asks azbroker for Azure DevOps",
-        false => "git had no entry for azbroker",
+    tell(if remove_entries(env).await? {
+        "git no longer asks azbroker for Azure DevOps"
+    } else {
+        "git had no entry for azbroker"
     });
     Ok(())
 }

@@ -32,9 +32,10 @@ impl OtherFamily {
         {
             return None;
         }
-        let (prefix, client, tenant) = match settings.client_id.as_ref() == Some(&of_azure) {
-            true => (ARM, of_arm, vars::ARM_TENANT_ID),
-            false => (AZURE, of_azure, vars::AZURE_TENANT_ID),
+        let (prefix, client, tenant) = if settings.client_id.as_ref() == Some(&of_azure) {
+            (ARM, of_arm, vars::ARM_TENANT_ID)
+        } else {
+            (AZURE, of_azure, vars::AZURE_TENANT_ID)
         };
         Some(Self {
             prefix,

@@ -190,9 +190,10 @@ pub fn string(raw: &RawValue) -> Option<String> {
 
 /// Looks inside a Pulumi secret, whose `plaintext` is JSON in a string.
 fn value_of(raw: &RawValue) -> Value {
-    let members = match raw.get().starts_with('{') {
-        true => serde_json::from_str(raw.get()).map_or(Vec::new(), |Members(members)| members),
-        false => Vec::new(),
+    let members = if raw.get().starts_with('{') {
+        serde_json::from_str(raw.get()).map_or(Vec::new(), |Members(members)| members)
+    } else {
+        Vec::new()
     };
     let text_of = |name: &str| {
         let is_named = |key| string(key).is_some_and(|key| key == name);

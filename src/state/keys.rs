@@ -121,9 +121,10 @@ impl Provider {
             .next()
             .unwrap_or(source)
             .to_ascii_lowercase();
-        match SERVICES.iter().any(|start| kind.starts_with(start)) {
-            true => Self::Service,
-            false => Self::Other,
+        if SERVICES.iter().any(|start| kind.starts_with(start)) {
+            Self::Service
+        } else {
+            Self::Other
         }
     }
 

@@ -183,9 +183,10 @@ fn read<'a>(
                     && text.len() as u64 <= limits::SOURCE_BYTES
                     && sniff::Start::of_text(text).is_backend_config() =>
             {
-                let syntax = match text.trim_start().starts_with('{') {
-                    true => Syntax::HclJson,
-                    false => Syntax::Hcl,
+                let syntax = if text.trim_start().starts_with('{') {
+                    Syntax::HclJson
+                } else {
+                    Syntax::Hcl
                 }(FileKind::TerraformBackendConfig);
                 source(syntax, FileKind::TerraformBackendConfig)?
             }

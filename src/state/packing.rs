@@ -92,12 +92,13 @@ impl Packing {
         match self.encoding {
             Encoding::Utf8 { .. } => pieces.for_each(|piece| bytes.extend(piece.as_bytes())),
             Encoding::Utf16 { big_endian, .. } => {
-                bytes.extend(pieces.flat_map(str::encode_utf16).flat_map(
-                    |unit| match big_endian {
-                        true => unit.to_be_bytes(),
-                        false => unit.to_le_bytes(),
-                    },
-                ));
+                bytes.extend(pieces.flat_map(str::encode_utf16).flat_map(|unit| {
+                    if big_endian {
+                        unit.to_be_bytes()
+                    } else {
+                        unit.to_le_bytes()
+                    }
+                }));
             }
         }
         match self.compression {

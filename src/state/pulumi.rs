@@ -114,9 +114,10 @@ pub fn read_deployment(
         };
         let encrypted_ids = (clients_unknown && judged.is_encrypted("clientId"))
             || (tenants_unknown && judged.is_encrypted("tenantId"));
-        let home = match judged.provider.is_exact() {
-            true => Home::PulumiProvider(own_credentials),
-            false => Home::OtherPulumiProvider,
+        let home = if judged.provider.is_exact() {
+            Home::PulumiProvider(own_credentials)
+        } else {
+            Home::OtherPulumiProvider
         };
         judged.report(home, encrypted_ids, findings);
     }

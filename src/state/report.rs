@@ -150,9 +150,10 @@ impl Report {
             }));
         self.accepted.append(&mut findings.accepted);
         // One file can have so many findings that a copy of them would count.
-        match self.findings.is_empty() {
-            true => self.findings = findings.list,
-            false => self.findings.append(&mut findings.list),
+        if self.findings.is_empty() {
+            self.findings = findings.list
+        } else {
+            self.findings.append(&mut findings.list)
         }
     }
 

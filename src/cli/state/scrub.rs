@@ -197,9 +197,10 @@ fn only_report(path: &Path, findings: &[Finding]) -> ExitLevel {
         print::count(findings.len(), "finding"),
         print::path(path)
     ));
-    match findings.iter().any(|finding| finding.rank > Rank::Info) {
-        true => ExitLevel::Failure,
-        false => ExitLevel::Success,
+    if findings.iter().any(|finding| finding.rank > Rank::Info) {
+        ExitLevel::Failure
+    } else {
+        ExitLevel::Success
     }
 }
 

@@ -91,13 +91,10 @@ pub fn notes(scrubbed: &Scrubbed, has_backup: bool, is_hard_linked: bool) -> Vec
         ),
         (
             !removed.is_empty(),
-            match is_cache {
-                true => {
-                    "the next `init` puts back whatever the backend block or -backend-config sets"
-                }
-                false => {
-                    "the next `pulumi up` puts back whatever the program or the stack config sets"
-                }
+            if is_cache {
+                "the next `init` puts back whatever the backend block or -backend-config sets"
+            } else {
+                "the next `pulumi up` puts back whatever the program or the stack config sets"
             },
         ),
     ];

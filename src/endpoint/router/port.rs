@@ -69,9 +69,10 @@ impl Port {
     /// Fails while the port is changing hands.
     pub fn require_steady(&self) -> Result<(), Failure> {
         let state = self.state.lock();
-        match state.held.is_some() && !state.is_claimed() && !state.is_leaving {
-            true => Ok(()),
-            false => Err(changing_hands()),
+        if state.held.is_some() && !state.is_claimed() && !state.is_leaving {
+            Ok(())
+        } else {
+            Err(changing_hands())
         }
     }
 
@@ -241,9 +242,10 @@ impl Endpoint {
             ));
         }
         let _turn = port.turn.lock().await;
-        match port.is_held() {
-            true => Ok(()),
-            false => retrying(PATIENCE, || self.claim()).await,
+        if port.is_held() {
+            Ok(())
+        } else {
+            retrying(PATIENCE, || self.claim()).await
         }
     }
 

@@ -34,10 +34,10 @@ pub async fn signed_in(
     let mut profile = workspace.profile(subscription);
     if !blocking::run(&profile, files::exists).await? {
         let draft = workspace.draft(users.clone()).await?;
-        match sign_in(draft.path(), &env, subscription).await? {
-            true => workspace.keep(draft, profile.clone()).await?,
-            // A role may still be on its way, so this profile serves only this call.
-            false => profile = draft.keep(),
+        if sign_in(draft.path(), &env, subscription).await? {
+            workspace.keep(draft, profile.clone()).await?
+        } else {
+            profile = draft.keep()
         }
     }
     if let Some(users) = users {

@@ -145,9 +145,10 @@ async fn edit_helpers(
             before = config.helpers()?;
             after = before.clone();
             edit(&mut after);
-            match after == before {
-                true => Ok(content.into()),
-                false => config.with(&after),
+            if after == before {
+                Ok(content.into())
+            } else {
+                config.with(&after)
             }
         })?;
         Ok((before, after))
@@ -199,9 +200,10 @@ impl Config {
     }
 
     fn with(&mut self, helpers: &Helpers) -> io::Result<String> {
-        match helpers.is_empty() {
-            true => self.0.remove(HELPERS_KEY),
-            false => self.0.insert(HELPERS_KEY.into(), to_raw_value(helpers)?),
+        if helpers.is_empty() {
+            self.0.remove(HELPERS_KEY)
+        } else {
+            self.0.insert(HELPERS_KEY.into(), to_raw_value(helpers)?)
         };
         let mut json = Vec::new();
         let tabs = serde_json::ser::PrettyFormatter::with_indent(b"\t");

@@ -42,12 +42,15 @@ pub fn registry_in(server: &str) -> Option<String> {
 /// The reply to `get`, for a host that `registry_in` gave.
 pub async fn credential(host: &str, context: &Context) -> Result<Value, Failure> {
     // One token opens all of the user's registries, so it must not go to another cloud's.
-    let resource = |settings: &Settings| match settings.cloud.has_registry(host) {
-        true => Ok(Service::Acr.resource(settings)),
-        false => Err(Failure::usage(
-            format!("{host} is not in the cloud {}", settings.cloud.name()),
-            "use a profile with that registry's cloud",
-        )),
+    let resource = |settings: &Settings| {
+        if settings.cloud.has_registry(host) {
+            Ok(Service::Acr.resource(settings))
+        } else {
+            Err(Failure::usage(
+                format!("{host} is not in the cloud {}", settings.cloud.name()),
+                "use a profile with that registry's cloud",
+            ))
+        }
     };
     let (_, token) = context.token(resource).await?;
 

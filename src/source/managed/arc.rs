@@ -46,9 +46,12 @@ pub async fn answer_challenge(headers: &HeaderMap, folder: &Path) -> Result<Secr
         clippy::disallowed_methods,
         reason = "it runs on a thread for blocking calls"
     )]
-    let read = |path: &Path| match path.is_symlink() {
-        true => Err(std::io::Error::other("it is a link, not a .key file")),
-        false => text::read(path, KEY_LIMIT),
+    let read = |path: &Path| {
+        if path.is_symlink() {
+            Err(std::io::Error::other("it is a link, not a .key file"))
+        } else {
+            text::read(path, KEY_LIMIT)
+        }
     };
     let key = blocking::run(path, read).await?.map_err(|error| {
         Failure::upstream(

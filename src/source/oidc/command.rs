@@ -36,9 +36,10 @@ impl Command {
             &setting::oidc_audience.variable(),
             settings.oidc_audience.as_str(),
         );
-        let program = match Path::new(name).is_absolute() {
-            true => Some(name.into()),
-            false => real_program(name, &env).await?,
+        let program = if Path::new(name).is_absolute() {
+            Some(name.into())
+        } else {
+            real_program(name, &env).await?
         };
         Ok(Self {
             program: program.ok_or_else(|| {

@@ -74,9 +74,10 @@ impl Issuer {
             }
             None => {
                 let audience = &settings.oidc_audience;
-                match *audience == settings.cloud.oidc_audience() {
-                    true => default_parameter(&mut url, "audience", audience.as_str()),
-                    false => set_parameter(&mut url, "audience", audience.as_str()),
+                if *audience == settings.cloud.oidc_audience() {
+                    default_parameter(&mut url, "audience", audience.as_str())
+                } else {
+                    set_parameter(&mut url, "audience", audience.as_str())
                 }
                 let fix = "give the job `permissions: id-token: write`";
                 Self {

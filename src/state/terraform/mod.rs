@@ -19,9 +19,10 @@ use super::walk;
 pub const PROVIDERS: &[&str] = &["azurerm", "azuread", "azapi"];
 
 pub fn parse(text: &str) -> Result<Tree, Unreadable> {
-    match text.contains('\r') {
-        true => hcl::parse(&text.replace("\r\n", "\n").replace('\r', "\n")),
-        false => hcl::parse(text),
+    if text.contains('\r') {
+        hcl::parse(&text.replace("\r\n", "\n").replace('\r', "\n"))
+    } else {
+        hcl::parse(text)
     }
 }
 

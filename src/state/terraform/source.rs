@@ -129,9 +129,12 @@ impl Reader<'_> {
                 findings: self.findings,
                 generated_by: Some(generated.name),
             };
-            let outcome = generated.open(|file| match generated.is_variables {
-                true => inner.assignments("variables", file),
-                false => inner.source(file),
+            let outcome = generated.open(|file| {
+                if generated.is_variables {
+                    inner.assignments("variables", file)
+                } else {
+                    inner.source(file)
+                }
             });
             if let Err(why) = outcome {
                 let (path, part) = (

@@ -104,9 +104,10 @@ impl<'a> Parser<'a> {
             }
             let name = self.name()?;
             self.push(Shape::Text, name);
-            match self.eat("=", false) {
-                true => self.expression(false)?,
-                false => self.nested(Self::block)?,
+            if self.eat("=", false) {
+                self.expression(false)?
+            } else {
+                self.nested(Self::block)?
             }
             self.end_item()?;
         }
@@ -254,9 +255,10 @@ impl<'a> Parser<'a> {
         }
         let mut position = 0;
         while !self.eat(")", true) {
-            match kept.contains(&position) {
-                true => self.expression(true)?,
-                false => self.discard(Self::expression, true)?,
+            if kept.contains(&position) {
+                self.expression(true)?
+            } else {
+                self.discard(Self::expression, true)?
             }
             self.eat("...", true);
             self.separator(")")?;

@@ -77,9 +77,10 @@ impl<'de> Visitor<'de> for &mut Builder<'de> {
     visit_as_text!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64);
 
     fn visit_str<E>(self, text: &str) -> Result<(), E> {
-        match self.has_templates && text.contains('{') {
-            true => hcl::push_template(&mut self.tree, text, self.lines.line),
-            false => self.tree.push(Shape::Text, self.lines.line, text),
+        if self.has_templates && text.contains('{') {
+            hcl::push_template(&mut self.tree, text, self.lines.line)
+        } else {
+            self.tree.push(Shape::Text, self.lines.line, text)
         }
         Ok(())
     }

@@ -110,9 +110,10 @@ impl Tree {
     fn push(&mut self, shape: Shape, line: u32, text: &str) {
         let link = self.texts.len() as u32;
         self.slots.push(Slot::new(shape, line, link));
-        match text.contains('\0') {
-            true => self.texts += &text.replace('\0', "?"),
-            false => self.texts += text,
+        if text.contains('\0') {
+            self.texts += &text.replace('\0', "?")
+        } else {
+            self.texts += text
         }
         self.texts.push('\0');
     }
@@ -288,9 +289,10 @@ impl<'a> Lines<'a> {
     pub fn at(&mut self, offset: usize) -> u32 {
         let between = &self.text.as_bytes()[self.offset.min(offset)..self.offset.max(offset)];
         let breaks = memchr::memchr_iter(b'\n', between).count() as u32;
-        self.line = match offset < self.offset {
-            true => self.line - breaks,
-            false => self.line + breaks,
+        self.line = if offset < self.offset {
+            self.line - breaks
+        } else {
+            self.line + breaks
         };
         self.offset = offset;
         self.line

@@ -325,9 +325,12 @@ fn account_set_stays_within_one_run_on_a_daemon() {
 fn a_profile_that_lacks_the_runs_subscription_is_not_kept() {
     let (sandbox, real, _cloud) = private_profile(SECOND_SUBSCRIPTION);
     let exec = sandbox.exec([]);
-    real.on_other_call(|call| match call.starts_with(&["account", "set"]) {
-        true => Answer::error(1, "The subscription doesn't exist in cloud 'AzureCloud'."),
-        false => Answer::success(act_as_az(call).unwrap()),
+    real.on_other_call(|call| {
+        if call.starts_with(&["account", "set"]) {
+            Answer::error(1, "The subscription doesn't exist in cloud 'AzureCloud'.")
+        } else {
+            Answer::success(act_as_az(call).unwrap())
+        }
     });
     assert_refused(&exec, &real, "group list", &["role"]);
     make_real(&real);

@@ -51,9 +51,10 @@ struct Member {
 
 impl Member {
     fn written(&self, value: &str) -> String {
-        let key = match self.escaped {
-            true => self.key.replace('e', r"\u0065"),
-            false => self.key.to_owned(),
+        let key = if self.escaped {
+            self.key.replace('e', r"\u0065")
+        } else {
+            self.key.to_owned()
         };
         format!("\"{key}\"{}:{}{value}", self.space[1], self.space[2])
     }
@@ -159,9 +160,12 @@ fn pulumi_state() -> impl Strategy<Value = Case> {
 fn backend_cache() -> impl Strategy<Value = Case> {
     members(CACHE_AUTH).prop_map(|members| {
         let write = |scrubbed: bool| {
-            let config = object(&members, |m| match scrubbed && m.is_among(CACHE_AUTH) {
-                true => Some("null"),
-                false => Some(&m.value),
+            let config = object(&members, |m| {
+                if scrubbed && m.is_among(CACHE_AUTH) {
+                    Some("null")
+                } else {
+                    Some(&m.value)
+                }
             });
             format!(r#"{{"backend":{{"config":{config},"type":"azurerm","hash":1}},"version":3}}"#)
         };

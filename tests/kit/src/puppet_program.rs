@@ -70,9 +70,10 @@ fn count_signals() {
 
 /// On Windows `az` is a batch file, and the standard library looks only for an `.exe`.
 pub fn as_installed(program: &Path) -> PathBuf {
-    match cfg!(windows) && program.ends_with("az") {
-        true => program.with_extension("cmd"),
-        false => program.into(),
+    if cfg!(windows) && program.ends_with("az") {
+        program.with_extension("cmd")
+    } else {
+        program.into()
     }
 }
 
