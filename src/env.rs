@@ -9,7 +9,7 @@ use crate::vars;
 
 /// It holds credentials, so it has no `Debug`.
 #[derive(Clone)]
-pub struct Env {
+pub(crate) struct Env {
     /// Windows ignores case in look-ups. The spelling still matters there, as in `TF_VAR_location`.
     ignores_case: bool,
     /// Maps each name's look-up key to its spelling in `values`.
@@ -48,7 +48,7 @@ impl Env {
     }
 
     /// A blank variable counts as unset, as it does for Terraform's providers.
-    pub fn os(&self, name: &str) -> Option<&OsStr> {
+    pub(crate) fn os(&self, name: &str) -> Option<&OsStr> {
         self.values
             .get(self.spellings.get(&self.key(name))?)
             .map(OsString::as_os_str)
@@ -56,70 +56,70 @@ impl Env {
     }
 
     /// The value is trimmed, since an env file saved with CRLF leaves a carriage return in it.
-    pub fn text(&self, name: &str) -> Option<String> {
+    pub(crate) fn text(&self, name: &str) -> Option<String> {
         Some(self.os(name)?.to_string_lossy().trim().to_owned()).filter(|text| !text.is_empty())
     }
 
-    pub fn secret(&self, name: &str) -> Option<Secret> {
+    pub(crate) fn secret(&self, name: &str) -> Option<Secret> {
         self.text(name).map(Secret::new)
     }
 
-    pub fn path(&self, name: &str) -> Option<PathBuf> {
+    pub(crate) fn path(&self, name: &str) -> Option<PathBuf> {
         match self.os(name)?.to_str() {
             Some(_) => self.text(name).map(PathBuf::from),
             None => self.os(name).map(PathBuf::from),
         }
     }
 
-    pub fn is_true(&self, name: &str) -> bool {
+    pub(crate) fn is_true(&self, name: &str) -> bool {
         self.text(name)
             .is_some_and(|text| ["true", "t", "1"].contains(&text.to_ascii_lowercase().as_str()))
     }
 
     /// The first of `names` that is set.
-    pub fn first<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    pub(crate) fn first<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
         names.into_iter().find(|name| self.text(name).is_some())
     }
 
     /// This is true for a blank variable too, because some SDKs ask only whether one exists.
-    pub fn has(&self, name: &str) -> bool {
+    pub(crate) fn has(&self, name: &str) -> bool {
         self.spellings.contains_key(&self.key(name))
     }
 
-    pub fn set(&mut self, name: &str, value: impl Into<OsString>) {
+    pub(crate) fn set(&mut self, name: &str, value: impl Into<OsString>) {
         self.insert(name.as_ref(), value.into());
     }
 
-    pub fn set_default(&mut self, name: &str, value: impl Into<OsString>) {
+    pub(crate) fn set_default(&mut self, name: &str, value: impl Into<OsString>) {
         if !self.has(name) {
             self.set(name, value);
         }
     }
 
-    pub fn remove(&mut self, name: &str) {
+    pub(crate) fn remove(&mut self, name: &str) {
         if let Some(spelling) = self.spellings.remove(&self.key(name)) {
             self.values.remove(&spelling);
         }
     }
 
-    pub fn without<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> Self {
+    pub(crate) fn without<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> Self {
         let mut rest = self.clone();
         names.into_iter().for_each(|name| rest.remove(name));
         rest
     }
 
     /// The names are in upper case on systems that ignore case, so that they can be compared.
-    pub fn names(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
         self.spellings.keys().filter_map(|name| name.to_str())
     }
 
     /// The variables for a child process, each with its original spelling.
-    pub fn as_map(&self) -> &BTreeMap<OsString, OsString> {
+    pub(crate) fn as_map(&self) -> &BTreeMap<OsString, OsString> {
         &self.values
     }
 
     /// The secret values here, for masking what a child process prints.
-    pub fn secrets(&self) -> Vec<Secret> {
+    pub(crate) fn secrets(&self) -> Vec<Secret> {
         let names = vars::with_role(vars::Role::Secret);
         // Masking a short value would garble the text and hide nothing.
         names
@@ -129,7 +129,7 @@ impl Env {
     }
 
     /// The folders on `PATH`.
-    pub fn search_path(&self) -> impl Iterator<Item = PathBuf> + use<> {
+    pub(crate) fn search_path(&self) -> impl Iterator<Item = PathBuf> + use<> {
         Vec::from_iter(
             self.os(vars::PATH)
                 .into_iter()
@@ -138,15 +138,15 @@ impl Env {
         .into_iter()
     }
 
-    pub fn home(&self) -> Option<PathBuf> {
+    pub(crate) fn home(&self) -> Option<PathBuf> {
         self.path(vars::HOME_HERE)
     }
 
-    pub fn config_folder(&self) -> Option<PathBuf> {
+    pub(crate) fn config_folder(&self) -> Option<PathBuf> {
         self.own_folder(vars::XDG_CONFIG_HOME, vars::APPDATA, ".config")
     }
 
-    pub fn data_folder(&self) -> Option<PathBuf> {
+    pub(crate) fn data_folder(&self) -> Option<PathBuf> {
         self.own_folder(vars::XDG_DATA_HOME, vars::LOCALAPPDATA, ".local/share")
     }
 
@@ -159,7 +159,7 @@ impl Env {
     }
 
     /// This environment without a broker's exports. A value that was changed since counts as the user's.
-    pub fn users_own(&self) -> Self {
+    pub(crate) fn users_own(&self) -> Self {
         let mut own = self.clone();
         for name in self.exported() {
             own.remove(&name);
@@ -177,7 +177,7 @@ impl Env {
     }
 
     /// The names that still hold what a broker exported.
-    pub fn exported(&self) -> Vec<String> {
+    pub(crate) fn exported(&self) -> Vec<String> {
         let unchanged = |mark: &str| {
             let (name, _) = mark.split_once(':')?;
             (is_plain_name(name) && export_mark(name, self.os(name)?) == mark)
@@ -191,7 +191,7 @@ impl Env {
     }
 
     /// The names that a broker took away, and that have not been set again.
-    pub fn removed(&self) -> Vec<String> {
+    pub(crate) fn removed(&self) -> Vec<String> {
         let record = self.text(vars::AZBROKER_REMOVED).unwrap_or_default();
         let gone = |name: &&str| !name.is_empty() && self.text(name).is_none();
         record.split(',').filter(gone).map(str::to_owned).collect()
@@ -209,7 +209,7 @@ impl<K: AsRef<OsStr>, V: Into<OsString>> FromIterator<(K, V)> for Env {
 }
 
 /// Names from our records end up in shell code, so only these are accepted.
-pub fn is_plain_name(name: &str) -> bool {
+pub(crate) fn is_plain_name(name: &str) -> bool {
     name.starts_with(|c: char| !c.is_ascii_digit())
         && name
             .bytes()
@@ -218,13 +218,13 @@ pub fn is_plain_name(name: &str) -> bool {
 
 /// Joins the name with 24 bits of the value's hash. That is enough to notice a change, and too little to
 /// reveal a key.
-pub fn export_mark(name: &str, value: &OsStr) -> String {
+pub(crate) fn export_mark(name: &str, value: &OsStr) -> String {
     let hash = stable_hash(value.as_encoded_bytes());
     format!("{name}:{:06x}", (hash >> 24) ^ (hash & 0x00FF_FFFF))
 }
 
 /// FNV-1a, which every version of azbroker works out alike.
-pub fn stable_hash(bytes: &[u8]) -> u32 {
+pub(crate) fn stable_hash(bytes: &[u8]) -> u32 {
     bytes.iter().fold(0x811C_9DC5, |hash, byte| {
         (hash ^ u32::from(*byte)).wrapping_mul(0x0100_0193)
     })

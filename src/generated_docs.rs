@@ -1,6 +1,6 @@
 //! Keeps the generated tables in docs/ true. `UPDATE_DOCS=1 cargo test --lib reference` rewrites them.
 
-pub fn check(page: &str, generated_from: &str, table: &str) {
+pub(crate) fn check(page: &str, generated_from: &str, table: &str) {
     const END: &str = "<!-- end of generated text -->";
     let start = format!("<!-- generated from {generated_from} -->\n");
     let path = format!("{}/docs/{page}", env!("CARGO_MANIFEST_DIR"));

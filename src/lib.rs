@@ -1,6 +1,7 @@
 //! One Azure token endpoint on loopback. The interface is the `azbroker` binary; see the README.
 
 #![deny(unsafe_code)]
+#![warn(unreachable_pub)]
 // Tests set up their own files and variables.
 #![cfg_attr(test, allow(clippy::disallowed_methods))]
 

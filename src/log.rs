@@ -36,14 +36,14 @@ const NAME: (Style, &str) = (FAINT, "azbroker: ");
 
 /// How a line of text begins.
 #[derive(Clone, Copy)]
-pub enum Prefix {
+pub(crate) enum Prefix {
     /// For lines among another tool's output.
     OurName,
     TimeAndLevel,
 }
 
 /// Turns on colour and wrapping, if stderr is a terminal.
-pub fn use_terminal(env: &Env) {
+pub(crate) fn use_terminal(env: &Env) {
     SCREEN.get_or_init(|| Screen::of_stderr(env));
 }
 
@@ -52,7 +52,7 @@ fn screen() -> Screen {
 }
 
 /// Only our own events are logged, because those of a dependency may hold a URL, a header or a body.
-pub fn start(format: LogFormat, prefix: Prefix, env: &Env) {
+pub(crate) fn start(format: LogFormat, prefix: Prefix, env: &Env) {
     let ours = Targets::new()
         .with_target(TARGET, level(env.text(vars::RUST_LOG).as_deref()))
         .with_target(ALWAYS_LOGGED, LevelFilter::INFO);
@@ -76,7 +76,7 @@ pub fn start(format: LogFormat, prefix: Prefix, env: &Env) {
 }
 
 /// Says why a command failed. A collector of JSON lines would drop plain text.
-pub fn failure(failure: &Failure) {
+pub(crate) fn failure(failure: &Failure) {
     if IS_JSON.load(Relaxed) {
         let code: &str = failure.code.into();
         tracing::error!(target: ALWAYS_LOGGED, code, cause = failure.cause(), fix = failure.fix(), "{}", failure.with_fix());
@@ -96,22 +96,25 @@ pub fn failure(failure: &Failure) {
     }
 }
 
-pub fn error_text(message: &str) -> String {
+pub(crate) fn error_text(message: &str) -> String {
     screen().paragraph(&[NAME, (BAD, "error:"), (PLAIN, " ")], message)
 }
 
 /// Writes `text` as it is, after the events that came before it.
-pub fn line(text: &str) {
+pub(crate) fn line(text: &str) {
     STDERR.push(format!("{text}\n").as_bytes());
 }
 
 /// Says something at once, whatever the log's level.
-pub fn tell(news: impl fmt::Display) {
+pub(crate) fn tell(news: impl fmt::Display) {
     drop(io::stderr().write_all(screen().paragraph(&[NAME], &news.to_string()).as_bytes()));
 }
 
 /// Runs `work`. After each second on a terminal, says what it waits for if that has changed.
-pub async fn showing_wait<T>(waiting_for: impl Fn() -> String, work: impl Future<Output = T>) -> T {
+pub(crate) async fn showing_wait<T>(
+    waiting_for: impl Fn() -> String,
+    work: impl Future<Output = T>,
+) -> T {
     let mut work = std::pin::pin!(work);
     let mut told = None;
     loop {
@@ -134,7 +137,7 @@ fn message_only(line: &mut Writer<'_>, field: &Field, value: &dyn fmt::Debug) ->
     }
 }
 
-pub fn finish() {
+pub(crate) fn finish() {
     STDERR.drain();
 }
 

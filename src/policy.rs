@@ -6,7 +6,7 @@ use crate::model::{Ask, Code, Failure, Id, Kind, Principal, Resource};
 
 /// What a token shows.
 #[derive(Clone, Copy)]
-pub struct Evidence<'a> {
+pub(crate) struct Evidence<'a> {
     pub claimed: &'a Principal,
     /// A request that names its own tenant or identity outranks the settings' default one.
     pub ask: &'a Ask,
@@ -16,7 +16,7 @@ pub struct Evidence<'a> {
 ///
 /// An id that is not known passes, except against an allow list once there is a token. A person
 /// passes for any client id, because programs carry the id that CI uses.
-pub fn check(
+pub(crate) fn check(
     settings: &Settings,
     kind: Kind,
     known: &Principal,
@@ -88,7 +88,7 @@ pub fn check(
     }
 }
 
-pub fn allow_resource(settings: &Settings, resource: &Resource) -> Result<(), Failure> {
+pub(crate) fn allow_resource(settings: &Settings, resource: &Resource) -> Result<(), Failure> {
     if settings.allow_resources.is_empty() || settings.allow_resources.contains(resource) {
         return Ok(());
     }
@@ -100,7 +100,7 @@ pub fn allow_resource(settings: &Settings, resource: &Resource) -> Result<(), Fa
 }
 
 /// `None` is a tenant that is not known, which no list allows.
-pub fn allow_tenant(settings: &Settings, tenant: Option<&Id>) -> Result<(), Failure> {
+pub(crate) fn allow_tenant(settings: &Settings, tenant: Option<&Id>) -> Result<(), Failure> {
     let allowed = &settings.allow_tenants;
     match tenant {
         _ if allowed.is_empty() => Ok(()),

@@ -9,41 +9,41 @@ use crate::config::Callers;
 use crate::model::{Account, Id, ProfileRef, Resource, RunId, Secret, epoch_seconds};
 use crate::os::process::table::ProcessId;
 
-pub const PREFIX: &str = "/azbroker/v1/";
+pub(crate) const PREFIX: &str = "/azbroker/v1/";
 /// Gives the `Status`, after fetching a token that proves it.
-pub const WHOAMI: &str = "/azbroker/v1/whoami";
+pub(crate) const WHOAMI: &str = "/azbroker/v1/whoami";
 /// Gives the `Status`. It fetches a token only if the tenant is otherwise unknown.
-pub const ACCOUNT: &str = "/azbroker/v1/account";
+pub(crate) const ACCOUNT: &str = "/azbroker/v1/account";
 /// The IMDS dialect, plus a `tenant` parameter.
-pub const TOKEN: &str = "/azbroker/v1/token";
+pub(crate) const TOKEN: &str = "/azbroker/v1/token";
 /// Takes `tenants`, a list of further tenants to ask ARM in.
-pub const SUBSCRIPTIONS: &str = "/azbroker/v1/subscriptions";
-pub const FLUSH: &str = "/azbroker/v1/flush";
+pub(crate) const SUBSCRIPTIONS: &str = "/azbroker/v1/subscriptions";
+pub(crate) const FLUSH: &str = "/azbroker/v1/flush";
 /// Gives `Stopping`. The connection then stays open until the daemon has drained.
-pub const STOP: &str = "/azbroker/v1/stop";
+pub(crate) const STOP: &str = "/azbroker/v1/stop";
 /// Takes the pid of an inner run's broker. The outer broker then stays as long as that does.
-pub const ATTACH: &str = "/azbroker/v1/attach";
+pub(crate) const ATTACH: &str = "/azbroker/v1/attach";
 /// Takes the client ids that `exec` has given notice of, so that the broker does not repeat it in mid-run.
-pub const NOTICED: &str = "/azbroker/v1/noticed";
+pub(crate) const NOTICED: &str = "/azbroker/v1/noticed";
 /// Gives the `RunId` of the run that a token request from this caller would reach, or null.
-pub const ROUTE: &str = "/azbroker/v1/route";
+pub(crate) const ROUTE: &str = "/azbroker/v1/route";
 /// Takes a `Registration` and gives the `Holder`. A GET only gives the `Holder`.
-pub const RUNS: &str = "/azbroker/v1/runs";
+pub(crate) const RUNS: &str = "/azbroker/v1/runs";
 /// The holder of the standard port lets the caller listen there too, and gives a `Handover`.
-pub const CLAIM_PORT: &str = "/azbroker/v1/port/claim";
+pub(crate) const CLAIM_PORT: &str = "/azbroker/v1/port/claim";
 /// The holder stops listening. This follows a claim, on the same connection.
-pub const RELEASE_PORT: &str = "/azbroker/v1/port/release";
+pub(crate) const RELEASE_PORT: &str = "/azbroker/v1/port/release";
 /// A holder that is leaving asks a run's broker to claim the port.
-pub const TAKE_PORT: &str = "/azbroker/v1/port/take";
+pub(crate) const TAKE_PORT: &str = "/azbroker/v1/port/take";
 /// Only the run whose id follows this answers the rest of the path.
-pub const RUN_PREFIX: &str = "/runs/";
+pub(crate) const RUN_PREFIX: &str = "/runs/";
 /// A daemon answers the rest of the path as the profile whose name follows this.
-pub const PROFILE_PREFIX: &str = "/profiles/";
+pub(crate) const PROFILE_PREFIX: &str = "/profiles/";
 /// Names the run that a relayed request is for. That run's broker repeats it in the reply.
-pub const RUN_HEADER: &str = "x-azbroker-run";
+pub(crate) const RUN_HEADER: &str = "x-azbroker-run";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Status {
+pub(crate) struct Status {
     #[serde(flatten)]
     pub account: Account,
     /// The cloud, as `az` names it.
@@ -66,25 +66,25 @@ pub struct Status {
 
 impl Status {
     /// Whether a subscription that a shell chooses stays with that shell. Otherwise the broker follows az's default.
-    pub fn keeps_subscriptions_apart(&self) -> bool {
+    pub(crate) fn keeps_subscriptions_apart(&self) -> bool {
         self.pinned || self.account.profile.is_some()
     }
 }
 
 /// The URL at which the daemon at `daemon` serves a profile.
-pub fn profile_url(daemon: &str, name: &ProfileRef) -> String {
+pub(crate) fn profile_url(daemon: &str, name: &ProfileRef) -> String {
     let daemon = daemon.split(PROFILE_PREFIX).next().unwrap_or(daemon);
     format!("{}{PROFILE_PREFIX}{name}", daemon.trim_end_matches('/'))
 }
 
 /// The reverse of `profile_url`.
-pub fn profile_in(url: &str) -> Option<ProfileRef> {
+pub(crate) fn profile_in(url: &str) -> Option<ProfileRef> {
     ProfileRef::parse(url.split_once(PROFILE_PREFIX)?.1.trim_end_matches('/')).ok()
 }
 
 /// What the holder of the standard port must know of a run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Registration {
+pub(crate) struct Registration {
     pub id: RunId,
     /// The command may clear its environment, so it is known by its process too.
     pub command: ProcessId,
@@ -95,12 +95,12 @@ pub struct Registration {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Holder {
+pub(crate) struct Holder {
     pub pid: u32,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Handover {
+pub(crate) struct Handover {
     pub runs: Vec<Registration>,
     /// Whether the claimant can listen before the holder has stopped.
     pub is_shared: bool,
@@ -110,7 +110,7 @@ pub struct Handover {
 
 /// The settings that narrow what the broker serves.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Guards {
+pub(crate) struct Guards {
     pub expect_principal: Vec<Id>,
     pub allow_resources: Vec<String>,
     pub allow_tenants: Vec<Id>,
@@ -118,21 +118,21 @@ pub struct Guards {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Stopping {
+pub(crate) struct Stopping {
     pub delay_ms: u64,
     /// The longest that the drain can take.
     pub drain_ms: u64,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Flushed {
+pub(crate) struct Flushed {
     /// How many tokens were forgotten.
     pub flushed: usize,
 }
 
 /// A token reply. It is joined by hand, because this is the hot path and a `Token` and a `Resource`
 /// hold nothing to escape. `expires_in` comes first because .NET lets the later of the two win.
-pub fn token_json(
+pub(crate) fn token_json(
     token: &Secret,
     resource: &Resource,
     remaining: Duration,

@@ -8,27 +8,27 @@ use terminal_size::{Height, Width, terminal_size_of};
 use crate::env::Env;
 use crate::vars;
 
-pub const PLAIN: Style = Style::new();
-pub const BOLD: Style = Style::new().bold();
-pub const FAINT: Style = Style::new().dimmed();
-pub const HEADING: Style = AnsiColor::Green.on_default().bold();
-pub const GOOD: Style = AnsiColor::Green.on_default();
-pub const ADVICE: Style = AnsiColor::Cyan.on_default().bold();
-pub const WARNING: Style = AnsiColor::Yellow.on_default().bold();
-pub const BAD: Style = AnsiColor::Red.on_default().bold();
+pub(crate) const PLAIN: Style = Style::new();
+pub(crate) const BOLD: Style = Style::new().bold();
+pub(crate) const FAINT: Style = Style::new().dimmed();
+pub(crate) const HEADING: Style = AnsiColor::Green.on_default().bold();
+pub(crate) const GOOD: Style = AnsiColor::Green.on_default();
+pub(crate) const ADVICE: Style = AnsiColor::Cyan.on_default().bold();
+pub(crate) const WARNING: Style = AnsiColor::Yellow.on_default().bold();
+pub(crate) const BAD: Style = AnsiColor::Red.on_default().bold();
 
 /// Text that would have less room than this beside its label continues further left.
 const NARROWEST_TEXT: usize = 36;
 
 #[derive(Clone, Copy, Default)]
-pub struct Screen {
+pub(crate) struct Screen {
     pub is_terminal: bool,
     columns: Option<usize>,
     has_colour: bool,
 }
 
 impl Screen {
-    pub fn of_stdout(env: &Env) -> Self {
+    pub(crate) fn of_stdout(env: &Env) -> Self {
         Self::new(
             io::stdout().is_terminal(),
             terminal_size_of(io::stdout()),
@@ -36,7 +36,7 @@ impl Screen {
         )
     }
 
-    pub fn of_stderr(env: &Env) -> Self {
+    pub(crate) fn of_stderr(env: &Env) -> Self {
         Self::new(
             io::stderr().is_terminal(),
             terminal_size_of(io::stderr()),
@@ -56,7 +56,7 @@ impl Screen {
         }
     }
 
-    pub fn paint(self, style: Style, text: &str) -> String {
+    pub(crate) fn paint(self, style: Style, text: &str) -> String {
         if self.has_colour && !text.is_empty() {
             format!("{style}{text}{style:#}")
         } else {
@@ -65,12 +65,12 @@ impl Screen {
     }
 
     /// Whether a line of that many characters needs no wrapping.
-    pub fn fits(self, length: usize) -> bool {
+    pub(crate) fn fits(self, length: usize) -> bool {
         self.columns.is_none_or(|columns| length <= columns)
     }
 
     /// `label`, and then `text` wrapped between words beside it. The result ends in a line end.
-    pub fn paragraph(self, label: &[(Style, &str)], text: &str) -> String {
+    pub(crate) fn paragraph(self, label: &[(Style, &str)], text: &str) -> String {
         let mut lines =
             String::from_iter(label.iter().map(|(style, part)| self.paint(*style, part)));
         let mut column: usize = label.iter().map(|(_, part)| part.chars().count()).sum();

@@ -7,7 +7,7 @@ use Role::{
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub(crate) enum Role {
     /// A tool would sign in for itself with it, so commands and the real `az` do not get it.
     SignsIn(CredentialKind),
     /// Its value is the path of a file.
@@ -30,7 +30,7 @@ pub enum Role {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CredentialKind {
+pub(crate) enum CredentialKind {
     Certificate,
     CertificatePassword,
     ClientSecret,
@@ -41,7 +41,7 @@ pub enum CredentialKind {
     Password,
 }
 
-pub struct Variable {
+pub(crate) struct Variable {
     pub name: &'static str,
     pub roles: &'static [Role],
     #[cfg(test)]
@@ -49,24 +49,24 @@ pub struct Variable {
 }
 
 /// The names that have `role`, in order of rank.
-pub fn with_role(role: Role) -> impl Iterator<Item = &'static str> + Clone {
+pub(crate) fn with_role(role: Role) -> impl Iterator<Item = &'static str> + Clone {
     CATALOGUE
         .iter()
         .filter(move |variable| variable.roles.contains(&role))
         .map(|variable| variable.name)
 }
 
-pub fn has_role(name: &str, role: Role) -> bool {
+pub(crate) fn has_role(name: &str, role: Role) -> bool {
     with_role(role).any(|known| known == name)
 }
 
 /// The names that hold one kind of credential, in order of rank.
-pub fn holding(credential: CredentialKind) -> impl Iterator<Item = &'static str> + Clone {
+pub(crate) fn holding(credential: CredentialKind) -> impl Iterator<Item = &'static str> + Clone {
     with_role(SignsIn(credential))
 }
 
 /// Every name by which a tool would sign in for itself.
-pub fn credentials() -> impl Iterator<Item = &'static str> {
+pub(crate) fn credentials() -> impl Iterator<Item = &'static str> {
     CATALOGUE
         .iter()
         .filter(|variable| variable.roles.iter().any(|role| matches!(role, SignsIn(_))))
@@ -74,26 +74,26 @@ pub fn credentials() -> impl Iterator<Item = &'static str> {
 }
 
 /// The names that hold a credential which belongs to one application. An assertion is the job's.
-pub fn of_one_application() -> impl Iterator<Item = &'static str> {
+pub(crate) fn of_one_application() -> impl Iterator<Item = &'static str> {
     [C::Certificate, C::CertificatePassword, C::ClientSecret]
         .into_iter()
         .flat_map(holding)
 }
 
 /// The names that hold an application's secret, certificate or assertion.
-pub fn of_applications() -> impl Iterator<Item = &'static str> {
+pub(crate) fn of_applications() -> impl Iterator<Item = &'static str> {
     [C::Certificate, C::ClientSecret, C::Assertion]
         .into_iter()
         .flat_map(holding)
 }
 
 /// Every name that would take a tool around the broker.
-pub fn bypasses() -> impl Iterator<Item = &'static str> {
+pub(crate) fn bypasses() -> impl Iterator<Item = &'static str> {
     credentials().chain(with_role(Bypass))
 }
 
 /// Each name with which a tool signs in by itself even under a broker, and that tool.
-pub fn own_sign_ins() -> impl Iterator<Item = (&'static str, &'static str)> {
+pub(crate) fn own_sign_ins() -> impl Iterator<Item = (&'static str, &'static str)> {
     CATALOGUE.iter().filter_map(|variable| {
         variable.roles.iter().find_map(|role| match role {
             OwnSignIn(tool) => Some((variable.name, *tool)),
@@ -102,22 +102,22 @@ pub fn own_sign_ins() -> impl Iterator<Item = (&'static str, &'static str)> {
     })
 }
 
-pub const ANSIBLE: &str = "Ansible";
-pub const KUBELOGIN: &str = "kubelogin";
+pub(crate) const ANSIBLE: &str = "Ansible";
+pub(crate) const KUBELOGIN: &str = "kubelogin";
 
 /// The variable that names the home folder on this system.
-pub const HOME_HERE: &str = if cfg!(windows) { USERPROFILE } else { HOME };
+pub(crate) const HOME_HERE: &str = if cfg!(windows) { USERPROFILE } else { HOME };
 /// How the names of our own variables begin.
-pub const OWN_PREFIX: &str = "AZBROKER_";
+pub(crate) const OWN_PREFIX: &str = "AZBROKER_";
 
 /// Declares a constant for each variable, and lists them all. `as` gives a name that is not in upper case.
 macro_rules! catalogue {
     ($($constant:ident $(as $spelling:literal)? [$($role:expr),*] $meaning:literal;)*) => {
         $(
             #[doc = $meaning]
-            pub const $constant: &str = [$($spelling,)? stringify!($constant)][0];
+            pub(crate) const $constant: &str = [$($spelling,)? stringify!($constant)][0];
         )*
-        pub const CATALOGUE: &[Variable] = &[$(Variable {
+        pub(crate) const CATALOGUE: &[Variable] = &[$(Variable {
             name: $constant,
             roles: &[$($role),*],
             #[cfg(test)]

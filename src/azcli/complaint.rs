@@ -27,7 +27,7 @@ const TRANSIENT_SIGNS: &[&str] = &[
 ];
 
 /// `secrets` are masked, should the program have printed one.
-pub fn explain(
+pub(crate) fn explain(
     cli: SignInProgram,
     output: &Output,
     secrets: &[Secret],
@@ -123,7 +123,7 @@ fn json_lines(output: &Output) -> impl Iterator<Item = Value> {
 }
 
 /// Whether the run failed with an error that the program itself would not have worded so.
-pub fn is_from_launcher(output: &Output) -> bool {
+pub(crate) fn is_from_launcher(output: &Output) -> bool {
     let is_programs_own = output.stderr.lines().any(|line| line.starts_with("ERROR"))
         || json_lines(output).next().is_some();
     !(output.success || output.killed || is_programs_own)

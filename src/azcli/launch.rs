@@ -11,7 +11,7 @@ use crate::vars;
 const SCRIPT_LIMIT: u64 = 4096;
 const PYTHON_ARGS: [&str; 2] = ["-IBm", "azure.cli"];
 
-pub struct Launch {
+pub(crate) struct Launch {
     pub program: PathBuf,
     /// These go before the caller's arguments.
     pub first_args: &'static [&'static str],
@@ -20,7 +20,7 @@ pub struct Launch {
 
 impl Launch {
     /// Any other program, and an `az.cmd` that someone has changed, is started as it is.
-    pub async fn of(program: PathBuf, mut env: Env) -> Result<Self, Failure> {
+    pub(crate) async fn of(program: PathBuf, mut env: Env) -> Result<Self, Failure> {
         let is_script = program
             .file_name()
             .is_some_and(|name| name.eq_ignore_ascii_case("az.cmd"));

@@ -8,19 +8,19 @@ mod program;
 mod runner;
 
 #[cfg(fuzzing)]
-pub use complaint::explain;
-pub use launch::Launch;
-pub use new_folder::{BICEP_FOLDER, carry_over};
-pub use profile::{AzFolder, PROFILE_FILE, Profile, ProfileEntry, SignIn};
-pub use program::{STAND_IN_MARKER, is_stand_in_folder, real_program, without_broker};
-pub use runner::{AZ, LoginAdvice, RUN_LIMIT, Runner, SignInProgram};
+pub(crate) use complaint::explain;
+pub(crate) use launch::Launch;
+pub(crate) use new_folder::{BICEP_FOLDER, carry_over};
+pub(crate) use profile::{AzFolder, PROFILE_FILE, Profile, ProfileEntry, SignIn};
+pub(crate) use program::{STAND_IN_MARKER, is_stand_in_folder, real_program, without_broker};
+pub(crate) use runner::{AZ, LoginAdvice, RUN_LIMIT, Runner, SignInProgram};
 
 use crate::model::Account;
 
 /// The name of the source that runs the user's own `az`.
-pub const SOURCE: &str = "azure-cli";
+pub(crate) const SOURCE: &str = "azure-cli";
 
 /// Whether the account's tokens come from the user's own `az`, which can then act as that account.
-pub fn is_source_of(account: &Account) -> bool {
+pub(crate) fn is_source_of(account: &Account) -> bool {
     account.source.as_str() == SOURCE
 }

@@ -10,13 +10,13 @@ use std::{fs, io};
 
 use crate::os::files;
 
-pub const BICEP_FOLDER: &str = "bin";
+pub(crate) const BICEP_FOLDER: &str = "bin";
 
 /// Without these `az` would lose the user's cloud and defaults, and look for updates.
 const CARRIED_OVER: [&str; 3] = ["config", "clouds.config", "versionCheck.json"];
 
 /// Whatever `target` has already stays as it is. This call blocks.
-pub fn carry_over(users: &Path, target: &Path) -> io::Result<()> {
+pub(crate) fn carry_over(users: &Path, target: &Path) -> io::Result<()> {
     for name in CARRIED_OVER
         .iter()
         .filter(|name| users.join(name).is_file() && !target.join(name).exists())

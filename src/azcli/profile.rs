@@ -15,13 +15,13 @@ use crate::model::{
 use crate::os::{blocking, files, text};
 use crate::vars;
 
-pub const PROFILE_FILE: &str = "azureProfile.json";
+pub(crate) const PROFILE_FILE: &str = "azureProfile.json";
 const CONFIG_FILE: &str = "config";
 const FILE_LIMIT: u64 = 16 * 1024 * 1024;
 
 /// The folder in which `az` keeps its sign-in.
 #[derive(Clone)]
-pub struct AzFolder {
+pub(crate) struct AzFolder {
     pub path: PathBuf,
     /// `AZURE_CLOUD_NAME`, which outranks the config file.
     cloud: Option<String>,
@@ -35,14 +35,14 @@ struct StoredProfile {
 
 /// The accounts of `az`'s current cloud.
 #[derive(Clone, Default)]
-pub struct Profile {
+pub(crate) struct Profile {
     pub accounts: Vec<ProfileEntry>,
     pub cloud: String,
 }
 
 #[derive(Clone, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct ProfileEntry {
+pub(crate) struct ProfileEntry {
     pub id: Id,
     #[serde(default)]
     name: String,
@@ -59,7 +59,7 @@ pub struct ProfileEntry {
 
 #[derive(Clone, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct AzUser {
+pub(crate) struct AzUser {
     pub name: String,
     #[serde(default, rename = "type")]
     pub kind: String,
@@ -70,7 +70,7 @@ pub struct AzUser {
 
 /// The account that the settings pick from a profile.
 #[derive(Clone)]
-pub struct SignIn {
+pub(crate) struct SignIn {
     pub user: AzUser,
     pub tenant: Id,
     pub subscription: Option<Subscription>,
@@ -78,7 +78,7 @@ pub struct SignIn {
 
 impl AzFolder {
     /// The folder that `az` would use in `env`. There is none without a home folder.
-    pub fn of(env: &Env) -> Option<Self> {
+    pub(crate) fn of(env: &Env) -> Option<Self> {
         let path = env
             .path(vars::AZURE_CONFIG_DIR)
             .or_else(|| Some(env.home()?.join(".azure")))?;
@@ -88,33 +88,33 @@ impl AzFolder {
         })
     }
 
-    pub fn at(path: PathBuf) -> Self {
+    pub(crate) fn at(path: PathBuf) -> Self {
         Self { path, cloud: None }
     }
 
     /// The files that `az login`, `az logout`, `az account set` and `az cloud set` change.
-    pub fn sign_in_files(&self) -> Vec<PathBuf> {
+    pub(crate) fn sign_in_files(&self) -> Vec<PathBuf> {
         vec![self.path.join(PROFILE_FILE), self.path.join(CONFIG_FILE)]
     }
 
     /// Makes `az` in `env` use this folder, with the extensions of the one that it would have used.
-    pub fn use_in(&self, env: &mut Env) {
+    pub(crate) fn use_in(&self, env: &mut Env) {
         if let Some(users) = Self::of(env) {
             env.set_default(vars::AZURE_EXTENSION_DIR, users.extensions());
         }
         env.set(vars::AZURE_CONFIG_DIR, &self.path);
     }
 
-    pub fn extensions(&self) -> PathBuf {
+    pub(crate) fn extensions(&self) -> PathBuf {
         self.path.join("cliextensions")
     }
 
-    pub async fn has_profile(&self) -> Result<bool, Failure> {
+    pub(crate) async fn has_profile(&self) -> Result<bool, Failure> {
         Ok(blocking::run(&self.path.join(PROFILE_FILE), files::exists).await?)
     }
 
     /// `az` rewrites its profile in place, so a broken one gets a moment to become whole.
-    pub async fn profile(&self) -> Result<Profile, Failure> {
+    pub(crate) async fn profile(&self) -> Result<Profile, Failure> {
         let mut tries_left = 5;
         loop {
             let folder = self.clone();
@@ -130,7 +130,7 @@ impl AzFolder {
 
 impl Profile {
     /// The profile that `az` would use in `env`.
-    pub async fn of(env: &Env) -> Result<Self, Failure> {
+    pub(crate) async fn of(env: &Env) -> Result<Self, Failure> {
         match AzFolder::of(env) {
             Some(folder) => folder.profile().await,
             None => Ok(Self::default()),
@@ -138,7 +138,7 @@ impl Profile {
     }
 
     /// A missing profile is an empty one. This call blocks.
-    pub fn read(folder: &Path, cloud: Option<String>) -> Result<Self, Failure> {
+    pub(crate) fn read(folder: &Path, cloud: Option<String>) -> Result<Self, Failure> {
         let path = folder.join(PROFILE_FILE);
         let unreadable = |why: String| {
             Failure::upstream(
@@ -167,7 +167,7 @@ impl Profile {
     }
 
     /// Has `az` list its accounts. Any other answer than a list counts as signed out.
-    pub async fn ask(az: &Runner) -> Result<Self, Failure> {
+    pub(crate) async fn ask(az: &Runner) -> Result<Self, Failure> {
         let printed = az
             .run(&["account", "list", "--all", "--output", "json"])
             .await?;
@@ -210,12 +210,12 @@ impl Profile {
         Ok(Self { accounts, cloud })
     }
 
-    pub fn default_account(&self) -> Option<&ProfileEntry> {
+    pub(crate) fn default_account(&self) -> Option<&ProfileEntry> {
         self.accounts.iter().find(|entry| entry.is_default)
     }
 
     /// `None` when nobody is signed in.
-    pub fn sign_in(&self, settings: &Settings) -> Result<Option<SignIn>, Failure> {
+    pub(crate) fn sign_in(&self, settings: &Settings) -> Result<Option<SignIn>, Failure> {
         if self.accounts.is_empty() {
             return Ok(None);
         }
@@ -316,13 +316,13 @@ impl Profile {
 }
 
 impl ProfileEntry {
-    pub fn is_called(&self, id_or_name: &str) -> bool {
+    pub(crate) fn is_called(&self, id_or_name: &str) -> bool {
         [self.id.as_str(), &self.name]
             .iter()
             .any(|name| name.eq_ignore_ascii_case(id_or_name))
     }
 
-    pub fn is_in(&self, tenant: &Id) -> bool {
+    pub(crate) fn is_in(&self, tenant: &Id) -> bool {
         self.tenant_id == *tenant
             || self
                 .details
@@ -332,11 +332,11 @@ impl ProfileEntry {
     }
 
     /// `None` for the entry that `az` makes up for a tenant with no subscription.
-    pub fn subscription(&self) -> Option<Subscription> {
+    pub(crate) fn subscription(&self) -> Option<Subscription> {
         (self.id != self.tenant_id).then(|| self.as_listed())
     }
 
-    pub fn as_listed(&self) -> Subscription {
+    pub(crate) fn as_listed(&self) -> Subscription {
         Subscription {
             id: self.id.clone(),
             name: one_line(&self.name, 256),
@@ -347,25 +347,25 @@ impl ProfileEntry {
 }
 
 impl AzUser {
-    pub fn is(&self, account: &Account) -> bool {
+    pub(crate) fn is(&self, account: &Account) -> bool {
         account
             .signed_in_as()
             .is_some_and(|name| name.eq_ignore_ascii_case(&self.name))
     }
 
-    pub fn is_managed_identity(&self) -> bool {
+    pub(crate) fn is_managed_identity(&self) -> bool {
         self.assigned_identity_info.is_some()
             || ["systemAssignedIdentity", "userAssignedIdentity"].contains(&self.name.as_str())
     }
 
     /// The client id, when `az` is signed in as an application with a credential of its own.
-    pub fn service_principal(&self) -> Option<Id> {
+    pub(crate) fn service_principal(&self) -> Option<Id> {
         Id::parse(&self.name)
             .filter(|_| self.kind == "servicePrincipal" && !self.is_managed_identity())
     }
 
     /// The selector that `az login --identity` was given.
-    pub fn selector(&self) -> Result<Option<Selector>, Failure> {
+    pub(crate) fn selector(&self) -> Result<Option<Selector>, Failure> {
         match self
             .assigned_identity_info
             .as_deref()

@@ -9,16 +9,16 @@ use crate::os::{blocking, files};
 use crate::vars::{self, Role};
 
 /// This file marks a folder on `PATH` as one that we put there.
-pub const STAND_IN_MARKER: &str = ".azbroker-stand-in";
+pub(crate) const STAND_IN_MARKER: &str = ".azbroker-stand-in";
 
-pub async fn is_stand_in_folder(folder: &Path) -> bool {
+pub(crate) async fn is_stand_in_folder(folder: &Path) -> bool {
     // Our folders all have our name in their path. No other entry is touched, since it may be stalled.
     folder.to_string_lossy().contains(env!("CARGO_PKG_NAME"))
         && blocking::run(folder, has_marker).await.unwrap_or(false)
 }
 
 /// The first `name` on `PATH` that is not this program under that name.
-pub async fn real_program(name: &str, env: &Env) -> Result<Option<PathBuf>, Failure> {
+pub(crate) async fn real_program(name: &str, env: &Env) -> Result<Option<PathBuf>, Failure> {
     // A relative entry would let a cloned repository supply the program.
     for folder in env.search_path().filter(|folder| folder.is_absolute()) {
         let name = name.to_owned();
@@ -34,7 +34,7 @@ pub async fn real_program(name: &str, env: &Env) -> Result<Option<PathBuf>, Fail
 }
 
 /// `env` with nothing in it that leads to a broker.
-pub async fn without_broker(env: &Env) -> Env {
+pub(crate) async fn without_broker(env: &Env) -> Env {
     let mut clean = env.users_own();
     let ours = env
         .names()

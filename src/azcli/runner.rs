@@ -18,14 +18,14 @@ use crate::os::{blocking, files};
 use crate::upstream::token_reply::{self, REPLY_LIMIT};
 use crate::vars;
 
-pub const RUN_LIMIT: Duration = Duration::from_secs(60);
+pub(crate) const RUN_LIMIT: Duration = Duration::from_secs(60);
 /// This is under `RUN_LIMIT`, so that the caller learns what the wait was for.
 const LOCK_LIMIT: Duration = Duration::from_secs(55);
 const LOCK_POLL: Duration = Duration::from_millis(20);
 
 /// A program that holds a sign-in and prints tokens.
 #[derive(Clone, Copy)]
-pub struct SignInProgram {
+pub(crate) struct SignInProgram {
     pub name: &'static str,
     /// The command that signs in.
     pub login: &'static str,
@@ -34,7 +34,7 @@ pub struct SignInProgram {
     pub busy_files: &'static [&'static str],
 }
 
-pub const AZ: SignInProgram = SignInProgram {
+pub(crate) const AZ: SignInProgram = SignInProgram {
     name: "az",
     login: "az login",
     folder_variable: vars::AZURE_CONFIG_DIR,
@@ -46,7 +46,7 @@ pub const AZ: SignInProgram = SignInProgram {
 };
 
 impl SignInProgram {
-    pub fn signed_out(self) -> Failure {
+    pub(crate) fn signed_out(self) -> Failure {
         Failure::new(
             Code::NoCredential,
             "not signed in",
@@ -57,7 +57,7 @@ impl SignInProgram {
 
 /// How the user signs in to the folder that a program runs on.
 #[derive(Clone, Default)]
-pub enum LoginAdvice {
+pub(crate) enum LoginAdvice {
     #[default]
     Plain,
     /// The user's variable names the folder, so a command that they paste must name it too.
@@ -67,7 +67,7 @@ pub enum LoginAdvice {
 }
 
 impl LoginAdvice {
-    pub fn command(&self, cli: SignInProgram, arguments: Option<&str>) -> String {
+    pub(crate) fn command(&self, cli: SignInProgram, arguments: Option<&str>) -> String {
         let rest = arguments
             .map(|arguments| format!(" {arguments}"))
             .unwrap_or_default();
@@ -87,7 +87,7 @@ impl LoginAdvice {
     }
 }
 
-pub struct Runner {
+pub(crate) struct Runner {
     cli: SignInProgram,
     folder: PathBuf,
     env: Env,
@@ -101,7 +101,7 @@ pub struct Runner {
 
 impl Runner {
     /// `folder` holds the sign-in. It must be absolute, since the program runs in another folder than ours.
-    pub fn new(cli: SignInProgram, folder: &Path, mut env: Env) -> Self {
+    pub(crate) fn new(cli: SignInProgram, folder: &Path, mut env: Env) -> Self {
         let advice = env
             .os(cli.folder_variable)
             .map_or(LoginAdvice::Plain, |_| LoginAdvice::InFolder(folder.into()));
@@ -125,7 +125,7 @@ impl Runner {
     }
 
     /// Runs the program on its own sign-in alone: it sees no credential, and no way to a broker.
-    pub async fn isolated(cli: SignInProgram, folder: &Path, env: &Env) -> Self {
+    pub(crate) async fn isolated(cli: SignInProgram, folder: &Path, env: &Env) -> Self {
         let mut clean = without_broker(env).await;
         vars::credentials().for_each(|name| clean.remove(name));
         Self {
@@ -134,32 +134,32 @@ impl Runner {
         }
     }
 
-    pub fn signed_in_by(self, command: Option<String>) -> Self {
+    pub(crate) fn signed_in_by(self, command: Option<String>) -> Self {
         Self {
             advice: command.map_or(self.advice, LoginAdvice::Ours),
             ..self
         }
     }
 
-    pub fn login(&self) -> String {
+    pub(crate) fn login(&self) -> String {
         self.advice.command(self.cli, None)
     }
 
-    pub fn signed_out(&self) -> Failure {
+    pub(crate) fn signed_out(&self) -> Failure {
         self.cli
             .signed_out()
             .fixed_by(format!("run `{}`", self.login()))
     }
 
     /// Names the folder only if the user does, so that a wrapper's own default applies.
-    pub fn for_wrapper(mut self) -> Self {
+    pub(crate) fn for_wrapper(mut self) -> Self {
         if matches!(self.advice, LoginAdvice::Plain) {
             self.env.remove(self.cli.folder_variable);
         }
         self
     }
 
-    pub async fn program(&self) -> Result<PathBuf, Failure> {
+    pub(crate) async fn program(&self) -> Result<PathBuf, Failure> {
         let name = self.cli.name;
         real_program(name, &self.env).await?.ok_or_else(|| {
             Failure::new(
@@ -170,7 +170,7 @@ impl Runner {
         })
     }
 
-    pub async fn token(&self, args: &[&str]) -> Result<Token, Failure> {
+    pub(crate) async fn token(&self, args: &[&str]) -> Result<Token, Failure> {
         let printed = self.run(args).await?;
         token_reply::token(
             self.cli.name,
@@ -180,7 +180,7 @@ impl Runner {
     }
 
     /// Returns what the program printed on stdout.
-    pub async fn run(&self, args: &[&str]) -> Result<Vec<u8>, Failure> {
+    pub(crate) async fn run(&self, args: &[&str]) -> Result<Vec<u8>, Failure> {
         let mut output = self.run_once(args, self.is_shim.load(Relaxed)).await?;
         // A version manager's shim fails before the program starts if it cannot see the project's files.
         if !self.is_shim.load(Relaxed) && complaint::is_from_launcher(&output) {

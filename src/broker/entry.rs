@@ -14,12 +14,12 @@ const SHORTEST_LIFE: Duration = Duration::from_secs(1);
 
 /// The wall clock runs on while a laptop sleeps. The monotonic one never jumps back.
 #[derive(Clone, Copy)]
-pub struct Moment {
+pub(crate) struct Moment {
     pub wall: SystemTime,
     pub monotonic: Instant,
 }
 
-pub struct CachedToken {
+pub(crate) struct CachedToken {
     token: Token,
     principal: Principal,
     monotonic_end: Instant,
@@ -30,14 +30,14 @@ pub struct CachedToken {
 
 /// A token that was valid when it was handed out.
 #[derive(Clone)]
-pub struct Grant {
+pub(crate) struct Grant {
     entry: Arc<CachedToken>,
     pub remaining: Duration,
     pub expires_on: SystemTime,
 }
 
 impl CachedToken {
-    pub fn new(token: Token, principal: Principal, now: Moment) -> Result<Self, Failure> {
+    pub(crate) fn new(token: Token, principal: Principal, now: Moment) -> Result<Self, Failure> {
         static MADE: AtomicU64 = AtomicU64::new(0);
         let life = token
             .expires_on
@@ -58,13 +58,13 @@ impl CachedToken {
     }
 
     /// `None` once it has expired by either clock.
-    pub fn remaining(&self, now: Moment) -> Option<Duration> {
+    pub(crate) fn remaining(&self, now: Moment) -> Option<Duration> {
         let by_wall = self.token.expires_on.duration_since(now.wall).ok()?;
         Some(by_wall.min(self.monotonic_end.duration_since(now.monotonic)))
             .filter(|left| *left >= SHORTEST_LIFE)
     }
 
-    pub fn grant(self: Arc<Self>, now: Moment) -> Option<Grant> {
+    pub(crate) fn grant(self: Arc<Self>, now: Moment) -> Option<Grant> {
         let remaining = self.remaining(now)?;
         self.in_use.store(true, Relaxed);
         // We report the source's expiry time, unless the wall clock has been set back since the fetch.
@@ -83,21 +83,21 @@ impl CachedToken {
     }
 
     /// An older entry has a lower number.
-    pub fn serial(&self) -> u64 {
+    pub(crate) fn serial(&self) -> u64 {
         self.serial
     }
 
-    pub fn is_due(&self, remaining: Duration) -> bool {
+    pub(crate) fn is_due(&self, remaining: Duration) -> bool {
         self.in_use.load(Relaxed)
             && remaining < Duration::from_millis(self.renew_below_ms.load(Relaxed))
     }
 
-    pub fn renew_below(&self, remaining: Duration) {
+    pub(crate) fn renew_below(&self, remaining: Duration) {
         self.renew_below_ms
             .store(remaining.as_millis() as u64, Relaxed);
     }
 
-    pub fn is_same_token(&self, other: &Self) -> bool {
+    pub(crate) fn is_same_token(&self, other: &Self) -> bool {
         self.token
             .secret()
             .matches(other.token.secret().expose().as_bytes())
@@ -105,17 +105,17 @@ impl CachedToken {
 }
 
 impl Grant {
-    pub fn secret(&self) -> &Secret {
+    pub(crate) fn secret(&self) -> &Secret {
         self.entry.token.secret()
     }
 
-    pub fn token(&self) -> Token {
+    pub(crate) fn token(&self) -> Token {
         let mut token = self.entry.token.clone();
         token.expires_on = self.expires_on;
         token
     }
 
-    pub fn principal(&self) -> &Principal {
+    pub(crate) fn principal(&self) -> &Principal {
         &self.entry.principal
     }
 
@@ -124,7 +124,7 @@ impl Grant {
     }
 }
 
-pub fn expired() -> Failure {
+pub(crate) fn expired() -> Failure {
     Failure::upstream(
         "the source gave a token that has expired by this machine's clock",
         "check the clock, then try again",

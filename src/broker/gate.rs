@@ -8,14 +8,14 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::source::Traits;
 
-pub struct Gate {
+pub(crate) struct Gate {
     turns: Semaphore,
     per_second: Option<usize>,
     recent_starts: Mutex<VecDeque<Instant>>,
 }
 
 impl Gate {
-    pub fn new(traits: Traits) -> Self {
+    pub(crate) fn new(traits: Traits) -> Self {
         Self {
             turns: Semaphore::new(traits.at_once),
             per_second: traits.per_second,
@@ -24,7 +24,7 @@ impl Gate {
     }
 
     /// The call may go on for as long as the result is held.
-    pub async fn enter(&self) -> Option<SemaphorePermit<'_>> {
+    pub(crate) async fn enter(&self) -> Option<SemaphorePermit<'_>> {
         let turn = self.turns.acquire().await.ok();
         if let Some(limit) = self.per_second {
             let mut starts = self.recent_starts.lock().await;

@@ -13,14 +13,14 @@ use crate::config::Settings;
 use crate::model::{Account, Ask, Claims, Code, Failure, Id, Kind, Principal, Selector, Token};
 use crate::policy;
 
-pub struct Rules {
+pub(crate) struct Rules {
     settings: Arc<Settings>,
     /// The foreign ids that the user has been told about.
     noticed: Mutex<HashSet<Selector>>,
 }
 
 impl Rules {
-    pub fn new(settings: Arc<Settings>) -> Self {
+    pub(crate) fn new(settings: Arc<Settings>) -> Self {
         Self {
             settings,
             noticed: Mutex::default(),
@@ -29,12 +29,16 @@ impl Rules {
 
     /// Returns what to ask the source for. A request that names our own tenant or identity gets the same key
     /// as one that names none.
-    pub fn cache_key<'a>(&self, session: &Session, ask: &'a Ask) -> Result<Cow<'a, Ask>, Failure> {
+    pub(crate) fn cache_key<'a>(
+        &self,
+        session: &Session,
+        ask: &'a Ask,
+    ) -> Result<Cow<'a, Ask>, Failure> {
         self.key_as(session, session.principal(), ask)
     }
 
     /// The key that `ask` had before any token revealed our own ids. Its token may still be cached there.
-    pub fn key_before_first_token<'a>(
+    pub(crate) fn key_before_first_token<'a>(
         &self,
         session: &Session,
         ask: &'a Ask,
@@ -81,7 +85,12 @@ impl Rules {
     }
 
     /// Makes the checks that are possible only once the token's owner is known.
-    pub fn authorize(&self, session: &Session, ask: &Ask, grant: Grant) -> Result<Grant, Failure> {
+    pub(crate) fn authorize(
+        &self,
+        session: &Session,
+        ask: &Ask,
+        grant: Grant,
+    ) -> Result<Grant, Failure> {
         let (account, holder) = (session.source.account(), grant.principal());
         if let Some(tenant) = ask.tenant.as_ref().filter(|tenant| {
             !session.source.traits().spans_tenants && !self.is_home(holder, tenant)
@@ -118,7 +127,7 @@ impl Rules {
     }
 
     /// Checks a token that the source gave for `key`, and returns whose it is.
-    pub fn accept(
+    pub(crate) fn accept(
         &self,
         session: &Session,
         key: &Ask,
@@ -169,7 +178,7 @@ impl Rules {
         }
     }
 
-    pub fn take_as_noticed(&self, clients: Vec<Id>) {
+    pub(crate) fn take_as_noticed(&self, clients: Vec<Id>) {
         self.noticed
             .lock()
             .extend(clients.into_iter().map(Selector::Client));

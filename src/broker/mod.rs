@@ -26,12 +26,12 @@ use futures_util::future::{BoxFuture, Shared};
 use parking_lot::{Mutex, RwLock};
 use tokio::time::{Instant, sleep, timeout_at};
 
-pub use entry::Grant;
+pub(crate) use entry::Grant;
 use entry::Moment;
 use gate::Gate;
 use identity::Rules;
 use session::Session;
-pub use stats::{Stats, UPSTREAM_BUCKETS};
+pub(crate) use stats::{Stats, UPSTREAM_BUCKETS};
 
 use crate::config::{ALWAYS_LOGGED, Cloud, Settings};
 use crate::model::{Account, Ask, Claims, Code, Failure, Id, Reason, Retry};
@@ -49,20 +49,20 @@ const SECOND_FETCH: Duration = Duration::from_millis(1500);
 const HOST_UPDATE: Duration = Duration::from_secs(70);
 
 /// The wall clock, which tests replace. Timeouts use tokio's monotonic clock.
-pub type Clock = Arc<dyn Fn() -> SystemTime + Send + Sync>;
+pub(crate) type Clock = Arc<dyn Fn() -> SystemTime + Send + Sync>;
 
 /// Work that runs in a task of its own, so it outlives any one of those who wait for it.
 type Pending<T> = Shared<BoxFuture<'static, Result<T, Failure>>>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
+pub(crate) enum Mode {
     /// A run keeps its first principal, and refuses the tokens of any other.
     Pinned,
     /// The daemon follows the user's sign-in.
     Following,
 }
 
-pub struct Broker {
+pub(crate) struct Broker {
     settings: Arc<Settings>,
     finder: Arc<dyn SourceFinder>,
     mode: Mode,
@@ -86,7 +86,7 @@ enum Choosing {
 }
 
 impl Broker {
-    pub fn new(
+    pub(crate) fn new(
         settings: Arc<Settings>,
         finder: Arc<dyn SourceFinder>,
         mode: Mode,
@@ -124,13 +124,13 @@ impl Broker {
     }
 
     /// Whether `follow_sign_in` has any work to do. This is cheap, so a burst of requests can skip it.
-    pub fn is_sign_in_check_due(&self) -> bool {
+    pub(crate) fn is_sign_in_check_due(&self) -> bool {
         self.current()
             .is_some_and(|session| session.source.watch().is_some_and(SignInWatch::is_due))
     }
 
     /// Looks for a change of sign-in, off the event loop.
-    pub async fn follow_sign_in(&self, deadline: Instant) -> Result<(), Failure> {
+    pub(crate) async fn follow_sign_in(&self, deadline: Instant) -> Result<(), Failure> {
         if self.is_sign_in_check_due()
             && let Some(session) = self.current()
             && let Some(watch) = session.source.watch()
@@ -151,7 +151,7 @@ impl Broker {
     }
 
     /// The answer, if it needs no waiting. Call `follow_sign_in` first.
-    pub fn cached(self: &Arc<Self>, ask: &Ask) -> Option<Result<Grant, Failure>> {
+    pub(crate) fn cached(self: &Arc<Self>, ask: &Ask) -> Option<Result<Grant, Failure>> {
         if let Err(refusal) = policy::allow_resource(&self.settings, &ask.resource) {
             return Some(Err(refusal));
         }
@@ -180,7 +180,11 @@ impl Broker {
         Some(self.rules.authorize(&session, ask, grant))
     }
 
-    pub async fn token(self: &Arc<Self>, ask: &Ask, deadline: Instant) -> Result<Grant, Failure> {
+    pub(crate) async fn token(
+        self: &Arc<Self>,
+        ask: &Ask,
+        deadline: Instant,
+    ) -> Result<Grant, Failure> {
         self.follow_sign_in(deadline).await?;
         if let Some(answer) = self.cached(ask) {
             return answer;
@@ -216,7 +220,7 @@ impl Broker {
 
     /// Returns our identity as a token shows it. On a host with several managed identities and none named,
     /// only the source is known.
-    pub async fn whoami(self: &Arc<Self>, deadline: Instant) -> Result<Account, Failure> {
+    pub(crate) async fn whoami(self: &Arc<Self>, deadline: Instant) -> Result<Account, Failure> {
         let outcome = self
             .token(&self.settings.first_resource().into(), deadline)
             .await;
@@ -234,7 +238,7 @@ impl Broker {
     }
 
     /// Who we are, as far as is known without asking for a token.
-    pub async fn account(self: &Arc<Self>, deadline: Instant) -> Result<Account, Failure> {
+    pub(crate) async fn account(self: &Arc<Self>, deadline: Instant) -> Result<Account, Failure> {
         let session = self.with_deadline(deadline, self.session()).await?;
         let mut account = Account {
             other_clients: self.other_clients(&session),
@@ -256,7 +260,7 @@ impl Broker {
 
     /// Like `whoami`, but `az` gets its whole time limit, and an update of IMDS is waited out. It is
     /// for the start of a run.
-    pub async fn sign_in(self: &Arc<Self>) -> Result<Account, Failure> {
+    pub(crate) async fn sign_in(self: &Arc<Self>) -> Result<Account, Failure> {
         let (end, mut is_told) = (Instant::now() + HOST_UPDATE, false);
         loop {
             match self.try_sign_in().await {
@@ -283,12 +287,12 @@ impl Broker {
     }
 
     /// The deadline of a request that starts now.
-    pub fn deadline(&self) -> Instant {
+    pub(crate) fn deadline(&self) -> Instant {
         Instant::now() + self.settings.request_timeout
     }
 
     /// Whether a token can be had at once. It starts no work.
-    pub fn is_ready(&self) -> bool {
+    pub(crate) fn is_ready(&self) -> bool {
         self.time_to_expiry().is_some()
             || self
                 .current()
@@ -296,12 +300,12 @@ impl Broker {
     }
 
     /// The remaining life of the token for `Settings::first_resource`, which decides readiness.
-    pub fn time_to_expiry(&self) -> Option<Duration> {
+    pub(crate) fn time_to_expiry(&self) -> Option<Duration> {
         self.current()?
             .remaining(&self.settings.first_resource().into(), self.now())
     }
 
-    pub fn flush(&self) {
+    pub(crate) fn flush(&self) {
         self.delegates
             .lock()
             .values()
@@ -312,7 +316,7 @@ impl Broker {
     }
 
     /// Names the upstream that is holding up a request, for messages.
-    pub fn waiting_for(&self) -> &'static str {
+    pub(crate) fn waiting_for(&self) -> &'static str {
         match &*self.session.read() {
             Some(session) => session.upstream(),
             None => self.finder.waiting_for(),
@@ -320,28 +324,28 @@ impl Broker {
     }
 
     /// Logs the identity once a source is found, for a run that began with none.
-    pub fn announce_when_found(&self) {
+    pub(crate) fn announce_when_found(&self) {
         self.must_announce.store(true, Relaxed);
     }
 
     /// The user has been told that a person answers for these client ids.
-    pub fn take_as_noticed(&self, clients: Vec<Id>) {
+    pub(crate) fn take_as_noticed(&self, clients: Vec<Id>) {
         self.rules.take_as_noticed(clients);
     }
 
-    pub fn settings(&self) -> &Settings {
+    pub(crate) fn settings(&self) -> &Settings {
         &self.settings
     }
 
-    pub fn mode(&self) -> Mode {
+    pub(crate) fn mode(&self) -> Mode {
         self.mode
     }
 
-    pub fn stats(&self) -> &Stats {
+    pub(crate) fn stats(&self) -> &Stats {
         &self.stats
     }
 
-    pub fn cached_tokens(&self) -> usize {
+    pub(crate) fn cached_tokens(&self) -> usize {
         self.current()
             .map_or(0, |session| session.entries().count())
     }

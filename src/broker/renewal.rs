@@ -9,7 +9,7 @@ const USUAL: Duration = Duration::from_secs(25 * 60);
 const SOURCES_RENEW: Duration = Duration::from_secs(290);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(30);
 
-pub fn when_new(life: Duration) -> Duration {
+pub(crate) fn when_new(life: Duration) -> Duration {
     if life > CLIENTS_FLOOR + Duration::from_secs(60) {
         USUAL.min((life + CLIENTS_FLOOR) / 2)
     } else {
@@ -17,7 +17,7 @@ pub fn when_new(life: Duration) -> Duration {
     }
 }
 
-pub fn after_same_token(remaining: Duration) -> Duration {
+pub(crate) fn after_same_token(remaining: Duration) -> Duration {
     if remaining > SOURCES_RENEW {
         SOURCES_RENEW
     } else {
@@ -25,7 +25,7 @@ pub fn after_same_token(remaining: Duration) -> Duration {
     }
 }
 
-pub fn after_failure(remaining: Duration, asked_to_wait: Duration) -> Duration {
+pub(crate) fn after_failure(remaining: Duration, asked_to_wait: Duration) -> Duration {
     remaining.saturating_sub(PAUSE_AFTER_FAILURE.min(remaining / 2).max(asked_to_wait))
 }
 

@@ -16,9 +16,9 @@ use super::{Mode, Pending};
 use crate::model::{Account, Ask, Failure, Id, Listing, Principal, Retry, Subscription};
 use crate::source::Source;
 
-pub const CACHE_LIMIT: u64 = 1024;
+pub(crate) const CACHE_LIMIT: u64 = 1024;
 
-pub struct Session {
+pub(crate) struct Session {
     pub source: Arc<dyn Source>,
     pub known: Arc<Known>,
     pub flights: Mutex<HashMap<Ask, Pending<Arc<CachedToken>>>>,
@@ -32,7 +32,7 @@ pub struct Session {
 
 /// What tokens have shown of the principal.
 #[derive(Default)]
-pub struct Known {
+pub(crate) struct Known {
     pub at_home: OnceLock<Principal>,
     /// The subscription that the settings give by name.
     pub named_subscription: OnceLock<Subscription>,
@@ -41,7 +41,7 @@ pub struct Known {
 }
 
 impl Session {
-    pub fn new(source: Arc<dyn Source>) -> Self {
+    pub(crate) fn new(source: Arc<dyn Source>) -> Self {
         Self {
             source,
             known: Arc::default(),
@@ -59,7 +59,7 @@ impl Session {
     }
 
     /// Returns a copy of this session with no tokens. A run's principal stays pinned.
-    pub fn emptied(&self, mode: Mode) -> Self {
+    pub(crate) fn emptied(&self, mode: Mode) -> Self {
         let known = if mode == Mode::Pinned {
             Arc::clone(&self.known)
         } else {
@@ -71,51 +71,51 @@ impl Session {
         }
     }
 
-    pub fn account(&self) -> Account {
+    pub(crate) fn account(&self) -> Account {
         Account {
             principal: self.principal().clone(),
             ..self.source.account().clone()
         }
     }
 
-    pub fn principal(&self) -> &Principal {
+    pub(crate) fn principal(&self) -> &Principal {
         self.known
             .at_home
             .get()
             .unwrap_or(&self.source.account().principal)
     }
 
-    pub fn upstream(&self) -> &'static str {
+    pub(crate) fn upstream(&self) -> &'static str {
         self.source.traits().upstream
     }
 
-    pub fn grant(&self, key: &Ask, now: Moment) -> Option<Grant> {
+    pub(crate) fn grant(&self, key: &Ask, now: Moment) -> Option<Grant> {
         self.tokens.get(key)?.grant(now)
     }
 
-    pub fn remaining(&self, key: &Ask, now: Moment) -> Option<Duration> {
+    pub(crate) fn remaining(&self, key: &Ask, now: Moment) -> Option<Duration> {
         self.tokens.get(key)?.remaining(now)
     }
 
-    pub fn entry(&self, key: &Ask) -> Option<Arc<CachedToken>> {
+    pub(crate) fn entry(&self, key: &Ask) -> Option<Arc<CachedToken>> {
         self.tokens.get(key)
     }
 
-    pub fn entries(&self) -> impl Iterator<Item = (Arc<Ask>, Arc<CachedToken>)> {
+    pub(crate) fn entries(&self) -> impl Iterator<Item = (Arc<Ask>, Arc<CachedToken>)> {
         self.tokens.run_pending_tasks();
         self.tokens.iter()
     }
 
-    pub fn keep(&self, key: &Ask, entry: Arc<CachedToken>) {
+    pub(crate) fn keep(&self, key: &Ask, entry: Arc<CachedToken>) {
         self.failures.lock().remove(key);
         self.tokens.insert(key.clone(), entry);
     }
 
-    pub fn forget(&self, key: &Ask) {
+    pub(crate) fn forget(&self, key: &Ask) {
         self.tokens.invalidate(key);
     }
 
-    pub fn remember_failure(&self, key: &Ask, failure: Failure, until: Instant) {
+    pub(crate) fn remember_failure(&self, key: &Ask, failure: Failure, until: Instant) {
         let (mut failures, now) = (self.failures.lock(), Instant::now());
         failures.retain(|_, (_, until)| now < *until);
         if (failures.len() as u64) < CACHE_LIMIT {
@@ -124,7 +124,7 @@ impl Session {
     }
 
     /// A transient one says how long it will still be repeated.
-    pub fn recent_failure(&self, key: &Ask) -> Option<Failure> {
+    pub(crate) fn recent_failure(&self, key: &Ask) -> Option<Failure> {
         let (failure, until) = self.failures.lock().get(key)?.clone();
         let left = until.duration_since(Instant::now());
         (!left.is_zero()).then(|| match failure.retry {
@@ -134,11 +134,11 @@ impl Session {
     }
 
     /// The host has identities, but serves only requests that pick one.
-    pub fn needs_selector(&self) -> bool {
+    pub(crate) fn needs_selector(&self) -> bool {
         self.needs_selector.load(Relaxed)
     }
 
-    pub fn set_needs_selector(&self, needed: bool) {
+    pub(crate) fn set_needs_selector(&self, needed: bool) {
         self.needs_selector.store(needed, Relaxed);
     }
 }

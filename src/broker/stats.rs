@@ -4,10 +4,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 /// Upper bounds of the histogram of call times, in seconds.
-pub const UPSTREAM_BUCKETS: [f64; 8] = [0.01, 0.05, 0.25, 1.0, 2.5, 5.0, 15.0, 60.0];
+pub(crate) const UPSTREAM_BUCKETS: [f64; 8] = [0.01, 0.05, 0.25, 1.0, 2.5, 5.0, 15.0, 60.0];
 
 #[derive(Default)]
-pub struct Stats {
+pub(crate) struct Stats {
     pub succeeded: AtomicU64,
     pub failed: AtomicU64,
     /// Calls that took no longer than each of `UPSTREAM_BUCKETS`.

@@ -18,7 +18,7 @@ const KEEP_PARTIAL_LIST: Duration = Duration::from_secs(30);
 
 impl Broker {
     /// A tenant that cannot be listed is left out, with a warning.
-    pub async fn subscriptions(
+    pub(crate) async fn subscriptions(
         self: &Arc<Self>,
         further_tenants: &[Id],
         deadline: Instant,

@@ -14,7 +14,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 /// This sweeps by remaining life and keeps no timer for each token, so it stays right after a laptop has
 /// slept.
-pub async fn renew_tokens_in_use(broker: Weak<Broker>) {
+pub(crate) async fn renew_tokens_in_use(broker: Weak<Broker>) {
     loop {
         sleep(SWEEP_INTERVAL).await;
         let Some(broker) = broker.upgrade() else {
@@ -46,7 +46,7 @@ pub async fn renew_tokens_in_use(broker: Weak<Broker>) {
 impl Broker {
     /// Holds one token at all times, so that readiness is known without asking, and logs who we are
     /// whenever that changes.
-    pub async fn keep_ready(self: Arc<Self>) -> Infallible {
+    pub(crate) async fn keep_ready(self: Arc<Self>) -> Infallible {
         let mut told: Option<Result<Account, String>> = None;
         let mut pause = FAILURE_MEMORY;
         loop {

@@ -20,7 +20,7 @@ const FAIR_TRY: Duration = Duration::from_secs(5);
 /// Block until the daemon can give a token
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  azbroker serve & azbroker wait --timeout 30s")]
-pub struct WaitArgs {
+pub(crate) struct WaitArgs {
     /// How long to wait for the daemon to start and to find a source
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = parse_timeout)]
     timeout: Duration,
@@ -31,7 +31,7 @@ pub struct WaitArgs {
 /// Make the daemon finish its requests and exit
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  azbroker stop")]
-pub struct StopArgs {
+pub(crate) struct StopArgs {
     #[command(flatten)]
     flags: Flags,
 }
@@ -39,12 +39,12 @@ pub struct StopArgs {
 /// Make the broker forget its cached tokens
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  azbroker flush")]
-pub struct FlushArgs {
+pub(crate) struct FlushArgs {
     #[command(flatten)]
     flags: Flags,
 }
 
-pub fn wait(args: WaitArgs, env: Env) -> Result<(), Exit> {
+pub(crate) fn wait(args: WaitArgs, env: Env) -> Result<(), Exit> {
     let context = Context::new(args.flags, env, Prefix::OurName)?;
     Ok(block_on(async {
         let deadline = Instant::now() + args.timeout;
@@ -79,7 +79,7 @@ pub fn wait(args: WaitArgs, env: Env) -> Result<(), Exit> {
     })?)
 }
 
-pub fn stop(args: StopArgs, env: Env) -> Result<(), Exit> {
+pub(crate) fn stop(args: StopArgs, env: Env) -> Result<(), Exit> {
     let context = Context::new(args.flags, env, Prefix::OurName)?;
     let delay = block_on(async {
         let client = context.daemon(context.patience())?;
@@ -93,7 +93,7 @@ pub fn stop(args: StopArgs, env: Env) -> Result<(), Exit> {
     Ok(())
 }
 
-pub fn flush(args: FlushArgs, env: Env) -> Result<(), Exit> {
+pub(crate) fn flush(args: FlushArgs, env: Env) -> Result<(), Exit> {
     let context = Context::new(args.flags, env, Prefix::OurName)?;
     Ok(block_on(async {
         Ok(context.daemon(context.patience())?.flush().await?)

@@ -18,7 +18,7 @@ const INPUT_LIMIT: u64 = 256 * 1024;
 /// Answer Docker or git, as their credential helper
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  echo contoso.azurecr.io | azbroker credential docker get")]
-pub struct Args {
+pub(crate) struct Args {
     /// Whose protocol to speak
     #[arg(value_enum)]
     tool: Tool,
@@ -35,7 +35,7 @@ enum Tool {
 }
 
 /// The arguments that this binary's name stands for, when Docker runs it.
-pub fn arguments_in(called_as: &OsStr) -> Option<Vec<OsString>> {
+pub(crate) fn arguments_in(called_as: &OsStr) -> Option<Vec<OsString>> {
     let rest = called_as
         .to_str()?
         .strip_prefix(docker::PROGRAM_PREFIX)?
@@ -51,7 +51,7 @@ pub fn arguments_in(called_as: &OsStr) -> Option<Vec<OsString>> {
     )
 }
 
-pub fn run(args: Args, env: Env) -> Result<(), Exit> {
+pub(crate) fn run(args: Args, env: Env) -> Result<(), Exit> {
     let context = || {
         Context::new(args.flags, env, Prefix::OurName)
             .map_err(|mistakes| Failure::usage(mistakes[0].to_string(), "correct that setting"))

@@ -12,7 +12,7 @@ use crate::terminal::Screen;
 /// It exits 1 if no token can be had or something would spoil a run.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  azbroker doctor")]
-pub struct Args {
+pub(crate) struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -20,7 +20,7 @@ pub struct Args {
     flags: Flags,
 }
 
-pub fn run(args: Args, env: Env) -> Result<(), Exit> {
+pub(crate) fn run(args: Args, env: Env) -> Result<(), Exit> {
     let (redactor, screen) = (Redactor::new(&env), Screen::of_stdout(&env));
     let context = Context::new(args.flags, env, Prefix::OurName);
     let context = context

@@ -23,7 +23,7 @@ const EXAMPLES: &str = r#"Example:
 /// output holds the key. It fails if a running daemon is not the identity that the settings ask for.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub(crate) struct Args {
     /// The shell or file to write for [default: sh, or on Windows outside Git Bash, powershell]
     #[arg(long, value_enum)]
     format: Option<Format>,
@@ -40,7 +40,7 @@ pub struct Args {
     flags: Flags,
 }
 
-pub fn run(args: Args, env: Env) -> Result<(), Exit> {
+pub(crate) fn run(args: Args, env: Env) -> Result<(), Exit> {
     let format = args.format.unwrap_or_else(|| Format::usual(&env));
     if args.unset {
         return print(render(&shell::leave(&env)?, format)?);

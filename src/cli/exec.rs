@@ -11,7 +11,7 @@ use crate::os::process::{become_command, remedy};
 use crate::run::{self, Context};
 use crate::vars;
 
-pub const OWN_FAILURE: u8 = 125;
+pub(crate) const OWN_FAILURE: u8 = 125;
 const CANNOT_RUN: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
@@ -20,7 +20,7 @@ const NOT_FOUND: u8 = 127;
 /// It ends as the command does. Its own failures are 125, 126 (cannot run) and 127 (not found).
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  azbroker exec -- terraform plan")]
-pub struct Args {
+pub(crate) struct Args {
     /// Start the command without getting a token first
     #[arg(long)]
     lazy: bool,
@@ -34,7 +34,7 @@ pub struct Args {
     command: Vec<OsString>,
 }
 
-pub fn run(mut args: Args, env: Env) -> Result<(), Exit> {
+pub(crate) fn run(mut args: Args, env: Env) -> Result<(), Exit> {
     #[cfg(target_os = "linux")]
     crate::os::process::init::leave_an_init_behind();
     let context = Context::new(args.flags, env, Prefix::OurName);

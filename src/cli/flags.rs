@@ -61,7 +61,7 @@ fn with_flags(command: Command) -> Command {
 }
 
 /// Parses a value that is one of an enum's names, and lists those in help and completions.
-pub fn one_of<T>() -> impl TypedValueParser<Value = T>
+pub(crate) fn one_of<T>() -> impl TypedValueParser<Value = T>
 where
     T: VariantArray + Copy + Into<&'static str> + Send + Sync,
 {

@@ -8,7 +8,7 @@ use clap::builder::Styles;
 use crate::config::{SETTINGS, Setting, setting};
 use crate::terminal::{BOLD, HEADING};
 
-pub const STYLES: Styles = Styles::styled()
+pub(crate) const STYLES: Styles = Styles::styled()
     .header(HEADING)
     .usage(HEADING)
     .literal(BOLD);
@@ -49,7 +49,7 @@ fn main_settings(command: &str) -> &'static [&'static Setting] {
 }
 
 /// `root`, cut down if `args` ask for short help.
-pub fn shortened(root: Command, args: &[OsString]) -> Command {
+pub(crate) fn shortened(root: Command, args: &[OsString]) -> Command {
     let own = || args.iter().skip(1).take_while(|word| *word != "--");
     if own().any(|word| word == "--help" || word == "help")
         || !(args.len() < 2 || own().any(|word| word == "-h"))

@@ -18,7 +18,7 @@ use crate::vars;
 #[command(
     after_help = "Example:\n  azbroker login prod --tenant-id contoso.example -- --use-device-code"
 )]
-pub struct LoginArgs {
+pub(crate) struct LoginArgs {
     /// The profile
     #[arg(conflicts_with = "profile")]
     name: Option<String>,
@@ -38,7 +38,7 @@ pub struct LoginArgs {
 /// Sign a profile out
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  azbroker logout prod")]
-pub struct LogoutArgs {
+pub(crate) struct LogoutArgs {
     /// The profile
     #[arg(conflicts_with = "profile")]
     name: Option<String>,
@@ -46,7 +46,7 @@ pub struct LogoutArgs {
     flags: Flags,
 }
 
-pub fn login(args: LoginArgs, env: Env) -> Result<(), Exit> {
+pub(crate) fn login(args: LoginArgs, env: Env) -> Result<(), Exit> {
     let flags = Flags {
         allows_new_profile: true,
         ..with_profile(args.flags, args.name, &env)
@@ -81,7 +81,7 @@ pub fn login(args: LoginArgs, env: Env) -> Result<(), Exit> {
     Ok(login::login(&context, &how)?)
 }
 
-pub fn logout(args: LogoutArgs, env: Env) -> Result<(), Exit> {
+pub(crate) fn logout(args: LogoutArgs, env: Env) -> Result<(), Exit> {
     let context = Context::apart_from_shell(
         with_profile(args.flags, args.name, &env),
         env,

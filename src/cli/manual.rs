@@ -16,7 +16,7 @@ use crate::model::Failure;
 #[command(
     after_help = "Example:\n  azbroker completions bash > ~/.local/share/bash-completion/completions/azbroker"
 )]
-pub struct CompletionsArgs {
+pub(crate) struct CompletionsArgs {
     /// The shell to complete for
     shell: Shell,
 }
@@ -24,7 +24,7 @@ pub struct CompletionsArgs {
 /// Print the man page, or that of one command
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  azbroker man exec | man -l -")]
-pub struct ManArgs {
+pub(crate) struct ManArgs {
     /// A command, such as `exec` or `state check`
     command: Vec<String>,
 }
@@ -33,7 +33,7 @@ pub struct ManArgs {
 const PLACEHOLDER: &str = "PROFILE_NAMES";
 const LIST_PROFILES: &str = "azbroker profiles --names";
 
-pub fn completions(args: &CompletionsArgs) -> Result<(), Exit> {
+pub(crate) fn completions(args: &CompletionsArgs) -> Result<(), Exit> {
     let (mut script, mut root) = (Vec::new(), Cli::command());
     root.build();
     clap_complete::generate(
@@ -90,7 +90,7 @@ fn with_placeholder(command: Command) -> Command {
     command.mut_subcommands(with_placeholder)
 }
 
-pub fn man(args: &ManArgs) -> Result<(), Exit> {
+pub(crate) fn man(args: &ManArgs) -> Result<(), Exit> {
     let mut root = Cli::command().disable_help_subcommand(true);
     root.build();
     let command = args

@@ -7,10 +7,10 @@ use crate::config::Mistake;
 use crate::log;
 use crate::model::{Failure, Reason};
 
-pub const FAILED: u8 = 1;
-pub const WRONG_INPUT: u8 = 2;
+pub(crate) const FAILED: u8 = 1;
+pub(crate) const WRONG_INPUT: u8 = 2;
 
-pub struct Exit {
+pub(crate) struct Exit {
     code: ExitCode,
     last_words: LastWords,
 }
@@ -23,7 +23,7 @@ enum LastWords {
 }
 
 impl Exit {
-    pub fn with_text(code: u8, text: String) -> Self {
+    pub(crate) fn with_text(code: u8, text: String) -> Self {
         Self {
             code: code.into(),
             last_words: LastWords::Text(text),
@@ -31,25 +31,25 @@ impl Exit {
     }
 
     /// For a command that has said all that there is to say.
-    pub fn quietly(code: ExitCode) -> Self {
+    pub(crate) fn quietly(code: ExitCode) -> Self {
         Self {
             code,
             last_words: LastWords::Nothing,
         }
     }
 
-    pub fn wrong_input(failure: Failure) -> Self {
+    pub(crate) fn wrong_input(failure: Failure) -> Self {
         Self::from(failure).with_code(WRONG_INPUT)
     }
 
-    pub fn with_code(self, code: u8) -> Self {
+    pub(crate) fn with_code(self, code: u8) -> Self {
         Self {
             code: code.into(),
             ..self
         }
     }
 
-    pub fn report(self) -> ExitCode {
+    pub(crate) fn report(self) -> ExitCode {
         match &self.last_words {
             LastWords::Nothing => {}
             LastWords::Failure(failure) => log::failure(failure),
@@ -83,7 +83,7 @@ impl From<Vec<Mistake>> for Exit {
     }
 }
 
-pub fn text_of(mistakes: &[Mistake]) -> String {
+pub(crate) fn text_of(mistakes: &[Mistake]) -> String {
     Vec::from_iter(
         mistakes
             .iter()
@@ -92,7 +92,7 @@ pub fn text_of(mistakes: &[Mistake]) -> String {
     .join("\n")
 }
 
-pub fn print(result: impl AsRef<[u8]>) -> Result<(), Exit> {
+pub(crate) fn print(result: impl AsRef<[u8]>) -> Result<(), Exit> {
     let mut stdout = io::stdout().lock();
     match stdout
         .write_all(result.as_ref())
@@ -110,6 +110,6 @@ pub fn print(result: impl AsRef<[u8]>) -> Result<(), Exit> {
     }
 }
 
-pub fn print_json(value: &impl serde::Serialize) -> Result<(), Exit> {
+pub(crate) fn print_json(value: &impl serde::Serialize) -> Result<(), Exit> {
     print(serde_json::to_string_pretty(value).expect("the keys are text") + "\n")
 }

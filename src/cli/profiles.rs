@@ -12,7 +12,7 @@ use crate::terminal::{BOLD, FAINT, PLAIN, Screen};
 /// List the profiles, and whether each is signed in
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  azbroker profiles")]
-pub struct Args {
+pub(crate) struct Args {
     /// Print JSON, with null for what is not known
     #[arg(long)]
     json: bool,
@@ -34,7 +34,7 @@ struct Row {
     problem: Option<String>,
 }
 
-pub fn run(args: Args, env: Env) -> Result<(), Exit> {
+pub(crate) fn run(args: Args, env: Env) -> Result<(), Exit> {
     let env = env.users_own();
     let names = profiles::names(&args.flags, &env)?;
     if args.names {

@@ -11,12 +11,12 @@ use crate::vars;
 #[command(
     after_help = "Example:\n  azbroker serve &\n  eval \"$(azbroker env)\" && azbroker wait && terraform plan"
 )]
-pub struct Args {
+pub(crate) struct Args {
     #[command(flatten)]
     flags: Flags,
 }
 
-pub fn run(args: Args, mut env: Env) -> Result<(), Exit> {
+pub(crate) fn run(args: Args, mut env: Env) -> Result<(), Exit> {
     memory::return_large_blocks();
     // A daemon is no part of the run that it may have been started in.
     env.remove(vars::AZBROKER_OVERRULED);

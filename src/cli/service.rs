@@ -12,7 +12,7 @@ use crate::setup::service::{self, Manager, Standing};
 /// `status` exits 1 unless the service is installed and the daemon answers.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  azbroker service install")]
-pub struct Args {
+pub(crate) struct Args {
     #[arg(value_enum)]
     action: Action,
     /// What starts the daemon, if not this system's own
@@ -29,7 +29,7 @@ enum Action {
     Status,
 }
 
-pub fn run(args: Args, env: Env) -> Result<(), Exit> {
+pub(crate) fn run(args: Args, env: Env) -> Result<(), Exit> {
     let manager = args.manager.unwrap_or(Manager::NATIVE);
     let context = |env| Context::apart_from_shell(args.flags, env, Prefix::OurName);
     match args.action {

@@ -11,7 +11,7 @@ use crate::setup::{docker, git};
 #[command(
     after_help = "Example:\n  azbroker setup docker contoso.azurecr.io\n  azbroker setup git"
 )]
-pub struct Args {
+pub(crate) struct Args {
     #[command(subcommand)]
     tool: Tool,
 }
@@ -45,7 +45,7 @@ enum Tool {
     },
 }
 
-pub fn run(args: Args, env: Env) -> Result<(), Exit> {
+pub(crate) fn run(args: Args, env: Env) -> Result<(), Exit> {
     let (Tool::Docker { flags, .. } | Tool::Git { flags, .. }) = &args.tool;
     // The helper runs later and elsewhere, so a flag that it could not be given would be dropped silently.
     let is_kept = |name: &&str| *name == setting::profile.name;

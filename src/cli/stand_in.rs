@@ -10,7 +10,7 @@ use crate::model::Failure;
 use crate::os::process::{become_command, remedy};
 use crate::run::block_on;
 
-pub fn run(stand_in: &StandIn, args: &[OsString], env: &Env) -> Result<(), Exit> {
+pub(crate) fn run(stand_in: &StandIn, args: &[OsString], env: &Env) -> Result<(), Exit> {
     let fail = |failure: Failure| Exit::with_text(FAILED, (stand_in.error_text)(&failure));
     match block_on((stand_in.run)(args, env)).map_err(fail)? {
         Outcome::Print(answer) => print(answer),

@@ -14,7 +14,7 @@ use crate::vars;
 /// Print one access token
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  azbroker token --for vault")]
-pub struct Args {
+pub(crate) struct Args {
     /// The service to use it for [default: arm, or aks with --format kube]
     #[arg(long = "for", value_name = "SERVICE", value_parser = one_of::<Service>(), conflicts_with_all = ["resource", "scope"])]
     service: Option<Service>,
@@ -41,7 +41,7 @@ enum TokenFormat {
     Kube,
 }
 
-pub fn run(args: Args, env: Env) -> Result<(), Exit> {
+pub(crate) fn run(args: Args, env: Env) -> Result<(), Exit> {
     let context = Context::new(args.flags, env, Prefix::OurName)?;
     let exec_info = context
         .env

@@ -12,7 +12,7 @@ use crate::terminal::{FAINT, Screen};
 /// Show who the broker is, and through which source
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  azbroker whoami --json")]
-pub struct Args {
+pub(crate) struct Args {
     /// Print JSON, with null for what is not known
     #[arg(long)]
     json: bool,
@@ -20,7 +20,7 @@ pub struct Args {
     flags: Flags,
 }
 
-pub fn run(args: Args, env: Env) -> Result<(), Exit> {
+pub(crate) fn run(args: Args, env: Env) -> Result<(), Exit> {
     let context = Context::new(args.flags, env, Prefix::OurName)?;
     let (account, issued_at) = block_on(context.whoami())?;
     let age = issued_at.map(|time| time.elapsed().unwrap_or_default().as_secs());

@@ -12,10 +12,10 @@ use crate::model::{Failure, RunId, Secret};
 use crate::vars;
 
 /// SDKs need some value in `IDENTITY_HEADER`. A broker with no key ignores this one.
-pub const NO_KEY: &str = "azbroker";
+pub(crate) const NO_KEY: &str = "azbroker";
 
 #[derive(Clone)]
-pub struct Link {
+pub(crate) struct Link {
     pub url: String,
     pub key: Option<Secret>,
     /// The broker's `callers`, if `exec` or `env` exported it.
@@ -27,12 +27,12 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn from_env(env: &Env) -> Option<Self> {
+    pub(crate) fn from_env(env: &Env) -> Option<Self> {
         Some(Self::at(env.text(vars::AZBROKER_URL)?, env))
     }
 
     /// The broker at `url`, with whatever `env` holds for that broker.
-    pub fn at(url: String, env: &Env) -> Self {
+    pub(crate) fn at(url: String, env: &Env) -> Self {
         // A real host's `IDENTITY_HEADER` must never be sent to a broker.
         let endpoint = format!("{}{TOKEN_PATH}", url.trim_end_matches('/'));
         let has_our_key = env.text(vars::IDENTITY_ENDPOINT) == Some(endpoint);
@@ -52,12 +52,12 @@ impl Link {
         }
     }
 
-    pub fn loopback_address(&self) -> Option<SocketAddr> {
+    pub(crate) fn loopback_address(&self) -> Option<SocketAddr> {
         loopback_address(&self.url)
     }
 
     /// All of the client's calls together end within `patience`.
-    pub fn client(&self, patience: Duration) -> Result<Client, Failure> {
+    pub(crate) fn client(&self, patience: Duration) -> Result<Client, Failure> {
         let same_user = self
             .callers
             .is_none_or(|callers| callers == Callers::SameUser);

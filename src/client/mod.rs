@@ -19,7 +19,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout_at};
 use url::Url;
 
-pub use link::{Link, NO_KEY};
+pub(crate) use link::{Link, NO_KEY};
 
 use crate::config::is_loopback;
 use crate::model::{
@@ -35,7 +35,7 @@ const REPLY_LIMIT: usize = 4 * 1024 * 1024;
 /// This is longer than any `request_timeout` can be.
 const LONGEST_DRAIN: Duration = Duration::from_secs(3660);
 
-pub struct Client {
+pub(crate) struct Client {
     /// Host and port.
     address: String,
     /// The path below which a daemon serves a profile, or nothing.
@@ -47,7 +47,7 @@ pub struct Client {
 }
 
 #[derive(Debug)]
-pub enum Error {
+pub(crate) enum Error {
     /// Nothing listens there, or only the router of an `exec` does.
     Absent(Failure),
     Failed(Failure),
@@ -61,14 +61,14 @@ impl From<Error> for Failure {
 }
 
 /// An open connection, which ends when the broker closes it.
-pub struct OpenConnection {
+pub(crate) struct OpenConnection {
     sender: http1::SendRequest<Full<Bytes>>,
     closed: JoinHandle<hyper::Result<()>>,
 }
 
 impl Client {
     /// All of this client's calls together end within `patience`.
-    pub fn new(
+    pub(crate) fn new(
         url: &str,
         key: Option<Secret>,
         same_user: bool,
@@ -102,7 +102,7 @@ impl Client {
     }
 
     /// For a listener on this machine, which must be this user's.
-    pub fn local(address: SocketAddr, key: Option<Secret>, patience: Duration) -> Self {
+    pub(crate) fn local(address: SocketAddr, key: Option<Secret>, patience: Duration) -> Self {
         Self {
             address: address.to_string(),
             prefix: String::new(),
@@ -112,24 +112,24 @@ impl Client {
         }
     }
 
-    pub fn url(&self) -> String {
+    pub(crate) fn url(&self) -> String {
         format!("http://{}{}", self.address, self.prefix)
     }
 
-    pub async fn whoami(&self) -> Result<Status, Error> {
+    pub(crate) async fn whoami(&self) -> Result<Status, Error> {
         self.call(Method::GET, protocol::WHOAMI).await
     }
 
-    pub async fn account(&self) -> Result<Status, Error> {
+    pub(crate) async fn account(&self) -> Result<Status, Error> {
         self.call(Method::GET, protocol::ACCOUNT).await
     }
 
     /// The run that answers here. This asks no source, so it works while that run has no token.
-    pub async fn run(&self) -> Result<Option<RunId>, Error> {
+    pub(crate) async fn run(&self) -> Result<Option<RunId>, Error> {
         self.call(Method::GET, protocol::ROUTE).await
     }
 
-    pub async fn subscriptions(&self, further_tenants: &[Id]) -> Result<Listing, Error> {
+    pub(crate) async fn subscriptions(&self, further_tenants: &[Id]) -> Result<Listing, Error> {
         let tenants = Vec::from_iter(further_tenants.iter().map(Id::as_str)).join(",");
         self.call(
             Method::GET,
@@ -138,7 +138,7 @@ impl Client {
         .await
     }
 
-    pub async fn token(&self, ask: &Ask) -> Result<Token, Error> {
+    pub(crate) async fn token(&self, ask: &Ask) -> Result<Token, Error> {
         #[derive(Deserialize)]
         struct TokenReply {
             access_token: String,
@@ -174,14 +174,14 @@ impl Client {
             .ok_or_else(|| self.not_a_broker())
     }
 
-    pub async fn flush(&self) -> Result<(), Error> {
+    pub(crate) async fn flush(&self) -> Result<(), Error> {
         self.call::<Flushed>(Method::POST, protocol::FLUSH)
             .await
             .map(drop)
     }
 
     /// Returns when the daemon has drained. If it has a `shutdown_delay`, this returns that delay at once.
-    pub async fn stop(&self) -> Result<Duration, Error> {
+    pub(crate) async fn stop(&self) -> Result<Duration, Error> {
         let asking = async {
             let mut line = self.connect().await?;
             let stopping: Stopping = self
@@ -198,7 +198,7 @@ impl Client {
         Ok(Duration::from_millis(stopping.delay_ms))
     }
 
-    pub async fn call<T: DeserializeOwned>(
+    pub(crate) async fn call<T: DeserializeOwned>(
         &self,
         method: Method,
         target: &str,
@@ -210,7 +210,7 @@ impl Client {
         .await
     }
 
-    pub async fn post<T: DeserializeOwned>(
+    pub(crate) async fn post<T: DeserializeOwned>(
         &self,
         target: &str,
         body: &impl Serialize,
@@ -219,11 +219,11 @@ impl Client {
     }
 
     /// A connection for several calls that must all reach the same process.
-    pub async fn open(&self) -> Result<OpenConnection, Error> {
+    pub(crate) async fn open(&self) -> Result<OpenConnection, Error> {
         self.in_time(self.connect()).await
     }
 
-    pub async fn post_on<T: DeserializeOwned>(
+    pub(crate) async fn post_on<T: DeserializeOwned>(
         &self,
         line: &mut OpenConnection,
         target: &str,
@@ -235,7 +235,7 @@ impl Client {
     }
 
     /// Sends somebody else's request as it is, and returns whatever comes back.
-    pub async fn relay(&self, request: Request<Bytes>) -> Result<Response<Bytes>, Error> {
+    pub(crate) async fn relay(&self, request: Request<Bytes>) -> Result<Response<Bytes>, Error> {
         self.in_time(async { self.send(&mut self.connect().await?, request).await })
             .await
     }
@@ -405,7 +405,7 @@ impl Client {
 }
 
 /// Calls the standard port again for as long as it may only be changing hands.
-pub async fn retrying<T, F: Future<Output = Result<T, Error>>>(
+pub(crate) async fn retrying<T, F: Future<Output = Result<T, Error>>>(
     patience: Duration,
     attempt: impl Fn() -> F,
 ) -> Result<T, Failure> {

@@ -7,7 +7,7 @@ use super::parse::known_url;
 use crate::model::Resource;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Cloud(&'static CloudFacts);
+pub(crate) struct Cloud(&'static CloudFacts);
 
 #[derive(Debug, PartialEq, Eq)]
 struct CloudFacts {
@@ -26,7 +26,7 @@ struct CloudFacts {
 }
 
 impl Cloud {
-    pub const PUBLIC: Self = Self(&CloudFacts {
+    pub(crate) const PUBLIC: Self = Self(&CloudFacts {
         names: &[
             "public",
             "AzureCloud",
@@ -71,9 +71,9 @@ impl Cloud {
         vault: "https://vault.azure.cn",
         registries: ".azurecr.cn",
     });
-    pub const ALL: [Self; 3] = [Self::PUBLIC, Self::US_GOVERNMENT, Self::CHINA];
+    pub(crate) const ALL: [Self; 3] = [Self::PUBLIC, Self::US_GOVERNMENT, Self::CHINA];
 
-    pub fn parse(text: &str) -> Result<Self, String> {
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
         let named = |cloud: &Self| {
             cloud
                 .0
@@ -100,11 +100,11 @@ impl Cloud {
             .unwrap_or(Self::PUBLIC)
     }
 
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         self.0.names[0]
     }
 
-    pub fn az_name(self) -> &'static str {
+    pub(crate) fn az_name(self) -> &'static str {
         self.0.names[1]
     }
 
@@ -112,20 +112,20 @@ impl Cloud {
         known_url(&format!("https://{}", self.0.authorities[0]))
     }
 
-    pub fn arm(self) -> Resource {
+    pub(crate) fn arm(self) -> Resource {
         known_resource(self.0.arm)
     }
 
-    pub fn graph(self) -> Resource {
+    pub(crate) fn graph(self) -> Resource {
         known_resource(self.0.graph)
     }
 
-    pub fn oidc_audience(self) -> Resource {
+    pub(crate) fn oidc_audience(self) -> Resource {
         known_resource(self.0.oidc_audience)
     }
 
     /// Whether `host`, in lower case, is one of its container registries.
-    pub fn has_registry(self, host: &str) -> bool {
+    pub(crate) fn has_registry(self, host: &str) -> bool {
         let is_label = |label: &str| {
             !label.is_empty()
                 && label
@@ -161,7 +161,7 @@ impl Cloud {
 /// A service whose resource the user need not look up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
 #[strum(serialize_all = "lowercase")]
-pub enum Service {
+pub(crate) enum Service {
     Acr,
     Aks,
     Arm,
@@ -175,7 +175,7 @@ pub enum Service {
 }
 
 impl Service {
-    pub fn resource(self, settings: &Settings) -> Resource {
+    pub(crate) fn resource(self, settings: &Settings) -> Resource {
         let Cloud(cloud) = settings.cloud;
         match self {
             Self::Acr => known_resource("https://containerregistry.azure.net"),

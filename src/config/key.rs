@@ -10,11 +10,11 @@ const SHORTEST: usize = 32;
 const LONGEST: usize = 1024;
 
 /// Waits a bounded time for the file. It is for the start of a command, before anything is served.
-pub fn read_key(path: &Path) -> Result<Secret, Failure> {
+pub(crate) fn read_key(path: &Path) -> Result<Secret, Failure> {
     blocking::wait(path, read_key_blocking)?
 }
 
-pub fn read_key_blocking(path: &Path) -> Result<Secret, Failure> {
+pub(crate) fn read_key_blocking(path: &Path) -> Result<Secret, Failure> {
     const MAKE_ONE: &str = "make one with `openssl rand -hex 32`";
     let unusable = |why: &str, fix: &str| {
         Failure::new(

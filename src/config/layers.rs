@@ -12,11 +12,11 @@ use crate::model::{ProfileName, one_line};
 use crate::os::{blocking, text};
 use crate::vars::{self, Role};
 
-pub const FILE_LIMIT: u64 = 256 * 1024;
+pub(crate) const FILE_LIMIT: u64 = 256 * 1024;
 
 /// The settings given on the command line.
 #[derive(Clone, Debug, Default)]
-pub struct Flags {
+pub(crate) struct Flags {
     pub config: Option<PathBuf>,
     pub values: BTreeMap<&'static str, String>,
     /// `login` may be about to add the profile, and the file too.
@@ -24,7 +24,7 @@ pub struct Flags {
 }
 
 impl Flags {
-    pub fn has(&self, setting: &Setting) -> bool {
+    pub(crate) fn has(&self, setting: &Setting) -> bool {
         self.values.contains_key(setting.name)
     }
 
@@ -35,7 +35,7 @@ impl Flags {
     }
 
     /// Where the settings file is, or would be.
-    pub fn file(&self, env: &Env) -> Option<PathBuf> {
+    pub(crate) fn file(&self, env: &Env) -> Option<PathBuf> {
         let path = self
             .named_file(env)
             .or_else(|| Some(env.config_folder()?.join("config.toml")))?;
@@ -45,7 +45,7 @@ impl Flags {
 }
 
 #[derive(Clone, Debug)]
-pub struct Mistake {
+pub(crate) struct Mistake {
     /// The flag, the variable, or the file and key.
     pub origin: String,
     pub problem: String,
@@ -60,7 +60,7 @@ impl fmt::Display for Mistake {
     }
 }
 
-pub struct Layers<'a> {
+pub(crate) struct Layers<'a> {
     flags: &'a Flags,
     env: &'a Env,
     /// The names of the sources, which this layer does not know.
@@ -88,7 +88,7 @@ impl Given {
 }
 
 /// A value that a flag outranks.
-pub struct Overruled {
+pub(crate) struct Overruled {
     /// The variable, or the file and key.
     pub origin: String,
     /// How `AZBROKER_OVERRULED` lists it.
@@ -96,14 +96,14 @@ pub struct Overruled {
 }
 
 impl<'a> Layers<'a> {
-    pub fn open(flags: &'a Flags, env: &'a Env, sources: &'a [&'static str]) -> Self {
+    pub(crate) fn open(flags: &'a Flags, env: &'a Env, sources: &'a [&'static str]) -> Self {
         let mut layers = Self::of_file(flags, env, sources);
         layers.check_variable_names();
         layers.choose_profile();
         layers
     }
 
-    pub fn of_file(flags: &'a Flags, env: &'a Env, sources: &'a [&'static str]) -> Self {
+    pub(crate) fn of_file(flags: &'a Flags, env: &'a Env, sources: &'a [&'static str]) -> Self {
         let mut layers = Self {
             flags,
             env,
@@ -121,7 +121,7 @@ impl<'a> Layers<'a> {
         layers
     }
 
-    pub fn profile_names(&self) -> Vec<String> {
+    pub(crate) fn profile_names(&self) -> Vec<String> {
         Vec::from_iter(
             self.profiles()
                 .into_iter()
@@ -130,17 +130,17 @@ impl<'a> Layers<'a> {
         )
     }
 
-    pub fn is_profile_empty(&self, name: &str) -> bool {
+    pub(crate) fn is_profile_empty(&self, name: &str) -> bool {
         self.profiles()
             .and_then(|all| all.get(name)?.as_table())
             .is_some_and(toml::Table::is_empty)
     }
 
-    pub fn is_file_empty(&self) -> bool {
+    pub(crate) fn is_file_empty(&self) -> bool {
         self.file.as_ref().is_none_or(|(_, table)| table.is_empty())
     }
 
-    pub fn chosen_profile(&self, _: &Setting) -> Option<ProfileName> {
+    pub(crate) fn chosen_profile(&self, _: &Setting) -> Option<ProfileName> {
         self.profile.as_ref().map(|(name, _)| name.clone())
     }
 
@@ -193,12 +193,16 @@ impl<'a> Layers<'a> {
     }
 
     /// The value, else the setting's declared default.
-    pub fn value<T>(&self, setting: &Setting, parse: impl Fn(&str) -> Result<T, String>) -> T {
+    pub(crate) fn value<T>(
+        &self,
+        setting: &Setting,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> T {
         let default = parse(setting.default).expect("a declared default");
         self.value_or(setting, parse, default)
     }
 
-    pub fn value_or<T>(
+    pub(crate) fn value_or<T>(
         &self,
         setting: &Setting,
         parse: impl Fn(&str) -> Result<T, String>,
@@ -207,7 +211,7 @@ impl<'a> Layers<'a> {
         self.optional(setting, parse).unwrap_or(default)
     }
 
-    pub fn optional<T>(
+    pub(crate) fn optional<T>(
         &self,
         setting: &Setting,
         parse: impl Fn(&str) -> Result<T, String>,
@@ -216,7 +220,7 @@ impl<'a> Layers<'a> {
     }
 
     /// Like `optional`, but it records no mistake, because the setting's own declaration does.
-    pub fn peek<T>(
+    pub(crate) fn peek<T>(
         &self,
         setting: &Setting,
         parse: impl Fn(&str) -> Result<T, String>,
@@ -227,7 +231,7 @@ impl<'a> Layers<'a> {
     }
 
     /// A relative path in the file is relative to the file, never to the working directory.
-    pub fn path(&self, setting: &Setting) -> Option<PathBuf> {
+    pub(crate) fn path(&self, setting: &Setting) -> Option<PathBuf> {
         self.parsed(setting, |value, folder| {
             let text = as_text(value)?;
             Ok(match parse::below_home(text).zip(self.env.home()) {
@@ -238,7 +242,7 @@ impl<'a> Layers<'a> {
     }
 
     /// No shell reads it. A program's path must not depend on the working directory, which a cloned repository controls.
-    pub fn command(&self, setting: &Setting) -> Vec<String> {
+    pub(crate) fn command(&self, setting: &Setting) -> Vec<String> {
         let parse = |value: &toml::Value, _: &Path| {
             let mut words = match value.as_str() {
                 Some(text) => parse::words(text)?,
@@ -257,11 +261,15 @@ impl<'a> Layers<'a> {
         self.parsed(setting, parse).unwrap_or_default()
     }
 
-    pub fn list<T>(&self, setting: &Setting, parse: impl Fn(&str) -> Result<T, String>) -> Vec<T> {
+    pub(crate) fn list<T>(
+        &self,
+        setting: &Setting,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> Vec<T> {
         self.whole_list(setting, |items| parse::each(items, &parse))
     }
 
-    pub fn whole_list<T>(
+    pub(crate) fn whole_list<T>(
         &self,
         setting: &Setting,
         parse: impl Fn(&[String]) -> Result<Vec<T>, String>,
@@ -271,12 +279,12 @@ impl<'a> Layers<'a> {
     }
 
     /// Records a mistake in a value that is wrong only in combination with another.
-    pub fn reject(&self, setting: &Setting, problem: &str) {
+    pub(crate) fn reject(&self, setting: &Setting, problem: &str) {
         let origin = self.find(setting).map(|given| given.origin);
         self.mistake(origin.unwrap_or(setting.name.into()), problem.into());
     }
 
-    pub fn finish(self) -> Result<(), Vec<Mistake>> {
+    pub(crate) fn finish(self) -> Result<(), Vec<Mistake>> {
         match self.mistakes.into_inner() {
             mistakes if mistakes.is_empty() => Ok(()),
             mistakes => Err(mistakes),
@@ -321,7 +329,7 @@ impl<'a> Layers<'a> {
         })
     }
 
-    pub fn below_flag(&self, setting: &Setting) -> Vec<Overruled> {
+    pub(crate) fn below_flag(&self, setting: &Setting) -> Vec<Overruled> {
         let overruled = |given: Given| Overruled {
             mark: given.mark(setting),
             origin: given.origin,
@@ -452,7 +460,7 @@ fn unknown_key(key: &str) -> String {
     }
 }
 
-pub fn nearest<'n>(text: &str, names: impl Iterator<Item = &'n str>) -> Option<&'n str> {
+pub(crate) fn nearest<'n>(text: &str, names: impl Iterator<Item = &'n str>) -> Option<&'n str> {
     let text = one_line(text, 64).to_lowercase();
     names
         .map(|name| (strsim::jaro_winkler(&text, name), name))

@@ -4,7 +4,7 @@ mod cloud;
 mod key;
 mod layers;
 mod parse;
-pub mod profiles;
+pub(crate) mod profiles;
 mod settings;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -15,27 +15,29 @@ use serde::{Deserialize, Serialize};
 use strum::{IntoStaticStr, VariantArray};
 use url::Url;
 
-pub use cloud::{Cloud, Service};
-pub use key::{read_key, read_key_blocking};
+pub(crate) use cloud::{Cloud, Service};
+pub(crate) use key::{read_key, read_key_blocking};
 use layers::Layers;
-pub use layers::{Flags, Mistake, Overruled};
-pub use parse::below_home;
-pub use parse::{origin as parse_origin, timeout as parse_timeout, variant as parse_variant};
-pub use settings::{SETTINGS, Setting, Settings, setting};
+pub(crate) use layers::{Flags, Mistake, Overruled};
+pub(crate) use parse::below_home;
+pub(crate) use parse::{
+    origin as parse_origin, timeout as parse_timeout, variant as parse_variant,
+};
+pub(crate) use settings::{SETTINGS, Setting, Settings, setting};
 
 use crate::env::Env;
 use crate::model::{Id, Quoting, Resource};
 use crate::vars;
 
-pub const TOKEN_PATH: &str = "/metadata/identity/oauth2/token";
+pub(crate) const TOKEN_PATH: &str = "/metadata/identity/oauth2/token";
 /// The value of `ARM_MSI_ENDPOINT` at the default address. It is the same on every machine.
-pub const STANDARD_TOKEN_URL: &str = "http://127.0.0.1:16925/metadata/identity/oauth2/token";
+pub(crate) const STANDARD_TOKEN_URL: &str = "http://127.0.0.1:16925/metadata/identity/oauth2/token";
 /// `RUST_LOG` cannot silence events with this target. They say who a run is and why a command failed.
-pub const ALWAYS_LOGGED: &str = "always";
+pub(crate) const ALWAYS_LOGGED: &str = "always";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "kebab-case")]
-pub enum Platform {
+pub(crate) enum Platform {
     Auto,
     Azure,
     Other,
@@ -46,7 +48,7 @@ pub enum Platform {
 )]
 #[strum(serialize_all = "kebab-case")]
 #[serde(rename_all = "kebab-case")]
-pub enum Callers {
+pub(crate) enum Callers {
     SameUser,
     Loopback,
     Key,
@@ -54,7 +56,7 @@ pub enum Callers {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "kebab-case")]
-pub enum LogFormat {
+pub(crate) enum LogFormat {
     Text,
     Json,
 }
@@ -62,7 +64,7 @@ pub enum LogFormat {
 /// How providers get their tokens.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "kebab-case")]
-pub enum Via {
+pub(crate) enum Via {
     Auto,
     /// They call the endpoint, as if it were a managed identity's.
     Endpoint,
@@ -73,7 +75,11 @@ pub enum Via {
 impl Settings {
     /// Reads flags, variables and the settings file, in that order of rank. `env` must not hold a
     /// broker's exports: see `Env::users_own`. `sources` are the names that `source` may list.
-    pub fn load(flags: &Flags, env: &Env, sources: &[&'static str]) -> Result<Self, Vec<Mistake>> {
+    pub(crate) fn load(
+        flags: &Flags,
+        env: &Env,
+        sources: &[&'static str],
+    ) -> Result<Self, Vec<Mistake>> {
         let layers = Layers::open(flags, env, sources);
         let mut settings = Self::read(&layers);
         settings.named_file = flags.config.clone();
@@ -98,7 +104,7 @@ impl Settings {
     }
 
     /// The values of the identity settings that `flags` or the profile outrank.
-    pub fn overruled(&self, flags: &Flags, env: &Env) -> Vec<Overruled> {
+    pub(crate) fn overruled(&self, flags: &Flags, env: &Env) -> Vec<Overruled> {
         let identity = profiles::WHO.into_iter().chain([setting::subscription_id]);
         let outranked =
             Vec::from_iter(identity.filter(|setting| flags.has(setting) || self.profile.is_some()));
@@ -113,7 +119,7 @@ impl Settings {
     }
 
     /// The command that signs in to the `az` folder of these settings, if that is not the user's own.
-    pub fn login_command(&self) -> Option<String> {
+    pub(crate) fn login_command(&self) -> Option<String> {
         let flag = |name: &str, path: &PathBuf| {
             let path = std::path::absolute(path).unwrap_or(path.clone());
             format!(
@@ -138,7 +144,7 @@ impl Settings {
     }
 
     /// The settings that name a supplier of OIDC assertions, among those that are given.
-    pub fn assertion_settings(&self) -> impl Iterator<Item = &'static Setting> {
+    pub(crate) fn assertion_settings(&self) -> impl Iterator<Item = &'static Setting> {
         let given = [
             (setting::oidc_token_file, self.oidc_token_file.is_some()),
             (setting::oidc_command, !self.oidc_command.is_empty()),
@@ -153,7 +159,7 @@ impl Settings {
     }
 
     /// Whether they narrow what is served, or record it.
-    pub fn restricts(&self) -> bool {
+    pub(crate) fn restricts(&self) -> bool {
         !(self.expect_principal.is_empty()
             && self.allow_resources.is_empty()
             && self.allow_tenants.is_empty())
@@ -191,25 +197,25 @@ impl Settings {
         }
     }
 
-    pub fn imds(&self) -> Url {
+    pub(crate) fn imds(&self) -> Url {
         self.imds_url
             .clone()
             .unwrap_or_else(|| parse::known_url(setting::imds_url.default))
     }
 
     /// Whether a request to `url` would arrive at our own listener.
-    pub fn is_own_url(&self, url: &Url) -> bool {
+    pub(crate) fn is_own_url(&self, url: &Url) -> bool {
         url.port_or_known_default() == Some(self.listen.port())
             && url.host_str().is_some_and(is_loopback_host)
     }
 
     /// The configured subscription, unless it is given by name.
-    pub fn subscription_guid(&self) -> Option<Id> {
+    pub(crate) fn subscription_guid(&self) -> Option<Id> {
         self.subscription_id.as_ref()?.id().cloned()
     }
 
     /// The resource whose token shows that the source works: ARM, unless that may not be served.
-    pub fn first_resource(&self) -> Resource {
+    pub(crate) fn first_resource(&self) -> Resource {
         match self.allow_resources.first() {
             Some(first) if !self.allow_resources.contains(&self.arm_url) => first.clone(),
             _ => self.arm_url.clone(),
@@ -218,7 +224,7 @@ impl Settings {
 }
 
 /// The URL at which this machine reaches a listener.
-pub fn base_url(listen: SocketAddr) -> String {
+pub(crate) fn base_url(listen: SocketAddr) -> String {
     let ip = match listen.ip() {
         IpAddr::V4(ip) if ip.is_unspecified() => Ipv4Addr::LOCALHOST.into(),
         IpAddr::V6(ip) if ip.is_unspecified() => Ipv6Addr::LOCALHOST.into(),
@@ -228,7 +234,7 @@ pub fn base_url(listen: SocketAddr) -> String {
 }
 
 /// The address behind an `http` URL, if it is on loopback.
-pub fn loopback_address(url: &str) -> Option<SocketAddr> {
+pub(crate) fn loopback_address(url: &str) -> Option<SocketAddr> {
     let url = Url::parse(url).ok()?;
     let ip = match url.host()? {
         url::Host::Domain("localhost") => Ipv4Addr::LOCALHOST.into(),
@@ -239,12 +245,12 @@ pub fn loopback_address(url: &str) -> Option<SocketAddr> {
     is_loopback(ip).then_some(SocketAddr::new(ip, url.port_or_known_default()?))
 }
 
-pub fn is_loopback(ip: IpAddr) -> bool {
+pub(crate) fn is_loopback(ip: IpAddr) -> bool {
     ip.to_canonical().is_loopback()
 }
 
 /// `host` is as in a URL: no port, and IPv6 in brackets.
-pub fn is_loopback_host(host: &str) -> bool {
+pub(crate) fn is_loopback_host(host: &str) -> bool {
     host == "127.0.0.1"
         || host.eq_ignore_ascii_case("localhost")
         || host.trim_matches(['[', ']']).parse().is_ok_and(is_loopback)

@@ -11,7 +11,7 @@ use crate::model::{Id, Resource, SourceName, SubscriptionRef, is_unprintable};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 
-pub fn address(text: &str) -> Result<SocketAddr, String> {
+pub(crate) fn address(text: &str) -> Result<SocketAddr, String> {
     text.replacen("localhost:", "127.0.0.1:", 1)
         .parse()
         .map_err(|_| {
@@ -19,7 +19,7 @@ pub fn address(text: &str) -> Result<SocketAddr, String> {
         })
 }
 
-pub fn duration(text: &str) -> Result<Duration, String> {
+pub(crate) fn duration(text: &str) -> Result<Duration, String> {
     let signed = if text == "0" {
         Some(jiff::SignedDuration::ZERO)
     } else {
@@ -34,7 +34,7 @@ pub fn duration(text: &str) -> Result<Duration, String> {
         })
 }
 
-pub fn timeout(text: &str) -> Result<Duration, String> {
+pub(crate) fn timeout(text: &str) -> Result<Duration, String> {
     Some(duration(text)?)
         .filter(|duration| !duration.is_zero())
         .ok_or_else(|| {
@@ -43,13 +43,15 @@ pub fn timeout(text: &str) -> Result<Duration, String> {
 }
 
 /// One variant of an enum, by its name.
-pub fn variant<T: VariantArray + Copy + Into<&'static str>>(text: &str) -> Result<T, String> {
+pub(crate) fn variant<T: VariantArray + Copy + Into<&'static str>>(
+    text: &str,
+) -> Result<T, String> {
     let choices = T::VARIANTS.iter().map(|value| ((*value).into(), *value));
     choice(text, &Vec::from_iter(choices))
 }
 
 /// Parses each item of a list. An error says which one is wrong.
-pub fn each<T>(
+pub(crate) fn each<T>(
     items: &[String],
     parse: impl Fn(&str) -> Result<T, String>,
 ) -> Result<Vec<T>, String> {
@@ -76,7 +78,7 @@ fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
 }
 
 /// An empty list stands for `auto`.
-pub fn sources(items: &[String], known: &[&'static str]) -> Result<Vec<SourceName>, String> {
+pub(crate) fn sources(items: &[String], known: &[&'static str]) -> Result<Vec<SourceName>, String> {
     // Without this, the suggestion would be azd, which is a different sign-in.
     if items.iter().any(|item| item == "az" || item == "cli") {
         return Err("unknown value: did you mean azure-cli?".into());
@@ -94,7 +96,7 @@ pub fn sources(items: &[String], known: &[&'static str]) -> Result<Vec<SourceNam
 }
 
 /// A command as text: a JSON list, or plain words. The result is never empty.
-pub fn words(text: &str) -> Result<Vec<String>, String> {
+pub(crate) fn words(text: &str) -> Result<Vec<String>, String> {
     let words: Option<Vec<String>> = if text.contains(['"', '\'', '[']) {
         serde_json::from_str(text).ok()
     } else {
@@ -105,11 +107,11 @@ pub fn words(text: &str) -> Result<Vec<String>, String> {
     })
 }
 
-pub fn id(text: &str) -> Result<Id, String> {
+pub(crate) fn id(text: &str) -> Result<Id, String> {
     Id::parse(text).ok_or_else(|| format!("not an id: write {}", Id::FORM))
 }
 
-pub fn account(text: &str) -> Result<String, String> {
+pub(crate) fn account(text: &str) -> Result<String, String> {
     if text.len() <= 256 && !text.contains(is_unprintable) {
         Ok(text.into())
     } else {
@@ -117,23 +119,23 @@ pub fn account(text: &str) -> Result<String, String> {
     }
 }
 
-pub fn subscription(text: &str) -> Result<SubscriptionRef, String> {
+pub(crate) fn subscription(text: &str) -> Result<SubscriptionRef, String> {
     SubscriptionRef::parse(text)
         .ok_or_else(|| "not a subscription: write its id, or its name on one line".into())
 }
 
-pub fn resource(text: &str) -> Result<Resource, String> {
+pub(crate) fn resource(text: &str) -> Result<Resource, String> {
     Resource::parse(text).map_err(|_| {
         "not a resource: write a URL or an application id, such as https://vault.azure.net".into()
     })
 }
 
-pub fn https_resource(text: &str) -> Result<Resource, String> {
+pub(crate) fn https_resource(text: &str) -> Result<Resource, String> {
     https_origin(text)?;
     resource(&with_scheme(text))
 }
 
-pub fn host(text: &str) -> Result<String, String> {
+pub(crate) fn host(text: &str) -> Result<String, String> {
     url::Host::parse(text)
         .ok()
         .map(|host| host.to_string())
@@ -143,7 +145,7 @@ pub fn host(text: &str) -> Result<String, String> {
         })
 }
 
-pub fn origin(text: &str) -> Result<Url, String> {
+pub(crate) fn origin(text: &str) -> Result<Url, String> {
     let bare = |url: &Url| {
         matches!(url.scheme(), "http" | "https")
             && url.as_str() == format!("{}/", url.origin().ascii_serialization())
@@ -153,7 +155,7 @@ pub fn origin(text: &str) -> Result<Url, String> {
     })
 }
 
-pub fn https_origin(text: &str) -> Result<Url, String> {
+pub(crate) fn https_origin(text: &str) -> Result<Url, String> {
     Some(origin(&with_scheme(text))?)
         .filter(|url| url.scheme() == "https")
         .ok_or_else(|| "credentials are sent there, so it must start with https://".into())
@@ -168,12 +170,12 @@ fn with_scheme(text: &str) -> String {
     }
 }
 
-pub fn known_url(text: &str) -> Url {
+pub(crate) fn known_url(text: &str) -> Url {
     Url::parse(text).expect("a constant URL")
 }
 
 /// The rest of a path that starts in the home folder.
-pub fn below_home(path: &str) -> Option<&str> {
+pub(crate) fn below_home(path: &str) -> Option<&str> {
     path.strip_prefix('~')?
         .strip_prefix(std::path::is_separator)
 }

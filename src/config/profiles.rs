@@ -10,11 +10,11 @@ use crate::model::{Failure, Id, ProfileName};
 use crate::os::{blocking, text};
 use crate::vars;
 
-pub const TABLE: &str = "profiles";
+pub(crate) const TABLE: &str = "profiles";
 
 /// These say who the identity is. Under a profile only it and flags can give them, so that no part
 /// of another identity is mixed in.
-pub const WHO: [&Setting; 11] = [
+pub(crate) const WHO: [&Setting; 11] = [
     setting::account,
     setting::az_config_dir,
     setting::tenant_id,
@@ -29,7 +29,7 @@ pub const WHO: [&Setting; 11] = [
 ];
 
 /// Each of these says where a sign-in comes from.
-pub const SIGN_INS: [&Setting; 6] = [
+pub(crate) const SIGN_INS: [&Setting; 6] = [
     setting::az_config_dir,
     setting::client_secret_file,
     setting::client_certificate_file,
@@ -51,12 +51,12 @@ const WHERE_AND_LIMITS: [&Setting; 9] = [
     setting::allow_tenants,
 ];
 
-pub fn settings() -> impl Iterator<Item = &'static Setting> {
+pub(crate) fn settings() -> impl Iterator<Item = &'static Setting> {
     WHO.into_iter().chain(WHERE_AND_LIMITS)
 }
 
 /// Changes with the account, the tenant or the client that the settings name.
-pub fn pin(settings: &Settings) -> u32 {
+pub(crate) fn pin(settings: &Settings) -> u32 {
     let ids =
         [&settings.tenant_id, &settings.client_id].map(|id| id.as_ref().map_or("", Id::as_str));
     let account = settings
@@ -68,7 +68,7 @@ pub fn pin(settings: &Settings) -> u32 {
 }
 
 /// The folder in which a profile's `az` signs in. az finds a project's settings by this last name.
-pub fn az_folder(name: &ProfileName, env: &Env) -> Option<PathBuf> {
+pub(crate) fn az_folder(name: &ProfileName, env: &Env) -> Option<PathBuf> {
     Some(
         env.data_folder()?
             .join(TABLE)
@@ -78,7 +78,7 @@ pub fn az_folder(name: &ProfileName, env: &Env) -> Option<PathBuf> {
 }
 
 /// The variables that describe an identity of their own, which a profile replaces.
-pub fn overruled_variables(settings: &Settings) -> impl Iterator<Item = &'static str> {
+pub(crate) fn overruled_variables(settings: &Settings) -> impl Iterator<Item = &'static str> {
     let ids = [
         vars::ARM_CLIENT_ID,
         vars::ARM_CLIENT_ID_FILE_PATH,
@@ -92,7 +92,7 @@ pub fn overruled_variables(settings: &Settings) -> impl Iterator<Item = &'static
 }
 
 /// Ranks a daemon's flags below its profiles, as variables are. Its subscription is its own identity's alone.
-pub fn below_profiles(flags: &Flags, env: &Env) -> (Flags, Env) {
+pub(crate) fn below_profiles(flags: &Flags, env: &Env) -> (Flags, Env) {
     let (mut flags, mut env) = (flags.clone(), env.clone());
     for setting in settings() {
         if let Some(value) = flags.values.remove(setting.name) {
@@ -107,14 +107,14 @@ pub fn below_profiles(flags: &Flags, env: &Env) -> (Flags, Env) {
 }
 
 /// The names in the settings file, as they are written there.
-pub fn names(flags: &Flags, env: &Env) -> Result<Vec<String>, Vec<Mistake>> {
+pub(crate) fn names(flags: &Flags, env: &Env) -> Result<Vec<String>, Vec<Mistake>> {
     let layers = Layers::of_file(flags, env, &[]);
     let names = layers.profile_names();
     layers.finish().map(|()| names)
 }
 
 /// Whether the settings file has the look of one that is being written: it is missing or empty, or its profile is.
-pub fn is_cut_short(flags: &Flags, env: &Env, known: &[ProfileName]) -> bool {
+pub(crate) fn is_cut_short(flags: &Flags, env: &Env, known: &[ProfileName]) -> bool {
     let layers = Layers::of_file(flags, env, &[]);
     known
         .iter()
@@ -122,7 +122,7 @@ pub fn is_cut_short(flags: &Flags, env: &Env, known: &[ProfileName]) -> bool {
 }
 
 /// Appends a profile, and keeps every byte that the file has. Returns the file's path.
-pub fn add(
+pub(crate) fn add(
     name: &ProfileName,
     values: &[(&Setting, String)],
     flags: &Flags,

@@ -12,7 +12,7 @@ use crate::model::{Id, ProfileName, Resource, SourceName, SubscriptionRef};
 use crate::vars;
 
 /// How a setting is given and described. Its type and parser are in its declaration below.
-pub struct Setting {
+pub(crate) struct Setting {
     /// The TOML key.
     pub name: &'static str,
     pub value_name: &'static str,
@@ -24,20 +24,20 @@ pub struct Setting {
 }
 
 impl Setting {
-    pub fn flag(&self) -> String {
+    pub(crate) fn flag(&self) -> String {
         self.name.replace('_', "-")
     }
 
-    pub fn is_path(&self) -> bool {
+    pub(crate) fn is_path(&self) -> bool {
         ["FILE", "FOLDER"].contains(&self.value_name)
     }
 
-    pub fn variable(&self) -> String {
+    pub(crate) fn variable(&self) -> String {
         format!("{}{}", vars::OWN_PREFIX, self.name.to_ascii_uppercase())
     }
 
     /// `sources` are the names of the sources, which this layer does not know.
-    pub fn help(&self, sources: &[&str]) -> String {
+    pub(crate) fn help(&self, sources: &[&str]) -> String {
         self.help.trim().replace("{sources}", &sources.join(", "))
     }
 }
@@ -51,7 +51,7 @@ macro_rules! settings {
             $read:ident($($argument:expr),*);
     )*) => {
         #[derive(Clone, Debug, PartialEq)]
-        pub struct Settings {
+        pub(crate) struct Settings {
             $(pub $name: $type,)*
             /// The file that `--config` names.
             pub named_file: Option<PathBuf>,
@@ -59,9 +59,9 @@ macro_rules! settings {
 
         /// The declarations by name, so that the compiler checks code that mentions a setting.
         #[allow(non_upper_case_globals, reason = "each is spelled as its TOML key")]
-        pub mod setting {
+        pub(crate) mod setting {
             use super::{Setting, vars};
-            $(pub const $name: &Setting = &Setting {
+            $(pub(crate) const $name: &Setting = &Setting {
                 name: stringify!($name),
                 value_name: $value_name,
                 default: $default,
@@ -70,7 +70,7 @@ macro_rules! settings {
             };)*
         }
 
-        pub const SETTINGS: &[&Setting] = &[$(setting::$name),*];
+        pub(crate) const SETTINGS: &[&Setting] = &[$(setting::$name),*];
 
         impl Settings {
             pub(super) fn read($layers: &Layers<'_>) -> Self {

@@ -8,7 +8,7 @@ mod surroundings;
 
 use std::sync::Arc;
 
-pub use redact::Redactor;
+pub(crate) use redact::Redactor;
 use report::{Check, Level, Report, Summary};
 
 use crate::client;
@@ -18,7 +18,7 @@ use crate::source::Machine;
 use crate::vars;
 
 /// The report is safe to paste in public.
-pub async fn examine(context: &Context, mut redactor: Redactor) -> Report {
+pub(crate) async fn examine(context: &Context, mut redactor: Redactor) -> Report {
     redactor.hide_settings(&context.settings);
     let machine = Arc::new(Machine::new(Arc::clone(&context.settings), &context.env));
     let (mut examined, running, header, authority, state) = tokio::join!(

@@ -11,7 +11,7 @@ use crate::model::{Code, Failure};
 use crate::os::blocking;
 use crate::run::Context;
 
-pub fn key_file(settings: &Settings) -> Option<Check> {
+pub(crate) fn key_file(settings: &Settings) -> Option<Check> {
     let failure = read_key(settings.key_file.as_deref()?).err()?;
     Some(Check::new(
         "key",
@@ -22,7 +22,7 @@ pub fn key_file(settings: &Settings) -> Option<Check> {
 }
 
 /// Our own commands prefer `key_file`, but tools send `IDENTITY_HEADER` as it stands.
-pub async fn exported_header(context: &Context) -> Option<Check> {
+pub(crate) async fn exported_header(context: &Context) -> Option<Check> {
     context.settings.key_file.as_ref()?;
     let exported = Link::from_env(&context.env)?.key?;
     let link = Link {
@@ -40,7 +40,7 @@ pub async fn exported_header(context: &Context) -> Option<Check> {
     })
 }
 
-pub async fn audit_log(settings: &Settings) -> Option<Check> {
+pub(crate) async fn audit_log(settings: &Settings) -> Option<Check> {
     let path = settings.audit_log.as_deref()?;
     let error = blocking::run(path, can_append)
         .await

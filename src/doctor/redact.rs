@@ -11,7 +11,7 @@ const NAME: &str = "<name>";
 const ID_START: usize = 4;
 const GUID_LENGTH: usize = 36;
 
-pub struct Redactor {
+pub(crate) struct Redactor {
     home: Option<String>,
     /// Whole words, in lower case.
     names: Vec<String>,
@@ -19,7 +19,7 @@ pub struct Redactor {
 }
 
 impl Redactor {
-    pub fn new(env: &Env) -> Self {
+    pub(crate) fn new(env: &Env) -> Self {
         let home = env.home().filter(|home| home.parent().is_some());
         let mut redactor = Self {
             home: home.as_ref().map(|home| home.display().to_string()),
@@ -35,12 +35,12 @@ impl Redactor {
         redactor
     }
 
-    pub fn hide_name(&mut self, name: &str) {
+    pub(crate) fn hide_name(&mut self, name: &str) {
         self.names.push(name.to_ascii_lowercase());
     }
 
     /// Hides the configured ids that are not GUIDs, such as a tenant's domain.
-    pub fn hide_settings(&mut self, settings: &Settings) {
+    pub(crate) fn hide_settings(&mut self, settings: &Settings) {
         settings
             .account
             .iter()
@@ -60,7 +60,7 @@ impl Redactor {
         }
     }
 
-    pub fn lines(&self, text: &str) -> String {
+    pub(crate) fn lines(&self, text: &str) -> String {
         let mut text = self.home.as_ref().map_or_else(
             || text.to_owned(),
             |home| text.replace(home.trim_end_matches(['/', '\\']), "~"),

@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::terminal::{ADVICE, BAD, BOLD, FAINT, GOOD, HEADING, PLAIN, Screen, WARNING};
 
 #[derive(Serialize)]
-pub struct Report {
+pub(crate) struct Report {
     pub version: &'static str,
     /// A token can be had, and no check is a problem.
     pub ok: bool,
@@ -22,13 +22,13 @@ pub struct Report {
 
 /// Where tokens come from, or the true cause of there being none.
 #[derive(Serialize)]
-pub struct Summary {
+pub(crate) struct Summary {
     pub message: String,
     pub fix: Option<String>,
 }
 
 #[derive(Serialize)]
-pub struct Row {
+pub(crate) struct Row {
     pub source: &'static str,
     pub verdict: Standing,
     pub time_ms: u64,
@@ -42,7 +42,7 @@ pub struct Row {
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-pub enum Standing {
+pub(crate) enum Standing {
     Chosen,
     Ready,
     Absent,
@@ -50,7 +50,7 @@ pub enum Standing {
 }
 
 #[derive(Serialize)]
-pub struct Check {
+pub(crate) struct Check {
     pub check: &'static str,
     pub level: Level,
     pub message: String,
@@ -59,14 +59,14 @@ pub struct Check {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Level {
+pub(crate) enum Level {
     /// It would spoil a run under the broker.
     Problem,
     Note,
 }
 
 impl Check {
-    pub fn new(
+    pub(crate) fn new(
         check: &'static str,
         level: Level,
         message: impl Into<String>,
@@ -83,7 +83,7 @@ impl Check {
 
 impl Report {
     /// Every text that may hold something of the user's.
-    pub fn texts(&mut self) -> impl Iterator<Item = &mut String> {
+    pub(crate) fn texts(&mut self) -> impl Iterator<Item = &mut String> {
         let summary = [&mut self.summary.message, &mut self.headline]
             .into_iter()
             .chain(&mut self.summary.fix);
@@ -100,7 +100,7 @@ impl Report {
 }
 
 impl Report {
-    pub fn text(&self, screen: Screen) -> String {
+    pub(crate) fn text(&self, screen: Screen) -> String {
         let fix = |indent: usize, fix: &str| {
             screen.paragraph(
                 &[(PLAIN, &" ".repeat(indent)), (ADVICE, "fix:"), (PLAIN, " ")],

@@ -13,7 +13,7 @@ use crate::config::Settings;
 use crate::model::{Account, Failure, Kind, Reason, Secret, Subscription};
 use crate::source::{self, Choice, Machine, Probe, SourceFinder, Verdict};
 
-pub struct Examined {
+pub(crate) struct Examined {
     pub rows: Vec<Row>,
     /// The identity that a run would get, or why it would fail.
     pub outcome: Result<String, Failure>,
@@ -24,7 +24,7 @@ pub struct Examined {
 
 impl Examined {
     /// Under a running broker no local source is chosen, and variables that it removed are no fault.
-    pub fn defer_to_running_broker(&mut self) {
+    pub(crate) fn defer_to_running_broker(&mut self) {
         for row in &mut self.rows {
             if row.verdict == Standing::Chosen {
                 row.verdict = Standing::Ready;
@@ -45,7 +45,7 @@ struct Trial {
     proof: Result<Account, Failure>,
 }
 
-pub async fn examine(machine: &Arc<Machine>, settings: &Arc<Settings>) -> Examined {
+pub(crate) async fn examine(machine: &Arc<Machine>, settings: &Arc<Settings>) -> Examined {
     let deadline = Instant::now() + settings.request_timeout;
     let try_probe = |probe| Trial::run(probe, machine.probe(probe), machine, settings, deadline);
     let mut trials = join_all(machine.probes().into_iter().map(try_probe)).await;
@@ -181,7 +181,7 @@ impl Trial {
     }
 }
 
-pub fn describe(account: &Account) -> String {
+pub(crate) fn describe(account: &Account) -> String {
     let principal = &account.principal;
     let (what, id) = match account.kind {
         Kind::Person => ("a person", &principal.object_id),

@@ -38,7 +38,7 @@ fn problem_if_broker_in_use(env: &Env, check: &'static str, message: String, fix
     }
 }
 
-pub fn variables(env: &Env) -> Vec<Check> {
+pub(crate) fn variables(env: &Env) -> Vec<Check> {
     // What `exec` or `env` set leads to the broker. So does a copy of it, as an env file makes.
     let exported = env.exported();
     let address = env.text(vars::AZBROKER_URL).map(|url| {
@@ -92,7 +92,7 @@ pub fn variables(env: &Env) -> Vec<Check> {
     checks
 }
 
-pub fn proxy(env: &Env) -> Option<Check> {
+pub(crate) fn proxy(env: &Env) -> Option<Check> {
     if let Some((cause, fix)) = system_proxy_advice(env) {
         return Some(Check::new("proxy", Level::Problem, cause, fix));
     }
@@ -118,7 +118,7 @@ pub fn proxy(env: &Env) -> Option<Check> {
 }
 
 /// This also learns Entra's time, for `clock`.
-pub async fn authority(machine: &Machine, settings: &Settings) -> Option<Check> {
+pub(crate) async fn authority(machine: &Machine, settings: &Settings) -> Option<Check> {
     if machine.probes().iter().all(|probe| !probe.step().is_real) {
         return None;
     }
@@ -142,7 +142,7 @@ pub async fn authority(machine: &Machine, settings: &Settings) -> Option<Check> 
     })
 }
 
-pub fn clock(machine: &Machine) -> Option<Check> {
+pub(crate) fn clock(machine: &Machine) -> Option<Check> {
     let message = machine.http.clock_skew()?.to_string();
     Some(Check::new(
         "clock",
@@ -153,7 +153,7 @@ pub fn clock(machine: &Machine) -> Option<Check> {
 }
 
 /// `running` is the URL of the broker that this shell uses.
-pub async fn port(settings: &Settings, running: Option<String>) -> Option<Check> {
+pub(crate) async fn port(settings: &Settings, running: Option<String>) -> Option<Check> {
     let url = base_url(settings.listen);
     if running == Some(url.clone()) {
         return None;
@@ -175,7 +175,7 @@ pub async fn port(settings: &Settings, running: Option<String>) -> Option<Check>
     Some(Check::new("port", Level::Note, message, failure.fix()))
 }
 
-pub async fn stand_in(env: &Env) -> Option<Check> {
+pub(crate) async fn stand_in(env: &Env) -> Option<Check> {
     env.os(vars::AZBROKER_STAND_IN)?;
     let mut message =
         "the stand-in az is no longer on PATH, so tools that run az will fail".to_owned();
@@ -204,7 +204,7 @@ pub async fn stand_in(env: &Env) -> Option<Check> {
 }
 
 /// Reports only file names and keys, because a provider may be named after a person or a customer.
-pub async fn state(settings: &Settings) -> Vec<Check> {
+pub(crate) async fn state(settings: &Settings) -> Vec<Check> {
     const IN_FULL: &str = "run `azbroker state check .`";
     let limit = CHECK_LIMIT.min(settings.request_timeout);
     let survey = tokio::task::spawn_blocking(move || state::survey(Path::new("."), limit))

@@ -17,7 +17,7 @@ use crate::model::{Code, Failure, Secret};
 
 const HEADERS_LIMIT: usize = 16 * 1024;
 
-pub struct Admission {
+pub(crate) struct Admission {
     callers: Callers,
     hosts: Vec<String>,
     pub owners: Owners,
@@ -27,7 +27,7 @@ pub struct Admission {
 
 /// What admission needs of a request's headers, gathered in one pass.
 #[derive(Default)]
-pub struct Presented<'a> {
+pub(crate) struct Presented<'a> {
     size: usize,
     host: Option<&'a HeaderValue>,
     several_hosts: bool,
@@ -41,7 +41,7 @@ pub struct Presented<'a> {
 }
 
 impl<'a> Presented<'a> {
-    pub fn of(headers: &'a HeaderMap) -> Self {
+    pub(crate) fn of(headers: &'a HeaderMap) -> Self {
         let mut presented = Self::default();
         for (name, value) in headers {
             let (name, bytes) = (name.as_str(), value.as_bytes());
@@ -67,11 +67,11 @@ impl<'a> Presented<'a> {
         host.to_str().ok().map(without_port)
     }
 
-    pub fn names_loopback(&self) -> bool {
+    pub(crate) fn names_loopback(&self) -> bool {
         self.host_name().is_some_and(is_loopback_host)
     }
 
-    pub fn keys(&self) -> impl Iterator<Item = Cow<'a, [u8]>> {
+    pub(crate) fn keys(&self) -> impl Iterator<Item = Cow<'a, [u8]>> {
         // A malformed Basic header counts as a wrong key, not as a missing one.
         let password = self.basic.map(|encoded| {
             let pair = STANDARD.decode(encoded).unwrap_or_default();
@@ -93,7 +93,7 @@ impl<'a> Presented<'a> {
 }
 
 impl Admission {
-    pub fn new(settings: &Settings, run_keys: Vec<Secret>) -> Result<Self, Failure> {
+    pub(crate) fn new(settings: &Settings, run_keys: Vec<Secret>) -> Result<Self, Failure> {
         let key_file = settings.key_file.clone().map(KeyFile::open).transpose()?;
         // Our own address is a safe Host, because DNS rebinding needs a name.
         let mut hosts = settings.allow_hosts.clone();
@@ -111,7 +111,7 @@ impl Admission {
     }
 
     /// Returns the rule that let the caller in.
-    pub async fn admit(
+    pub(crate) async fn admit(
         &self,
         connection: &Connection,
         presented: &Presented<'_>,
@@ -131,7 +131,7 @@ impl Admission {
     }
 
     /// These checks keep out web pages and anything that can be talked into fetching a URL.
-    pub fn check_headers(&self, presented: &Presented<'_>) -> Result<(), Failure> {
+    pub(crate) fn check_headers(&self, presented: &Presented<'_>) -> Result<(), Failure> {
         if presented.size > HEADERS_LIMIT {
             let cause = format!("the headers are over the limit of {HEADERS_LIMIT} bytes");
             return Err(Failure::new(

@@ -18,7 +18,7 @@ use crate::os::blocking;
 use crate::os::files::append_private;
 use crate::os::spool::Spool;
 
-pub struct Audit {
+pub(crate) struct Audit {
     spool: Arc<Spool>,
     file: Arc<LogFile>,
 }
@@ -33,7 +33,7 @@ struct LogFile {
 }
 
 /// A request, as far as it was understood.
-pub struct Attempt<'a> {
+pub(crate) struct Attempt<'a> {
     pub connection: &'a Connection,
     pub admitted_by: Option<Callers>,
     pub ask: Option<Ask>,
@@ -52,7 +52,7 @@ struct Line<'a> {
 }
 
 impl Audit {
-    pub fn new(path: &Path) -> Self {
+    pub(crate) fn new(path: &Path) -> Self {
         let file = Arc::new(LogFile {
             path: path.to_owned(),
             lost: 0.into(),
@@ -69,7 +69,7 @@ impl Audit {
         }
     }
 
-    pub fn record(&self, event: &Attempt<'_>, outcome: Result<&Grant, &Failure>) {
+    pub(crate) fn record(&self, event: &Attempt<'_>, outcome: Result<&Grant, &Failure>) {
         let ask = event.ask.as_ref();
         let line = Line {
             time: format!("{:.3}", jiff::Timestamp::now()),
@@ -88,11 +88,11 @@ impl Audit {
         }
     }
 
-    pub fn lost(&self) -> u64 {
+    pub(crate) fn lost(&self) -> u64 {
         self.file.lost.load(Relaxed)
     }
 
-    pub fn finish(&self) {
+    pub(crate) fn finish(&self) {
         if !self.spool.drain() {
             self.file.lose(0, "it does not take the last lines");
         }

@@ -25,7 +25,7 @@ const NEVER: u64 = u64::MAX;
 
 type OpenConnections = Mutex<HashMap<u64, (Arc<Connection>, AbortHandle)>>;
 
-pub struct Connections {
+pub(crate) struct Connections {
     open: Arc<OpenConnections>,
     limit: usize,
     /// Whole seconds since the start.
@@ -36,7 +36,7 @@ pub struct Connections {
     draining: AtomicBool,
 }
 
-pub struct Connection {
+pub(crate) struct Connection {
     pub local: SocketAddr,
     pub peer: SocketAddr,
     /// The verdict of `callers`, asked for once.
@@ -55,13 +55,13 @@ pub struct Connection {
 }
 
 /// A reservation for one request that waits for the source. Dropping it frees the slot.
-pub struct WaitSlot<'a>(&'a Connections, &'a Connection);
+pub(crate) struct WaitSlot<'a>(&'a Connections, &'a Connection);
 
 /// Takes a connection out of the table however its task ends.
 struct Listed(Arc<OpenConnections>, u64);
 
 impl Connections {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let descriptors = raise_descriptor_limit();
         Self {
             open: Arc::default(),
@@ -76,7 +76,7 @@ impl Connections {
         }
     }
 
-    pub fn spawn<F>(
+    pub(crate) fn spawn<F>(
         &self,
         local: SocketAddr,
         peer: SocketAddr,
@@ -110,20 +110,20 @@ impl Connections {
             .insert(id, (connection, task.abort_handle()));
     }
 
-    pub fn count(&self) -> usize {
+    pub(crate) fn count(&self) -> usize {
         self.open.lock().len()
     }
 
-    pub fn is_full(&self) -> bool {
+    pub(crate) fn is_full(&self) -> bool {
         self.count() >= self.limit
     }
 
-    pub fn begin_request(&self, connection: &Connection) {
+    pub(crate) fn begin_request(&self, connection: &Connection) {
         connection.closes_at.store(NEVER, Relaxed);
         connection.is_fresh.store(false, Relaxed);
     }
 
-    pub fn end_request(&self, connection: &Connection) {
+    pub(crate) fn end_request(&self, connection: &Connection) {
         connection
             .closes_at
             .store(self.clock.load(Relaxed) + IDLE_SECONDS, Relaxed);
@@ -133,7 +133,7 @@ impl Connections {
     }
 
     /// Only half of the connections may wait, so there is always room for a cached reply.
-    pub fn reserve_wait_slot<'a>(
+    pub(crate) fn reserve_wait_slot<'a>(
         &'a self,
         connection: &'a Connection,
     ) -> Result<WaitSlot<'a>, Failure> {
@@ -148,7 +148,7 @@ impl Connections {
         Ok(WaitSlot(self, connection))
     }
 
-    pub fn close_longest_idle(&self) {
+    pub(crate) fn close_longest_idle(&self) {
         let mut open = self.open.lock();
         let idle = open
             .iter()
@@ -161,7 +161,7 @@ impl Connections {
         }
     }
 
-    pub async fn close_overdue(&self) -> Infallible {
+    pub(crate) async fn close_overdue(&self) -> Infallible {
         loop {
             tokio::time::sleep(Duration::from_secs(1)).await;
             let now = self.clock.fetch_add(1, Relaxed) + 1;
@@ -169,16 +169,16 @@ impl Connections {
         }
     }
 
-    pub fn start_draining(&self) {
+    pub(crate) fn start_draining(&self) {
         self.draining.store(true, Relaxed);
     }
 
-    pub fn is_draining(&self) -> bool {
+    pub(crate) fn is_draining(&self) -> bool {
         self.draining.load(Relaxed)
     }
 
     /// Returns whether any request is still in flight.
-    pub fn close_idle(&self, spares_fresh: bool) -> bool {
+    pub(crate) fn close_idle(&self, spares_fresh: bool) -> bool {
         let in_flight = |connection: &Connection| {
             connection.closes_at.load(Relaxed) == NEVER
                 || (spares_fresh && connection.is_fresh.load(Relaxed))
@@ -191,11 +191,11 @@ impl Connections {
     }
 
     /// Returns whether there was any to close.
-    pub fn close_all(&self) -> bool {
+    pub(crate) fn close_all(&self) -> bool {
         self.close_where(|_| true) > 0
     }
 
-    pub fn close_where(&self, close: impl Fn(&Connection) -> bool) -> usize {
+    pub(crate) fn close_where(&self, close: impl Fn(&Connection) -> bool) -> usize {
         self.open
             .lock()
             .extract_if(|_, (connection, _)| close(connection))
@@ -207,7 +207,7 @@ impl Connections {
 impl Connection {
     /// Keeps the connection open to the end of a drain. `azbroker stop` takes its closing to mean that the
     /// daemon has stopped.
-    pub fn hold(&self) {
+    pub(crate) fn hold(&self) {
         self.is_held.store(true, Relaxed);
     }
 }

@@ -8,7 +8,11 @@ use crate::model::{Ask, Code, Failure, Id, Resource, Selector};
 
 /// IMDS, App Service and Cloud Shell differ only in headers and in where the parameters are.
 /// Only our own route may name a tenant.
-pub fn from_parameters(query: &[u8], form: &[u8], with_tenant: bool) -> Result<Ask, Failure> {
+pub(crate) fn from_parameters(
+    query: &[u8],
+    form: &[u8],
+    with_tenant: bool,
+) -> Result<Ask, Failure> {
     let (mut resource, mut tenant, mut selector) = (None, None, None);
     let pairs = [query, form]
         .into_iter()
@@ -52,7 +56,7 @@ pub fn from_parameters(query: &[u8], form: &[u8], with_tenant: bool) -> Result<A
     })
 }
 
-pub fn from_azd(body: &[u8]) -> Result<Ask, Failure> {
+pub(crate) fn from_azd(body: &[u8]) -> Result<Ask, Failure> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Body {

@@ -9,13 +9,13 @@ use crate::model::{Failure, Secret};
 use crate::os::blocking;
 use crate::os::stamp::{PATIENCE, Stamp};
 
-pub struct KeyFile {
+pub(crate) struct KeyFile {
     path: PathBuf,
     loaded: Mutex<(Stamp, Option<Secret>)>,
 }
 
 impl KeyFile {
-    pub fn open(path: PathBuf) -> Result<Self, Failure> {
+    pub(crate) fn open(path: PathBuf) -> Result<Self, Failure> {
         let (stamp, key) =
             blocking::wait(&path, |path| (Stamp::of(path), read_key_blocking(path)))?;
         Ok(Self {
@@ -25,7 +25,7 @@ impl KeyFile {
     }
 
     /// There is no key while the file is unusable. A file that has stopped answering counts as unchanged.
-    pub async fn key(&self) -> Result<Option<Secret>, Failure> {
+    pub(crate) async fn key(&self) -> Result<Option<Secret>, Failure> {
         let stamp = blocking::run_within(PATIENCE, &self.path, Stamp::of).await;
         let (known, key) = self.loaded.lock().clone();
         let stamp = match (stamp, key) {

@@ -24,7 +24,7 @@ const SETTLING_TIME: Duration = Duration::from_millis(25);
 /// How long a drain waits for the first request on a connection that may be another run's.
 const FIRST_REQUEST_GRACE: Duration = Duration::from_secs(2);
 
-pub async fn cannot_listen(address: SocketAddr, error: &io::Error) -> Failure {
+pub(crate) async fn cannot_listen(address: SocketAddr, error: &io::Error) -> Failure {
     if error.kind() == io::ErrorKind::AddrInUse {
         let holder = port_holder(address)
             .await
@@ -42,7 +42,7 @@ pub async fn cannot_listen(address: SocketAddr, error: &io::Error) -> Failure {
 
 impl Endpoint {
     /// Serves a run's own port until the runtime ends.
-    pub fn serve_own_port(self: &Arc<Self>, listener: TcpListener) {
+    pub(crate) fn serve_own_port(self: &Arc<Self>, listener: TcpListener) {
         let endpoint = Arc::clone(self);
         tokio::spawn(async move { endpoint.accept(&listener, false).await });
     }
@@ -65,7 +65,7 @@ impl Endpoint {
     }
 
     /// Finishes the requests in flight and closes every connection. Call it after the port is closed.
-    pub async fn drain(&self) {
+    pub(crate) async fn drain(&self) {
         let (start, deadline) = (
             Instant::now(),
             self.broker.deadline() + Duration::from_secs(1),

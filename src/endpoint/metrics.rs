@@ -13,20 +13,20 @@ use crate::broker::UPSTREAM_BUCKETS;
 use crate::model::Code;
 
 #[derive(Default)]
-pub struct Counters {
+pub(crate) struct Counters {
     served: AtomicU64,
     refused: [AtomicU64; Code::VARIANTS.len()],
     cache_hits: AtomicU64,
 }
 
 impl Counters {
-    pub fn count_request(&self, refusal: Option<Code>) {
+    pub(crate) fn count_request(&self, refusal: Option<Code>) {
         refusal
             .map_or(&self.served, |code| &self.refused[code as usize])
             .fetch_add(1, Relaxed);
     }
 
-    pub fn count_cache_hit(&self) {
+    pub(crate) fn count_cache_hit(&self) {
         self.cache_hits.fetch_add(1, Relaxed);
     }
 }

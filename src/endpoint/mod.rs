@@ -21,11 +21,11 @@ use tokio::sync::{Notify, watch};
 use admit::Admission;
 use audit::Audit;
 use connections::Connections;
-pub use listen::cannot_listen;
+pub(crate) use listen::cannot_listen;
 use metrics::Counters;
-pub use profiles::ProfileBrokers;
+pub(crate) use profiles::ProfileBrokers;
 use router::Router;
-pub use router::digest_of;
+pub(crate) use router::digest_of;
 
 use crate::broker::Broker;
 use crate::client::Link;
@@ -34,12 +34,12 @@ use crate::model::{Failure, RunId, Secret};
 use crate::protocol::Registration;
 
 #[cfg(fuzzing)]
-pub mod parsers {
-    pub use super::admit::{Admission, Presented};
-    pub use super::dialect::{from_azd, from_parameters};
+pub(crate) mod parsers {
+    pub(crate) use super::admit::{Admission, Presented};
+    pub(crate) use super::dialect::{from_azd, from_parameters};
 }
 
-pub struct Endpoint {
+pub(crate) struct Endpoint {
     settings: Arc<Settings>,
     broker: Arc<Broker>,
     /// A daemon has none.
@@ -56,13 +56,13 @@ pub struct Endpoint {
     stop: Notify,
 }
 
-pub enum Role {
+pub(crate) enum Role {
     Run(Box<OwnRun>),
     Daemon(Box<dyn ProfileBrokers>),
 }
 
 /// The `exec` that an endpoint belongs to.
-pub struct OwnRun {
+pub(crate) struct OwnRun {
     pub registration: Registration,
     /// This is good beside the key in `key_file`.
     pub key: Secret,
@@ -81,7 +81,7 @@ impl OwnRun {
 
 impl Endpoint {
     /// Fails if `key_file` is unusable. It needs a runtime.
-    pub fn new(
+    pub(crate) fn new(
         settings: Arc<Settings>,
         broker: Arc<Broker>,
         role: Role,
@@ -113,12 +113,12 @@ impl Endpoint {
     }
 
     /// Ends when an admitted caller asks for `stop`.
-    pub async fn asked_to_stop(&self) {
+    pub(crate) async fn asked_to_stop(&self) {
         self.stop.notified().await;
     }
 
     /// From now on the run's own callers are refused. Inner runs and other runs are still served.
-    pub fn end_run(&self) {
+    pub(crate) fn end_run(&self) {
         self.has_run_ended.store(true, Relaxed);
         let (own, has_inner_runs) = (self.run_id(), self.has_inner_runs());
         self.connections.close_where(|connection| {
@@ -133,11 +133,11 @@ impl Endpoint {
         });
     }
 
-    pub fn has_inner_runs(&self) -> bool {
+    pub(crate) fn has_inner_runs(&self) -> bool {
         *self.inner_runs.borrow() > 0
     }
 
-    pub async fn inner_runs_ended(&self) {
+    pub(crate) async fn inner_runs_ended(&self) {
         drop(
             self.inner_runs
                 .subscribe()
@@ -146,12 +146,12 @@ impl Endpoint {
         );
     }
 
-    pub fn has_connections(&self) -> bool {
+    pub(crate) fn has_connections(&self) -> bool {
         self.connections.count() > 0
     }
 
     /// Waits a bounded time for the audit log to be written.
-    pub fn finish_audit(&self) {
+    pub(crate) fn finish_audit(&self) {
         if let Some(audit) = &self.audit {
             audit.finish();
         }

@@ -13,7 +13,7 @@ use crate::model::{Code, Failure, ProfileName, ProfileRef};
 
 /// A broker for each profile in the settings file.
 #[async_trait]
-pub trait ProfileBrokers: Send + Sync {
+pub(crate) trait ProfileBrokers: Send + Sync {
     async fn broker(&self, name: &ProfileName) -> Result<Arc<Broker>, Failure>;
 
     /// Whether the file has ever had a profile. A shell may still name one that is gone.

@@ -11,18 +11,18 @@ use crate::broker::Grant;
 use crate::model::{Code, Failure, Resource, rfc3339};
 use crate::protocol;
 
-pub type Reply = hyper::Response<Full<Bytes>>;
+pub(crate) type Reply = hyper::Response<Full<Bytes>>;
 
 const JSON: &str = "application/json";
 
-pub fn token(grant: &Grant, resource: &Resource) -> Reply {
+pub(crate) fn token(grant: &Grant, resource: &Resource) -> Reply {
     let json = protocol::token_json(grant.secret(), resource, grant.remaining, grant.expires_on);
     text(StatusCode::OK, JSON, json)
 }
 
 /// No client retries a 403 with no `Retry-After`. Each shows one of the two texts. Our own clients
 /// get the typed failure as well.
-pub fn refusal(failure: &Failure, is_for_own_client: bool) -> Reply {
+pub(crate) fn refusal(failure: &Failure, is_for_own_client: bool) -> Reply {
     #[derive(Serialize)]
     struct Body<'a> {
         error: Code,
@@ -47,7 +47,7 @@ pub fn refusal(failure: &Failure, is_for_own_client: bool) -> Reply {
 }
 
 /// azd discards the body of any reply but a 200.
-pub fn for_azd(outcome: Result<&Grant, &Failure>) -> Reply {
+pub(crate) fn for_azd(outcome: Result<&Grant, &Failure>) -> Reply {
     ok(&match outcome {
         Ok(grant) => {
             json!({ "status": "success", "token": grant.secret().expose(), "expiresOn": rfc3339(grant.expires_on) })
@@ -58,11 +58,15 @@ pub fn for_azd(outcome: Result<&Grant, &Failure>) -> Reply {
     })
 }
 
-pub fn ok(body: &impl Serialize) -> Reply {
+pub(crate) fn ok(body: &impl Serialize) -> Reply {
     with_json(StatusCode::OK, body)
 }
 
-pub fn text(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Reply {
+pub(crate) fn text(
+    status: StatusCode,
+    content_type: &'static str,
+    body: impl Into<Bytes>,
+) -> Reply {
     let mut reply = Reply::new(Full::new(body.into()));
     *reply.status_mut() = status;
     reply

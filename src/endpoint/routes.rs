@@ -35,7 +35,7 @@ enum Dialect {
 }
 
 /// A request whose head has been read.
-pub struct Received<'a> {
+pub(crate) struct Received<'a> {
     pub connection: &'a Connection,
     pub head: &'a Parts,
     /// The path in its plain form, with no prefix of a run or a profile.
@@ -283,7 +283,7 @@ fn is_form(head: &Parts) -> bool {
     content_type.is_some_and(|value| value.as_bytes().starts_with(b"application/x-www-form"))
 }
 
-pub async fn read_body(body: Incoming, deadline: Instant) -> Result<Bytes, Failure> {
+pub(crate) async fn read_body(body: Incoming, deadline: Instant) -> Result<Bytes, Failure> {
     if body.size_hint().lower() > BODY_LIMIT as u64 {
         return Err(too_large("body", BODY_LIMIT));
     }

@@ -16,7 +16,7 @@ use crate::os::{blocking, system_proxy};
 use crate::protocol::profile_in;
 use crate::vars;
 
-pub struct Handoff<'a> {
+pub(crate) struct Handoff<'a> {
     pub settings: &'a Settings,
     /// The broker that the SDKs, azd and our own commands call, with `key`.
     pub url: &'a str,
@@ -51,7 +51,7 @@ pub struct Handoff<'a> {
 
 /// It holds the key, so it has no `Debug`.
 #[derive(Default)]
-pub struct Changes {
+pub(crate) struct Changes {
     pub set: BTreeMap<String, OsString>,
     pub unset: BTreeSet<String>,
     /// The folders that the `PATH` in `set` puts before the user's.
@@ -62,12 +62,12 @@ pub struct Changes {
 }
 
 /// An unescaped `/` would break the URL, and the provider's error would print the key.
-pub fn key_for_url(key: &Secret) -> String {
+pub(crate) fn key_for_url(key: &Secret) -> String {
     utf8_percent_encode(key.expose(), NON_ALPHANUMERIC).to_string()
 }
 
 impl Handoff<'_> {
-    pub fn changes(&self, env: &Env) -> Changes {
+    pub(crate) fn changes(&self, env: &Env) -> Changes {
         let own = env.users_own();
         let set = self.exports(&own, env.has(vars::AZBROKER_AZ_HOME));
         let mut unset: BTreeSet<String> = vars::bypasses()
@@ -134,7 +134,7 @@ impl Handoff<'_> {
     }
 
     /// Gives the folder that hides the user's `az` a profile with the run's account.
-    pub fn prepare_signed_out_az(&self) {
+    pub(crate) fn prepare_signed_out_az(&self) {
         let Some((folder, account)) = self.signed_out_az().zip(self.account.cloned()) else {
             return;
         };
@@ -407,7 +407,7 @@ impl Handoff<'_> {
 }
 
 impl Changes {
-    pub fn applied_to(&self, env: &Env) -> Env {
+    pub(crate) fn applied_to(&self, env: &Env) -> Env {
         let mut env = env.clone();
         self.unset.iter().for_each(|name| env.remove(name));
         self.set
@@ -418,7 +418,7 @@ impl Changes {
 }
 
 /// A cause and a fix, if tools would send the key to the system's proxy, which we may not switch off.
-pub fn system_proxy_advice(env: &Env) -> Option<(&'static str, &'static str)> {
+pub(crate) fn system_proxy_advice(env: &Env) -> Option<(&'static str, &'static str)> {
     (proxy_lists_to_set(env).is_empty() && system_proxy::catches_loopback()).then_some((
         "the system's proxy would catch the requests of Python tools to loopback, and their key",
         "add 127.0.0.1 to that proxy's exceptions",

@@ -8,7 +8,7 @@ const V1: &str = "client.authentication.k8s.io/v1";
 const V1_BETA: &str = "client.authentication.k8s.io/v1beta1";
 
 /// The version that kubectl asks for in `KUBERNETES_EXEC_INFO`. Old ones set none.
-pub fn api_version(exec_info: Option<&str>) -> Result<&'static str, Failure> {
+pub(crate) fn api_version(exec_info: Option<&str>) -> Result<&'static str, Failure> {
     let Some(info) = exec_info else {
         return Ok(V1_BETA);
     };
@@ -26,7 +26,7 @@ pub fn api_version(exec_info: Option<&str>) -> Result<&'static str, Failure> {
         })
 }
 
-pub fn exec_credential(api_version: &str, token: &Token) -> Value {
+pub(crate) fn exec_credential(api_version: &str, token: &Token) -> Value {
     json!({
         "apiVersion": api_version,
         "kind": "ExecCredential",

@@ -12,7 +12,7 @@ use crate::vars;
 
 // The values' docs go into completion scripts unescaped, so they hold no `$` or quote.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Format {
+pub(crate) enum Format {
     /// For sh, bash and zsh
     Sh,
     /// For fish
@@ -31,7 +31,7 @@ pub enum Format {
 
 impl Format {
     /// That of the shell which this system's users are most likely in.
-    pub fn usual(env: &Env) -> Self {
+    pub(crate) fn usual(env: &Env) -> Self {
         if cfg!(windows) && env.text(vars::MSYSTEM).is_none() {
             Self::Powershell
         } else {
@@ -39,17 +39,17 @@ impl Format {
         }
     }
 
-    pub fn is_shell(self) -> bool {
+    pub(crate) fn is_shell(self) -> bool {
         self.can_keep_copies() || self == Self::Cmd
     }
 
     /// Whether its reader has variables that commands do not get. cmd has none.
-    pub fn can_keep_copies(self) -> bool {
+    pub(crate) fn can_keep_copies(self) -> bool {
         matches!(self, Self::Sh | Self::Fish | Self::Powershell)
     }
 }
 
-pub fn render(changes: &Changes, format: Format) -> Result<Vec<u8>, Failure> {
+pub(crate) fn render(changes: &Changes, format: Format) -> Result<Vec<u8>, Failure> {
     let script = script(changes, format)?;
     match format {
         Format::Cmd => console::encode(&script.replace('\n', "\r\n")).ok_or_else(|| {
@@ -63,7 +63,7 @@ pub fn render(changes: &Changes, format: Format) -> Result<Vec<u8>, Failure> {
 }
 
 /// For the changes that shut a shell out, which must be printed whatever their values hold.
-pub fn render_what_fits(mut changes: Changes, format: Format) -> Result<Vec<u8>, Failure> {
+pub(crate) fn render_what_fits(mut changes: Changes, format: Format) -> Result<Vec<u8>, Failure> {
     changes.set.retain(|name, value| {
         let alone = Changes {
             set: [(name.clone(), value.clone())].into(),

@@ -18,7 +18,7 @@ const STAND_INS: &[StandIn] = &[az::STAND_IN];
 
 type Work<'a> = LocalBoxFuture<'a, Result<Outcome, Failure>>;
 
-pub struct StandIn {
+pub(crate) struct StandIn {
     /// This binary acts as the stand-in when it is called by this name.
     pub name: &'static str,
     pub run: for<'a> fn(&'a [OsString], &'a Env) -> Work<'a>,
@@ -26,7 +26,7 @@ pub struct StandIn {
     pub error_text: fn(&Failure) -> String,
 }
 
-pub enum Outcome {
+pub(crate) enum Outcome {
     /// Print this on stdout, and succeed.
     Print(String),
     /// Report this, with the exit code for wrong usage.
@@ -35,7 +35,7 @@ pub enum Outcome {
     Run(Launch),
 }
 
-pub fn called(name: &OsStr) -> Option<&'static StandIn> {
+pub(crate) fn called(name: &OsStr) -> Option<&'static StandIn> {
     STAND_INS
         .iter()
         .find(|stand_in| name.eq_ignore_ascii_case(stand_in.name))
@@ -43,7 +43,7 @@ pub fn called(name: &OsStr) -> Option<&'static StandIn> {
 
 /// On Windows a stand-in is a batch file, which can take no line end and at most 8,191 characters.
 /// So a command that is a stand-in becomes a call of this binary.
-pub fn without_batch_file(command: &[OsString], env: &Env) -> Vec<OsString> {
+pub(crate) fn without_batch_file(command: &[OsString], env: &Env) -> Vec<OsString> {
     let is_batch_file =
         cfg!(windows) && env.has(vars::AZBROKER_STAND_IN) && called(&command[0]).is_some();
     if is_batch_file && let Ok(ours) = own_program() {
@@ -52,14 +52,14 @@ pub fn without_batch_file(command: &[OsString], env: &Env) -> Vec<OsString> {
     command.to_vec()
 }
 
-pub fn names() -> impl Iterator<Item = &'static str> {
+pub(crate) fn names() -> impl Iterator<Item = &'static str> {
     STAND_INS.iter().map(|stand_in| stand_in.name)
 }
 
 /// It is deleted when it is dropped.
-pub type RunFolder = tempfile::TempDir;
+pub(crate) type RunFolder = tempfile::TempDir;
 
-pub async fn folder_of_run() -> Result<RunFolder, Failure> {
+pub(crate) async fn folder_of_run() -> Result<RunFolder, Failure> {
     let make = |parent: &Path| {
         let folder = files::private_temp_dir(parent, "azbroker-")?;
         install(folder.path()).map(|()| folder)
@@ -77,7 +77,7 @@ pub async fn folder_of_run() -> Result<RunFolder, Failure> {
 }
 
 /// A folder with the stand-ins that outlasts this process, for a daemon's shell.
-pub fn lasting_folder(env: &Env) -> Result<PathBuf, Failure> {
+pub(crate) fn lasting_folder(env: &Env) -> Result<PathBuf, Failure> {
     let fix = format!(
         "set {} or XDG_DATA_HOME to a folder that you can write",
         vars::HOME_HERE
@@ -93,7 +93,7 @@ pub fn lasting_folder(env: &Env) -> Result<PathBuf, Failure> {
 
 /// A lasting folder of scripts that only fail. It follows the stand-ins on `PATH`, so that when those
 /// are gone, a search ends here and never reaches the real program with the user's own sign-in.
-pub fn backstop(env: &Env) -> Option<PathBuf> {
+pub(crate) fn backstop(env: &Env) -> Option<PathBuf> {
     let make = |folder: &Path| {
         prepare(folder)?;
         names().try_for_each(|name| {

@@ -18,7 +18,7 @@ const RECORDS: [&str; 4] = [
 
 impl Changes {
     /// Has the shell save each value of the user's that these changes take from `env`.
-    pub fn save_users_values(&mut self, env: &Env) {
+    pub(crate) fn save_users_values(&mut self, env: &Env) {
         let (ours, is_first) = (env.exported(), !env.has(vars::AZBROKER_EXPORTED));
         let extended = PROXY_LISTS
             .into_iter()
@@ -43,7 +43,7 @@ impl Changes {
     }
 
     /// The changes that take a broker's exports out of `env`. A value that the user has set since then stays.
-    pub async fn undoing(env: &Env) -> Self {
+    pub(crate) async fn undoing(env: &Env) -> Self {
         let mut changes = Self::default();
         if !env.has(vars::AZBROKER_EXPORTED) {
             return changes;

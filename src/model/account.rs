@@ -8,14 +8,14 @@ use super::{Id, OtherClients, ProfileName, Subscription};
 
 /// A source's name, as in the `source` setting. Another broker may report one that we do not have.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SourceName(Id);
+pub(crate) struct SourceName(Id);
 
 impl SourceName {
-    pub fn new(name: &'static str) -> Self {
+    pub(crate) fn new(name: &'static str) -> Self {
         Self(Id::parse(name).expect("a constant name"))
     }
 
-    pub fn as_str(&self) -> &str {
+    pub(crate) fn as_str(&self) -> &str {
         self.0.as_str()
     }
 }
@@ -29,7 +29,7 @@ impl fmt::Display for SourceName {
 /// What sort of principal it is. This decides the reply to a request that names another one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Kind {
+pub(crate) enum Kind {
     Person,
     ServicePrincipal,
     ManagedIdentity,
@@ -37,7 +37,7 @@ pub enum Kind {
 
 /// An identity, as far as it is known.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Principal {
+pub(crate) struct Principal {
     pub tenant_id: Option<Id>,
     pub object_id: Option<Id>,
     pub client_id: Option<Id>,
@@ -47,7 +47,7 @@ pub struct Principal {
 impl Principal {
     /// Whether `ids` has its object id or its client id. A person's client id does not count, because
     /// it is that of the CLI, which everybody shares.
-    pub fn is_among(&self, ids: &[Id], kind: Kind) -> bool {
+    pub(crate) fn is_among(&self, ids: &[Id], kind: Kind) -> bool {
         let client = if kind == Kind::Person {
             None
         } else {
@@ -60,7 +60,7 @@ impl Principal {
     }
 
     /// The name under which it signed in: an application's client id, or a person's name.
-    pub fn signed_in_as(&self, kind: Kind) -> Option<&str> {
+    pub(crate) fn signed_in_as(&self, kind: Kind) -> Option<&str> {
         match kind {
             Kind::Person => self.name.as_deref(),
             _ => self.client_id.as_ref().map(Id::as_str),
@@ -68,7 +68,7 @@ impl Principal {
     }
 
     /// Fills what is unknown here from `other`.
-    pub fn or(self, other: &Self) -> Self {
+    pub(crate) fn or(self, other: &Self) -> Self {
         Self {
             tenant_id: self.tenant_id.or_else(|| other.tenant_id.clone()),
             object_id: self.object_id.or_else(|| other.object_id.clone()),
@@ -95,7 +95,7 @@ impl fmt::Display for Principal {
 
 /// A source's identity, with the subscription that it works in.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Account {
+pub(crate) struct Account {
     pub source: SourceName,
     pub kind: Kind,
     #[serde(flatten)]
@@ -124,7 +124,7 @@ pub struct Account {
 }
 
 impl Account {
-    pub fn new(source: &'static str, kind: Kind, principal: Principal) -> Self {
+    pub(crate) fn new(source: &'static str, kind: Kind, principal: Principal) -> Self {
         Self {
             source: SourceName::new(source),
             kind,
@@ -141,23 +141,23 @@ impl Account {
         }
     }
 
-    pub fn signed_in_as(&self) -> Option<&str> {
+    pub(crate) fn signed_in_as(&self) -> Option<&str> {
         self.principal.signed_in_as(self.kind)
     }
 
     /// Whether both get their tokens from one sign-in, whatever their tenants and subscriptions are.
-    pub fn has_sign_in_of(&self, other: &Self) -> bool {
+    pub(crate) fn has_sign_in_of(&self, other: &Self) -> bool {
         (&self.source, self.signed_in_as(), &self.az_folder)
             == (&other.source, other.signed_in_as(), &other.az_folder)
     }
 
     /// `az_folder`, if it is not the one that the user's variables lead to.
-    pub fn configured_az_folder(&self) -> Option<&str> {
+    pub(crate) fn configured_az_folder(&self) -> Option<&str> {
         self.login.as_ref().and(self.az_folder.as_deref())
     }
 
     /// The warning for `lacks_mfa`, and its fix.
-    pub fn mfa_advice(&self) -> Option<(&'static str, String)> {
+    pub(crate) fn mfa_advice(&self) -> Option<(&'static str, String)> {
         let login = self.login.as_deref().unwrap_or("azbroker login");
         let cause = "this sign-in has no MFA, so Azure will allow reading but may refuse changes";
         self.lacks_mfa
@@ -165,7 +165,7 @@ impl Account {
     }
 
     /// What `az` would give as the user's name.
-    pub fn user_name(&self) -> &str {
+    pub(crate) fn user_name(&self) -> &str {
         let Principal {
             name, client_id, ..
         } = &self.principal;
@@ -175,7 +175,7 @@ impl Account {
     }
 
     /// The subscription as people know it, with its id.
-    pub fn subscription(&self) -> Option<String> {
+    pub(crate) fn subscription(&self) -> Option<String> {
         let id = self.subscription_id.as_ref()?;
         Some(match self.subscription_name.as_deref() {
             None | Some("") => id.to_string(),
@@ -183,7 +183,7 @@ impl Account {
         })
     }
 
-    pub fn in_subscription(self, subscription: Option<&Subscription>) -> Self {
+    pub(crate) fn in_subscription(self, subscription: Option<&Subscription>) -> Self {
         Self {
             subscription_id: subscription.map(|subscription| subscription.id.clone()),
             subscription_name: subscription.map(|subscription| subscription.name.clone()),

@@ -12,7 +12,7 @@ const LIST_LIMIT: usize = 16;
 
 /// A request for one token. It is also that token's key in the cache.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Ask {
+pub(crate) struct Ask {
     pub resource: Resource,
     /// `None` is the broker's own tenant.
     pub tenant: Option<Id>,
@@ -32,10 +32,10 @@ impl From<Resource> for Ask {
 
 /// A token's audience, exactly as it was sent: a final slash matters.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Resource(Arc<str>);
+pub(crate) struct Resource(Arc<str>);
 
 impl Resource {
-    pub fn parse(text: &str) -> Result<Self, Failure> {
+    pub(crate) fn parse(text: &str) -> Result<Self, Failure> {
         if is_plain(text, 512, &IN_RESOURCE) {
             return Ok(Self(text.into()));
         }
@@ -46,7 +46,7 @@ impl Resource {
         ))
     }
 
-    pub fn from_scope(scope: &str) -> Result<Self, Failure> {
+    pub(crate) fn from_scope(scope: &str) -> Result<Self, Failure> {
         match scope.strip_suffix("/.default") {
             Some(resource) => Self::parse(resource),
             None => Err(Failure::new(
@@ -57,11 +57,11 @@ impl Resource {
         }
     }
 
-    pub fn scope(&self) -> String {
+    pub(crate) fn scope(&self) -> String {
         format!("{self}/.default")
     }
 
-    pub fn as_str(&self) -> &str {
+    pub(crate) fn as_str(&self) -> &str {
         &self.0
     }
 }
@@ -75,18 +75,18 @@ impl fmt::Display for Resource {
 /// A tenant, subscription, client or object id, or a tenant's domain, in lower case.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
-pub struct Id(Arc<str>);
+pub(crate) struct Id(Arc<str>);
 
 impl Id {
     /// What `parse` takes, for error messages.
-    pub const FORM: &str = "a GUID or a name of up to 128 letters, digits and . - _";
+    pub(crate) const FORM: &str = "a GUID or a name of up to 128 letters, digits and . - _";
 
-    pub fn parse(text: &str) -> Option<Self> {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
         is_plain(text, 128, &IN_ID).then(|| Self(text.to_ascii_lowercase().into()))
     }
 
     /// The ids in a comma-separated list, up to a bound.
-    pub fn list(text: &str) -> Vec<Self> {
+    pub(crate) fn list(text: &str) -> Vec<Self> {
         text.split(',')
             .filter_map(Self::parse)
             .take(LIST_LIMIT)
@@ -94,7 +94,7 @@ impl Id {
     }
 
     /// Parses a caller's parameter called `name`.
-    pub fn parameter(name: &str, text: &str) -> Result<Self, Failure> {
+    pub(crate) fn parameter(name: &str, text: &str) -> Result<Self, Failure> {
         Self::parse(text).ok_or_else(|| {
             Failure::new(
                 Code::InvalidRequest,
@@ -105,11 +105,11 @@ impl Id {
     }
 
     /// Tokens name their tenant by id, so a domain cannot be compared with them.
-    pub fn is_domain(&self) -> bool {
+    pub(crate) fn is_domain(&self) -> bool {
         self.0.contains('.')
     }
 
-    pub fn as_str(&self) -> &str {
+    pub(crate) fn as_str(&self) -> &str {
         &self.0
     }
 }
@@ -130,14 +130,14 @@ impl fmt::Display for Id {
 
 /// Picks one of a host's managed identities.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Selector {
+pub(crate) enum Selector {
     Client(Id),
     Object(Id),
     ArmPath(Arc<str>),
 }
 
 impl Selector {
-    pub fn arm_path(text: &str) -> Result<Self, Failure> {
+    pub(crate) fn arm_path(text: &str) -> Result<Self, Failure> {
         match text.strip_prefix('/') {
             Some(rest) if is_plain(rest, 1024, &IN_ARM_PATH) => Ok(Self::ArmPath(text.into())),
             _ => Err(Failure::new(
@@ -148,7 +148,7 @@ impl Selector {
         }
     }
 
-    pub fn value(&self) -> &str {
+    pub(crate) fn value(&self) -> &str {
         match self {
             Self::Client(id) | Self::Object(id) => id.as_str(),
             Self::ArmPath(path) => path,

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use super::{Id, Principal, Secret, from_epoch_seconds, one_line};
 
 #[derive(Clone, Debug, Default)]
-pub struct Claims {
+pub(crate) struct Claims {
     pub principal: Principal,
     /// A managed identity's ARM path.
     pub arm_path: Option<String>,
@@ -21,7 +21,7 @@ pub struct Claims {
 
 impl Claims {
     /// All fields are `None` for a token that is not a JWT.
-    pub fn read(token: &Secret) -> Self {
+    pub(crate) fn read(token: &Secret) -> Self {
         let Some(claims) = payload(token.expose()) else {
             return Self::default();
         };

@@ -16,7 +16,7 @@ const TEXT_LIMIT: usize = 1000;
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Code {
+pub(crate) enum Code {
     InvalidRequest,
     NotAdmitted,
     NotAllowed,
@@ -29,7 +29,7 @@ pub enum Code {
 /// What went wrong, for the cases that code treats differently and `Code` does not tell apart.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Reason {
+pub(crate) enum Reason {
     /// The host has several managed identities, and the request must pick one.
     NeedsSelector,
     /// `exec` or `env` removed variables that the source needs.
@@ -59,14 +59,14 @@ pub enum Reason {
 
 /// Whether asking again can help.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Retry {
+pub(crate) enum Retry {
     No,
     /// The failure is transient. Ask again, but no sooner than this.
     After(Duration),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Failure {
+pub(crate) struct Failure {
     pub code: Code,
     pub reason: Reason,
     pub retry: Retry,
@@ -95,7 +95,7 @@ impl<T: AsRef<str>> From<T> for SafeLine {
 }
 
 impl Failure {
-    pub fn new(code: Code, cause: impl AsRef<str>, fix: impl AsRef<str>) -> Self {
+    pub(crate) fn new(code: Code, cause: impl AsRef<str>, fix: impl AsRef<str>) -> Self {
         Self {
             code,
             reason: Reason::Other,
@@ -108,32 +108,32 @@ impl Failure {
     }
 
     /// A source, or the service behind it, failed or is set up wrongly.
-    pub fn upstream(cause: impl AsRef<str>, fix: impl AsRef<str>) -> Self {
+    pub(crate) fn upstream(cause: impl AsRef<str>, fix: impl AsRef<str>) -> Self {
         Self::new(Code::SourceFailed, cause, fix)
     }
 
     /// The caller asked for something that makes no sense.
-    pub fn usage(cause: impl AsRef<str>, fix: impl AsRef<str>) -> Self {
+    pub(crate) fn usage(cause: impl AsRef<str>, fix: impl AsRef<str>) -> Self {
         Self::new(Code::InvalidRequest, cause, fix)
     }
 
     /// The operating system refused a file, a socket or a process.
-    pub fn system(cause: impl AsRef<str>, fix: impl AsRef<str>) -> Self {
+    pub(crate) fn system(cause: impl AsRef<str>, fix: impl AsRef<str>) -> Self {
         Self::upstream(cause, fix).because(Reason::System)
     }
 
-    pub fn because(self, reason: Reason) -> Self {
+    pub(crate) fn because(self, reason: Reason) -> Self {
         Self { reason, ..self }
     }
 
-    pub fn fixed_by(self, fix: impl AsRef<str>) -> Self {
+    pub(crate) fn fixed_by(self, fix: impl AsRef<str>) -> Self {
         Self {
             fix: fix.into(),
             ..self
         }
     }
 
-    pub fn with_details<'a>(self, details: impl Iterator<Item = (&'a str, String)>) -> Self {
+    pub(crate) fn with_details<'a>(self, details: impl Iterator<Item = (&'a str, String)>) -> Self {
         Self {
             details: details
                 .map(|(name, text)| (name.into(), text.into()))
@@ -142,12 +142,12 @@ impl Failure {
         }
     }
 
-    pub fn details(&self) -> impl Iterator<Item = (&str, &str)> {
+    pub(crate) fn details(&self) -> impl Iterator<Item = (&str, &str)> {
         self.details.iter().map(|(name, text)| (&*name.0, &*text.0))
     }
 
     /// The cause without its details.
-    pub fn headline(&self) -> String {
+    pub(crate) fn headline(&self) -> String {
         Self {
             details: Box::default(),
             ..self.clone()
@@ -155,17 +155,17 @@ impl Failure {
         .cause()
     }
 
-    pub fn retry(self, retry: Retry) -> Self {
+    pub(crate) fn retry(self, retry: Retry) -> Self {
         Self { retry, ..self }
     }
 
     /// Marks a failure that may be gone on the next try.
-    pub fn transient(self) -> Self {
+    pub(crate) fn transient(self) -> Self {
         self.retry(Retry::After(Duration::ZERO))
     }
 
     /// Adds what we were doing, which is shown before the cause.
-    pub fn within(mut self, context: impl fmt::Display) -> Self {
+    pub(crate) fn within(mut self, context: impl fmt::Display) -> Self {
         let context = SafeLine::from(context.to_string());
         // An outer broker may have named the same source already.
         if self.context.last().is_none_or(|last| last.0 != context.0) {
@@ -174,33 +174,33 @@ impl Failure {
         self
     }
 
-    pub fn cause(&self) -> String {
+    pub(crate) fn cause(&self) -> String {
         self.to_string()
     }
 
-    pub fn cause_without_outer_context(&self) -> String {
+    pub(crate) fn cause_without_outer_context(&self) -> String {
         let mut inner = self.clone();
         inner.context.pop();
         inner.cause()
     }
 
-    pub fn fix(&self) -> &str {
+    pub(crate) fn fix(&self) -> &str {
         &self.fix.0
     }
 
     /// The cause and the fix, for a log line.
-    pub fn with_fix(&self) -> String {
+    pub(crate) fn with_fix(&self) -> String {
         let cause = self.cause();
         format!("{}. Fix: {}.", cause.trim_end_matches('.'), self.fix())
     }
 
     /// The one line that a client shows.
-    pub fn message(&self) -> String {
+    pub(crate) fn message(&self) -> String {
         format!("azbroker: {}", self.with_fix())
     }
 
     /// The reverse of `message`, for a refusal from an older broker, which sends only that text.
-    pub fn from_message(code: Code, message: &str) -> Self {
+    pub(crate) fn from_message(code: Code, message: &str) -> Self {
         let text = message
             .trim_start_matches("azbroker: ")
             .trim_end_matches('.');

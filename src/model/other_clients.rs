@@ -6,7 +6,7 @@ use super::{Id, Principal};
 
 /// Each is served only to a caller that names its client id. A daemon has none.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct OtherClients {
+pub(crate) struct OtherClients {
     /// The other one, where `ARM_*` and `AZURE_*` describe two applications.
     pub second: Option<Principal>,
     /// The tenant in which any application that trusts the job's OIDC assertion is served.
@@ -15,7 +15,7 @@ pub struct OtherClients {
 
 impl OtherClients {
     /// The tenant in which `client` is served, if it is.
-    pub fn tenant_of(&self, client: &Id) -> Option<&Id> {
+    pub(crate) fn tenant_of(&self, client: &Id) -> Option<&Id> {
         match &self.second {
             Some(second) if second.client_id.as_ref() == Some(client) => second.tenant_id.as_ref(),
             _ => self.by_assertion_in.as_ref(),

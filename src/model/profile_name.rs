@@ -7,10 +7,10 @@ use super::{Code, Failure};
 /// It is safe as a folder's name on any system, as a bare TOML key and as a word in a shell.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String")]
-pub struct ProfileName(String);
+pub(crate) struct ProfileName(String);
 
 impl ProfileName {
-    pub fn parse(text: &str) -> Result<Self, String> {
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
         // Upper case is refused because two names must not share a folder where case is ignored.
         let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
         if text.len() <= 64
@@ -23,7 +23,7 @@ impl ProfileName {
         }
     }
 
-    pub fn as_str(&self) -> &str {
+    pub(crate) fn as_str(&self) -> &str {
         &self.0
     }
 }
@@ -44,13 +44,13 @@ impl fmt::Display for ProfileName {
 
 /// A profile as a URL names it. A shell adds a pin, so that it is refused if the profile becomes someone else.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ProfileRef {
+pub(crate) struct ProfileRef {
     pub name: ProfileName,
     pub pin: Option<u32>,
 }
 
 impl ProfileRef {
-    pub fn parse(text: &str) -> Result<Self, String> {
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
         let pinned = text
             .split_once('.')
             .and_then(|(name, pin)| Some((name, Some(u32::from_str_radix(pin, 16).ok()?))));
@@ -62,7 +62,7 @@ impl ProfileRef {
     }
 
     /// `now` is the pin of the profile as it stands.
-    pub fn check_pin(&self, now: u32) -> Result<(), Failure> {
+    pub(crate) fn check_pin(&self, now: u32) -> Result<(), Failure> {
         let name = &self.name;
         if self.pin.is_none_or(|pin| pin == now) {
             Ok(())

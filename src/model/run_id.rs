@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 /// It includes the port of the run's broker, so a router can relay to a run that it has not met yet.
 /// A later run compares as greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct RunId {
+pub(crate) struct RunId {
     started_ms: u64,
     port: u16,
     pid: u32,
@@ -18,9 +18,9 @@ pub struct RunId {
 
 impl RunId {
     /// The value of `AZBROKER_RUN` in a shell that has left the run or the profile that it was started in.
-    pub const NONE: &str = "none";
+    pub(crate) const NONE: &str = "none";
 
-    pub fn new(pid: u32, port: u16, mirrors_daemon: bool) -> Self {
+    pub(crate) fn new(pid: u32, port: u16, mirrors_daemon: bool) -> Self {
         let started_ms = jiff::Timestamp::now().as_millisecond().unsigned_abs();
         Self {
             started_ms,
@@ -31,7 +31,7 @@ impl RunId {
     }
 
     /// Returns `None` for the name of a shell, and for that of an older `exec`, which has no port in it.
-    pub fn parse(text: &str) -> Option<Self> {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
         let plain = text.strip_suffix("-daemon");
         let parts: Vec<&str> = plain.unwrap_or(text).split('-').collect();
         let ["exec", pid, started_ms, port] = parts[..] else {
@@ -46,11 +46,11 @@ impl RunId {
     }
 
     /// Where the run's broker listens.
-    pub fn address(self) -> SocketAddr {
+    pub(crate) fn address(self) -> SocketAddr {
         (Ipv4Addr::LOCALHOST, self.port).into()
     }
 
-    pub fn url(self) -> String {
+    pub(crate) fn url(self) -> String {
         format!("http://{}", self.address())
     }
 }

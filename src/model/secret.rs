@@ -6,19 +6,19 @@ use subtle::ConstantTimeEq;
 
 /// A token, password or key. It has no `Display` and no `Serialize`: `expose` is the one way out.
 #[derive(Clone)]
-pub struct Secret(Arc<SecretString>);
+pub(crate) struct Secret(Arc<SecretString>);
 
 impl Secret {
-    pub fn new(text: impl Into<String>) -> Self {
+    pub(crate) fn new(text: impl Into<String>) -> Self {
         Self(Arc::new(SecretString::from(text.into())))
     }
 
-    pub fn expose(&self) -> &str {
+    pub(crate) fn expose(&self) -> &str {
         self.0.expose_secret()
     }
 
     /// Compares in a time that depends on the lengths alone.
-    pub fn matches(&self, offered: &[u8]) -> bool {
+    pub(crate) fn matches(&self, offered: &[u8]) -> bool {
         self.expose().as_bytes().ct_eq(offered).into()
     }
 }

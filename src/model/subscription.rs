@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::{Code, Failure, Id, is_guid, is_unprintable, one_line};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Subscription {
+pub(crate) struct Subscription {
     pub id: Id,
     pub name: String,
     pub tenant_id: Id,
@@ -19,7 +19,7 @@ pub struct Subscription {
 
 /// The subscriptions that an identity can reach.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Listing {
+pub(crate) struct Listing {
     pub allowed: Vec<Subscription>,
     /// These are in tenants that `allow_tenants` leaves out.
     pub forbidden: Vec<Subscription>,
@@ -41,7 +41,7 @@ const TENANT_LEVEL: &str = "N/A(tenant level account)";
 
 impl Subscription {
     /// It as an account of `az`, but for the name of the cloud.
-    pub fn as_az_has_it(&self, user: Value, is_default: bool) -> Value {
+    pub(crate) fn as_az_has_it(&self, user: Value, is_default: bool) -> Value {
         let mut fields = Value::from(self.details.clone());
         fields["id"] = self.id.as_str().into();
         fields["isDefault"] = is_default.into();
@@ -52,7 +52,7 @@ impl Subscription {
     }
 
     /// Only az's profile has it.
-    pub fn tenant_name(&self) -> Option<String> {
+    pub(crate) fn tenant_name(&self) -> Option<String> {
         let names = ["tenantDisplayName", "tenantDefaultDomain"];
         names
             .iter()
@@ -60,7 +60,7 @@ impl Subscription {
     }
 
     /// One of which only the ids are known.
-    pub fn unlisted(id: &Id, tenant: &Id) -> Self {
+    pub(crate) fn unlisted(id: &Id, tenant: &Id) -> Self {
         let name = if id == tenant {
             TENANT_LEVEL
         } else {
@@ -84,12 +84,12 @@ impl Subscription {
 }
 
 impl Listing {
-    pub fn own(&self) -> impl Iterator<Item = &Subscription> {
+    pub(crate) fn own(&self) -> impl Iterator<Item = &Subscription> {
         self.allowed.iter().chain(&self.forbidden)
     }
 
     /// Finds one of the identity's own subscriptions, or says why it is not there.
-    pub fn find(
+    pub(crate) fn find(
         &self,
         wanted: &SubscriptionRef,
         tenant: Option<&Id>,
@@ -128,14 +128,14 @@ impl Listing {
 
 /// A subscription as the user gave it: by its id or by its name.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct SubscriptionRef {
+pub(crate) struct SubscriptionRef {
     text: String,
     /// The text, if it has the form of an id. A short name has that form too.
     as_id: Option<Id>,
 }
 
 impl SubscriptionRef {
-    pub fn parse(text: &str) -> Option<Self> {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
         let is_usable =
             !text.is_empty() && text.chars().count() <= 256 && !text.contains(is_unprintable);
         is_usable.then(|| Self {
@@ -145,12 +145,12 @@ impl SubscriptionRef {
     }
 
     /// The id, if the text cannot be a name.
-    pub fn id(&self) -> Option<&Id> {
+    pub(crate) fn id(&self) -> Option<&Id> {
         self.as_id.as_ref().filter(|id| is_guid(id.as_str()))
     }
 
     /// Finds it among `known`. An id outranks a name, and `tenant` decides between equal names.
-    pub fn pick<'a>(
+    pub(crate) fn pick<'a>(
         &self,
         known: impl IntoIterator<Item = &'a Subscription>,
         tenant: Option<&Id>,
@@ -181,7 +181,7 @@ impl SubscriptionRef {
         }
     }
 
-    pub fn as_str(&self) -> &str {
+    pub(crate) fn as_str(&self) -> &str {
         &self.text
     }
 }

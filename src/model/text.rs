@@ -7,13 +7,13 @@ const QUOTE_LIMIT: usize = 300;
 const MASK: &str = "[secret]";
 
 /// Whether a terminal would act on this character, hide it, or reorder the text around it.
-pub fn is_unprintable(c: char) -> bool {
+pub(crate) fn is_unprintable(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{61C}' | '\u{200B}'..='\u{200F}' | '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Folds white space and unprintable characters into single spaces, and keeps `limit` characters at most.
-pub fn one_line(text: &str, limit: usize) -> String {
+pub(crate) fn one_line(text: &str, limit: usize) -> String {
     let words = text.split(|c: char| c.is_whitespace() || is_unprintable(c));
     let mut line = words
         .filter(|word| !word.is_empty())
@@ -27,7 +27,7 @@ pub fn one_line(text: &str, limit: usize) -> String {
 }
 
 /// Shortens what an upstream said, and masks JWTs, passwords in URLs and the secrets in `sent`.
-pub fn without_secrets(text: &str, sent: &[&Secret]) -> String {
+pub(crate) fn without_secrets(text: &str, sent: &[&Secret]) -> String {
     let mut text: String = text
         .split_inclusive(char::is_whitespace)
         .map(without_password)
@@ -59,13 +59,13 @@ fn without_password(word: &str) -> String {
     }
 }
 
-pub fn is_guid(text: &str) -> bool {
+pub(crate) fn is_guid(text: &str) -> bool {
     text.split('-').map(str::len).eq([8, 4, 4, 4, 12])
         && text.bytes().all(|b| b == b'-' || b.is_ascii_hexdigit())
 }
 
 #[derive(Clone, Copy)]
-pub enum Quoting {
+pub(crate) enum Quoting {
     /// For sh, bash, zsh and fish alike.
     Unix,
     PowerShell,
@@ -73,14 +73,14 @@ pub enum Quoting {
 
 impl Quoting {
     /// For commands that the user of this machine pastes.
-    pub const NATIVE: Self = if cfg!(windows) {
+    pub(crate) const NATIVE: Self = if cfg!(windows) {
         Self::PowerShell
     } else {
         Self::Unix
     };
 
     /// Puts `text` in single quotes, so that the shell reads it as one word and expands nothing.
-    pub fn quote(self, text: &str) -> String {
+    pub(crate) fn quote(self, text: &str) -> String {
         let mut quoted = String::from("'");
         for c in text.chars() {
             match (self, c) {
@@ -96,7 +96,7 @@ impl Quoting {
 }
 
 /// Whether `name` fits a pattern with `*` and `?`, in any case.
-pub fn fits_wildcards(pattern: &str, name: &str) -> bool {
+pub(crate) fn fits_wildcards(pattern: &str, name: &str) -> bool {
     let name = Vec::from_iter(name.to_lowercase().chars());
     // Each item says whether the pattern so far fits that many letters of the name.
     let mut fitting = Vec::from_iter((0..=name.len()).map(|length| length == 0));

@@ -32,7 +32,7 @@ struct Queue {
 
 #[derive(Debug, thiserror::Error)]
 #[error("{} did not answer within {limit:?}", subject.display())]
-pub struct Stalled {
+pub(crate) struct Stalled {
     subject: PathBuf,
     limit: Duration,
 }
@@ -51,7 +51,7 @@ impl From<Stalled> for io::Error {
 }
 
 /// Makes calls give up before a request does, so that the request's error can name the subject.
-pub fn fit_within(request_timeout: Duration) {
+pub(crate) fn fit_within(request_timeout: Duration) {
     *TIME_LIMIT.lock() = request_timeout * 3 / 4;
 }
 
@@ -60,14 +60,14 @@ fn time_limit() -> Duration {
 }
 
 /// Runs `work` on `subject`, which is the path or name that could stall it.
-pub async fn run<T: Send + 'static>(
+pub(crate) async fn run<T: Send + 'static>(
     subject: &Path,
     work: impl FnOnce(&Path) -> T + Send + 'static,
 ) -> Result<T, Stalled> {
     run_within(time_limit(), subject, work).await
 }
 
-pub async fn run_within<T: Send + 'static>(
+pub(crate) async fn run_within<T: Send + 'static>(
     limit: Duration,
     subject: &Path,
     work: impl FnOnce(&Path) -> T + Send + 'static,
@@ -79,7 +79,7 @@ pub async fn run_within<T: Send + 'static>(
 }
 
 /// `run` for code that has no event loop to hold up.
-pub fn wait<T: Send + 'static>(
+pub(crate) fn wait<T: Send + 'static>(
     subject: &Path,
     work: impl FnOnce(&Path) -> T + Send + 'static,
 ) -> Result<T, Stalled> {
@@ -89,7 +89,7 @@ pub fn wait<T: Send + 'static>(
 }
 
 /// Runs `work` on the system's tables of processes and sockets.
-pub async fn inspect_system<T: Send + 'static>(
+pub(crate) async fn inspect_system<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, Stalled> {
     // Reading about a process can block while that process is stuck, so several threads share the work.
@@ -106,7 +106,7 @@ pub async fn inspect_system<T: Send + 'static>(
 }
 
 /// Looks up a host's addresses. Their ports are zero.
-pub async fn resolve(host: &str) -> io::Result<Vec<SocketAddr>> {
+pub(crate) async fn resolve(host: &str) -> io::Result<Vec<SocketAddr>> {
     let name = host.to_owned();
     let look_up = move |_: &Path| Ok((name, 0).to_socket_addrs()?.collect());
     run(Path::new(&format!("the name server for {host}")), look_up).await?

@@ -2,7 +2,7 @@
 
 /// Returns `None` if the code page lacks one of the characters.
 #[cfg(windows)]
-pub fn encode(text: &str) -> Option<Vec<u8>> {
+pub(crate) fn encode(text: &str) -> Option<Vec<u8>> {
     use std::ptr::null;
 
     use windows_sys::Win32::Globalization::{
@@ -42,6 +42,6 @@ pub fn encode(text: &str) -> Option<Vec<u8>> {
 
 /// Here the code page of the cmd that will read it is not known, so only ASCII is safe.
 #[cfg(unix)]
-pub fn encode(text: &str) -> Option<Vec<u8>> {
+pub(crate) fn encode(text: &str) -> Option<Vec<u8>> {
     text.is_ascii().then(|| text.into())
 }

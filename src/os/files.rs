@@ -21,19 +21,19 @@ const CA_BUNDLES: [&str; 5] = [
 
 /// Whether the file's group, or everyone, may write it.
 #[cfg(unix)]
-pub fn others_can_write(path: &Path) -> io::Result<bool> {
+pub(crate) fn others_can_write(path: &Path) -> io::Result<bool> {
     Ok(path.metadata()?.permissions().mode() & 0o022 != 0)
 }
 
 /// We do not read Windows' access lists, so this is false for every file that exists.
 #[cfg(windows)]
-pub fn others_can_write(path: &Path) -> io::Result<bool> {
+pub(crate) fn others_can_write(path: &Path) -> io::Result<bool> {
     path.metadata().map(|_| false)
 }
 
 /// Makes `new` another name for `original`. Windows needs a privilege for a symbolic link, so a
 /// file gets a hard link there.
-pub fn link(original: &Path, new: &Path) -> io::Result<()> {
+pub(crate) fn link(original: &Path, new: &Path) -> io::Result<()> {
     #[cfg(unix)]
     return std::os::unix::fs::symlink(original, new);
     #[cfg(windows)]
@@ -41,7 +41,7 @@ pub fn link(original: &Path, new: &Path) -> io::Result<()> {
 }
 
 /// Gives the files in the folder `original` other names in the folder `new`, unless that exists.
-pub fn link_folder(original: &Path, new: &Path) -> io::Result<()> {
+pub(crate) fn link_folder(original: &Path, new: &Path) -> io::Result<()> {
     if !original.is_dir() || new.symlink_metadata().is_ok() {
         return Ok(());
     }
@@ -75,7 +75,7 @@ pub(super) fn replace(
 }
 
 /// Replaces a file in one step, unless it has that content already. `mode` counts on Unix only.
-pub fn write_if_changed(path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
+pub(crate) fn write_if_changed(path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
     if fs::read(path).is_ok_and(|old| old == content) {
         return Ok(());
     }
@@ -96,7 +96,7 @@ pub fn write_if_changed(path: &Path, content: &[u8], mode: u32) -> io::Result<()
     })
 }
 
-pub fn remove_if_there(path: &Path) -> io::Result<()> {
+pub(crate) fn remove_if_there(path: &Path) -> io::Result<()> {
     fs::remove_file(path).or_else(|error| {
         if super::text::is_missing(&error) {
             Ok(())
@@ -107,26 +107,26 @@ pub fn remove_if_there(path: &Path) -> io::Result<()> {
 }
 
 /// The variable that moves `temp_dir`.
-pub const TEMP_VARIABLE: &str = if cfg!(windows) { "TMP" } else { "TMPDIR" };
+pub(crate) const TEMP_VARIABLE: &str = if cfg!(windows) { "TMP" } else { "TMPDIR" };
 
-pub fn temp_dir() -> PathBuf {
+pub(crate) fn temp_dir() -> PathBuf {
     std::env::temp_dir()
 }
 
 /// A new folder for this user alone.
-pub fn private_temp_dir(parent: &Path, prefix: &str) -> io::Result<tempfile::TempDir> {
+pub(crate) fn private_temp_dir(parent: &Path, prefix: &str) -> io::Result<tempfile::TempDir> {
     let mut builder = tempfile::Builder::new();
     #[cfg(unix)]
     builder.permissions(fs::Permissions::from_mode(0o700));
     builder.prefix(prefix).tempdir_in(parent)
 }
 
-pub fn exists(path: &Path) -> bool {
+pub(crate) fn exists(path: &Path) -> bool {
     path.exists()
 }
 
 /// Locks a folder against other processes until the result is dropped. `None` means that one has it.
-pub fn try_lock_folder(folder: &Path) -> io::Result<Option<File>> {
+pub(crate) fn try_lock_folder(folder: &Path) -> io::Result<Option<File>> {
     // Unix can lock the folder itself, which leaves no file of ours in it.
     let lock = if cfg!(unix) {
         File::open(folder)?
@@ -141,7 +141,7 @@ pub fn try_lock_folder(folder: &Path) -> io::Result<Option<File>> {
 }
 
 /// Like `try_lock_folder`, but it waits its turn. A file system with no locks gives `None`.
-pub fn lock_folder(folder: &Path) -> Option<File> {
+pub(crate) fn lock_folder(folder: &Path) -> Option<File> {
     loop {
         match try_lock_folder(folder).ok()? {
             Some(lock) => return Some(lock),
@@ -151,7 +151,7 @@ pub fn lock_folder(folder: &Path) -> Option<File> {
 }
 
 /// Creates a folder and its missing parents, for this user alone.
-pub fn create_private_dir(path: &Path) -> io::Result<()> {
+pub(crate) fn create_private_dir(path: &Path) -> io::Result<()> {
     let mut builder = DirBuilder::new();
     #[cfg(unix)]
     builder.mode(0o700);
@@ -159,7 +159,7 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
 }
 
 /// Opens a file for appending. A new one is for this user alone.
-pub fn append_private(path: &Path) -> io::Result<File> {
+pub(crate) fn append_private(path: &Path) -> io::Result<File> {
     // Under systemd these are sockets, which cannot be opened by name.
     #[cfg(unix)]
     match path.to_str() {
@@ -178,7 +178,7 @@ pub fn append_private(path: &Path) -> io::Result<File> {
 }
 
 /// Whether the firmware says that this is an Azure virtual machine. Uses no network.
-pub fn machine_is_azure() -> bool {
+pub(crate) fn machine_is_azure() -> bool {
     firmware_description().is_some_and(|dmi| memchr::memmem::find(&dmi, AZURE_ASSET_TAG).is_some())
 }
 
@@ -200,7 +200,7 @@ fn firmware_description() -> Option<Vec<u8>> {
 }
 
 /// The one file that holds all of the system's trusted roots, where there is such a file.
-pub fn system_ca_bundle() -> Option<&'static Path> {
+pub(crate) fn system_ca_bundle() -> Option<&'static Path> {
     if !cfg!(target_os = "linux") {
         return None;
     }

@@ -1,6 +1,6 @@
 //! Puts off the signals that would end the process, while it has something to clean up.
 
-pub use system::HeldSignals;
+pub(crate) use system::HeldSignals;
 
 #[cfg(unix)]
 mod system {
@@ -17,12 +17,12 @@ mod system {
     ];
 
     /// A signal that arrives meanwhile takes effect when this is dropped. The process must have one thread.
-    pub struct HeldSignals {
+    pub(crate) struct HeldSignals {
         earlier_mask: libc::sigset_t,
     }
 
     impl HeldSignals {
-        pub fn hold() -> Self {
+        pub(crate) fn hold() -> Self {
             // SAFETY: zeroes are a valid `sigset_t`, and the calls only use the sets that they are given.
             unsafe {
                 let (mut held, mut earlier_mask) = (mem::zeroed(), mem::zeroed());
@@ -36,7 +36,7 @@ mod system {
             }
         }
 
-        pub fn any_arrived(&self) -> bool {
+        pub(crate) fn any_arrived(&self) -> bool {
             // SAFETY: zeroes are a valid `sigset_t`, which the first call fills in.
             unsafe {
                 let mut pending = mem::zeroed();
@@ -61,14 +61,14 @@ mod system {
 #[cfg(windows)]
 mod system {
     /// Windows cannot put off Ctrl-C.
-    pub struct HeldSignals;
+    pub(crate) struct HeldSignals;
 
     impl HeldSignals {
-        pub fn hold() -> Self {
+        pub(crate) fn hold() -> Self {
             Self
         }
 
-        pub fn any_arrived(&self) -> bool {
+        pub(crate) fn any_arrived(&self) -> bool {
             false
         }
     }

@@ -13,7 +13,7 @@ const MOST_ENTRIES: usize = 1000;
 const MODULE_EXTENSIONS: [&str; 5] = ["py", "pyc", "pyw", "pyd", "so"];
 
 /// It is deleted when it is dropped.
-pub struct InertCopy {
+pub(crate) struct InertCopy {
     /// The counterpart of the working folder.
     pub folder: PathBuf,
     _top: tempfile::TempDir,
@@ -22,7 +22,7 @@ pub struct InertCopy {
 impl InertCopy {
     /// `az` also takes settings, which can name extensions, from any folder called `settings_name`
     /// in or above its own. So those are left out, and no other user may write above `parent`.
-    pub fn of_working_folder(parent: &Path, settings_name: &OsStr) -> io::Result<Self> {
+    pub(crate) fn of_working_folder(parent: &Path, settings_name: &OsStr) -> io::Result<Self> {
         files::create_private_dir(parent)?;
         let (working, top) = (
             std::env::current_dir()?,

@@ -9,10 +9,10 @@ use std::{fs, io};
 use super::files::{remove_if_there, replace, write_if_changed};
 
 /// The first argument that makes this binary act as if it had been called by the second.
-pub const AS_COMMAND: &str = "__as";
+pub(crate) const AS_COMMAND: &str = "__as";
 
 /// Makes this binary runnable as `name` in `folder`.
-pub fn install(folder: &Path, name: &str) -> io::Result<()> {
+pub(crate) fn install(folder: &Path, name: &str) -> io::Result<()> {
     let program = std::env::current_exe()?;
     // Linux adds this mark once an upgrade has replaced the file.
     let program = match program.to_str().and_then(|p| p.strip_suffix(" (deleted)")) {
@@ -26,13 +26,13 @@ pub fn install(folder: &Path, name: &str) -> io::Result<()> {
 
 /// Like `install`, through `program`, which is a path of this binary. It replaces what is there.
 #[cfg(unix)]
-pub fn install_from(program: &Path, folder: &Path, name: &str) -> io::Result<()> {
+pub(crate) fn install_from(program: &Path, folder: &Path, name: &str) -> io::Result<()> {
     replace(folder, name, |new| std::os::unix::fs::symlink(program, new))
 }
 
 /// Like `install`, through `program`, which is a path of this binary. It replaces what is there.
 #[cfg(windows)]
-pub fn install_from(program: &Path, folder: &Path, name: &str) -> io::Result<()> {
+pub(crate) fn install_from(program: &Path, folder: &Path, name: &str) -> io::Result<()> {
     // cmd reads a batch file in the console's code page, and expands the other two.
     let fits_batch_file = |path: &&str| path.is_ascii() && !path.contains(['%', '!']);
     let for_cmd = match program.to_str().filter(fits_batch_file) {
@@ -56,7 +56,7 @@ pub fn install_from(program: &Path, folder: &Path, name: &str) -> io::Result<()>
 }
 
 /// The reverse of `install`.
-pub fn remove(folder: &Path, name: &str) -> io::Result<()> {
+pub(crate) fn remove(folder: &Path, name: &str) -> io::Result<()> {
     if cfg!(windows) {
         remove_if_there(&folder.join(format!("{name}.cmd")))?;
         remove_if_there(&folder.join(copy_name(name)))?;
@@ -65,7 +65,7 @@ pub fn remove(folder: &Path, name: &str) -> io::Result<()> {
 }
 
 /// Makes `name` in `folder` a command that prints `message` and fails. The message must be plain words.
-pub fn write_failing(folder: &Path, name: &str, message: &str) -> io::Result<()> {
+pub(crate) fn write_failing(folder: &Path, name: &str, message: &str) -> io::Result<()> {
     write_scripts(
         folder,
         name,

@@ -13,12 +13,12 @@ static LAST_WORDS: OnceLock<(String, u8)> = OnceLock::new();
 static ALLOCATOR: Explaining = Explaining;
 
 /// From now on, a failed allocation prints `message` and exits with `code`. No destructor runs.
-pub fn exit_with(message: String, code: u8) {
+pub(crate) fn exit_with(message: String, code: u8) {
     let _ = LAST_WORDS.set((message, code));
 }
 
 /// Runs out of memory now, if the process would do so soon.
-pub fn ensure_headroom() {
+pub(crate) fn ensure_headroom() {
     std::hint::black_box(Vec::<u8>::with_capacity(HEADROOM));
 }
 

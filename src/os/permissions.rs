@@ -1,6 +1,6 @@
 //! Who may read a backup, and the file that replaces a state.
 
-pub use system::{copy, is_hard_linked, restrict_to_owner};
+pub(crate) use system::{copy, is_hard_linked, restrict_to_owner};
 
 #[cfg(unix)]
 mod system {
@@ -12,12 +12,12 @@ mod system {
     use tempfile::NamedTempFile;
 
     /// The file is already private, but a umask may have taken away the owner's own rights.
-    pub fn restrict_to_owner(file: &NamedTempFile) -> io::Result<()> {
+    pub(crate) fn restrict_to_owner(file: &NamedTempFile) -> io::Result<()> {
         file.as_file()
             .set_permissions(Permissions::from_mode(0o600))
     }
 
-    pub fn copy(from: &Path, to: &NamedTempFile) -> io::Result<()> {
+    pub(crate) fn copy(from: &Path, to: &NamedTempFile) -> io::Result<()> {
         let (old, file) = (from.metadata()?, to.as_file());
         // Only root can change a file's owner. The group must be kept, or the same mode would admit another
         // group.
@@ -30,7 +30,7 @@ mod system {
         file.set_permissions(old.permissions())
     }
 
-    pub fn is_hard_linked(path: &Path) -> bool {
+    pub(crate) fn is_hard_linked(path: &Path) -> bool {
         path.metadata().is_ok_and(|file| file.nlink() > 1)
     }
 }
@@ -71,11 +71,11 @@ mod system {
     /// An ACL is at most 64 KiB.
     const LARGEST_DESCRIPTOR: u32 = 65 * 1024;
 
-    pub fn restrict_to_owner(file: &NamedTempFile) -> io::Result<()> {
+    pub(crate) fn restrict_to_owner(file: &NamedTempFile) -> io::Result<()> {
         set_access(file.path(), &mut { OWNER_ONLY })
     }
 
-    pub fn copy(from: &Path, to: &NamedTempFile) -> io::Result<()> {
+    pub(crate) fn copy(from: &Path, to: &NamedTempFile) -> io::Result<()> {
         let mut descriptor = vec![0u32; LARGEST_DESCRIPTOR as usize / 4];
         let (name, mut needed) = (wide(from), 0);
         // SAFETY: the name ends in a zero, and the buffer is aligned and as long as stated.
@@ -91,7 +91,7 @@ mod system {
         set_access(to.path(), &mut descriptor)
     }
 
-    pub fn is_hard_linked(path: &Path) -> bool {
+    pub(crate) fn is_hard_linked(path: &Path) -> bool {
         let mut found = BY_HANDLE_FILE_INFORMATION::default();
         File::open(path).is_ok_and(|file| {
             // SAFETY: the handle is open, and the structure is the call's own.

@@ -9,10 +9,10 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use tokio::net::{TcpListener, TcpSocket};
 
-pub const BACKLOG: u32 = 4096;
+pub(crate) const BACKLOG: u32 = 4096;
 
 /// Fails with `AddrInUse` if another listener would get any of the connections to `address`.
-pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+pub(crate) fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     // Only Linux counts a wildcard listener and a loopback one on the same port as a clash.
     if !cfg!(target_os = "linux") && address.port() != 0 {
         let rival: IpAddr = match (address.is_ipv4(), address.ip().is_unspecified()) {
@@ -31,17 +31,17 @@ pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
 /// Lets one successor call [`listen_as_successor`]. Returns false if that works only once
 /// `listener` is closed.
 #[cfg(unix)]
-pub fn admit_successor(listener: &TcpListener) -> bool {
+pub(crate) fn admit_successor(listener: &TcpListener) -> bool {
     rustix::net::sockopt::set_socket_reuseport(listener, true).is_ok()
 }
 
 #[cfg(windows)]
-pub fn admit_successor(_listener: &TcpListener) -> bool {
+pub(crate) fn admit_successor(_listener: &TcpListener) -> bool {
     false
 }
 
 #[cfg(unix)]
-pub fn listen_as_successor(address: SocketAddr) -> io::Result<TcpListener> {
+pub(crate) fn listen_as_successor(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = socket_for(address)?;
     socket.set_reuseport(true)?;
     socket.bind(address)?;
@@ -53,7 +53,7 @@ pub fn listen_as_successor(address: SocketAddr) -> io::Result<TcpListener> {
 }
 
 #[cfg(windows)]
-pub use listen as listen_as_successor;
+pub(crate) use listen as listen_as_successor;
 
 fn socket_for(address: SocketAddr) -> io::Result<TcpSocket> {
     let socket = match address {

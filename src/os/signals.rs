@@ -10,7 +10,7 @@ use tokio::signal::windows;
 /// Once this value has been made, SIGTERM, SIGINT and SIGHUP no longer end the process. It installs
 /// handlers, because children would inherit an ignored signal.
 #[cfg(unix)]
-pub struct StopSignals {
+pub(crate) struct StopSignals {
     terminate: Signal,
     interrupt: Signal,
     hangup: Option<Signal>,
@@ -19,7 +19,7 @@ pub struct StopSignals {
 #[cfg(unix)]
 impl StopSignals {
     /// Needs a runtime.
-    pub fn listen() -> io::Result<Self> {
+    pub(crate) fn listen() -> io::Result<Self> {
         // A write past `ulimit -f` must fail instead of ending us. The handler outlives this value.
         drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
         let under_nohup = is_ignored(libc::SIGHUP);
@@ -32,7 +32,7 @@ impl StopSignals {
         })
     }
 
-    pub async fn next(&mut self) {
+    pub(crate) async fn next(&mut self) {
         let hangup = async { self.hangup.as_mut()?.recv().await };
         tokio::select! {
             _ = self.terminate.recv() => {}
@@ -54,7 +54,7 @@ pub(super) fn is_ignored(signal: libc::c_int) -> bool {
 
 /// While this value lives, the process survives Ctrl-C and Ctrl-Break.
 #[cfg(windows)]
-pub struct StopSignals {
+pub(crate) struct StopSignals {
     interrupt: windows::CtrlC,
     ctrl_break: windows::CtrlBreak,
     close: windows::CtrlClose,
@@ -63,7 +63,7 @@ pub struct StopSignals {
 #[cfg(windows)]
 impl StopSignals {
     /// Needs a runtime.
-    pub fn listen() -> io::Result<Self> {
+    pub(crate) fn listen() -> io::Result<Self> {
         Ok(Self {
             interrupt: windows::ctrl_c()?,
             ctrl_break: windows::ctrl_break()?,
@@ -71,7 +71,7 @@ impl StopSignals {
         })
     }
 
-    pub async fn next(&mut self) {
+    pub(crate) async fn next(&mut self) {
         tokio::select! {
             _ = self.interrupt.recv() => {}
             _ = self.ctrl_break.recv() => {}
@@ -82,20 +82,20 @@ impl StopSignals {
 
 /// Catches Ctrl-Z, so that the process can decide whether to be suspended.
 #[cfg(unix)]
-pub struct Suspensions(Signal);
+pub(crate) struct Suspensions(Signal);
 
 #[cfg(unix)]
 impl Suspensions {
     /// Needs a runtime.
-    pub fn listen() -> io::Result<Self> {
+    pub(crate) fn listen() -> io::Result<Self> {
         signal(SignalKind::from_raw(libc::SIGTSTP)).map(Self)
     }
 
-    pub async fn next(&mut self) {
+    pub(crate) async fn next(&mut self) {
         self.0.recv().await;
     }
 
-    pub fn suspend(&self) {
+    pub(crate) fn suspend(&self) {
         let _ =
             rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::STOP);
     }
@@ -103,17 +103,17 @@ impl Suspensions {
 
 /// Windows has no Ctrl-Z.
 #[cfg(windows)]
-pub struct Suspensions;
+pub(crate) struct Suspensions;
 
 #[cfg(windows)]
 impl Suspensions {
-    pub fn listen() -> io::Result<Self> {
+    pub(crate) fn listen() -> io::Result<Self> {
         Ok(Self)
     }
 
-    pub async fn next(&mut self) {
+    pub(crate) async fn next(&mut self) {
         std::future::pending().await
     }
 
-    pub fn suspend(&self) {}
+    pub(crate) fn suspend(&self) {}
 }

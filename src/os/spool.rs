@@ -9,7 +9,7 @@ const BACKLOG_LIMIT: usize = 1024 * 1024;
 
 type Sink = Box<dyn Fn(&[u8]) + Send + Sync>;
 
-pub struct Spool {
+pub(crate) struct Spool {
     sink: Sink,
     state: Mutex<Backlog>,
     changed: Condvar,
@@ -24,7 +24,7 @@ struct Backlog {
 
 impl Spool {
     /// `sink` gets whole lines, many at a time under load.
-    pub fn new(sink: impl Fn(&[u8]) + Send + Sync + 'static) -> Arc<Self> {
+    pub(crate) fn new(sink: impl Fn(&[u8]) + Send + Sync + 'static) -> Arc<Self> {
         Arc::new(Self {
             sink: Box::new(sink),
             state: Mutex::default(),
@@ -34,7 +34,7 @@ impl Spool {
     }
 
     /// Returns false if the line was dropped because the sink is too far behind.
-    pub fn push(self: &Arc<Self>, line: &[u8]) -> bool {
+    pub(crate) fn push(self: &Arc<Self>, line: &[u8]) -> bool {
         self.started.call_once(|| {
             let spool = Arc::clone(self);
             // If the thread cannot start, the backlog fills, and lines count as dropped.
@@ -50,7 +50,7 @@ impl Spool {
     }
 
     /// Waits up to a second for the backlog to be written, and returns whether it was.
-    pub fn drain(&self) -> bool {
+    pub(crate) fn drain(&self) -> bool {
         let busy = |state: &mut Backlog| state.writing || !state.backlog.is_empty();
         !self
             .changed

@@ -2,11 +2,11 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 /// How long a cached token may be held up by a check that its files are unchanged.
-pub const PATIENCE: Duration = Duration::from_millis(250);
+pub(crate) const PATIENCE: Duration = Duration::from_millis(250);
 
 /// Changes whenever a file does, at the cost of one `stat`.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Stamp(Option<Facts>);
+pub(crate) struct Stamp(Option<Facts>);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Facts {
@@ -18,7 +18,7 @@ struct Facts {
 }
 
 impl Stamp {
-    pub fn of(path: &Path) -> Self {
+    pub(crate) fn of(path: &Path) -> Self {
         #[cfg(unix)]
         use std::os::unix::fs::MetadataExt;
 

@@ -6,7 +6,7 @@ use std::net::TcpListener;
 
 /// Takes the socket that `LISTEN_PID` and `LISTEN_FDS` announce, if it is meant for this process.
 #[cfg(target_os = "linux")]
-pub fn inherited_listener(
+pub(crate) fn inherited_listener(
     listen_pid: Option<&str>,
     listen_fds: Option<&str>,
 ) -> io::Result<Option<TcpListener>> {
@@ -54,7 +54,7 @@ fn is_tcp_listener(socket: std::os::fd::BorrowedFd<'_>) -> bool {
 
 /// Sends a state such as `READY=1` to `NOTIFY_SOCKET`: a path, or an abstract name after `@`.
 #[cfg(target_os = "linux")]
-pub fn notify(socket: &OsStr, state: &str) -> io::Result<()> {
+pub(crate) fn notify(socket: &OsStr, state: &str) -> io::Result<()> {
     use std::os::linux::net::SocketAddrExt;
     use std::os::unix::net::{SocketAddr, UnixDatagram};
 
@@ -68,7 +68,7 @@ pub fn notify(socket: &OsStr, state: &str) -> io::Result<()> {
 }
 
 #[cfg(not(target_os = "linux"))]
-pub fn inherited_listener(
+pub(crate) fn inherited_listener(
     _listen_pid: Option<&str>,
     _listen_fds: Option<&str>,
 ) -> io::Result<Option<TcpListener>> {
@@ -76,7 +76,7 @@ pub fn inherited_listener(
 }
 
 #[cfg(not(target_os = "linux"))]
-pub fn notify(_socket: &OsStr, _state: &str) -> io::Result<()> {
+pub(crate) fn notify(_socket: &OsStr, _state: &str) -> io::Result<()> {
     Ok(())
 }
 

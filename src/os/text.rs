@@ -8,18 +8,18 @@ use super::{files, permissions};
 
 /// How a text was stored, so that it can be written back the same way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Encoding {
+pub(crate) enum Encoding {
     Utf8 { bom: bool },
     Utf16 { big_endian: bool, bom: bool },
 }
 
 /// Reads a text file of at most `limit` bytes.
-pub fn read(path: &Path, limit: u64) -> io::Result<String> {
+pub(crate) fn read(path: &Path, limit: u64) -> io::Result<String> {
     decode(read_bytes(path, limit)?).map(|(text, _)| text)
 }
 
 /// Reads a regular file of at most `limit` bytes. A pipe is refused, since reading one can hang.
-pub fn read_bytes(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+pub(crate) fn read_bytes(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     if !path.metadata()?.is_file() {
         return Err(invalid("it is not a regular file".into()));
     }
@@ -34,7 +34,7 @@ pub fn read_bytes(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
 }
 
 /// Replaces a file of the user's in one step, and keeps its encoding and its mode. A missing file reads as empty.
-pub fn rewrite(
+pub(crate) fn rewrite(
     path: &Path,
     limit: u64,
     edit: impl FnOnce(&str) -> io::Result<String>,
@@ -75,7 +75,7 @@ fn encode(text: &str, encoding: Encoding) -> Vec<u8> {
 }
 
 /// Whether the error means that there is no such file.
-pub fn is_missing(error: &io::Error) -> bool {
+pub(crate) fn is_missing(error: &io::Error) -> bool {
     matches!(
         error.kind(),
         io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
@@ -83,7 +83,7 @@ pub fn is_missing(error: &io::Error) -> bool {
 }
 
 /// Decodes UTF-8 or UTF-16 and drops the BOM. Line ends stay as they are.
-pub fn decode(mut bytes: Vec<u8>) -> io::Result<(String, Encoding)> {
+pub(crate) fn decode(mut bytes: Vec<u8>) -> io::Result<(String, Encoding)> {
     let utf16 = |big_endian: bool, bom: bool| Encoding::Utf16 { big_endian, bom };
     let encoding = match bytes[..] {
         [0xEF, 0xBB, 0xBF, ..] => Encoding::Utf8 { bom: true },

@@ -20,7 +20,7 @@ use crate::vars;
 const MARGIN: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
-pub struct Context {
+pub(crate) struct Context {
     pub env: Env,
     pub settings: Arc<Settings>,
     pub flags: Flags,
@@ -32,7 +32,7 @@ pub struct Context {
 
 impl Context {
     /// For a command that acts as its shell does. In a shell that evaluated `env -p`, that is as the profile.
-    pub fn new(mut flags: Flags, env: Env, prefix: Prefix) -> Result<Self, Vec<Mistake>> {
+    pub(crate) fn new(mut flags: Flags, env: Env, prefix: Prefix) -> Result<Self, Vec<Mistake>> {
         let own = env.users_own();
         let of_shell = env
             .text(vars::AZBROKER_URL)
@@ -64,7 +64,11 @@ impl Context {
     }
 
     /// For a command that sets something up, where an earlier `env` says nothing about what is wanted now.
-    pub fn apart_from_shell(flags: Flags, env: Env, prefix: Prefix) -> Result<Self, Vec<Mistake>> {
+    pub(crate) fn apart_from_shell(
+        flags: Flags,
+        env: Env,
+        prefix: Prefix,
+    ) -> Result<Self, Vec<Mistake>> {
         let context = Self::load(flags, env)?;
         blocking::fit_within(context.settings.request_timeout);
         log::start(context.settings.log_format, prefix, &context.env);
@@ -86,12 +90,12 @@ impl Context {
         })
     }
 
-    pub fn patience(&self) -> Duration {
+    pub(crate) fn patience(&self) -> Duration {
         self.settings.request_timeout + MARGIN
     }
 
     /// The broker that `AZBROKER_URL` names, unless this command asks for a sign-in of its own.
-    pub fn link(&self) -> Result<Option<Link>, Failure> {
+    pub(crate) fn link(&self) -> Result<Option<Link>, Failure> {
         if self.settings.profile.is_some()
             || profiles::SIGN_INS
                 .iter()
@@ -105,7 +109,7 @@ impl Context {
     }
 
     /// A client for the broker at `--listen`, else at `AZBROKER_URL`, else at `listen`. A profile is always the daemon's.
-    pub fn daemon(&self, patience: Duration) -> Result<Client, Failure> {
+    pub(crate) fn daemon(&self, patience: Duration) -> Result<Client, Failure> {
         let named = Link::from_env(&self.env).filter(|_| !self.flags.has(setting::listen));
         let profile = self.settings.profile.as_ref();
         let named = named.filter(|link| profile.is_none() || link.run.is_none());
@@ -118,7 +122,7 @@ impl Context {
 
     /// `key_file` outranks a daemon's exported key, which may have been rotated since. The exported
     /// `callers` is the broker's own, so only a flag outranks that.
-    pub fn with_settings(&self, mut link: Link) -> Result<Link, Failure> {
+    pub(crate) fn with_settings(&self, mut link: Link) -> Result<Link, Failure> {
         if let Some(path) = &self.settings.key_file
             && link.run.is_none()
         {
@@ -131,7 +135,7 @@ impl Context {
     }
 
     /// Also returns when the token that shows it was issued, if it says so.
-    pub async fn whoami(&self) -> Result<(Account, Option<SystemTime>), Failure> {
+    pub(crate) async fn whoami(&self) -> Result<(Account, Option<SystemTime>), Failure> {
         let (broker, settings) = self.broker_for_one_call().await?;
         let account = showing_source(&broker, broker.whoami(broker.deadline())).await?;
         let grant = broker
@@ -144,13 +148,13 @@ impl Context {
     }
 
     /// Who we are, as far as is known without a token.
-    pub async fn account(&self) -> Result<Account, Failure> {
+    pub(crate) async fn account(&self) -> Result<Account, Failure> {
         let (broker, _) = self.broker_for_one_call().await?;
         showing_source(&broker, broker.account(broker.deadline())).await
     }
 
     /// `resource` gets the settings, with the cloud of whichever broker answers.
-    pub async fn token(
+    pub(crate) async fn token(
         &self,
         resource: impl FnOnce(&Settings) -> Result<Resource, Failure>,
     ) -> Result<(Resource, Token), Failure> {
@@ -201,12 +205,12 @@ impl Context {
     }
 }
 
-pub async fn showing_source<T>(broker: &Broker, work: impl Future<Output = T>) -> T {
+pub(crate) async fn showing_source<T>(broker: &Broker, work: impl Future<Output = T>) -> T {
     showing_wait(|| broker.waiting_for().into(), work).await
 }
 
 /// One thread is enough, because a broker only waits or copies a token.
-pub fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+pub(crate) fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         // Idle threads take work in turn. With the default of 10 s, one check a second would keep ten alive.

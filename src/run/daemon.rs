@@ -16,7 +16,7 @@ use crate::os::signals::{StopSignals, Suspensions};
 use crate::os::{port, systemd};
 use crate::vars;
 
-pub async fn serve(context: &Context) -> Result<(), Failure> {
+pub(crate) async fn serve(context: &Context) -> Result<(), Failure> {
     let mut signals = StopSignals::listen().map_err(cannot_handle_signals)?;
     let suspensions = Suspensions::listen().map_err(cannot_handle_signals)?;
     let activated = socket_from_systemd(context)?;

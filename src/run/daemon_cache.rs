@@ -28,7 +28,7 @@ fn address_file(env: &Env) -> Option<PathBuf> {
 }
 
 /// Lets the user's commands find the daemon. It works without that, as in a read-only container.
-pub async fn announce(listen: SocketAddr, env: &Env) {
+pub(crate) async fn announce(listen: SocketAddr, env: &Env) {
     let write = move |file: &Path| {
         files::create_private_dir(file.parent().unwrap_or(file))?;
         files::write_if_changed(file, base_url(listen).as_bytes(), 0o600)
@@ -50,7 +50,7 @@ pub async fn announce(listen: SocketAddr, env: &Env) {
 }
 
 /// Leaves the file alone if a later daemon has written it.
-pub async fn withdraw(listen: SocketAddr, env: &Env) {
+pub(crate) async fn withdraw(listen: SocketAddr, env: &Env) {
     let remove = move |file: &Path| {
         (read_url(file)? == base_url(listen)).then(|| files::remove_if_there(file))
     };
@@ -65,7 +65,7 @@ fn read_url(file: &Path) -> Option<String> {
     )?))
 }
 
-pub struct DaemonCache {
+pub(crate) struct DaemonCache {
     settings: Arc<Settings>,
     file: Option<PathBuf>,
     /// The daemon is stuck, and is not waited for again.
@@ -73,7 +73,7 @@ pub struct DaemonCache {
 }
 
 impl DaemonCache {
-    pub fn new(settings: Arc<Settings>, env: &Env) -> Self {
+    pub(crate) fn new(settings: Arc<Settings>, env: &Env) -> Self {
         Self {
             settings,
             file: address_file(env),

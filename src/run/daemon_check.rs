@@ -10,7 +10,11 @@ use crate::protocol::Status;
 use crate::vars;
 
 /// A daemon that does not answer passes, since it may be started later.
-pub async fn check_daemon(context: &Context, link: &Link, client: &Client) -> Result<(), Failure> {
+pub(crate) async fn check_daemon(
+    context: &Context,
+    link: &Link,
+    client: &Client,
+) -> Result<(), Failure> {
     let mut settings = asked_for(context, link);
     let ids = [&settings.tenant_id, &settings.client_id];
     if settings.expect_principal.is_empty()
@@ -113,7 +117,7 @@ async fn implied_tenant(
 }
 
 /// An older daemon, or one with another settings file, would give the shell's providers another identity.
-pub async fn check_profile(
+pub(crate) async fn check_profile(
     name: &ProfileName,
     ours: Option<&Account>,
     client: &Client,

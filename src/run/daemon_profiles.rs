@@ -24,7 +24,7 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
 type Loaded = BTreeMap<ProfileName, Result<Context, Vec<Mistake>>>;
 
-pub struct DaemonProfiles {
+pub(crate) struct DaemonProfiles {
     flags: Flags,
     env: Env,
     file: Option<PathBuf>,
@@ -36,7 +36,7 @@ pub struct DaemonProfiles {
 
 impl DaemonProfiles {
     /// `flags` and `env` are the daemon's, as it was started.
-    pub async fn open(flags: &Flags, env: &Env) -> Self {
+    pub(crate) async fn open(flags: &Flags, env: &Env) -> Self {
         let (flags, env) = profiles::below_profiles(flags, env);
         let opened = Self {
             file: flags.file(&env.users_own()),

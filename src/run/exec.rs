@@ -23,7 +23,7 @@ use crate::protocol::{self, RUN_PREFIX};
 const CLIENTS_NOTICED: usize = 5;
 
 /// Starts the run's broker, says who the run is, and returns the command's environment.
-pub fn prepare(context: &Context, lazy: bool, command: &[OsString]) -> Result<Env, Failure> {
+pub(crate) fn prepare(context: &Context, lazy: bool, command: &[OsString]) -> Result<Env, Failure> {
     let Context {
         env,
         settings,

@@ -35,7 +35,7 @@ const LINGER_POLL: Duration = Duration::from_millis(50);
 
 /// The one line that the helper writes to `exec`, on a pipe.
 #[derive(Serialize, Deserialize)]
-pub struct StartReport {
+pub(crate) struct StartReport {
     pub run: RunId,
     pub key: String,
     /// There is none under `--lazy`, when no source has been found yet.
@@ -54,7 +54,7 @@ pub struct StartReport {
 }
 
 /// Starts the helper and waits for its report. Every wait of the helper's has a bound.
-pub fn start(lazy: bool, flags: &Flags, env: &Env) -> Result<StartReport, Failure> {
+pub(crate) fn start(lazy: bool, flags: &Flags, env: &Env) -> Result<StartReport, Failure> {
     let mut line = String::new();
     let started = command(lazy, flags, env)
         .and_then(spawn_detached)
@@ -106,7 +106,7 @@ struct Started {
 }
 
 /// Serves the run whose command is the process `pid`.
-pub fn serve(pid: u32, lazy: bool, context: &Context) -> Result<(), Failure> {
+pub(crate) fn serve(pid: u32, lazy: bool, context: &Context) -> Result<(), Failure> {
     // Otherwise a lock that the caller took for the command would be held until we have wound down.
     release_inherited_files(&descriptors_in_use(context));
     block_on(async {

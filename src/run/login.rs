@@ -17,7 +17,7 @@ use crate::vars;
 const MFA_CHALLENGE: &str =
     "eyJhY2Nlc3NfdG9rZW4iOnsiYWNycyI6eyJlc3NlbnRpYWwiOnRydWUsInZhbHVlcyI6WyJwMSJdfX19";
 
-pub struct Login<'a> {
+pub(crate) struct Login<'a> {
     /// The profile is not in the settings file yet.
     pub is_new: bool,
     pub is_fresh: bool,
@@ -34,7 +34,7 @@ struct Az {
     is_apart: bool,
 }
 
-pub fn login(context: &Context, login: &Login<'_>) -> Result<(), Failure> {
+pub(crate) fn login(context: &Context, login: &Login<'_>) -> Result<(), Failure> {
     let settings = &context.settings;
     let allows_az = settings.source.is_empty()
         || settings
@@ -90,7 +90,7 @@ pub fn login(context: &Context, login: &Login<'_>) -> Result<(), Failure> {
     }
 }
 
-pub fn logout(context: &Context) -> Result<(), Failure> {
+pub(crate) fn logout(context: &Context) -> Result<(), Failure> {
     let settings = &context.settings;
     if let (Some(name), None) = (&settings.profile, &settings.az_config_dir) {
         return Err(Failure::usage(

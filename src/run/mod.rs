@@ -1,22 +1,22 @@
 //! Starting a run: finding its broker, choosing its route, and saying who it is.
 
 mod context;
-pub mod daemon;
+pub(crate) mod daemon;
 mod daemon_cache;
 mod daemon_check;
 mod daemon_profiles;
-pub mod exec;
+pub(crate) mod exec;
 mod helper;
-pub mod login;
+pub(crate) mod login;
 mod notices;
 mod outer;
 mod program;
 mod route;
-pub mod shell;
+pub(crate) mod shell;
 
-pub use context::{Context, block_on};
-pub use daemon_check::check_daemon;
-pub use helper::serve as serve_as_helper;
+pub(crate) use context::{Context, block_on};
+pub(crate) use daemon_check::check_daemon;
+pub(crate) use helper::serve as serve_as_helper;
 
 use crate::model::Failure;
 

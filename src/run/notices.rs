@@ -22,7 +22,7 @@ const TARGET_VARIABLES: [&str; 5] = [
 ];
 
 /// The warnings that `exec` and `env` share.
-pub fn surroundings(context: &Context) {
+pub(crate) fn surroundings(context: &Context) {
     if let Some((cause, fix)) = system_proxy_advice(&context.env) {
         tracing::warn!("{cause}; {fix}");
     }
@@ -38,7 +38,7 @@ pub fn surroundings(context: &Context) {
 }
 
 /// Warns of variables and settings that will not act as the user may expect.
-pub fn surprises(context: &Context, handoff: &Handoff<'_>, changes: &Changes) {
+pub(crate) fn surprises(context: &Context, handoff: &Handoff<'_>, changes: &Changes) {
     let (own, settings) = (context.env.users_own(), &context.settings);
     surroundings(context);
     if let Some((cause, fix)) = handoff.account.and_then(Account::mfa_advice) {
@@ -93,7 +93,7 @@ pub fn surprises(context: &Context, handoff: &Handoff<'_>, changes: &Changes) {
 }
 
 /// Warns of whatever in the program will not get the run's identity and tenant.
-pub fn about_program(situation: &Situation<'_>, via: Via) {
+pub(crate) fn about_program(situation: &Situation<'_>, via: Via) {
     let program = situation.program;
     for found in program.credentials.iter().take(CREDENTIALS_SHOWN) {
         let (file, key) = (printable(&found.path.to_string_lossy()), &found.key);
@@ -161,7 +161,7 @@ pub fn about_program(situation: &Situation<'_>, via: Via) {
 }
 
 /// Warns of the tools that will go round the broker, or fail because of it.
-pub fn bypasses(situation: &Situation<'_>, via: Via, changes: &Changes) {
+pub(crate) fn bypasses(situation: &Situation<'_>, via: Via, changes: &Changes) {
     for (variable, tool) in
         vars::own_sign_ins().filter(|(name, _)| situation.env.text(name).is_some())
     {
@@ -210,7 +210,7 @@ pub fn bypasses(situation: &Situation<'_>, via: Via, changes: &Changes) {
 }
 
 /// The broker would say this in mid-run, where a tool's live display may paint over it.
-pub fn served_as_person(clients: &[Id], person: &Account) {
+pub(crate) fn served_as_person(clients: &[Id], person: &Account) {
     for id in clients {
         tracing::warn!(
             asked = id.as_str(),
@@ -220,7 +220,7 @@ pub fn served_as_person(clients: &[Id], person: &Account) {
     }
 }
 
-pub fn own_url(why: &str, url: &str, may_be_stored: bool) {
+pub(crate) fn own_url(why: &str, url: &str, may_be_stored: bool) {
     tracing::warn!(
         url,
         "{why}, so this run's providers use a URL of their own, {url}"
@@ -234,7 +234,7 @@ pub fn own_url(why: &str, url: &str, may_be_stored: bool) {
 }
 
 /// This line is shown whatever the log's level.
-pub fn identity(report: &StartReport, format: LogFormat) {
+pub(crate) fn identity(report: &StartReport, format: LogFormat) {
     let mut news = match &report.account {
         Some(account)
             if account.kind == Kind::ManagedIdentity

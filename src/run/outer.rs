@@ -25,7 +25,7 @@ const OUTER_RUN: &str = "outer-run";
 const UPSTREAM: &str = "the broker at AZBROKER_URL";
 
 /// The broker in reach.
-pub struct Outer {
+pub(crate) struct Outer {
     pub link: Link,
     /// There is none while that broker has no source.
     pub status: Option<Status>,
@@ -38,7 +38,7 @@ pub struct Outer {
 
 /// What to do when the environment names an `exec` that has ended.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum IfRunEnded {
+pub(crate) enum IfRunEnded {
     Refuse,
     /// This is safe for a command that announces its identity.
     UseOwnSource,
@@ -68,7 +68,10 @@ async fn is_gone(
 }
 
 /// Returns `None` when the command should find a source itself.
-pub async fn find(context: &Context, if_ended: IfRunEnded) -> Result<Option<Outer>, Failure> {
+pub(crate) async fn find(
+    context: &Context,
+    if_ended: IfRunEnded,
+) -> Result<Option<Outer>, Failure> {
     let Some(link) = context.link()? else {
         return Ok(None);
     };

@@ -23,14 +23,14 @@ const EXTRA_WAIT: Duration = Duration::from_millis(40);
 /// While the broker is still signing in, the look goes on for this long at most.
 const TIME_LIMIT: Duration = Duration::from_secs(2);
 
-pub struct Look {
+pub(crate) struct Look {
     found: Arc<Mutex<Program>>,
     /// This closes when the look has ended.
     ended: mpsc::Receiver<()>,
 }
 
 impl Look {
-    pub fn start(command: &[OsString], env: &Env) -> Self {
+    pub(crate) fn start(command: &[OsString], env: &Env) -> Self {
         let words: Vec<String> = command
             .iter()
             .map(|word| word.to_string_lossy().into_owned())
@@ -69,13 +69,13 @@ impl Look {
     }
 
     /// Gives the look its whole time, for a run that cannot start without what it finds.
-    pub fn wait(&self) -> Program {
+    pub(crate) fn wait(&self) -> Program {
         let _ = self.ended.recv_timeout(TIME_LIMIT);
         self.found.lock().clone()
     }
 
     /// Returns all that has been read by now.
-    pub fn finish(self) -> Program {
+    pub(crate) fn finish(self) -> Program {
         let _ = self.ended.recv_timeout(EXTRA_WAIT);
         self.found.lock().clone()
     }
@@ -83,7 +83,7 @@ impl Look {
 
 /// A credential is useless without its ids, and people often keep those in the program. They are
 /// taken from there only if all of it agrees on them.
-pub fn flags_with_ids(context: &Context, look: &Look) -> Flags {
+pub(crate) fn flags_with_ids(context: &Context, look: &Look) -> Flags {
     let (mut flags, settings, own) = (
         context.flags.clone(),
         &context.settings,
@@ -135,7 +135,7 @@ pub fn flags_with_ids(context: &Context, look: &Look) -> Flags {
 }
 
 /// Whether the command runs `program`, perhaps after a wrapper.
-pub fn is_run(words: &[impl AsRef<OsStr>], program: &str) -> bool {
+pub(crate) fn is_run(words: &[impl AsRef<OsStr>], program: &str) -> bool {
     words.iter().any(|word| {
         Path::new(word)
             .file_stem()

@@ -6,7 +6,7 @@ use crate::model::{Account, Id, Kind, OtherClients};
 use crate::state::{Mention, Program};
 use crate::vars;
 
-pub struct Situation<'a> {
+pub(crate) struct Situation<'a> {
     pub program: &'a Program,
     pub account: Option<&'a Account>,
     pub settings: &'a Settings,
@@ -18,7 +18,7 @@ pub struct Situation<'a> {
 
 impl Situation<'_> {
     /// Never returns `Via::Auto`.
-    pub fn via(&self) -> Via {
+    pub(crate) fn via(&self) -> Via {
         let program = self.program;
         let is_person = self
             .account
@@ -43,7 +43,7 @@ impl Situation<'_> {
     }
 
     /// The tenants that the program or the variables name, and that are not known to be the run's.
-    pub fn other_tenants(&self) -> impl Iterator<Item = String> {
+    pub(crate) fn other_tenants(&self) -> impl Iterator<Item = String> {
         let own = [
             self.account
                 .and_then(|account| account.principal.tenant_id.as_ref()),
@@ -63,7 +63,7 @@ impl Situation<'_> {
     }
 
     /// A client id in the program that is not the run's. A person answers for any.
-    pub fn other_client(&self) -> Option<&str> {
+    pub(crate) fn other_client(&self) -> Option<&str> {
         self.program
             .clients
             .iter()
@@ -72,7 +72,7 @@ impl Situation<'_> {
     }
 
     /// The client ids in the program that the person will answer for.
-    pub fn clients_served_as_person(&self) -> Vec<Id> {
+    pub(crate) fn clients_served_as_person(&self) -> Vec<Id> {
         let Some(account) = self.account.filter(|account| account.kind == Kind::Person) else {
             return Vec::new();
         };
@@ -94,7 +94,7 @@ impl Situation<'_> {
     }
 
     /// The program computes a client id, and the run could serve it as another application.
-    pub fn may_name_other_client(&self) -> bool {
+    pub(crate) fn may_name_other_client(&self) -> bool {
         self.program.computed_client
             && self
                 .account
@@ -111,7 +111,7 @@ impl Situation<'_> {
     }
 
     /// Whether `DefaultAzureCredential` is to run the stand-in, to which it cannot name an application.
-    pub fn sdks_use_cli(&self, via: Via) -> bool {
+    pub(crate) fn sdks_use_cli(&self, via: Via) -> bool {
         let names_other = self
             .env
             .text(vars::AZURE_CLIENT_ID)
@@ -122,34 +122,34 @@ impl Situation<'_> {
 
     /// Whether kubelogin would miss a credential that we take away. Its variable outranks every
     /// `--login`, so it is left alone where another mode is in use.
-    pub fn steers_kubelogin(&self) -> bool {
+    pub(crate) fn steers_kubelogin(&self) -> bool {
         let is_needed =
             had(self.env, vars::AZURE_FEDERATED_TOKEN_FILE) || self.kubelogin_misses_credential();
         is_needed && !self.mentions(Mention::KubeloginOtherwise)
     }
 
-    pub fn kubelogin_misses_credential(&self) -> bool {
+    pub(crate) fn kubelogin_misses_credential(&self) -> bool {
         self.mentions(Mention::KubeloginWithVariables)
             && vars::of_applications().any(|name| had(self.env, name))
     }
 
-    pub fn has_auxiliary_tenants(&self) -> bool {
+    pub(crate) fn has_auxiliary_tenants(&self) -> bool {
         self.program.auxiliary_tenants || self.env.text(vars::ARM_AUXILIARY_TENANT_IDS).is_some()
     }
 
-    pub fn uses_databricks(&self) -> bool {
+    pub(crate) fn uses_databricks(&self) -> bool {
         self.program.databricks || self.mentions(Mention::Databricks)
     }
 
-    pub fn uses_packer(&self) -> bool {
+    pub(crate) fn uses_packer(&self) -> bool {
         self.runs_packer || self.mentions(Mention::PackerWithCli)
     }
 
-    pub fn mentions(&self, mention: Mention) -> bool {
+    pub(crate) fn mentions(&self, mention: Mention) -> bool {
         self.program.mentions.contains(&mention)
     }
 
-    pub fn has_other_tenants(&self) -> bool {
+    pub(crate) fn has_other_tenants(&self) -> bool {
         self.account
             .is_some_and(|account| account.has_other_tenants)
     }
@@ -161,6 +161,6 @@ impl Situation<'_> {
 }
 
 /// Whether the variable is set, or was until an outer run removed it.
-pub fn had(env: &Env, name: &str) -> bool {
+pub(crate) fn had(env: &Env, name: &str) -> bool {
     env.text(name).is_some() || env.removed().iter().any(|gone| gone == name)
 }

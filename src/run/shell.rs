@@ -20,7 +20,7 @@ use crate::vars;
 const DAEMON_PATIENCE: Duration = Duration::from_secs(3);
 
 /// Returns the changes to `env`, and the key if they hold one. `url` is where tools reach the daemon.
-pub fn prepare(
+pub(crate) fn prepare(
     context: &Context,
     env: &Env,
     url: Option<String>,
@@ -93,7 +93,7 @@ pub fn prepare(
 }
 
 /// A start-up file may run a plain `env`, which must not take a shell out of its profile.
-pub fn profile_in_force(context: &Context) -> Option<String> {
+pub(crate) fn profile_in_force(context: &Context) -> Option<String> {
     context
         .env
         .text(vars::AZBROKER_PROFILE)
@@ -101,7 +101,7 @@ pub fn profile_in_force(context: &Context) -> Option<String> {
 }
 
 /// The changes that leave a shell with no identity. Otherwise it would go on as someone else after `env -p` has failed.
-pub fn shut_out(profile: &str, env: &Env) -> Option<Changes> {
+pub(crate) fn shut_out(profile: &str, env: &Env) -> Option<Changes> {
     const NOWHERE: &str = "http://127.0.0.1:0";
     let name = ProfileName::parse(profile.trim())
         .or_else(|_| ProfileName::parse("invalid"))
@@ -208,7 +208,7 @@ async fn account_to_export(context: &Context, daemon: &str) -> Result<Option<Acc
 }
 
 /// The changes that undo `env`.
-pub fn leave(env: &Env) -> Result<Changes, Failure> {
+pub(crate) fn leave(env: &Env) -> Result<Changes, Failure> {
     // The router walks up from a caller, and would stop only at what the shell or its parents were started with.
     let names_run = |pid| {
         let [run, url] =

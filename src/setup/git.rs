@@ -18,14 +18,14 @@ const KEYS: [&str; 2] = [
 const COMMAND: &str = " credential git";
 
 /// What git wants a credential for.
-pub struct Request {
+pub(crate) struct Request {
     host: String,
     takes_bearer: bool,
 }
 
 impl Request {
     /// `None` unless it is for Azure DevOps, over HTTPS.
-    pub fn parse(input: &str) -> Option<Self> {
+    pub(crate) fn parse(input: &str) -> Option<Self> {
         let lines = || input.lines().take_while(|line| !line.is_empty());
         let last = |key: &str| lines().filter_map(|line| line.strip_prefix(key)).last();
         let host = last("host=")?.to_ascii_lowercase();
@@ -44,7 +44,7 @@ impl Request {
     }
 
     /// The reply to `get`.
-    pub async fn answer(&self, context: &Context) -> Result<String, Failure> {
+    pub(crate) async fn answer(&self, context: &Context) -> Result<String, Failure> {
         let (alone, token) = tokio::join!(
             self.check_no_other_helper(&context.env),
             context.token(|settings| Ok(Service::Devops.resource(settings)))
@@ -144,7 +144,7 @@ enum Reach {
 }
 
 /// Makes git ask us, as the profile in `flags` or else as whoever its shell or run is.
-pub async fn register(flags: &Flags, env: &Env) -> Result<(), Failure> {
+pub(crate) async fn register(flags: &Flags, env: &Env) -> Result<(), Failure> {
     // git runs a helper through sh on every system.
     let mut helper = format!("!{}{COMMAND}", Quoting::Unix.quote(&own_path(env).await?));
     if let Some(name) = flags.values.get(setting::profile.name) {
@@ -169,7 +169,7 @@ pub async fn register(flags: &Flags, env: &Env) -> Result<(), Failure> {
     Ok(())
 }
 
-pub async fn unregister(env: &Env) -> Result<(), Failure> {
+pub(crate) async fn unregister(env: &Env) -> Result<(), Failure> {
     tell(if remove_entries(env).await? {
         "git no longer asks azbroker for Azure DevOps"
     } else {

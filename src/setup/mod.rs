@@ -1,8 +1,8 @@
 //! Fitting azbroker into the user's machine: the daemon at login, and the helpers of Docker and git.
 
-pub mod docker;
-pub mod git;
-pub mod service;
+pub(crate) mod docker;
+pub(crate) mod git;
+pub(crate) mod service;
 mod service_files;
 
 use std::io;

@@ -30,14 +30,14 @@ const PATIENCE: Duration = Duration::from_secs(3);
 /// What starts programs at login.
 #[derive(Clone, Copy, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
 #[strum(serialize_all = "lowercase")]
-pub enum Manager {
+pub(crate) enum Manager {
     Systemd,
     Launchd,
     Windows,
 }
 
 impl Manager {
-    pub const NATIVE: Self = match (cfg!(windows), cfg!(target_os = "macos")) {
+    pub(crate) const NATIVE: Self = match (cfg!(windows), cfg!(target_os = "macos")) {
         (true, _) => Self::Windows,
         (_, true) => Self::Launchd,
         _ => Self::Systemd,
@@ -137,7 +137,7 @@ fn launchd_log(env: &Env) -> Result<PathBuf, Failure> {
         .join("Library/Logs/azbroker.log"))
 }
 
-pub async fn install(manager: Manager, context: &Context) -> Result<(), Failure> {
+pub(crate) async fn install(manager: Manager, context: &Context) -> Result<(), Failure> {
     let (env, daemon) = (&context.env, daemon(context).await?);
     let (paths, contents) = (manager.paths(env)?, manager.contents(&daemon, env)?);
     if !written_by_us(&paths).await?.is_empty() {
@@ -166,7 +166,7 @@ pub async fn install(manager: Manager, context: &Context) -> Result<(), Failure>
     manager.start(&paths, env).await
 }
 
-pub async fn uninstall(manager: Manager, env: &Env) -> Result<(), Failure> {
+pub(crate) async fn uninstall(manager: Manager, env: &Env) -> Result<(), Failure> {
     let mut paths = written_by_us(&manager.paths(env)?).await?;
     if paths.is_empty() {
         tell("the service is not installed");
@@ -188,14 +188,14 @@ pub async fn uninstall(manager: Manager, env: &Env) -> Result<(), Failure> {
     Ok(())
 }
 
-pub struct Standing {
+pub(crate) struct Standing {
     /// The service's main file, if it is there.
     pub file: Option<PathBuf>,
     /// The daemon's URL, if it answers.
     pub url: Option<String>,
 }
 
-pub async fn status(manager: Manager, context: &Context) -> Result<Standing, Failure> {
+pub(crate) async fn status(manager: Manager, context: &Context) -> Result<Standing, Failure> {
     let (file, client) = (
         manager.paths(&context.env)?.pop().expect("each has a file"),
         daemon_client(context)?,

@@ -3,9 +3,9 @@
 use std::net::SocketAddr;
 
 /// Every file says this, so that we never replace or remove one that the user wrote.
-pub const MARK: &str = "Written by azbroker service install";
+pub(crate) const MARK: &str = "Written by azbroker service install";
 
-pub struct Daemon {
+pub(crate) struct Daemon {
     /// The program and its arguments.
     pub command: Vec<String>,
     pub variables: Vec<(&'static str, String)>,
@@ -13,7 +13,7 @@ pub struct Daemon {
 }
 
 impl Daemon {
-    pub fn systemd_service(&self) -> String {
+    pub(crate) fn systemd_service(&self) -> String {
         let quote = |text: &str| {
             format!(
                 "\"{}\"",
@@ -44,14 +44,14 @@ impl Daemon {
         )
     }
 
-    pub fn systemd_socket(&self) -> String {
+    pub(crate) fn systemd_socket(&self) -> String {
         with_lines(
             include_str!("../../config/azbroker.socket"),
             &[("ListenStream=", format!("ListenStream={}\n", self.listen))],
         )
     }
 
-    pub fn launchd_agent(&self, log: &str) -> String {
+    pub(crate) fn launchd_agent(&self, log: &str) -> String {
         let string = |text: &str| {
             format!(
                 "<string>{}</string>",
@@ -87,7 +87,7 @@ impl Daemon {
     }
 
     /// cmd has no way to quote a quote, so there is no script for a value that holds one.
-    pub fn windows_script(&self) -> Option<String> {
+    pub(crate) fn windows_script(&self) -> Option<String> {
         let quote =
             |text: &str| (!text.contains('"')).then(|| format!("\"{}\"", text.replace('%', "%%")));
         // The second line makes cmd read the rest as UTF-8.

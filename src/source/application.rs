@@ -13,11 +13,11 @@ use crate::vars;
 
 /// Supplies the secret or the assertion for one exchange.
 #[async_trait]
-pub trait Prover: Send + Sync {
+pub(crate) trait Prover: Send + Sync {
     async fn prove(&self, request: &GrantRequest<'_>) -> Result<Proof, Failure>;
 }
 
-pub struct Application {
+pub(crate) struct Application {
     http: Arc<Http>,
     cache: Option<Arc<dyn SharedCache>>,
     authority: Url,
@@ -27,14 +27,14 @@ pub struct Application {
     pub account: Account,
 }
 
-pub struct Ids {
+pub(crate) struct Ids {
     pub tenant: Id,
     pub client: Id,
 }
 
 impl Ids {
     /// `variable` holds the credential, which is useless without both ids.
-    pub fn configured(machine: &Machine, variable: &str) -> Result<Self, Failure> {
+    pub(crate) fn configured(machine: &Machine, variable: &str) -> Result<Self, Failure> {
         let require = |id: &Option<Id>, what: &str, name: &str| {
             id.clone().ok_or_else(|| {
                 Failure::upstream(
@@ -55,7 +55,12 @@ impl Ids {
 }
 
 impl Application {
-    pub fn new(machine: &Machine, step: Step, ids: Ids, prover: impl Prover + 'static) -> Self {
+    pub(crate) fn new(
+        machine: &Machine,
+        step: Step,
+        ids: Ids,
+        prover: impl Prover + 'static,
+    ) -> Self {
         let principal = Principal {
             tenant_id: Some(ids.tenant.clone()),
             client_id: Some(ids.client.clone()),

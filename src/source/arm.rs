@@ -10,7 +10,7 @@ use crate::upstream::http::{Http, secret_header};
 
 const PAGE_LIMIT: usize = 100;
 
-pub async fn subscriptions(
+pub(crate) async fn subscriptions(
     http: &Http,
     arm: &Resource,
     token: &Secret,

@@ -14,7 +14,7 @@ use crate::model::{Account, Ask, Code, Failure, Id, Kind, Principal, Token};
 use crate::os::{blocking, text};
 use crate::vars;
 
-pub const STEP: Step = Step {
+pub(crate) const STEP: Step = Step {
     name: "azd",
     waits_for: "azd's files",
     is_real: true,

@@ -13,7 +13,7 @@ use crate::model::{
     Account, Ask, Claims, Code, Failure, Id, Kind, Listing, Principal, Reason, Token, one_line,
 };
 
-pub const STEP: Step = Step {
+pub(crate) const STEP: Step = Step {
     name: azcli::SOURCE,
     waits_for: "az's files",
     is_real: true,
@@ -21,7 +21,7 @@ pub const STEP: Step = Step {
 };
 
 /// A wrapper, such as Windows' az under WSL, can keep its profile elsewhere. Only a run of it shows that.
-pub const BY_ASKING: Step = Step {
+pub(crate) const BY_ASKING: Step = Step {
     waits_for: "az",
     find: |machine, _| Box::pin(find(machine, true)),
     ..STEP

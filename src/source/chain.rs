@@ -38,7 +38,7 @@ type Found<'a> = BoxFuture<'a, Result<Verdict, Failure>>;
 
 /// One place in the order of choice.
 #[derive(Clone, Copy)]
-pub struct Step {
+pub(crate) struct Step {
     pub name: &'static str,
     /// What `find` may have to wait for.
     pub waits_for: &'static str,
@@ -50,7 +50,7 @@ pub struct Step {
 
 /// A step of the choice on this machine.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Probe {
+pub(crate) struct Probe {
     index: usize,
     is_named: bool,
 }
@@ -64,13 +64,13 @@ impl Probe {
         })
     }
 
-    pub fn step(self) -> Step {
+    pub(crate) fn step(self) -> Step {
         ORDER[self.index]
     }
 }
 
 /// The names that `source` may list.
-pub fn names() -> Vec<&'static str> {
+pub(crate) fn names() -> Vec<&'static str> {
     let is_first = |(index, step): &(usize, &Step)| {
         Probe::named(step.name).is_some_and(|first| first.index == *index)
     };
@@ -83,7 +83,7 @@ pub fn names() -> Vec<&'static str> {
 }
 
 /// The names that `auto` tries.
-pub fn real_names() -> impl Iterator<Item = &'static str> {
+pub(crate) fn real_names() -> impl Iterator<Item = &'static str> {
     names()
         .into_iter()
         .filter(|name| Probe::named(name).is_some_and(|probe| probe.step().is_real))
@@ -116,7 +116,7 @@ fn implied_steps(settings: &Settings) -> Vec<Step> {
 }
 
 /// The settings, variables and network that sources are found with.
-pub struct Machine {
+pub(crate) struct Machine {
     pub(super) settings: Arc<Settings>,
     /// The user's own variables, with none of a broker's exports and no other application's credential.
     pub(super) env: Env,
@@ -127,7 +127,7 @@ pub struct Machine {
 }
 
 impl Machine {
-    pub fn new(mut settings: Arc<Settings>, env: &Env) -> Self {
+    pub(crate) fn new(mut settings: Arc<Settings>, env: &Env) -> Self {
         let mut env = env.users_own();
         if let Some(folder) = &settings.az_config_dir {
             env.set(vars::AZURE_CONFIG_DIR, folder);
@@ -149,7 +149,7 @@ impl Machine {
         }
     }
 
-    pub fn probes(&self) -> Vec<Probe> {
+    pub(crate) fn probes(&self) -> Vec<Probe> {
         if self.settings.source.is_empty() {
             let all = (0..ORDER.len()).map(|index| Probe {
                 index,
@@ -163,13 +163,13 @@ impl Machine {
             .collect()
     }
 
-    pub fn probe(&self, probe: Probe) -> Found<'_> {
+    pub(crate) fn probe(&self, probe: Probe) -> Found<'_> {
         *self.waiting_for.lock() = probe.step().waits_for;
         (probe.step().find)(self, probe.is_named)
     }
 
     /// Makes the choice from the verdicts that `verdict_of` gives, and says which probe decided it.
-    pub async fn choose_by<'a>(
+    pub(crate) async fn choose_by<'a>(
         &self,
         verdict_of: impl Fn(Probe) -> Found<'a>,
     ) -> Result<(Probe, Choice), Failure> {

@@ -9,7 +9,7 @@ use super::{Machine, Step, Verdict};
 use crate::model::Failure;
 use crate::vars::{self, CredentialKind::ClientSecret};
 
-pub const STEP: Step = Step {
+pub(crate) const STEP: Step = Step {
     name: "client-secret",
     waits_for: "Entra",
     is_real: true,

@@ -14,7 +14,7 @@ const FILE_LIMIT: u64 = 256 * 1024;
 
 /// A file is read again for each exchange, so a rotation needs no restart.
 #[derive(Clone, Debug)]
-pub struct Credential {
+pub(crate) struct Credential {
     pub variable: &'static str,
     held: Held,
 }
@@ -27,7 +27,7 @@ enum Held {
 
 impl Credential {
     /// A setting outranks the variables.
-    pub fn find(machine: &Machine, kind: CredentialKind) -> Option<Self> {
+    pub(crate) fn find(machine: &Machine, kind: CredentialKind) -> Option<Self> {
         let Machine { env, settings, .. } = machine;
         let (declared, file) = match kind {
             CredentialKind::Certificate => (
@@ -54,14 +54,14 @@ impl Credential {
         Some(Self { variable, held })
     }
 
-    pub async fn text(&self) -> Result<Secret, Failure> {
+    pub(crate) async fn text(&self) -> Result<Secret, Failure> {
         match &self.held {
             Held::Value(secret) => Ok(secret.clone()),
             Held::File(path) => self.read(path, read_secret).await,
         }
     }
 
-    pub async fn bytes(&self) -> Result<Vec<u8>, Failure> {
+    pub(crate) async fn bytes(&self) -> Result<Vec<u8>, Failure> {
         match &self.held {
             Held::Value(secret) => Ok(secret.expose().into()),
             Held::File(path) => {
@@ -96,7 +96,7 @@ fn read_secret(path: &Path) -> io::Result<Secret> {
 }
 
 /// A source whose variables `exec` or `env` took out of this environment is broken, not absent.
-pub fn refuse_if_removed<'a>(
+pub(crate) fn refuse_if_removed<'a>(
     env: &Env,
     variables: impl IntoIterator<Item = &'a str>,
 ) -> Result<(), Failure> {

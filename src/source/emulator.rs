@@ -12,7 +12,7 @@ use crate::model::{
     Account, Ask, Failure, Id, Kind, Listing, Principal, Secret, Token, epoch_seconds,
 };
 
-pub const STEP: Step = Step {
+pub(crate) const STEP: Step = Step {
     name: "emulator",
     waits_for: "the emulator",
     is_real: false,

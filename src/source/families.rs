@@ -9,14 +9,14 @@ const ARM: &str = "ARM_";
 const AZURE: &str = "AZURE_";
 
 /// The family that describes another application than the one in the settings.
-pub struct OtherFamily {
+pub(crate) struct OtherFamily {
     prefix: &'static str,
     pub principal: Principal,
 }
 
 impl OtherFamily {
     /// There is one only if the two families name different clients.
-    pub fn find(env: &Env, settings: &Settings) -> Option<Self> {
+    pub(crate) fn find(env: &Env, settings: &Settings) -> Option<Self> {
         let id = |name| Id::parse(&env.text(name)?);
         // An id from a file or from the program has reached the settings by now.
         let has_id_elsewhere = env
@@ -47,7 +47,7 @@ impl OtherFamily {
         })
     }
 
-    pub fn credentials(&self) -> impl Iterator<Item = &'static str> {
+    pub(crate) fn credentials(&self) -> impl Iterator<Item = &'static str> {
         credentials_of(self.prefix)
     }
 }
@@ -57,7 +57,7 @@ fn credentials_of(prefix: &'static str) -> impl Iterator<Item = &'static str> {
 }
 
 /// Whether `ARM_*` has a credential and no id, beside a whole application in `AZURE_*`. That credential is not the latter's.
-pub fn is_arm_unnamed(env: &Env) -> bool {
+pub(crate) fn is_arm_unnamed(env: &Env) -> bool {
     let has_credential = |prefix| env.first(credentials_of(prefix)).is_some();
     has_credential(ARM)
         && has_credential(AZURE)
@@ -69,7 +69,7 @@ pub fn is_arm_unnamed(env: &Env) -> bool {
 }
 
 /// `env` with no secret or certificate but those of the application in the settings.
-pub fn without_others_credentials(env: &Env, settings: &Settings) -> Env {
+pub(crate) fn without_others_credentials(env: &Env, settings: &Settings) -> Env {
     let other = OtherFamily::find(env, settings)
         .map(|other| other.prefix)
         .or(is_arm_unnamed(env).then_some(ARM));
@@ -77,7 +77,7 @@ pub fn without_others_credentials(env: &Env, settings: &Settings) -> Env {
 }
 
 /// `env` with no secret or certificate but those of `family`, if there is one.
-pub fn with_credentials_of(family: Option<&OtherFamily>, env: &Env) -> Env {
+pub(crate) fn with_credentials_of(family: Option<&OtherFamily>, env: &Env) -> Env {
     let is_kept = |name: &str| family.is_some_and(|family| name.starts_with(family.prefix));
     env.without(vars::of_one_application().filter(|name| !is_kept(name)))
 }

@@ -25,12 +25,12 @@ use crate::upstream::{entra_errors, token_reply};
 /// The SDK panics on an `expires_in` that overflows its clock.
 const LONGEST_STATED_LIFE: u64 = u32::MAX as u64;
 
-pub enum Proof {
+pub(crate) enum Proof {
     Secret(Secret),
     Assertion(Secret),
 }
 
-pub struct GrantRequest<'a> {
+pub(crate) struct GrantRequest<'a> {
     pub http: &'a Arc<Http>,
     pub authority: &'a Url,
     pub tenant: &'a Id,
@@ -38,12 +38,16 @@ pub struct GrantRequest<'a> {
 }
 
 impl GrantRequest<'_> {
-    pub fn token_url(&self) -> String {
+    pub(crate) fn token_url(&self) -> String {
         format!("{}{}/oauth2/v2.0/token", self.authority, self.tenant)
     }
 
     /// The SDK's credential is made anew each time, so that the broker's cache is the only one.
-    pub async fn exchange(&self, proof: Proof, resource: &Resource) -> Result<Token, Failure> {
+    pub(crate) async fn exchange(
+        &self,
+        proof: Proof,
+        resource: &Resource,
+    ) -> Result<Token, Failure> {
         if self.tenant.as_str() == "adfs" {
             return Err(Failure::upstream(
                 "the tenant is AD FS, as on Azure Stack Hub, which is not supported for this source",

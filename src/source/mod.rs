@@ -21,12 +21,12 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-pub use chain::{Machine, Probe, Step, names, real_names};
+pub(crate) use chain::{Machine, Probe, Step, names, real_names};
 #[cfg(fuzzing)]
-pub use client_certificate::Certificate;
-pub use families::is_arm_unnamed;
-pub use retry::Backoff;
-pub use watch::SignInWatch;
+pub(crate) use client_certificate::Certificate;
+pub(crate) use families::is_arm_unnamed;
+pub(crate) use retry::Backoff;
+pub(crate) use watch::SignInWatch;
 
 use crate::config::Settings;
 use crate::model::{
@@ -34,7 +34,7 @@ use crate::model::{
 };
 
 #[async_trait]
-pub trait Source: Send + Sync {
+pub(crate) trait Source: Send + Sync {
     /// What is known without a token.
     fn account(&self) -> &Account;
 
@@ -71,13 +71,13 @@ pub trait Source: Send + Sync {
 
 /// Another process that may already hold a source's tokens.
 #[async_trait]
-pub trait SharedCache: Send + Sync {
+pub(crate) trait SharedCache: Send + Sync {
     async fn token(&self, account: &Account, ask: &Ask) -> Option<Token>;
 }
 
 /// What the broker must know about a source to use it well.
 #[derive(Clone, Copy, Debug)]
-pub struct Traits {
+pub(crate) struct Traits {
     /// What the source asks, by the name that users know it by.
     pub upstream: &'static str,
     pub at_once: usize,
@@ -89,7 +89,7 @@ pub struct Traits {
 }
 
 impl Traits {
-    pub const fn of_service(upstream: &'static str) -> Self {
+    pub(crate) const fn of_service(upstream: &'static str) -> Self {
         Self {
             upstream,
             at_once: 16,
@@ -99,7 +99,7 @@ impl Traits {
         }
     }
 
-    pub const fn of_program(name: &'static str) -> Self {
+    pub(crate) const fn of_program(name: &'static str) -> Self {
         Self {
             at_once: 1,
             overtime: crate::azcli::RUN_LIMIT,
@@ -108,7 +108,7 @@ impl Traits {
     }
 
     /// IMDS allows 20 requests a second. The rest is left for the probe and for others on the host.
-    pub const OF_HOST: Self = Self {
+    pub(crate) const OF_HOST: Self = Self {
         at_once: 5,
         per_second: Some(16),
         spans_tenants: false,
@@ -118,7 +118,7 @@ impl Traits {
 
 /// All that the broker needs from the machine that it runs on.
 #[async_trait]
-pub trait SourceFinder: Send + Sync {
+pub(crate) trait SourceFinder: Send + Sync {
     async fn choose(&self) -> Result<Choice, Failure>;
 
     /// What `choose` is waiting for at this moment.
@@ -143,14 +143,14 @@ pub trait SourceFinder: Send + Sync {
 }
 
 #[derive(Clone)]
-pub struct Choice {
+pub(crate) struct Choice {
     pub source: Arc<dyn Source>,
     /// The token for `Settings::first_resource`, when finding the source took one.
     pub first_token: Option<Token>,
 }
 
 impl Choice {
-    pub fn new(source: impl Source + 'static, first_token: Option<Token>) -> Self {
+    pub(crate) fn new(source: impl Source + 'static, first_token: Option<Token>) -> Self {
         Self {
             source: Arc::new(source),
             first_token,
@@ -161,7 +161,7 @@ impl Choice {
 /// What a step of the chain found. A step whose source is configured but broken returns an error
 /// instead. That stops the choice, so a typo never changes who you are.
 #[derive(Clone)]
-pub enum Verdict {
+pub(crate) enum Verdict {
     Ready(Choice),
     /// The choice moves on to the next step.
     Absent(Failure),

@@ -8,7 +8,7 @@ use crate::model::{Failure, Retry};
 const LAST_TRY: Duration = Duration::from_millis(200);
 
 /// The pauses between tries after a transient failure.
-pub struct Backoff {
+pub(crate) struct Backoff {
     next: Duration,
     deadline: Instant,
 }
@@ -16,7 +16,7 @@ pub struct Backoff {
 impl Backoff {
     const LONGEST: Duration = Duration::from_secs(2);
 
-    pub fn until(deadline: Instant) -> Self {
+    pub(crate) fn until(deadline: Instant) -> Self {
         Self {
             next: Duration::from_millis(200),
             deadline,
@@ -24,7 +24,7 @@ impl Backoff {
     }
 
     /// Pauses and returns true if `failure` is worth another try before the deadline.
-    pub async fn wait(&mut self, failure: &Failure) -> bool {
+    pub(crate) async fn wait(&mut self, failure: &Failure) -> bool {
         let Retry::After(asked) = failure.retry else {
             return false;
         };

@@ -15,7 +15,7 @@ use crate::os::stamp::{self, Stamp};
 /// `az account set` always gets a check that sees it.
 const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
-pub struct SignInWatch {
+pub(crate) struct SignInWatch {
     files: Vec<PathBuf>,
     /// The files as they were before the sign-in was read. Any check differs from `None`.
     /// Its lock also keeps checks apart.
@@ -26,7 +26,7 @@ pub struct SignInWatch {
 
 impl SignInWatch {
     /// Call it before reading the files, so that no change is missed.
-    pub async fn start(files: Vec<PathBuf>) -> Self {
+    pub(crate) async fn start(files: Vec<PathBuf>) -> Self {
         Self {
             next_check: Mutex::new(Instant::now() + CHECK_INTERVAL),
             stamps: stamps_of(&files).await.into(),
@@ -40,12 +40,12 @@ impl SignInWatch {
         *self.stamps.get_mut() = None;
     }
 
-    pub fn is_due(&self) -> bool {
+    pub(crate) fn is_due(&self) -> bool {
         Instant::now() >= *self.next_check.lock()
     }
 
     /// Looks at the files of `source` if that is due. While they are stalled, the sign-in counts as unchanged.
-    pub async fn check(&self, source: &dyn Source) {
+    pub(crate) async fn check(&self, source: &dyn Source) {
         let before = self.stamps.lock().await;
         if !self.is_due() || self.successor.get().is_some() {
             return;
@@ -63,7 +63,7 @@ impl SignInWatch {
 
     /// The check for a run, which never follows another account. It returns true once for each time
     /// that the run's own account has signed in anew.
-    pub async fn has_signed_in_again(&self, source: &dyn Source) -> bool {
+    pub(crate) async fn has_signed_in_again(&self, source: &dyn Source) -> bool {
         let mut before = self.stamps.lock().await;
         if !self.is_due() {
             return false;

@@ -9,7 +9,7 @@ const MARK: &str = "azbroker:accept ";
 const COMMENT_STARTS: &[&str] = &["#", "//", "/*", "\"//\":"];
 
 /// Takes the findings that a comment in `text` accepts out of `findings`.
-pub fn take_accepted(text: &str, findings: &mut Vec<Finding>) -> Vec<Finding> {
+pub(crate) fn take_accepted(text: &str, findings: &mut Vec<Finding>) -> Vec<Finding> {
     if findings.is_empty() || !text.contains(MARK) {
         return Vec::new();
     }

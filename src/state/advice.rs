@@ -4,7 +4,7 @@ use super::finding::{Advice, FileKind, Findings, Home, Origin, Rank, Removal};
 use super::rules::Fault;
 use super::shell;
 
-pub fn on(fault: Fault, rank: Rank, home: Home, file: &Findings) -> Advice {
+pub(crate) fn on(fault: Fault, rank: Rank, home: Home, file: &Findings) -> Advice {
     let scrub = if fault.is_removable() {
         home.removal()
     } else {

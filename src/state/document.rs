@@ -55,7 +55,7 @@ type Typed<'a> = Root<
 >;
 type Untyped<'a> = Root<'a, IgnoredAny, IgnoredAny, IgnoredAny, IgnoredAny>;
 
-pub fn read(name: &Path, text: &str, origin: Origin) -> Result<Findings, Unreadable> {
+pub(crate) fn read(name: &Path, text: &str, origin: Origin) -> Result<Findings, Unreadable> {
     match text.trim_start().as_bytes() {
         [b'{', ..] => {}
         [b'[', ..] => return Err(Unreadable::Unknown),

@@ -4,10 +4,11 @@ use std::io;
 
 use super::limits::{EXPANSION_RATIO, MIB, SOURCE_BYTES};
 
-pub const MORE_MEMORY: &str = "allow the command memory of three times the state's expanded size";
+pub(crate) const MORE_MEMORY: &str =
+    "allow the command memory of three times the state's expanded size";
 
 #[derive(Debug, thiserror::Error)]
-pub enum Unreadable {
+pub(crate) enum Unreadable {
     #[error("{0}")]
     Io(#[from] io::Error),
     #[error("it is empty")]
@@ -64,7 +65,7 @@ pub enum Unreadable {
 
 impl Unreadable {
     /// What to do about it.
-    pub fn fix(&self) -> &'static str {
+    pub(crate) fn fix(&self) -> &'static str {
         match self {
             Self::Io(error) if error.kind() == io::ErrorKind::OutOfMemory => MORE_MEMORY,
             Self::Io(_) | Self::Locks(_) => {

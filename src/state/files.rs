@@ -11,7 +11,7 @@ use super::limits::{SOURCE_BYTES, STATE_BYTES};
 use super::syntax::{Name, Syntax};
 use crate::os::text;
 
-pub enum Input {
+pub(crate) enum Input {
     Stdin,
     Named(PathBuf),
     /// A search found this file. Unless `certain`, only its first bytes suggest that it is ours.
@@ -23,7 +23,7 @@ pub enum Input {
 }
 
 /// What it means that a file could not be read.
-pub enum Setback {
+pub(crate) enum Setback {
     /// A search picked up a file with nothing of ours in it.
     Nothing,
     /// It is named like one of ours, but is some other program's.
@@ -34,21 +34,21 @@ pub enum Setback {
 }
 
 impl Input {
-    pub fn path(&self) -> &Path {
+    pub(crate) fn path(&self) -> &Path {
         match self {
             Self::Stdin => Path::new("-"),
             Self::Named(path) | Self::Found { path, .. } => path,
         }
     }
 
-    pub fn origin(&self) -> Origin {
+    pub(crate) fn origin(&self) -> Origin {
         match self {
             Self::Found { origin, .. } => *origin,
             _ => Origin::Strict,
         }
     }
 
-    pub fn read(&self, stdin: impl Read) -> Result<Vec<u8>, Unreadable> {
+    pub(crate) fn read(&self, stdin: impl Read) -> Result<Vec<u8>, Unreadable> {
         if let Self::Stdin = self {
             let mut bytes = Vec::new();
             stdin.take(STATE_BYTES + 1).read_to_end(&mut bytes)?;
@@ -61,7 +61,7 @@ impl Input {
         Ok(text::read_bytes(self.path(), limit)?)
     }
 
-    pub fn setback(&self, error: &Unreadable) -> Setback {
+    pub(crate) fn setback(&self, error: &Unreadable) -> Setback {
         let name = Name::of(self.path());
         let (is_source, is_lenient) = (name.syntax() != Syntax::State, self.origin().is_lenient());
         let is_found = matches!(self, Self::Found { .. });
@@ -83,7 +83,7 @@ impl Input {
 }
 
 /// Checks each kubeconfig that a file names by path and this machine has. `home` stands for `~` in such a path.
-pub fn check_kubeconfigs(findings: &mut Findings, home: Option<&Path>) {
+pub(crate) fn check_kubeconfigs(findings: &mut Findings, home: Option<&Path>) {
     let mut violations = HashMap::new();
     for (file, finding) in std::mem::take(&mut findings.kubeconfig_files) {
         let is_static = violations.entry(file).or_insert_with_key(|file| {

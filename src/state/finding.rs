@@ -29,7 +29,7 @@ use super::rules::{Fault, Violation};
 )]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
-pub enum Rank {
+pub(crate) enum Rank {
     /// Worth knowing, but by default it does not fail the gate.
     Info,
     Notice,
@@ -41,7 +41,7 @@ pub enum Rank {
 }
 
 impl Rank {
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         self.into()
     }
 }
@@ -51,7 +51,7 @@ impl Rank {
 )]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
-pub enum FileKind {
+pub(crate) enum FileKind {
     PulumiCheckpoint,
     PulumiConfig,
     PulumiExport,
@@ -67,7 +67,7 @@ pub enum FileKind {
 
 impl FileKind {
     /// Whether `scrub` rewrites such a file. It only reports the others.
-    pub fn is_scrubbed(self) -> bool {
+    pub(crate) fn is_scrubbed(self) -> bool {
         matches!(
             self,
             Self::PulumiExport | Self::PulumiCheckpoint | Self::TerraformBackendCache
@@ -87,7 +87,7 @@ impl FileKind {
 /// When `scrub` removes a finding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Removal {
+pub(crate) enum Removal {
     Default,
     AllProviders,
     Never,
@@ -97,7 +97,7 @@ pub enum Removal {
 ///
 /// A file can have very many, so they share all that they can.
 #[derive(Clone, Debug, Serialize)]
-pub struct Finding {
+pub(crate) struct Finding {
     #[serde(serialize_with = "lossy")]
     pub path: Arc<Path>,
     pub line: Option<u32>,
@@ -110,7 +110,7 @@ pub struct Finding {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Advice {
+pub(crate) struct Advice {
     pub breaks: String,
     pub fix: String,
     pub command: Option<String>,
@@ -124,7 +124,7 @@ pub struct Advice {
 
 impl Advice {
     /// For a finding that is no setting, which `scrub` therefore leaves.
-    pub fn plain(rank: Rank, breaks: String, fix: &str) -> Self {
+    pub(crate) fn plain(rank: Rank, breaks: String, fix: &str) -> Self {
         Self {
             breaks,
             fix: fix.to_owned(),
@@ -141,7 +141,7 @@ impl Finding {
     const UNREAD: &str = "unread";
 
     /// Names a file, or a `part` of one, that could not be checked.
-    pub fn unread(path: Arc<Path>, line: Option<u32>, part: &str, why: &Unreadable) -> Self {
+    pub(crate) fn unread(path: Arc<Path>, line: Option<u32>, part: &str, why: &Unreadable) -> Self {
         let breaks = format!("It was not checked and may hold a credential: {why}.");
         let (initial, rest) = why.fix().split_at(1);
         let fix = format!("{}{rest}.", initial.to_uppercase());
@@ -156,7 +156,7 @@ impl Finding {
         }
     }
 
-    pub fn is_unread(&self) -> bool {
+    pub(crate) fn is_unread(&self) -> bool {
         *self.key == *Self::UNREAD
     }
 }
@@ -177,7 +177,7 @@ pub(super) fn lossy<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, 
 /// What a check leaves out on purpose.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::VariantArray)]
 #[serde(rename_all = "kebab-case")]
-pub enum Omission {
+pub(crate) enum Omission {
     DownloadedCode,
     LinkedFolder,
     /// The file has the name of one of ours, but other content.
@@ -189,7 +189,7 @@ pub enum Omission {
 
 /// Where the content came from, which decides how it is ranked and how it is mended.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Origin {
+pub(crate) enum Origin {
     /// A place where any sign-in setting fails the gate, and so does a file that cannot be read.
     Strict,
     /// A place where only a credential fails the gate.
@@ -201,14 +201,14 @@ pub enum Origin {
 }
 
 impl Origin {
-    pub fn is_lenient(self) -> bool {
+    pub(crate) fn is_lenient(self) -> bool {
         matches!(self, Self::Lenient | Self::Copy)
     }
 }
 
 /// Where a setting is kept, which decides how to get rid of it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Home {
+pub(crate) enum Home {
     PulumiProvider(Option<OwnCredentials>),
     /// A stored provider of another service, which the broker may not be able to sign in for.
     OtherPulumiProvider,
@@ -225,7 +225,7 @@ pub enum Home {
 }
 
 impl Home {
-    pub fn removal(self) -> Removal {
+    pub(crate) fn removal(self) -> Removal {
         match self {
             Self::PulumiProvider(None) | Self::BackendCache => Removal::Default,
             Self::PulumiProvider(Some(_)) => Removal::AllProviders,
@@ -235,14 +235,14 @@ impl Home {
 }
 
 /// The edits that scrub one provider or backend.
-pub struct Repair {
+pub(crate) struct Repair {
     pub removal: Removal,
     pub edits: Vec<Edit>,
     pub encrypted_ids: bool,
 }
 
 /// Collects what a reader finds in one file.
-pub struct Findings {
+pub(crate) struct Findings {
     pub path: Arc<Path>,
     pub format: FileKind,
     pub origin: Origin,
@@ -259,7 +259,7 @@ pub struct Findings {
 }
 
 impl Findings {
-    pub fn new(path: &Path, format: FileKind, origin: Origin) -> Self {
+    pub(crate) fn new(path: &Path, format: FileKind, origin: Origin) -> Self {
         Self {
             path: path.into(),
             format,
@@ -276,7 +276,7 @@ impl Findings {
     }
 
     /// Adds one finding for each key, at its worst rank: Pulumi repeats inputs in outputs.
-    pub fn add(
+    pub(crate) fn add(
         &mut self,
         provider: &str,
         home: Home,
@@ -296,7 +296,13 @@ impl Findings {
     }
 
     /// Unless we know the place exactly, only a credential ranks above `info`.
-    pub fn push(&mut self, provider: &str, home: Home, is_exact: bool, mut violation: Violation) {
+    pub(crate) fn push(
+        &mut self,
+        provider: &str,
+        home: Home,
+        is_exact: bool,
+        mut violation: Violation,
+    ) {
         if !is_exact || self.origin.is_lenient() {
             violation = violation.lenient();
         }
@@ -328,7 +334,7 @@ impl Findings {
     }
 
     /// Puts the findings in the file's order, and keeps the worst where two readers saw one setting.
-    pub fn merge_repeats(&mut self) {
+    pub(crate) fn merge_repeats(&mut self) {
         sort(&mut self.list, |a, b| {
             (a.line, &a.key)
                 .cmp(&(b.line, &b.key))

@@ -9,7 +9,7 @@ use serde::de::value::{MapAccessDeserializer, StrDeserializer};
 use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
 /// A struct whose fields are named in lower case.
-pub struct AnyCase<T>(pub T);
+pub(crate) struct AnyCase<T>(pub T);
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for AnyCase<T> {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
@@ -83,12 +83,12 @@ impl<'de, K: DeserializeSeed<'de>> Visitor<'de> for Folded<K> {
 }
 
 /// An item of a long list, of which few are worth keeping.
-pub trait Sifted {
+pub(crate) trait Sifted {
     fn matters(&self) -> bool;
 }
 
 /// The items of an array that matter. The rest take no memory.
-pub struct Kept<T> {
+pub(crate) struct Kept<T> {
     pub items: Vec<T>,
     /// How long the whole array is.
     pub total: usize,
@@ -126,7 +126,7 @@ impl<'de, T: Deserialize<'de> + Sifted> Visitor<'de> for Kept<T> {
 }
 
 /// Tells a field that is null, which gives `Some(None)`, from one that is absent.
-pub fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+pub(crate) fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     input: D,
 ) -> Result<Option<Option<T>>, D::Error> {
     Option::deserialize(input).map(Some)

@@ -16,13 +16,13 @@ use super::tree::{self, Tree};
 const SIGNATURE: &str = "4dabf18193072939515e22adb298388d";
 const SECRET: &str = "1b47061264138c4ac30d75fd1eb44270";
 
-pub struct Edit {
+pub(crate) struct Edit {
     span: Range<usize>,
     replacement: &'static str,
 }
 
 /// A whole JSON text. The raw values given to its methods must borrow from it.
-pub struct JsonText<'a> {
+pub(crate) struct JsonText<'a> {
     text: &'a str,
     /// The last offset asked for and its line, so that counting lines stays linear.
     cursor: Cell<(usize, u32)>,
@@ -30,7 +30,7 @@ pub struct JsonText<'a> {
 
 /// An object's members as settings, and where each one lies.
 #[derive(Default)]
-pub struct Object {
+pub(crate) struct Object {
     pub settings: Vec<StoredSetting>,
     places: Vec<Place>,
     start: usize,
@@ -43,7 +43,7 @@ struct Place {
 
 impl<'a> JsonText<'a> {
     /// Whether `key` is used as a key, and before any use of `other`.
-    pub fn has_key_before(&self, key: &str, other: &str) -> bool {
+    pub(crate) fn has_key_before(&self, key: &str, other: &str) -> bool {
         let first = |key: &str, within: &str| {
             let quoted = format!("\"{key}\"");
             let mut starts = memchr::memmem::find_iter(within.as_bytes(), &quoted);
@@ -53,13 +53,13 @@ impl<'a> JsonText<'a> {
         first(key, &self.text[..end]).is_some()
     }
 
-    pub fn new(text: &'a str) -> Self {
+    pub(crate) fn new(text: &'a str) -> Self {
         let cursor = Cell::new((0, 1));
         Self { text, cursor }
     }
 
     /// Reads an object of settings. One that is absent or null has none.
-    pub fn object(&self, raw: Option<&RawValue>) -> Result<Object, Unreadable> {
+    pub(crate) fn object(&self, raw: Option<&RawValue>) -> Result<Object, Unreadable> {
         let Some(raw) = raw else {
             return Ok(Object::default());
         };
@@ -85,13 +85,13 @@ impl<'a> JsonText<'a> {
         })
     }
 
-    pub fn malformed(&self, raw: &RawValue) -> Unreadable {
+    pub(crate) fn malformed(&self, raw: &RawValue) -> Unreadable {
         let line = self.line(self.span(raw).start) as usize;
         Unreadable::Malformed { line }
     }
 
     /// Parses one value, with the lines that it has in the whole text.
-    pub fn tree(&self, raw: &RawValue) -> Result<Tree, Unreadable> {
+    pub(crate) fn tree(&self, raw: &RawValue) -> Result<Tree, Unreadable> {
         tree::json::parse(raw.get(), self.line(self.span(raw).start))
             .map_err(|_| self.malformed(raw))
     }
@@ -117,7 +117,7 @@ impl<'a> JsonText<'a> {
 
 impl Object {
     /// Cuts the members at `indexes`, which ascend, each with one comma and the space beside it.
-    pub fn remove(&self, indexes: &[usize]) -> Vec<Edit> {
+    pub(crate) fn remove(&self, indexes: &[usize]) -> Vec<Edit> {
         let places = &self.places;
         let at_the_end = (indexes.iter().rev().zip((0..places.len()).rev()))
             .take_while(|(index, last)| *index == last)
@@ -136,7 +136,7 @@ impl Object {
         inner.chain(last).map(cut).collect()
     }
 
-    pub fn set_null(&self, index: usize) -> Edit {
+    pub(crate) fn set_null(&self, index: usize) -> Edit {
         Edit {
             span: self.places[index].value.clone(),
             replacement: "null",
@@ -145,7 +145,7 @@ impl Object {
 }
 
 /// The pieces that make up `text` after `edits`, which do not overlap.
-pub fn apply(text: &str, mut edits: Vec<Edit>) -> Vec<&str> {
+pub(crate) fn apply(text: &str, mut edits: Vec<Edit>) -> Vec<&str> {
     edits.sort_by_key(|edit| edit.span.start);
     let mut pieces = Vec::with_capacity(edits.len() * 2 + 1);
     let mut copied = 0;
@@ -158,7 +158,7 @@ pub fn apply(text: &str, mut edits: Vec<Edit>) -> Vec<&str> {
 }
 
 /// serde_json skips values without recursion and so to any depth. The limit is kept here.
-pub fn check_depth(text: &str) -> Result<(), Unreadable> {
+pub(crate) fn check_depth(text: &str) -> Result<(), Unreadable> {
     let bytes = text.as_bytes();
     let (mut at, mut depth) = (0, 0usize);
     while let Some(byte) = bytes.get(at) {
@@ -184,7 +184,7 @@ fn string_end(bytes: &[u8], mut at: usize) -> usize {
     bytes.len()
 }
 
-pub fn string(raw: &RawValue) -> Option<String> {
+pub(crate) fn string(raw: &RawValue) -> Option<String> {
     serde_json::from_str(raw.get()).ok()
 }
 
@@ -209,7 +209,7 @@ fn value_of(raw: &RawValue) -> Value {
     text_of("plaintext").map_or(Value::Encrypted, |json| clear(&json))
 }
 
-pub fn clear(json: &str) -> Value {
+pub(crate) fn clear(json: &str) -> Value {
     match serde_json::from_str::<Option<String>>(json) {
         Ok(Some(text)) => Value::Clear(text),
         Ok(None) => Value::Unset,

@@ -82,7 +82,7 @@ const ENVIRONMENTS: &[&str] = &["env", "env_vars"];
 
 /// Whose settings are being judged, which decides the keys that matter.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Provider {
+pub(crate) enum Provider {
     PulumiAzure,
     /// It takes the first method that is set, and never falls through to the next.
     PulumiAzureNative,
@@ -103,7 +103,7 @@ pub enum Provider {
 }
 
 impl Provider {
-    pub fn of_pulumi_package(package: &str) -> Self {
+    pub(crate) fn of_pulumi_package(package: &str) -> Self {
         match package {
             "azure-native" => Self::PulumiAzureNative,
             "azure" | "azapi" => Self::PulumiAzure,
@@ -115,7 +115,7 @@ impl Provider {
     }
 
     /// Takes a type or a whole source address, such as `microsoft/azuredevops`.
-    pub fn of_source(source: &str) -> Self {
+    pub(crate) fn of_source(source: &str) -> Self {
         let kind = source
             .rsplit('/')
             .next()
@@ -128,7 +128,7 @@ impl Provider {
         }
     }
 
-    pub fn is_pulumi_azure(self) -> bool {
+    pub(crate) fn is_pulumi_azure(self) -> bool {
         matches!(
             self,
             Self::PulumiAzure | Self::PulumiAzureNative | Self::PulumiAzuread
@@ -136,12 +136,12 @@ impl Provider {
     }
 
     /// Whether we know its keys exactly. Only then can a setting that is no credential fail the gate.
-    pub fn is_exact(self) -> bool {
+    pub(crate) fn is_exact(self) -> bool {
         !matches!(self, Self::Service | Self::Other | Self::Variables { .. })
     }
 
     /// Whose settings lie in the block or the map under `key`.
-    pub fn inside(self, key: &str) -> Self {
+    pub(crate) fn inside(self, key: &str) -> Self {
         match self {
             _ if ENVIRONMENTS.contains(&key) => Self::Variables { are_azures: false },
             Self::Variables { .. } => Self::Variables {
@@ -153,7 +153,7 @@ impl Provider {
     }
 
     /// What the keys of one map say about whose settings it holds.
-    pub fn beside<'a>(self, keys: impl Iterator<Item = &'a str>) -> Self {
+    pub(crate) fn beside<'a>(self, keys: impl Iterator<Item = &'a str>) -> Self {
         if self.is_exact() || self == Self::Service {
             return self;
         }
@@ -173,7 +173,7 @@ impl Provider {
         }
     }
 
-    pub fn fault_of(self, key: &str) -> Option<Fault> {
+    pub(crate) fn fault_of(self, key: &str) -> Option<Fault> {
         let exact = |name: &str| name == key;
         match self {
             Self::PulumiAzureNative if key == "useOidc" => Some(Fault::OidcOnly),
@@ -195,7 +195,7 @@ impl Provider {
 }
 
 /// The keys of a backend that hold a credential.
-pub fn backend_credentials() -> impl Iterator<Item = (&'static str, Fault)> {
+pub(crate) fn backend_credentials() -> impl Iterator<Item = (&'static str, Fault)> {
     AZURE_KEYS
         .iter()
         .chain(BACKEND_KEYS)
@@ -229,7 +229,7 @@ fn find(tables: &[&[(&str, Fault)]], matches: impl Fn(&str) -> bool) -> Option<F
 /// What comes before `key` in a `name` that ends with it. Case, `_` and `-` do not count.
 ///
 /// The name is printed in reports, so one with other characters than a name's has no prefix.
-pub fn prefix_of<'a>(name: &'a str, key: &str) -> Option<&'a str> {
+pub(crate) fn prefix_of<'a>(name: &'a str, key: &str) -> Option<&'a str> {
     let mut rest = name.as_bytes();
     for wanted in key.bytes().rev().filter(|&byte| byte != b'_') {
         while let [before @ .., b'_' | b'-'] = rest {
@@ -247,7 +247,7 @@ pub fn prefix_of<'a>(name: &'a str, key: &str) -> Option<&'a str> {
     is_name.then(|| &name[..rest.len()])
 }
 
-pub fn names_azure(name: &str) -> bool {
+pub(crate) fn names_azure(name: &str) -> bool {
     name.split(|c: char| !c.is_ascii_alphanumeric())
         .any(|word| {
             word.get(..5)

@@ -21,7 +21,7 @@ const CREDENTIALS: &[&str] = &[
 /// kubelogin takes the path of a file from it.
 const CERTIFICATE_PATH: &str = crate::vars::AAD_SERVICE_PRINCIPAL_CLIENT_CERTIFICATE;
 
-pub enum Kubeconfig {
+pub(crate) enum Kubeconfig {
     Clean,
     Static(Rank),
     /// The provider takes a file's path in place of its content.
@@ -29,7 +29,7 @@ pub enum Kubeconfig {
     Broken,
 }
 
-pub fn inspect(text: &str) -> Result<Kubeconfig, Unreadable> {
+pub(crate) fn inspect(text: &str) -> Result<Kubeconfig, Unreadable> {
     if text.len() as u64 > SOURCE_BYTES {
         return Err(Unreadable::TooLarge(SOURCE_BYTES));
     }

@@ -7,7 +7,7 @@ use crate::vars;
 const SCRIPT_ENDINGS: [&str; 6] = [".py", ".cs", ".js", ".ts", ".pkr.hcl", ".pkr.json"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Mention {
+pub(crate) enum Mention {
     /// `DefaultAzureCredential` is told to skip managed identity, and so the endpoint.
     EndpointExcluded,
     /// An SDK credential that works only with a secret or an assertion of its own.
@@ -35,13 +35,13 @@ const WORDS: [(&str, &[&str], Mention); 7] = [
 ];
 
 /// Whether a file is worth reading just for lying near the command.
-pub fn is_script(file: &Path) -> bool {
+pub(crate) fn is_script(file: &Path) -> bool {
     SCRIPT_ENDINGS
         .iter()
         .any(|ending| file.to_string_lossy().ends_with(ending))
 }
 
-pub fn in_text(text: &str) -> Vec<Mention> {
+pub(crate) fn in_text(text: &str) -> Vec<Mention> {
     let mut bare = text.to_owned();
     bare.retain(|c| !c.is_ascii_whitespace() && c != '"' && c != '\'');
     let found = WORDS.into_iter().filter(|(first, others, _)| {

@@ -37,29 +37,29 @@ mod walk;
 
 use std::path::Path;
 
-pub use backend::{Backend, Stack, StackError};
-pub use error::{MORE_MEMORY, Unreadable};
-pub use files::{Input, Setback};
+pub(crate) use backend::{Backend, Stack, StackError};
+pub(crate) use error::{MORE_MEMORY, Unreadable};
+pub(crate) use files::{Input, Setback};
 #[cfg(fuzzing)]
-pub use finding::Removal;
-pub use finding::{FileKind, Finding, Omission, Origin, Rank};
-pub use mentions::Mention;
-pub use packing::is_compressed;
-pub use program::{Hints, Program, Tool, look};
-pub use pulumi::OwnCredentials;
-pub use replace::{NotReplaced, replace};
-pub use report::Report;
-pub use search::{Hit, inputs, is_folder};
-pub use shell::printable;
-pub use survey::survey;
-pub use terraform::Modules;
+pub(crate) use finding::Removal;
+pub(crate) use finding::{FileKind, Finding, Omission, Origin, Rank};
+pub(crate) use mentions::Mention;
+pub(crate) use packing::is_compressed;
+pub(crate) use program::{Hints, Program, Tool, look};
+pub(crate) use pulumi::OwnCredentials;
+pub(crate) use replace::{NotReplaced, replace};
+pub(crate) use report::Report;
+pub(crate) use search::{Hit, inputs, is_folder};
+pub(crate) use shell::printable;
+pub(crate) use survey::survey;
+pub(crate) use terraform::Modules;
 
 use finding::Findings;
 use packing::Unpacked;
 use syntax::{Name, Syntax};
 
 /// A state without its auth settings.
-pub struct Scrubbed {
+pub(crate) struct Scrubbed {
     /// These have the input's compression and encoding. There are none when nothing was removed.
     pub bytes: Option<Vec<u8>>,
     pub format: FileKind,
@@ -71,7 +71,7 @@ pub struct Scrubbed {
 }
 
 /// A file's content, with what is known about where it is from.
-pub struct Content<'a> {
+pub(crate) struct Content<'a> {
     /// It decides the syntax and labels the findings.
     pub name: &'a Path,
     pub bytes: &'a [u8],
@@ -79,12 +79,15 @@ pub struct Content<'a> {
 }
 
 /// `modules` gives what the other files of a Terraform module declare.
-pub fn check_bytes(content: &Content, modules: &mut Modules) -> Result<Findings, Unreadable> {
+pub(crate) fn check_bytes(
+    content: &Content,
+    modules: &mut Modules,
+) -> Result<Findings, Unreadable> {
     read(content, modules).map(|(findings, _)| findings)
 }
 
 /// Scrubs a Pulumi state or a backend cache. Any other file keeps all of its findings.
-pub fn scrub_bytes(
+pub(crate) fn scrub_bytes(
     content: &Content,
     modules: &mut Modules,
     all_providers: bool,

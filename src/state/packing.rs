@@ -14,12 +14,12 @@ use crate::os::text::{self, Encoding};
 
 const BOM: &str = "\u{FEFF}";
 
-pub struct Unpacked<'a> {
+pub(crate) struct Unpacked<'a> {
     pub text: Cow<'a, str>,
     pub packing: Packing,
 }
 
-pub struct Packing {
+pub(crate) struct Packing {
     compression: Option<Compression>,
     encoding: Encoding,
 }
@@ -30,12 +30,12 @@ enum Compression {
     Zstd,
 }
 
-pub fn is_compressed(bytes: &[u8]) -> bool {
+pub(crate) fn is_compressed(bytes: &[u8]) -> bool {
     Compression::of(bytes).is_some()
 }
 
 /// Gives the text in `bytes`, which may be neither empty nor longer than `limit`.
-pub fn unpack(bytes: &[u8], limit: u64) -> Result<Unpacked<'_>, Unreadable> {
+pub(crate) fn unpack(bytes: &[u8], limit: u64) -> Result<Unpacked<'_>, Unreadable> {
     if bytes.len() as u64 > limit {
         return Err(Unreadable::TooLarge(limit));
     }
@@ -58,7 +58,7 @@ pub fn unpack(bytes: &[u8], limit: u64) -> Result<Unpacked<'_>, Unreadable> {
 }
 
 /// Returns the ASCII in the first `length` bytes of a file's text. `start` may be any prefix of the file.
-pub fn peek_ascii(start: &[u8], length: u64) -> Vec<u8> {
+pub(crate) fn peek_ascii(start: &[u8], length: u64) -> Vec<u8> {
     let mut ascii = Vec::new();
     match Compression::of(start) {
         // The start of a stream is a truncated stream: what came out before the error is enough.
@@ -85,7 +85,7 @@ fn decode(bytes: Vec<u8>) -> Result<(Cow<'static, str>, Encoding), Unreadable> {
 
 impl Packing {
     /// Stores `pieces`, joined, the way that the input was stored.
-    pub fn pack(&self, pieces: &[&str]) -> Result<Vec<u8>, Unreadable> {
+    pub(crate) fn pack(&self, pieces: &[&str]) -> Result<Vec<u8>, Unreadable> {
         let (Encoding::Utf8 { bom } | Encoding::Utf16 { bom, .. }) = self.encoding;
         let pieces = bom.then_some(BOM).into_iter().chain(pieces.iter().copied());
         let mut bytes = Vec::with_capacity(pieces.clone().map(str::len).sum());

@@ -47,7 +47,7 @@ const SHORTEST: usize = 5;
 
 const CERTIFICATE_ENDINGS: &[&str] = &[".crt", ".p12", ".pem", ".pfx"];
 
-pub fn is_placeholder(key: &str, value: &str) -> bool {
+pub(crate) fn is_placeholder(key: &str, value: &str) -> bool {
     let value = value.trim();
     let mut letters = value.chars().filter(|c| c.is_alphanumeric());
     let is_filler = letters

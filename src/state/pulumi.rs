@@ -15,14 +15,14 @@ use super::stack_config;
 
 /// Why the broker's one identity may not be able to stand in for a provider's credentials.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum OwnCredentials {
+pub(crate) enum OwnCredentials {
     AuxiliaryTenants,
     ClientIdsDiffer,
     TenantIdsDiffer,
 }
 
 #[derive(Deserialize)]
-pub struct Checkpoint<'a> {
+pub(crate) struct Checkpoint<'a> {
     stack: Option<&'a RawValue>,
     #[serde(borrow)]
     latest: Option<AnyCase<Deployment<'a>>>,
@@ -30,7 +30,7 @@ pub struct Checkpoint<'a> {
 }
 
 #[derive(Deserialize)]
-pub struct Deployment<'a> {
+pub(crate) struct Deployment<'a> {
     #[serde(borrow)]
     resources: Option<Kept<StateResource<'a>>>,
     pending_operations: Option<Kept<Operation<'a>>>,
@@ -59,7 +59,7 @@ struct Judged {
     sides: [(Object, Vec<Violation>); 2],
 }
 
-pub fn read_checkpoint(
+pub(crate) fn read_checkpoint(
     checkpoint: Checkpoint,
     source: &JsonText,
     findings: &mut Findings,
@@ -77,7 +77,7 @@ pub fn read_checkpoint(
     }
 }
 
-pub fn read_deployment(
+pub(crate) fn read_deployment(
     deployment: Deployment,
     source: &JsonText,
     findings: &mut Findings,

@@ -16,7 +16,7 @@ const MOST_BACKUPS_A_SECOND: u32 = 100;
 /// Pulumi takes the newest of the files that one stack has under these endings.
 const TWIN_ENDINGS: [&str; 3] = [".json", ".json.gz", ".json.zst"];
 
-pub struct Replaced {
+pub(crate) struct Replaced {
     pub backup: PathBuf,
     /// The old content lives on under another name.
     pub hard_linked: bool,
@@ -24,7 +24,7 @@ pub struct Replaced {
 
 /// Why the file was left as it was.
 #[derive(Debug, thiserror::Error)]
-pub enum NotReplaced {
+pub(crate) enum NotReplaced {
     #[error("its stack is locked")]
     Locked(Box<Finding>),
     #[error("it changed while it was being scrubbed")]
@@ -47,7 +47,7 @@ fn as_people_write_it(path: PathBuf) -> PathBuf {
 }
 
 /// Puts `new` in the place of `old`, which is what was read from `path`. A link stays a link.
-pub fn replace(path: &Path, old: &[u8], new: &[u8]) -> Result<Replaced, NotReplaced> {
+pub(crate) fn replace(path: &Path, old: &[u8], new: &[u8]) -> Result<Replaced, NotReplaced> {
     refuse_if_locked(path)?;
     let target = as_people_write_it(fs::canonicalize(path)?);
     let folder = target.parent().unwrap_or(&target);

@@ -13,7 +13,7 @@ use super::search::{self, Hit};
 use super::{Backend, Content, Modules, Stack, StackError, check_bytes, lock};
 
 #[derive(Default, Serialize)]
-pub struct Report {
+pub(crate) struct Report {
     pub files: Vec<File>,
     pub findings: Vec<Finding>,
     pub errors: Vec<FileError>,
@@ -29,14 +29,14 @@ pub struct Report {
 }
 
 #[derive(Serialize)]
-pub struct File {
+pub(crate) struct File {
     #[serde(serialize_with = "lossy")]
     pub path: PathBuf,
     pub format: FileKind,
 }
 
 #[derive(Serialize)]
-pub struct FileError {
+pub(crate) struct FileError {
     #[serde(serialize_with = "lossy")]
     pub path: PathBuf,
     pub cause: String,
@@ -44,14 +44,14 @@ pub struct FileError {
 }
 
 #[derive(Serialize)]
-pub struct Skipped {
+pub(crate) struct Skipped {
     pub reason: Omission,
     #[serde(serialize_with = "lossy")]
     pub path: PathBuf,
 }
 
 impl Report {
-    pub fn new(home: Option<PathBuf>) -> Self {
+    pub(crate) fn new(home: Option<PathBuf>) -> Self {
         Self {
             home,
             ..Self::default()
@@ -59,7 +59,7 @@ impl Report {
     }
 
     /// Checks a file, a folder or stdin. With `skip_unknown` it is no error if nothing there is ours.
-    pub fn check_path(&mut self, path: &Path, skip_unknown: bool) {
+    pub(crate) fn check_path(&mut self, path: &Path, skip_unknown: bool) {
         let mut has_verdict = skip_unknown;
         for hit in search::inputs(path, skip_unknown) {
             match hit {
@@ -82,14 +82,14 @@ impl Report {
         }
     }
 
-    pub fn check_stack(&mut self, backend: &mut Backend, stack: &Stack) {
+    pub(crate) fn check_stack(&mut self, backend: &mut Backend, stack: &Stack) {
         match backend.check(stack) {
             Ok(findings) => self.add(findings),
             Err(why) => self.fail_stack(&stack.name, &why),
         }
     }
 
-    pub fn fail_stack(&mut self, name: &str, why: &StackError) {
+    pub(crate) fn fail_stack(&mut self, name: &str, why: &StackError) {
         self.errors.push(FileError {
             path: name.into(),
             cause: why.to_string(),
@@ -98,7 +98,7 @@ impl Report {
     }
 
     /// Puts the worst findings first.
-    pub fn finish(&mut self) {
+    pub(crate) fn finish(&mut self) {
         put_worst_first(&mut self.findings);
     }
 

@@ -9,7 +9,7 @@ use super::{tree, walk};
 use crate::config::STANDARD_TOKEN_URL;
 
 /// A setting's value. It has no `Debug`, since it may be a secret.
-pub enum Value {
+pub(crate) enum Value {
     Unset,
     /// A string's content, or any other value as JSON.
     Clear(String),
@@ -18,14 +18,14 @@ pub enum Value {
     Computed,
 }
 
-pub struct StoredSetting {
+pub(crate) struct StoredSetting {
     pub key: String,
     pub value: Value,
     pub line: u32,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Fault {
+pub(crate) enum Fault {
     Secret,
     ShortLivedToken,
     StorageKey,
@@ -48,7 +48,7 @@ pub enum Fault {
 }
 
 impl Fault {
-    pub fn is_credential(self) -> bool {
+    pub(crate) fn is_credential(self) -> bool {
         matches!(
             self,
             Self::Secret | Self::ShortLivedToken | Self::StorageKey
@@ -57,7 +57,7 @@ impl Fault {
 
     /// Whether `scrub` may remove it. Other faults are only reported, because the broker cannot replace
     /// those settings.
-    pub fn is_removable(self) -> bool {
+    pub(crate) fn is_removable(self) -> bool {
         !matches!(
             self,
             Self::AuxiliaryTenants
@@ -69,7 +69,7 @@ impl Fault {
     }
 }
 
-pub struct Violation {
+pub(crate) struct Violation {
     /// The setting's place in the list that was judged.
     pub index: usize,
     pub key: String,
@@ -82,7 +82,7 @@ pub struct Violation {
 
 impl Violation {
     /// Ranks a setting whose key has `fault`. A value that is harmless gives none.
-    pub fn of(key: &str, line: u32, fault: Fault, value: &Value) -> Option<Self> {
+    pub(crate) fn of(key: &str, line: u32, fault: Fault, value: &Value) -> Option<Self> {
         let (fault, rank) = rank(fault, value)?;
         let is_placeholder = fault.is_credential()
             && matches!(value, Value::Clear(text) if is_placeholder(key, text));
@@ -92,7 +92,7 @@ impl Violation {
         })
     }
 
-    pub fn new(key: &str, line: u32, fault: Fault, rank: Rank) -> Self {
+    pub(crate) fn new(key: &str, line: u32, fault: Fault, rank: Rank) -> Self {
         Self {
             index: 0,
             key: key.to_owned(),
@@ -105,7 +105,7 @@ impl Violation {
     }
 
     /// For a place in which nothing but a credential may fail the gate.
-    pub fn lenient(mut self) -> Self {
+    pub(crate) fn lenient(mut self) -> Self {
         if self.is_placeholder {
             self.fault = Fault::Placeholder;
         }
@@ -115,13 +115,16 @@ impl Violation {
         self
     }
 
-    pub fn is_clear_credential(&self) -> bool {
+    pub(crate) fn is_clear_credential(&self) -> bool {
         self.rank == Rank::ClearCredential && !self.is_placeholder
     }
 }
 
 /// Judges the settings of one provider or block.
-pub fn judge(provider: Provider, settings: &[StoredSetting]) -> Result<Vec<Violation>, Unreadable> {
+pub(crate) fn judge(
+    provider: Provider,
+    settings: &[StoredSetting],
+) -> Result<Vec<Violation>, Unreadable> {
     let provider = provider.beside(settings.iter().map(|setting| setting.key.as_str()));
     let recorded_under_broker = provider == Provider::PulumiAzuread
         && settings.iter().any(|setting| {

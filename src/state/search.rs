@@ -26,7 +26,7 @@ const OTHER_HCL: &[&str] = &[
     ".tflint.hcl",
 ];
 
-pub enum Hit {
+pub(crate) enum Hit {
     File(Input),
     Omitted(PathBuf, Omission),
     Failed(PathBuf, Unreadable, Origin),
@@ -35,7 +35,7 @@ pub enum Hit {
 /// What one argument stands for: stdin, a file, or the files under a folder.
 ///
 /// With `skip_unknown`, a file is taken only if a search would have taken it.
-pub fn inputs(path: &Path, skip_unknown: bool) -> Vec<Hit> {
+pub(crate) fn inputs(path: &Path, skip_unknown: bool) -> Vec<Hit> {
     if path.as_os_str() == "-" {
         return vec![Hit::File(Input::Stdin)];
     }
@@ -98,7 +98,7 @@ fn matching(pattern: &Path) -> Option<Vec<PathBuf>> {
     Some(found)
 }
 
-pub fn is_folder(path: &Path) -> bool {
+pub(crate) fn is_folder(path: &Path) -> bool {
     path.is_dir()
 }
 

@@ -17,7 +17,7 @@ const SHAPES: [(&str, Fault, Test); 3] = [
 /// Each shape has one of these, which are quick to search for.
 const MARKS: [&str; 3] = ["Q~", "+ASt", "sig="];
 
-pub fn find(text: &str, findings: &mut Findings) {
+pub(crate) fn find(text: &str, findings: &mut Findings) {
     if !MARKS.iter().any(|mark| text.contains(mark)) {
         return;
     }

@@ -4,26 +4,26 @@ use std::path::Path;
 
 use crate::model::{Quoting, is_unprintable};
 
-pub fn scrub_command(path: &Path) -> Option<String> {
+pub(crate) fn scrub_command(path: &Path) -> Option<String> {
     let path = path.to_str().filter(|path| *path != "-")?;
     let not_a_flag = if path.starts_with('-') { "./" } else { "" };
     let word = quote(&format!("{not_a_flag}{path}"))?;
     Some(format!("azbroker state scrub --write {word}"))
 }
 
-pub fn scrub_stack_command(stack: &Path) -> Option<String> {
+pub(crate) fn scrub_stack_command(stack: &Path) -> Option<String> {
     Some(format!(
         "azbroker state scrub --write --stack={}",
         quote(stack.to_str()?)?
     ))
 }
 
-pub fn cancel_command(stack: &str) -> Option<String> {
+pub(crate) fn cancel_command(stack: &str) -> Option<String> {
     Some(format!("pulumi cancel --stack {}", quote(stack)?))
 }
 
 /// Exports one stack and imports it again, through `filters`. With no name, Pulumi would take the selected stack.
-pub fn import_pipe(stack: Option<&str>, filters: &[&str]) -> String {
+pub(crate) fn import_pipe(stack: Option<&str>, filters: &[&str]) -> String {
     // The pipe is shown between backquotes.
     let stack = stack.filter(|name| !name.contains('`')).and_then(quote);
     let stack = stack.as_deref().unwrap_or("STACK");
@@ -34,7 +34,7 @@ pub fn import_pipe(stack: Option<&str>, filters: &[&str]) -> String {
         .join(" | ")
 }
 
-pub fn restore_command(stack: &str, backup: &Path) -> Option<String> {
+pub(crate) fn restore_command(stack: &str, backup: &Path) -> Option<String> {
     Some(format!(
         "pulumi stack import --stack {} --file {}",
         quote(stack)?,
@@ -44,7 +44,7 @@ pub fn restore_command(stack: &str, backup: &Path) -> Option<String> {
 
 /// A name from input, which must not move the cursor or start a line of its own. Nor may it pass
 /// for a CI runner's logging command, which `##[` and `##vso[` start anywhere in a line.
-pub fn printable(text: &str) -> String {
+pub(crate) fn printable(text: &str) -> String {
     let mut shown = String::new();
     for c in text.chars() {
         if is_unprintable(c) || (c == '#' && shown.ends_with('#')) {

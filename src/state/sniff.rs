@@ -24,7 +24,7 @@ const BACKEND_ASSIGNMENTS: &[&str] = &[
 ];
 
 /// The printable ASCII at the start of a file's text.
-pub struct Start {
+pub(crate) struct Start {
     ascii: Vec<u8>,
     pub is_saved_plan: bool,
     /// It is compressed, and nothing could be got out of it.
@@ -32,12 +32,12 @@ pub struct Start {
 }
 
 /// A saved plan is a zip archive, whose first entry has this name.
-pub fn is_saved_plan(bytes: &[u8]) -> bool {
+pub(crate) fn is_saved_plan(bytes: &[u8]) -> bool {
     bytes.starts_with(b"PK\x03\x04") && bytes.get(30..36) == Some(b"tfplan")
 }
 
 impl Start {
-    pub fn of(path: &Path, may_be_compressed: bool) -> io::Result<Self> {
+    pub(crate) fn of(path: &Path, may_be_compressed: bool) -> io::Result<Self> {
         let mut start = Vec::new();
         // Reading a pipe can wait for ever, and so can one of the kernel's files, which claim to be empty.
         if path
@@ -61,7 +61,7 @@ impl Start {
         })
     }
 
-    pub fn of_text(text: &str) -> Self {
+    pub(crate) fn of_text(text: &str) -> Self {
         Self {
             ascii: packing::peek_ascii(text.as_bytes(), PEEKED_TEXT),
             is_saved_plan: false,
@@ -71,7 +71,7 @@ impl Start {
 
     /// An export can have any name, and most JSON files are not one. Its start gives it away, even
     /// when the rest is lost.
-    pub fn is_pulumi_state(&self) -> bool {
+    pub(crate) fn is_pulumi_state(&self) -> bool {
         let has_body = self.has(r#""deployment":{"#) || self.has(r#""checkpoint":{"#);
         let has_mark = self.has("urn:pulumi:")
             || self.has(r#""manifest":{"#)
@@ -81,7 +81,7 @@ impl Start {
     }
 
     /// Whether it is any JSON that Pulumi or Terraform wrote, with its keys in any case.
-    pub fn is_tools_json(&self) -> bool {
+    pub(crate) fn is_tools_json(&self) -> bool {
         if !self.ascii.starts_with(b"{") {
             return false;
         }
@@ -100,7 +100,7 @@ impl Start {
             || (folded.has(r#""meta":{"key_provider."#) && folded.has(r#""encrypted_data":"#))
     }
 
-    pub fn is_backend_config(&self) -> bool {
+    pub(crate) fn is_backend_config(&self) -> bool {
         BACKEND_ASSIGNMENTS
             .iter()
             .any(|assignment| self.has(assignment))

@@ -30,7 +30,7 @@ const ENVIRONMENTS: &[&str] = &[
 const MIXED_PACKAGES: &[&str] = &["databricks", "mssql", "postgresql", "vault"];
 
 /// `file` is one document, or a list of them.
-pub fn read(file: Node, findings: &mut Findings) -> Result<(), Unreadable> {
+pub(crate) fn read(file: Node, findings: &mut Findings) -> Result<(), Unreadable> {
     let documents = || {
         file.bodies()
             .filter(|document| document.shape() != Shape::Null)
@@ -120,7 +120,7 @@ fn read_document(document: Node, findings: &mut Findings) -> Result<(), Unreadab
 }
 
 /// The name, the package and the properties of each explicit provider of a YAML program.
-pub fn providers_of(project: Node<'_>) -> impl Iterator<Item = (&str, &str, Node<'_>)> {
+pub(crate) fn providers_of(project: Node<'_>) -> impl Iterator<Item = (&str, &str, Node<'_>)> {
     project.entries_at("resources").filter_map(|resource| {
         let package = resource
             .value
@@ -177,7 +177,7 @@ fn matters(provider: Provider, key: &str) -> bool {
     provider.fault_of(key).is_some() || keys::names_azure(key)
 }
 
-pub fn settings_of(
+pub(crate) fn settings_of(
     map: Node<'_>,
     value_of: fn(Node) -> Value,
 ) -> impl Iterator<Item = StoredSetting> {
@@ -192,7 +192,7 @@ pub fn settings_of(
         })
 }
 
-pub fn property_value(node: Node) -> Value {
+pub(crate) fn property_value(node: Node) -> Value {
     match node.only_entry() {
         _ if node.text().replace("$$", "").contains("${") => Value::Computed,
         // It is encrypted in state, but its argument is in this file all the same.
@@ -203,7 +203,7 @@ pub fn property_value(node: Node) -> Value {
 }
 
 /// Splits `package:key`, or `package:config:key` as old versions wrote it.
-pub fn split_package(setting: StoredSetting) -> Option<(String, StoredSetting)> {
+pub(crate) fn split_package(setting: StoredSetting) -> Option<(String, StoredSetting)> {
     let (package, key) = setting.key.split_once(':')?;
     let (package, key) = (
         package.to_owned(),
@@ -213,7 +213,7 @@ pub fn split_package(setting: StoredSetting) -> Option<(String, StoredSetting)> 
 }
 
 /// Judges a stack's config. Unless `is_exact`, only a credential in it fails the gate.
-pub fn judge(
+pub(crate) fn judge(
     config: impl IntoIterator<Item = StoredSetting>,
     home: Home,
     is_exact: bool,

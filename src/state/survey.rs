@@ -18,7 +18,7 @@ const LARGEST_FILE: u64 = 32 * MIB;
 
 /// Every path in it is relative to the folder.
 #[derive(Debug, Default)]
-pub struct Survey {
+pub(crate) struct Survey {
     /// How many files were checked.
     pub files: usize,
     /// The worst first.
@@ -35,7 +35,7 @@ enum Progress {
 }
 
 /// Checks the folder's own files, its backend cache and its `.pulumi/stacks`. Returns within `time`.
-pub fn survey(folder: &Path, time: Duration) -> Survey {
+pub(crate) fn survey(folder: &Path, time: Duration) -> Survey {
     let deadline = Instant::now() + time;
     let (sender, steps) = mpsc::channel();
     let folder = folder.to_owned();

@@ -24,7 +24,7 @@ const ENDINGS: &[(&[&str], Syntax)] = &[
 const COPY_ENDINGS: &[&str] = &["bak", "backup", "old", "orig"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Syntax {
+pub(crate) enum Syntax {
     /// JSON, whose content tells what it is.
     State,
     Yaml,
@@ -33,11 +33,11 @@ pub enum Syntax {
 }
 
 impl Syntax {
-    pub fn of(path: &Path) -> Self {
+    pub(crate) fn of(path: &Path) -> Self {
         Name::of(path).syntax()
     }
 
-    pub fn format(self) -> Option<FileKind> {
+    pub(crate) fn format(self) -> Option<FileKind> {
         match self {
             Self::State => None,
             Self::Yaml => Some(FileKind::PulumiConfig),
@@ -45,7 +45,7 @@ impl Syntax {
         }
     }
 
-    pub fn size_limit(self) -> u64 {
+    pub(crate) fn size_limit(self) -> u64 {
         match self {
             Self::State => STATE_BYTES,
             _ => SOURCE_BYTES,
@@ -54,7 +54,7 @@ impl Syntax {
 }
 
 /// A file's name, without the endings of compression and of a backup.
-pub struct Name {
+pub(crate) struct Name {
     /// This is in lower case.
     pub base: String,
     pub is_copy: bool,
@@ -63,7 +63,7 @@ pub struct Name {
 }
 
 impl Name {
-    pub fn of(path: &Path) -> Self {
+    pub(crate) fn of(path: &Path) -> Self {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let lower = name.to_ascii_lowercase();
         let mut base = lower.trim_end_matches('~');
@@ -85,17 +85,17 @@ impl Name {
         }
     }
 
-    pub fn ends_with(&self, endings: &[&str]) -> bool {
+    pub(crate) fn ends_with(&self, endings: &[&str]) -> bool {
         endings.iter().any(|ending| self.base.ends_with(ending))
     }
 
     /// Whether it is a name that people give to a backend's settings, with no ending of its own.
-    pub fn may_be_backends(&self) -> bool {
+    pub(crate) fn may_be_backends(&self) -> bool {
         self.base.contains("backend")
             && (!self.base.contains('.') || self.ends_with(&[".json", ".txt"]))
     }
 
-    pub fn syntax(&self) -> Syntax {
+    pub(crate) fn syntax(&self) -> Syntax {
         let found = ENDINGS.iter().find(|(endings, _)| self.ends_with(endings));
         found.map_or(Syntax::State, |&(_, syntax)| syntax)
     }

@@ -17,7 +17,7 @@ const SECRET_FLAGS: &[&str] = &[
 const ASSIGNING_FLAGS: &[&str] = &["backend-config=", "var="];
 
 /// One sign-in setting.
-pub struct Spot<'a> {
+pub(crate) struct Spot<'a> {
     pub key: &'a str,
     pub line: u32,
     pub fault: Fault,
@@ -29,7 +29,7 @@ pub struct Spot<'a> {
 }
 
 impl<'a> Spot<'a> {
-    pub fn new(key: &'a str, line: u32, fault: Fault, node: Node<'a>) -> Self {
+    pub(crate) fn new(key: &'a str, line: u32, fault: Fault, node: Node<'a>) -> Self {
         Self {
             key,
             line,
@@ -40,7 +40,7 @@ impl<'a> Spot<'a> {
         }
     }
 
-    pub fn violation(&self) -> Option<Violation> {
+    pub(crate) fn violation(&self) -> Option<Violation> {
         Violation::of(self.key, self.line, self.fault, &self.value())
     }
 
@@ -63,18 +63,18 @@ impl<'a> Spot<'a> {
     }
 
     /// The names, such as `var.secret`, from which the value may come.
-    pub fn references(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+    pub(crate) fn references(&self) -> impl Iterator<Item = &'a str> + use<'a> {
         references(self.node)
     }
 }
 
-pub fn references(node: Node<'_>) -> impl Iterator<Item = &str> {
+pub(crate) fn references(node: Node<'_>) -> impl Iterator<Item = &str> {
     node.outcomes()
         .filter(|node| node.shape() == Shape::Reference)
         .map(Node::text)
 }
 
-pub fn value_of(node: Node) -> Value {
+pub(crate) fn value_of(node: Node) -> Value {
     match node.shape() {
         Shape::Null => Value::Unset,
         Shape::Text => Value::Clear(node.text().to_owned()),
@@ -94,7 +94,7 @@ pub fn value_of(node: Node) -> Value {
 }
 
 /// Calls `visit` for each of `provider`'s sign-in settings in `body`.
-pub fn settings<'a>(provider: Provider, body: Node<'a>, visit: &mut dyn FnMut(Spot<'a>)) {
+pub(crate) fn settings<'a>(provider: Provider, body: Node<'a>, visit: &mut dyn FnMut(Spot<'a>)) {
     if body.shape() != Shape::Map {
         return body
             .children()
@@ -106,7 +106,7 @@ pub fn settings<'a>(provider: Provider, body: Node<'a>, visit: &mut dyn FnMut(Sp
 }
 
 /// Does the same for one entry of a body.
-pub fn setting<'a>(provider: Provider, entry: Entry<'a>, visit: &mut dyn FnMut(Spot<'a>)) {
+pub(crate) fn setting<'a>(provider: Provider, entry: Entry<'a>, visit: &mut dyn FnMut(Spot<'a>)) {
     let value = unwrapped(entry.value);
     if let Some(fault) = provider.fault_of(entry.key) {
         visit(Spot {
@@ -121,7 +121,7 @@ pub fn setting<'a>(provider: Provider, entry: Entry<'a>, visit: &mut dyn FnMut(S
 }
 
 /// Reads `--flag VALUE`, `--flag=VALUE` and `-backend-config=NAME=VALUE`.
-pub fn arguments<'a>(list: Node<'a>, visit: &mut dyn FnMut(Spot<'a>)) {
+pub(crate) fn arguments<'a>(list: Node<'a>, visit: &mut dyn FnMut(Spot<'a>)) {
     let mut words = list.children().peekable();
     while let Some(word) = words.next() {
         let (text, line) = (word.text(), word.line());

@@ -33,7 +33,7 @@ const WRONG_SECRET: u32 = 7000215;
 
 /// The failure for `said`, if it holds an AADSTS code. `said` must be free of secrets.
 /// `login` signs in anew, for a source that has such a command.
-pub fn explain(said: &str, login: Option<&str>) -> Option<Failure> {
+pub(crate) fn explain(said: &str, login: Option<&str>) -> Option<Failure> {
     let start = said.find("AADSTS")?;
     let reason = said[start..].split(" Trace ID").next()?;
     let digits = reason["AADSTS".len()..]

@@ -27,7 +27,7 @@ const LONGEST_RETRY_AFTER: u64 = 300;
 const PROXY_SCHEMES: [&str; 6] = ["http", "https", "socks4", "socks4a", "socks5", "socks5h"];
 const BUNDLE_LIMIT: u64 = 8 * 1024 * 1024;
 
-pub struct Http {
+pub(crate) struct Http {
     env: Env,
     /// These are indexed by `[proxied][tls]`. Each is built on demand, because loading the TLS roots
     /// takes longer than a whole run on IMDS.
@@ -37,7 +37,7 @@ pub struct Http {
 
 /// How many seconds our clock is ahead of Azure's, where that is more than Entra allows.
 #[derive(Clone, Copy)]
-pub struct ClockSkew(i64);
+pub(crate) struct ClockSkew(i64);
 
 impl fmt::Display for ClockSkew {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -50,14 +50,14 @@ impl fmt::Display for ClockSkew {
     }
 }
 
-pub struct UpstreamReply {
+pub(crate) struct UpstreamReply {
     pub status: StatusCode,
     pub headers: HeaderMap,
     pub body: Vec<u8>,
 }
 
 /// A POST whose body will be a URL-encoded form.
-pub fn form_post(url: Url) -> Request {
+pub(crate) fn form_post(url: Url) -> Request {
     let mut request = Request::new(Method::POST, url);
     request.headers_mut().insert(
         CONTENT_TYPE,
@@ -67,7 +67,7 @@ pub fn form_post(url: Url) -> Request {
 }
 
 impl Http {
-    pub fn new(env: &Env) -> Self {
+    pub(crate) fn new(env: &Env) -> Self {
         Self {
             env: env.clone(),
             clients: Default::default(),
@@ -76,13 +76,17 @@ impl Http {
     }
 
     /// Sends through the user's proxy, unless the host is loopback. `peer` names the service in errors.
-    pub async fn send(&self, peer: &str, request: Request) -> Result<UpstreamReply, Failure> {
+    pub(crate) async fn send(
+        &self,
+        peer: &str,
+        request: Request,
+    ) -> Result<UpstreamReply, Failure> {
         let proxied = !request.url().host_str().is_some_and(is_loopback_host);
         self.exchange(peer, request, proxied).await
     }
 
     /// Sends with no proxy. It is for the host's own identity endpoint.
-    pub async fn send_direct(
+    pub(crate) async fn send_direct(
         &self,
         peer: &str,
         request: Request,
@@ -90,7 +94,7 @@ impl Http {
         self.exchange(peer, request, false).await
     }
 
-    pub fn clock_skew(&self) -> Option<ClockSkew> {
+    pub(crate) fn clock_skew(&self) -> Option<ClockSkew> {
         *self.clock_skew.lock()
     }
 
@@ -232,12 +236,12 @@ impl Resolve for BoundedResolver {
 }
 
 impl UpstreamReply {
-    pub fn json(&self) -> Value {
+    pub(crate) fn json(&self) -> Value {
         token_reply::json(&self.body)
     }
 
     /// The service's own reason, from any of the shapes that Azure and CI services use.
-    pub fn reason(&self, sent: &[&Secret]) -> String {
+    pub(crate) fn reason(&self, sent: &[&Secret]) -> String {
         let json = self.json();
         let fields = [
             "/error_description",
@@ -256,7 +260,7 @@ impl UpstreamReply {
     }
 
     /// Throttling and server errors are transient. Any other status would come again.
-    pub fn retry(&self) -> Retry {
+    pub(crate) fn retry(&self) -> Retry {
         if !matches!(self.status.as_u16(), 408 | 429 | 500..=599) {
             return Retry::No;
         }
@@ -271,7 +275,11 @@ impl UpstreamReply {
 }
 
 /// A header value that holds a secret. `origin` says where the secret came from.
-pub fn secret_header(prefix: &str, secret: &Secret, origin: &str) -> Result<HeaderValue, Failure> {
+pub(crate) fn secret_header(
+    prefix: &str,
+    secret: &Secret,
+    origin: &str,
+) -> Result<HeaderValue, Failure> {
     let mut value =
         HeaderValue::try_from(format!("{prefix}{}", secret.expose())).map_err(|_| {
             Failure::upstream(
@@ -327,7 +335,9 @@ fn transport_failure(peer: &str, error: reqwest::Error) -> Failure {
 }
 
 /// The first error of type `T` in the chain of causes.
-pub fn find_cause<'a, T: Error + 'static>(error: &'a (dyn Error + 'static)) -> Option<&'a T> {
+pub(crate) fn find_cause<'a, T: Error + 'static>(
+    error: &'a (dyn Error + 'static),
+) -> Option<&'a T> {
     // `io::Error::source` skips the error that it wraps.
     let deeper = |error: &&'a (dyn Error + 'static)| match error.downcast_ref::<std::io::Error>() {
         Some(wrapper) => Some(wrapper.get_ref()? as &(dyn Error + 'static)),

@@ -1,5 +1,5 @@
 //! Talking to the services behind the sources: HTTP out, and reading their tokens and errors.
 
-pub mod entra_errors;
-pub mod http;
-pub mod token_reply;
+pub(crate) mod entra_errors;
+pub(crate) mod http;
+pub(crate) mod token_reply;

@@ -9,13 +9,13 @@ use serde_json::Value;
 use crate::model::{Claims, Failure, Secret, TOKEN_LIMIT, Token, from_epoch_seconds};
 
 /// The most that we read from a source.
-pub const REPLY_LIMIT: usize = 1024 * 1024;
+pub(crate) const REPLY_LIMIT: usize = 1024 * 1024;
 /// Entra's longest tokens last 28 hours.
 const LONGEST_LIFE: Duration = Duration::from_secs(48 * 3600);
 const LIFE_WHEN_UNKNOWN: Duration = Duration::from_secs(300);
 
 /// The JSON object in `bytes`, or `Null`. Wrapper scripts print banners before it and notes after it.
-pub fn json(bytes: &[u8]) -> Value {
+pub(crate) fn json(bytes: &[u8]) -> Value {
     let start = bytes.iter().position(|byte| *byte == b'{').unwrap_or(0);
     let first = serde_json::Deserializer::from_slice(&bytes[start..])
         .into_iter::<Value>()
@@ -23,7 +23,7 @@ pub fn json(bytes: &[u8]) -> Value {
     first.and_then(Result::ok).unwrap_or_default()
 }
 
-pub fn token(peer: &str, reply: &Value, now: SystemTime) -> Result<Token, Failure> {
+pub(crate) fn token(peer: &str, reply: &Value, now: SystemTime) -> Result<Token, Failure> {
     let text = ["access_token", "accessToken", "token"]
         .iter()
         .find_map(|field| reply[field].as_str());
@@ -33,7 +33,7 @@ pub fn token(peer: &str, reply: &Value, now: SystemTime) -> Result<Token, Failur
 }
 
 /// Applies our limits to a token that `peer` gave.
-pub fn checked(
+pub(crate) fn checked(
     peer: &str,
     secret: Secret,
     expires_on: SystemTime,
@@ -49,7 +49,7 @@ pub fn checked(
 }
 
 /// This never quotes the reply, which may hold a token in a shape that we do not know.
-pub fn malformed(peer: &str) -> Failure {
+pub(crate) fn malformed(peer: &str) -> Failure {
     Failure::upstream(
         format!("{peer} answered, but not with a well-formed token"),
         format!("check that it really is {peer} that answers, and not a proxy or a wrapper"),

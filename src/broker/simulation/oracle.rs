@@ -10,14 +10,14 @@ use super::world::{AZ, Act, HOME, MANAGED, SourceCall, World};
 use crate::broker::Grant;
 use crate::model::{Ask, Code, Failure, Id, Kind, Retry};
 
-pub const ALIAS: &str = "alias-app";
-pub const FORBIDDEN_TENANT: &str = "forbidden";
+pub(crate) const ALIAS: &str = "alias-app";
+pub(crate) const FORBIDDEN_TENANT: &str = "forbidden";
 const SECOND: Duration = Duration::from_secs(1);
 
 /// How often each situation arose.
-pub type Tally = BTreeMap<&'static str, u64>;
+pub(crate) type Tally = BTreeMap<&'static str, u64>;
 
-pub struct Oracle {
+pub(crate) struct Oracle {
     world: Arc<World>,
     /// Until when each request is sure to have a valid token in the cache, and in which era.
     cached: HashMap<Ask, (Instant, u32)>,
@@ -26,7 +26,7 @@ pub struct Oracle {
     pub fault: Option<String>,
 }
 
-pub struct Request {
+pub(crate) struct Request {
     ask: Ask,
     start: Instant,
     deadline: Instant,
@@ -35,7 +35,7 @@ pub struct Request {
 }
 
 impl Oracle {
-    pub fn new(world: Arc<World>) -> Self {
+    pub(crate) fn new(world: Arc<World>) -> Self {
         Self {
             world,
             cached: HashMap::new(),
@@ -44,18 +44,18 @@ impl Oracle {
         }
     }
 
-    pub fn count(&mut self, situation: &'static str, arose: bool) {
+    pub(crate) fn count(&mut self, situation: &'static str, arose: bool) {
         *self.tally.entry(situation).or_default() += u64::from(arose);
     }
 
-    pub fn require(&mut self, holds: bool, promise: &str, ask: &Ask) {
+    pub(crate) fn require(&mut self, holds: bool, promise: &str, ask: &Ask) {
         if !holds && self.fault.is_none() {
             let at = self.world.start.elapsed();
             self.fault = Some(format!("broken at {at:?}: {promise}: {ask:?}"));
         }
     }
 
-    pub fn clock_went_forward(&mut self, by: Duration) {
+    pub(crate) fn clock_went_forward(&mut self, by: Duration) {
         let (now, before) = (Instant::now(), self.cached.len());
         self.cached.retain(|_, (until, _)| *until > now + by);
         self.cached.values_mut().for_each(|(until, _)| *until -= by);
@@ -65,7 +65,7 @@ impl Oracle {
         );
     }
 
-    pub fn begin(&mut self, ask: &Ask, deadline: Instant) -> Request {
+    pub(crate) fn begin(&mut self, ask: &Ask, deadline: Instant) -> Request {
         let (start, era) = (Instant::now(), self.world.state().era);
         let held = self.cached.get(ask).filter(|(_, then)| *then == era);
         let is_cached = held.is_some_and(|(until, _)| start + SECOND < *until);
@@ -82,7 +82,7 @@ impl Oracle {
         }
     }
 
-    pub fn end(&mut self, request: &Request, outcome: &Result<Grant, Failure>) {
+    pub(crate) fn end(&mut self, request: &Request, outcome: &Result<Grant, Failure>) {
         let (ask, now) = (&request.ask, Instant::now());
         self.count("requests", true);
         self.require(
@@ -160,7 +160,7 @@ impl Oracle {
     }
 
     /// Judges how the source was treated, once the run is over.
-    pub fn check_calls(&mut self) {
+    pub(crate) fn check_calls(&mut self) {
         let world = Arc::clone(&self.world);
         let (state, source) = (world.state(), world.host.source());
         let mut previous: HashMap<(&Ask, u32), &SourceCall> = HashMap::new();

@@ -29,7 +29,7 @@ struct Run {
 }
 
 /// What arose in the run, or the first promise that was broken.
-pub async fn run(seed: u64) -> Result<Tally, String> {
+pub(crate) async fn run(seed: u64) -> Result<Tally, String> {
     let mut random = Rng::with_seed(seed);
     let host = pick(&mut random, &HostKind::ALL);
     let mode = pick(&mut random, &[Mode::Pinned, Mode::Following]);

@@ -20,7 +20,7 @@ use crate::state::{Rank, Report};
 
 A comment `# azbroker:accept KEY` on a finding's line, or just above it, accepts that finding.
 Exits with 0 when clean, 1 with findings and 2 when a file that is named, a .tf file, a stack or its config cannot be read.")]
-pub struct Args {
+pub(crate) struct Args {
     /// Files, folders to search, or - for stdin. The default is the working folder, unless stacks are taken
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
@@ -53,7 +53,7 @@ fn rank_parser() -> impl TypedValueParser<Value = Rank> {
     PossibleValuesParser::new(worst_first).try_map(|name| parse_variant(&name))
 }
 
-pub fn run(args: &Args, env: &Env) -> ExitLevel {
+pub(crate) fn run(args: &Args, env: &Env) -> ExitLevel {
     let mut report = Report::new(env.home());
     if args.paths.is_empty() && !args.stacks.are_given() {
         report.check_path(Path::new("."), args.skip_unknown);

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::{print, text};
 use crate::state::{Rank, Report, printable};
 
-pub fn write(out: &mut dyn Write, report: &Report, fail_on: Rank) -> io::Result<()> {
+pub(crate) fn write(out: &mut dyn Write, report: &Report, fail_on: Rank) -> io::Result<()> {
     for error in &report.errors {
         let message = format!("cannot be read: {}. Fix: {}", error.cause, error.fix);
         annotate(out, "error", (&error.path, None), "unreadable", &message)?;

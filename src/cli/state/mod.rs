@@ -22,7 +22,7 @@ use crate::state::MORE_MEMORY;
   azbroker state check
   azbroker state check --stacks
   azbroker state scrub --stacks --write")]
-pub struct Args {
+pub(crate) struct Args {
     #[command(subcommand)]
     command: Command,
 }
@@ -42,7 +42,7 @@ enum ExitLevel {
     BadInput = WRONG_INPUT,
 }
 
-pub fn run(args: Args, env: &Env) -> ExitCode {
+pub(crate) fn run(args: Args, env: &Env) -> ExitCode {
     let message = format!(
         "azbroker: error: there is not enough memory for this input\nazbroker: fix: {MORE_MEMORY}\n"
     );

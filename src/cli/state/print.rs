@@ -8,32 +8,32 @@ use std::path::Path;
 use crate::log::tell;
 use crate::state::{Finding, Unreadable, printable};
 
-pub fn stderr(line: &str) {
+pub(crate) fn stderr(line: &str) {
     let _ = writeln!(io::stderr(), "{line}");
 }
 
 /// Prints the error at once, since the command goes on to its other files.
-pub fn error(message: &str, fix: &str) {
+pub(crate) fn error(message: &str, fix: &str) {
     tell(format_args!("error: {message}"));
     tell(format_args!("fix: {fix}"));
 }
 
-pub fn unreadable(file: &Path, why: &Unreadable) {
+pub(crate) fn unreadable(file: &Path, why: &Unreadable) {
     error(&cannot_read(file, why), why.fix());
 }
 
-pub fn cannot_read(file: &Path, cause: impl Display) -> String {
+pub(crate) fn cannot_read(file: &Path, cause: impl Display) -> String {
     format!("cannot read {}: {cause}", path(file))
 }
 
 /// The key and where it is, as in `client_secret in provider azurerm`.
-pub fn subject(finding: &Finding) -> String {
+pub(crate) fn subject(finding: &Finding) -> String {
     let link = if finding.is_unread() { " " } else { " in " };
     printable(&format!("{}{link}{}", finding.key, finding.provider))
 }
 
 /// A finding with all its advice, for formats in which each one stands alone.
-pub fn in_full(finding: &Finding) -> String {
+pub(crate) fn in_full(finding: &Finding) -> String {
     let advice = &finding.advice;
     let command = advice
         .command
@@ -48,7 +48,7 @@ pub fn in_full(finding: &Finding) -> String {
     )
 }
 
-pub fn path(path: &Path) -> String {
+pub(crate) fn path(path: &Path) -> String {
     match path.to_string_lossy().as_ref() {
         "-" => "stdin".to_owned(),
         // GitHub takes a line that starts so for a command.
@@ -58,16 +58,16 @@ pub fn path(path: &Path) -> String {
 }
 
 /// `file:line`, which editors turn into a link.
-pub fn place(file: &Path, line: Option<u32>) -> String {
+pub(crate) fn place(file: &Path, line: Option<u32>) -> String {
     path(file) + &line.map(|line| format!(":{line}")).unwrap_or_default()
 }
 
 /// The path as a code host knows it: with `/` between its parts, and no `./` before them.
-pub fn in_repository(path: &Path) -> String {
+pub(crate) fn in_repository(path: &Path) -> String {
     let text = path.strip_prefix(".").unwrap_or(path).to_string_lossy();
     text.replace(std::path::MAIN_SEPARATOR, "/")
 }
 
-pub fn count(number: usize, noun: &str) -> String {
+pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -16,7 +16,7 @@ const NOT_IN_URI: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
     .remove(b'_');
 
-pub fn write(out: &mut dyn Write, report: &Report, fail_on: Rank) -> io::Result<()> {
+pub(crate) fn write(out: &mut dyn Write, report: &Report, fail_on: Rank) -> io::Result<()> {
     let rules = Rank::VARIANTS
         .iter()
         .map(|&rank| json!({"id": rank.name(), "shortDescription": {"text": meaning(rank)}}));

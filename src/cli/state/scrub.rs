@@ -20,7 +20,7 @@ use crate::state::{
 
 The state goes to stdout and the summary to stderr. Other files are reported, and pass through unchanged.
 Without --write, --stacks only says what it would remove.")]
-pub struct Args {
+pub(crate) struct Args {
     /// A state file, - for stdin, or with --write a folder to search
     #[arg(required_unless_present_any = ["stacks", "stack"], conflicts_with_all = ["stacks", "stack"])]
     path: Option<PathBuf>,
@@ -34,7 +34,7 @@ pub struct Args {
     stacks: StackArgs,
 }
 
-pub fn run(args: &Args, env: &Env) -> ExitLevel {
+pub(crate) fn run(args: &Args, env: &Env) -> ExitLevel {
     match &args.path {
         Some(path) => scrub_path(path, args),
         None => scrub_stacks(args, env),

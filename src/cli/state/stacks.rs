@@ -8,11 +8,11 @@ use crate::log::tell;
 use crate::state::{Backend, Stack, StackError, printable};
 
 /// How the backend as a whole is named in an error.
-pub const BACKEND: &str = "the Pulumi backend";
+pub(crate) const BACKEND: &str = "the Pulumi backend";
 
 #[derive(clap::Args)]
 #[group(skip)]
-pub struct StackArgs {
+pub(crate) struct StackArgs {
     /// Take every stack of the backend that `pulumi` is logged in to
     #[arg(long)]
     stacks: bool,
@@ -25,12 +25,12 @@ pub struct StackArgs {
 }
 
 impl StackArgs {
-    pub fn are_given(&self) -> bool {
+    pub(crate) fn are_given(&self) -> bool {
         self.stacks || !self.stack.is_empty()
     }
 
     /// Calls `work` for each stack, after saying which one it is. A signal stops it between two stacks.
-    pub fn for_each(
+    pub(crate) fn for_each(
         &self,
         env: &Env,
         mut work: impl FnMut(&mut Backend, &Stack),

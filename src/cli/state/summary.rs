@@ -6,7 +6,7 @@ use std::path::Path;
 use super::print;
 use crate::state::{self, FileKind, Finding, OwnCredentials, Rank, Scrubbed};
 
-pub fn outcome(file: &str, scrubbed: &Scrubbed, backup: Option<&Path>, is_trial: bool) {
+pub(crate) fn outcome(file: &str, scrubbed: &Scrubbed, backup: Option<&Path>, is_trial: bool) {
     let Scrubbed { removed, left, .. } = scrubbed;
     let verb = match scrubbed.format {
         _ if is_trial => "would remove",
@@ -32,14 +32,18 @@ pub fn outcome(file: &str, scrubbed: &Scrubbed, backup: Option<&Path>, is_trial:
 }
 
 /// Says each note once.
-pub fn print_notes(notes: Vec<&str>) {
+pub(crate) fn print_notes(notes: Vec<&str>) {
     let mut seen = HashSet::new();
     for note in notes.into_iter().filter(|note| seen.insert(*note)) {
         print::stderr(&format!("note: {note}"));
     }
 }
 
-pub fn notes(scrubbed: &Scrubbed, has_backup: bool, is_hard_linked: bool) -> Vec<&'static str> {
+pub(crate) fn notes(
+    scrubbed: &Scrubbed,
+    has_backup: bool,
+    is_hard_linked: bool,
+) -> Vec<&'static str> {
     let Scrubbed { removed, left, .. } = scrubbed;
     let is_cache = scrubbed.format == FileKind::TerraformBackendCache;
     let any_removed = |test: fn(&Finding) -> bool| removed.iter().any(test);

@@ -11,12 +11,12 @@ use crate::state::{FileKind, Finding, Omission, Rank, Report};
 /// `--json` has all the paths that were left out for one reason.
 const PATHS_SHOWN: usize = 3;
 
-pub fn write(out: &mut dyn Write, report: &Report, fail_on: Rank) -> io::Result<()> {
+pub(crate) fn write(out: &mut dyn Write, report: &Report, fail_on: Rank) -> io::Result<()> {
     findings(out, &report.findings)?;
     summary(out, report, fail_on)
 }
 
-pub fn findings(out: &mut dyn Write, findings: &[Finding]) -> io::Result<()> {
+pub(crate) fn findings(out: &mut dyn Write, findings: &[Finding]) -> io::Result<()> {
     let (mut numbers, mut notes) = (HashMap::new(), Vec::new());
     for finding in findings {
         let [breaks, fix] =
@@ -51,7 +51,7 @@ pub fn findings(out: &mut dyn Write, findings: &[Finding]) -> io::Result<()> {
     writeln!(out)
 }
 
-pub fn summary(out: &mut dyn Write, report: &Report, fail_on: Rank) -> io::Result<()> {
+pub(crate) fn summary(out: &mut dyn Write, report: &Report, fail_on: Rank) -> io::Result<()> {
     let counts = Vec::from_iter(FileKind::VARIANTS.iter().filter_map(|&format| {
         let count = report
             .files

@@ -12,7 +12,7 @@ use aws_lc_rs::digest::{SHA256, digest};
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-pub use placement::Caller;
+pub(crate) use placement::Caller;
 use port::Port;
 
 use super::Endpoint;
@@ -27,7 +27,7 @@ use crate::protocol::Registration;
 
 const RUN_LIMIT: usize = 1024;
 
-pub struct Router {
+pub(crate) struct Router {
     /// A run stays listed for a while after it has ended. Its broker then refuses what we relay.
     runs: Mutex<Vec<Registration>>,
     has_seen_run: AtomicBool,
@@ -35,7 +35,7 @@ pub struct Router {
 }
 
 impl Router {
-    pub fn new(own: Option<Registration>) -> Self {
+    pub(crate) fn new(own: Option<Registration>) -> Self {
         Self {
             has_seen_run: own.is_some().into(),
             runs: Mutex::new(Vec::from_iter(own)),
@@ -43,11 +43,11 @@ impl Router {
         }
     }
 
-    pub fn has_seen_run(&self) -> bool {
+    pub(crate) fn has_seen_run(&self) -> bool {
         self.has_seen_run.load(Relaxed)
     }
 
-    pub fn run_with_key(&self, presented: &Presented<'_>) -> Option<RunId> {
+    pub(crate) fn run_with_key(&self, presented: &Presented<'_>) -> Option<RunId> {
         if !self.has_seen_run() {
             return None;
         }
@@ -63,7 +63,7 @@ impl Router {
         })
     }
 
-    pub async fn register(&self, run: Registration) -> Result<(), Failure> {
+    pub(crate) async fn register(&self, run: Registration) -> Result<(), Failure> {
         let command = run.command;
         // In another container the same pid is another process, and no caller there could be placed.
         if !inspect_system(move || command.is_alive()).await? {
@@ -124,7 +124,7 @@ impl Endpoint {
     }
 
     /// Whether any run but this endpoint's own depends on it for the standard port.
-    pub async fn has_other_live_runs(&self) -> bool {
+    pub(crate) async fn has_other_live_runs(&self) -> bool {
         let runs = self.router.live_runs().await;
         runs.map_or(true, |runs| {
             runs.iter().any(|run| Some(run.id) != self.run_id())
@@ -198,11 +198,11 @@ impl Endpoint {
 }
 
 /// Routers know a run's key only by this digest.
-pub fn digest_of(key: &[u8]) -> Vec<u8> {
+pub(crate) fn digest_of(key: &[u8]) -> Vec<u8> {
     digest(&SHA256, key).as_ref().to_vec()
 }
 
-pub fn no_daemon() -> Failure {
+pub(crate) fn no_daemon() -> Failure {
     Failure::new(
         Code::NoCredential,
         "no daemon is running: an `azbroker exec` holds this port, and it serves only its own command",
@@ -211,7 +211,7 @@ pub fn no_daemon() -> Failure {
     .because(Reason::NoDaemon)
 }
 
-pub fn run_has_ended() -> Failure {
+pub(crate) fn run_has_ended() -> Failure {
     Failure::new(
         Code::NotAdmitted,
         "the `azbroker exec` that this process was started under has ended",

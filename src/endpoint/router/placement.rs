@@ -14,7 +14,7 @@ use crate::protocol::{Registration, profile_in};
 use crate::vars;
 
 #[derive(Clone, PartialEq, Eq)]
-pub enum Caller {
+pub(crate) enum Caller {
     /// An `exec`, which may have ended.
     Run(RunId),
     /// A shell that evaluated `env -p`.
@@ -28,14 +28,14 @@ pub enum Caller {
 }
 
 impl Caller {
-    pub fn run(&self) -> Option<RunId> {
+    pub(crate) fn run(&self) -> Option<RunId> {
         match self {
             Self::Run(run) => Some(*run),
             _ => None,
         }
     }
 
-    pub fn profile(&self) -> Option<ProfileRef> {
+    pub(crate) fn profile(&self) -> Option<ProfileRef> {
         match self {
             Self::Profile(profile) => Some(profile.clone()),
             _ => None,

@@ -32,7 +32,7 @@ const RUNS_SETTLE: Duration = Duration::from_secs(1);
 const DAEMON_SETTLES: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
-pub struct Port {
+pub(crate) struct Port {
     state: Mutex<PortState>,
     /// Taking the port and leaving it must not overlap.
     turn: tokio::sync::Mutex<()>,
@@ -62,12 +62,12 @@ enum PortRole {
 }
 
 impl Port {
-    pub fn settled_at(&self) -> Instant {
+    pub(crate) fn settled_at(&self) -> Instant {
         self.state.lock().settled_at.unwrap_or_else(Instant::now)
     }
 
     /// Fails while the port is changing hands.
-    pub fn require_steady(&self) -> Result<(), Failure> {
+    pub(crate) fn require_steady(&self) -> Result<(), Failure> {
         let state = self.state.lock();
         if state.held.is_some() && !state.is_claimed() && !state.is_leaving {
             Ok(())
@@ -104,19 +104,19 @@ impl PortState {
 }
 
 impl Router {
-    pub fn has_given_up_port(&self) -> bool {
+    pub(crate) fn has_given_up_port(&self) -> bool {
         self.has_seen_run() && !self.port.is_held()
     }
 }
 
 impl Endpoint {
     /// Serves a daemon's listener.
-    pub fn hold_port(self: &Arc<Self>, listener: TcpListener) {
+    pub(crate) fn hold_port(self: &Arc<Self>, listener: TcpListener) {
         self.hold(listener, DAEMON_SETTLES);
     }
 
     /// Takes the port for a daemon. A run that holds it gives it up.
-    pub async fn acquire_port(self: &Arc<Self>) -> Result<(), Failure> {
+    pub(crate) async fn acquire_port(self: &Arc<Self>) -> Result<(), Failure> {
         let address = self.settings.listen;
         let attempt = || async {
             match port::listen(address) {
@@ -139,7 +139,7 @@ impl Endpoint {
     }
 
     /// Holds the port for this run or registers with its holder, and keeps that up in the background.
-    pub async fn join_port(self: &Arc<Self>) -> Result<(), Failure> {
+    pub(crate) async fn join_port(self: &Arc<Self>) -> Result<(), Failure> {
         let (mut role, endpoint) = (self.join().await?, Arc::clone(self));
         tokio::spawn(async move {
             loop {
@@ -166,7 +166,7 @@ impl Endpoint {
     }
 
     /// Closes the port, after passing it to a live run if there is one.
-    pub async fn leave_port(self: &Arc<Self>) {
+    pub(crate) async fn leave_port(self: &Arc<Self>) {
         let port = &self.router.port;
         port.state.lock().is_leaving = true;
         let _turn = port.turn.lock().await;
@@ -191,7 +191,7 @@ impl Endpoint {
     }
 
     /// Lets go of a socket that systemd keeps open. Those who wait there are served at the next start.
-    pub async fn abandon_port(&self) {
+    pub(crate) async fn abandon_port(&self) {
         drop(self.router.port.take_listener().await);
     }
 

@@ -20,7 +20,11 @@ const AZ_VERSION: &str = "2.80.0";
 const OWN_VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// Returns `None` where the real `az` must answer after all.
-pub async fn to(question: Question, shape: &Shape, env: &Env) -> Result<Option<Value>, Failure> {
+pub(crate) async fn to(
+    question: Question,
+    shape: &Shape,
+    env: &Env,
+) -> Result<Option<Value>, Failure> {
     let has_real_az = async || {
         real_program(AZ.name, env)
             .await

@@ -46,14 +46,14 @@ const COMMANDS: &[(&str, &[Flag])] = &[
 ];
 
 #[derive(Debug)]
-pub struct Call {
+pub(crate) struct Call {
     pub question: Question,
     pub shape: Shape,
 }
 
 /// A subscription is an id or a name.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Question {
+pub(crate) enum Question {
     Version,
     /// `az --version`, which is not JSON.
     VersionText,
@@ -81,14 +81,14 @@ pub enum Question {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Audience {
+pub(crate) enum Audience {
     Arm,
     Resource(Resource),
     /// The name of one of the cloud's endpoints.
     Endpoint(&'static str),
 }
 
-pub enum Parsed {
+pub(crate) enum Parsed {
     Known(Call),
     /// The real `az` would refuse it too, with exit code 2.
     Misused(Failure),
@@ -96,7 +96,7 @@ pub enum Parsed {
 }
 
 /// `default_format` is the user's choice for calls with no `--output`.
-pub fn parse(words: &[String], default_format: Option<&str>) -> Result<Parsed, Failure> {
+pub(crate) fn parse(words: &[String], default_format: Option<&str>) -> Result<Parsed, Failure> {
     if matches!(words, [only] if only == "--version" || only == "-v") {
         let shape = Shape {
             format: Format::Tsv,

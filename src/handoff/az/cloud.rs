@@ -52,7 +52,7 @@ const SUFFIXES: &[Row] = &[
 ];
 
 /// Each value of `--resource-type`, and its row in `ENDPOINTS`.
-pub const RESOURCE_TYPES: [(&str, &str); 7] = [
+pub(crate) const RESOURCE_TYPES: [(&str, &str); 7] = [
     ("aad-graph", "activeDirectoryGraphResourceId"),
     ("arm", "activeDirectoryResourceId"),
     ("batch", "batchResourceId"),
@@ -63,13 +63,13 @@ pub const RESOURCE_TYPES: [(&str, &str); 7] = [
 ];
 
 /// The broker's cloud, unless its ARM is another one than that cloud's.
-pub fn known(status: &Status) -> Option<Cloud> {
+pub(crate) fn known(status: &Status) -> Option<Cloud> {
     let cloud = Cloud::parse(&status.cloud).ok()?;
     (status.arm_url.trim_end_matches('/') == cloud.arm().as_str()).then_some(cloud)
 }
 
 /// Of a custom cloud it gives only the addresses that the broker has been told.
-pub fn describe(status: &Status) -> Value {
+pub(crate) fn describe(status: &Status) -> Value {
     let column = Cloud::ALL
         .iter()
         .position(|cloud| Some(*cloud) == known(status));
@@ -95,7 +95,7 @@ pub fn describe(status: &Status) -> Value {
 }
 
 /// `endpoint` is one of those in `RESOURCE_TYPES`.
-pub fn resource(status: &Status, endpoint: &str) -> Result<Resource, Failure> {
+pub(crate) fn resource(status: &Status, endpoint: &str) -> Result<Resource, Failure> {
     match describe(status)["endpoints"][endpoint].as_str() {
         Some(resource) => Resource::parse(resource),
         None => Err(Failure::usage(

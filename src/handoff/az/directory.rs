@@ -8,7 +8,7 @@ use crate::model::{Failure, Id, Listing, Subscription, SubscriptionRef};
 use crate::protocol::Status;
 use crate::vars;
 
-pub struct Directory {
+pub(crate) struct Directory {
     pub client: Client,
     pub status: Status,
     /// The subscription of a call that names none.
@@ -18,7 +18,7 @@ pub struct Directory {
 
 impl Directory {
     /// Only with a token are all of the principal's ids known.
-    pub async fn open(env: &Env, needs_token: bool) -> Result<Self, Failure> {
+    pub(crate) async fn open(env: &Env, needs_token: bool) -> Result<Self, Failure> {
         let client = super::client(env)?;
         let status = if needs_token {
             client.whoami().await
@@ -35,12 +35,12 @@ impl Directory {
         })
     }
 
-    pub async fn listing(&self) -> Result<Listing, Failure> {
+    pub(crate) async fn listing(&self) -> Result<Listing, Failure> {
         Ok(self.client.subscriptions(&self.further_tenants).await?)
     }
 
     /// The subscription with that id or name, or the current one, as az's profile or ARM describes it.
-    pub async fn listed(&self, wanted: Option<&str>) -> Result<Subscription, Failure> {
+    pub(crate) async fn listed(&self, wanted: Option<&str>) -> Result<Subscription, Failure> {
         let (listing, home) = (self.listing().await?, self.home()?);
         let Some(wanted) = wanted.or(self.current.as_ref().map(Id::as_str)) else {
             // With several to pick from, picking none is better than picking the first.
@@ -72,7 +72,7 @@ impl Directory {
 
     /// Like `listed`, but only the ids count. An id that is not listed is assumed to be in `tenant`
     /// or the home tenant, and ARM will refuse the token if that is wrong.
-    pub async fn for_token(
+    pub(crate) async fn for_token(
         &self,
         wanted: Option<&str>,
         tenant: Option<&Id>,
@@ -105,7 +105,7 @@ impl Directory {
         }
     }
 
-    pub fn home(&self) -> Result<Id, Failure> {
+    pub(crate) fn home(&self) -> Result<Id, Failure> {
         let tenant = self.status.account.principal.tenant_id.clone();
         tenant.ok_or_else(|| {
             Failure::upstream(

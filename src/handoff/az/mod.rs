@@ -15,8 +15,8 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use call::Parsed;
-pub use profile_view::write_signed_out_profile;
-pub use words::value_of;
+pub(crate) use profile_view::write_signed_out_profile;
+pub(crate) use words::value_of;
 
 use super::stand_in::{Outcome, StandIn};
 use crate::client::{Client, Link};
@@ -25,11 +25,11 @@ use crate::model::{Code, Failure};
 use crate::vars;
 
 #[cfg(fuzzing)]
-pub mod parsers {
-    pub use super::call::{Audience, Parsed, Question, parse};
+pub(crate) mod parsers {
+    pub(crate) use super::call::{Audience, Parsed, Question, parse};
 }
 
-pub const STAND_IN: StandIn = StandIn {
+pub(crate) const STAND_IN: StandIn = StandIn {
     name: "az",
     run: |args, env| Box::pin(run(args, env)),
     error_text,

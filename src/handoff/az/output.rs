@@ -12,20 +12,20 @@ const QUERY_LIMIT: usize = 1024;
 const COPY_LIMIT: f64 = 1000.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
+pub(crate) enum Format {
     Json,
     Tsv,
     None,
 }
 
 #[derive(Debug)]
-pub struct Shape {
+pub(crate) struct Shape {
     pub format: Format,
     pub query: Option<Expression<'static>>,
 }
 
 impl Format {
-    pub fn parse(text: &str) -> Option<Self> {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
         let known = [
             ("json", Self::Json),
             ("tsv", Self::Tsv),
@@ -38,7 +38,7 @@ impl Format {
     }
 }
 
-pub fn parse_query(text: &str) -> Result<Expression<'static>, Failure> {
+pub(crate) fn parse_query(text: &str) -> Result<Expression<'static>, Failure> {
     let wrong =
         |why: &str| Failure::usage(format!("--query {why}"), "correct the JMESPath expression");
     if text.len() > QUERY_LIMIT {
@@ -97,11 +97,11 @@ fn most_copies(node: &Ast) -> f64 {
 
 impl Shape {
     /// Providers and SDKs always ask for the whole answer as JSON, so any other shape is a script's.
-    pub fn is_whole_json(&self) -> bool {
+    pub(crate) fn is_whole_json(&self) -> bool {
         self.format == Format::Json && self.query.is_none()
     }
 
-    pub fn render(&self, mut answer: Value) -> Result<String, Failure> {
+    pub(crate) fn render(&self, mut answer: Value) -> Result<String, Failure> {
         let mut orders = Vec::new();
         if let Some(query) = &self.query {
             let found = query.search(&answer).map_err(|error| {

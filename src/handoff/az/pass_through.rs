@@ -47,7 +47,7 @@ struct Invocation<'a> {
     env: &'a Env,
 }
 
-pub async fn plan(words: &[String], env: &Env) -> Result<Outcome, Failure> {
+pub(crate) async fn plan(words: &[String], env: &Env) -> Result<Outcome, Failure> {
     let call = Invocation {
         words,
         purpose: purpose(words),

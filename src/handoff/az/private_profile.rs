@@ -12,7 +12,7 @@ use crate::protocol::Status;
 use crate::vars;
 
 /// Returns the environment in which the real `az` is the broker's identity. It signs in on first use.
-pub async fn signed_in(
+pub(crate) async fn signed_in(
     workspace: &Workspace,
     env: &Env,
     status: &Status,

@@ -18,7 +18,7 @@ use crate::os::{blocking, files};
 
 /// A view of the user's own folder, in which every other file is a link to theirs. So `az` shares
 /// their sign-in and settings, but has no other account to use and cannot move their default.
-pub async fn of_users(
+pub(crate) async fn of_users(
     users: &AzFolder,
     profile: &Profile,
     default: &ProfileEntry,
@@ -76,7 +76,7 @@ pub async fn of_users(
 
 /// Some tools, such as Packer, read the default account from this file before they run `az`. There
 /// is no token cache beside it, so the real `az` can do nothing with it. This call blocks.
-pub fn write_signed_out_profile(
+pub(crate) fn write_signed_out_profile(
     folder: &Path,
     account: &Account,
     subscription: Option<&Id>,

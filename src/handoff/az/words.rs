@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-pub const OUTPUT: Flag = Flag::valued(&["--output", "-o"]);
-pub const QUERY: Flag = Flag::valued(&["--query"]);
-pub const GLOBAL_FLAGS: [Flag; 3] = [
+pub(crate) const OUTPUT: Flag = Flag::valued(&["--output", "-o"]);
+pub(crate) const QUERY: Flag = Flag::valued(&["--query"]);
+pub(crate) const GLOBAL_FLAGS: [Flag; 3] = [
     OUTPUT,
     QUERY,
     Flag::switch(&["--only-show-errors", "--verbose"]),
@@ -14,7 +14,7 @@ pub const GLOBAL_FLAGS: [Flag; 3] = [
 const LEADING_FLAGS: [&str; 3] = ["--debug", "--verbose", "--only-show-errors"];
 
 #[derive(Clone, Copy)]
-pub struct Flag {
+pub(crate) struct Flag {
     spellings: &'static [&'static str],
     takes: Takes,
 }
@@ -27,21 +27,21 @@ enum Takes {
 }
 
 impl Flag {
-    pub const fn switch(spellings: &'static [&'static str]) -> Self {
+    pub(crate) const fn switch(spellings: &'static [&'static str]) -> Self {
         Self {
             spellings,
             takes: Takes::Nothing,
         }
     }
 
-    pub const fn valued(spellings: &'static [&'static str]) -> Self {
+    pub(crate) const fn valued(spellings: &'static [&'static str]) -> Self {
         Self {
             spellings,
             takes: Takes::Value,
         }
     }
 
-    pub const fn optional(spellings: &'static [&'static str]) -> Self {
+    pub(crate) const fn optional(spellings: &'static [&'static str]) -> Self {
         Self {
             spellings,
             takes: Takes::ValueOrNothing,
@@ -61,11 +61,11 @@ impl Flag {
 }
 
 /// The value of each flag that was given, under the flag's first spelling.
-pub struct Flags<'a>(BTreeMap<&'static str, &'a str>);
+pub(crate) struct Flags<'a>(BTreeMap<&'static str, &'a str>);
 
 impl<'a> Flags<'a> {
     /// Returns `None` if a word is not one of the `known` flags or its value.
-    pub fn read(words: &[&'a str], known: &[Flag]) -> Option<Self> {
+    pub(crate) fn read(words: &[&'a str], known: &[Flag]) -> Option<Self> {
         let (mut given, mut words) = (BTreeMap::new(), words.iter().copied().peekable());
         while let Some(word) = words.next() {
             let (name, attached) = split_flag(word);
@@ -81,17 +81,17 @@ impl<'a> Flags<'a> {
         Some(Self(given))
     }
 
-    pub fn value(&self, flag: Flag) -> Option<&'a str> {
+    pub(crate) fn value(&self, flag: Flag) -> Option<&'a str> {
         self.0.get(flag.spellings[0]).copied()
     }
 
-    pub fn has(&self, flag: Flag) -> bool {
+    pub(crate) fn has(&self, flag: Flag) -> bool {
         self.value(flag).is_some()
     }
 }
 
 /// Separates a flag's name from a value that is written with it, as in `--a=b`, `-a=b` or `-ab`.
-pub fn split_flag(word: &str) -> (&str, Option<&str>) {
+pub(crate) fn split_flag(word: &str) -> (&str, Option<&str>) {
     let short = word
         .split_at_checked(2)
         .filter(|(name, rest)| name.starts_with('-') && *name != "--" && !rest.is_empty());
@@ -103,7 +103,7 @@ pub fn split_flag(word: &str) -> (&str, Option<&str>) {
 }
 
 /// Returns the command in lower case, as `az` ignores its case, and every other word.
-pub fn split_command(words: &[String]) -> (Vec<String>, Vec<&str>) {
+pub(crate) fn split_command(words: &[String]) -> (Vec<String>, Vec<&str>) {
     let start = words
         .iter()
         .take_while(|word| LEADING_FLAGS.contains(&word.as_str()))
@@ -119,7 +119,7 @@ pub fn split_command(words: &[String]) -> (Vec<String>, Vec<&str>) {
 }
 
 /// The value of the last of `names`, written as `--name value` or `--name=value`.
-pub fn value_of<'a>(words: &'a [String], names: &[&str]) -> Option<&'a str> {
+pub(crate) fn value_of<'a>(words: &'a [String], names: &[&str]) -> Option<&'a str> {
     words
         .iter()
         .enumerate()
@@ -132,7 +132,7 @@ pub fn value_of<'a>(words: &'a [String], names: &[&str]) -> Option<&'a str> {
 }
 
 /// The call for a message. It has no values but the output format, since one may be a secret.
-pub fn describe(words: &[String]) -> String {
+pub(crate) fn describe(words: &[String]) -> String {
     let (command, rest) = split_command(words);
     let is_name = |word: &&str| {
         word.len() <= 40

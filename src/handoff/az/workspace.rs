@@ -27,7 +27,7 @@ const DAY: Duration = Duration::from_secs(24 * 3600);
 const KEPT_UNUSED: [(&str, Duration); 2] =
     [(CHOICE_PREFIX, DAY.saturating_mul(30)), (DRAFT_PREFIX, DAY)];
 
-pub struct Workspace {
+pub(crate) struct Workspace {
     folder: PathBuf,
     /// This is false when the broker follows the user's own `az account set`.
     keeps_choice: bool,
@@ -36,7 +36,7 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    pub fn of(env: &Env, status: &Status) -> Option<Self> {
+    pub(crate) fn of(env: &Env, status: &Status) -> Option<Self> {
         let (account, principal) = (&status.account, &status.account.principal);
         // Whether the object id is known yet depends on whether a token has been fetched.
         let id = principal
@@ -73,7 +73,7 @@ impl Workspace {
         })
     }
 
-    pub fn required(env: &Env, status: &Status) -> Result<Self, Failure> {
+    pub(crate) fn required(env: &Env, status: &Status) -> Result<Self, Failure> {
         Self::of(env, status).ok_or_else(|| {
             Failure::upstream(
                 "the stand-in az has no folder of its own",
@@ -82,7 +82,7 @@ impl Workspace {
         })
     }
 
-    pub async fn chosen_subscription(&self) -> Result<Option<Id>, Failure> {
+    pub(crate) async fn chosen_subscription(&self) -> Result<Option<Id>, Failure> {
         if !self.keeps_choice {
             return Ok(None);
         }
@@ -99,27 +99,27 @@ impl Workspace {
         Ok(blocking::run(&self.choice, read).await?)
     }
 
-    pub async fn choose_subscription(&self, id: &Id) -> Result<(), Failure> {
+    pub(crate) async fn choose_subscription(&self, id: &Id) -> Result<(), Failure> {
         let (choice, id) = (self.choice.clone(), id.clone());
         self.write(move |_| files::write_if_changed(&choice, id.as_str().as_bytes(), 0o600))
             .await
     }
 
     /// Each subscription has a profile of its own, so that shells which share a daemon do not clash.
-    pub fn profile(&self, subscription: Option<&Id>) -> PathBuf {
+    pub(crate) fn profile(&self, subscription: Option<&Id>) -> PathBuf {
         self.folder.join(folder_name(format!(
             "profile-{}",
             subscription.map_or("any", Id::as_str)
         )))
     }
 
-    pub fn view(&self, subscription: &Id) -> PathBuf {
+    pub(crate) fn view(&self, subscription: &Id) -> PathBuf {
         self.folder
             .join(folder_name(format!("view-{subscription}")))
     }
 
     /// A new, signed-out profile with the user's own configuration.
-    pub async fn draft(&self, users: Option<PathBuf>) -> Result<tempfile::TempDir, Failure> {
+    pub(crate) async fn draft(&self, users: Option<PathBuf>) -> Result<tempfile::TempDir, Failure> {
         let draft = self
             .write(|folder| files::private_temp_dir(folder, DRAFT_PREFIX))
             .await?;
@@ -134,7 +134,11 @@ impl Workspace {
     }
 
     /// The rename means that a call beside this one never sees half a profile.
-    pub async fn keep(&self, draft: tempfile::TempDir, profile: PathBuf) -> Result<(), Failure> {
+    pub(crate) async fn keep(
+        &self,
+        draft: tempfile::TempDir,
+        profile: PathBuf,
+    ) -> Result<(), Failure> {
         self.write(move |_| {
             fs::rename(draft.path(), &profile)
                 .or_else(|error| if profile.exists() { Ok(()) } else { Err(error) })
@@ -143,7 +147,7 @@ impl Workspace {
     }
 
     /// `az config` and `az configure` change the user's own file, in the middle of a script too.
-    pub async fn follow_config(&self, users: &Path, profile: &Path) -> Result<(), Failure> {
+    pub(crate) async fn follow_config(&self, users: &Path, profile: &Path) -> Result<(), Failure> {
         let Ok(config) = blocking::run(&users.join("config"), |path| {
             text::read_bytes(path, 1024 * 1024)
         })
@@ -156,7 +160,7 @@ impl Workspace {
             .await
     }
 
-    pub async fn write<T: Send + 'static>(
+    pub(crate) async fn write<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
     ) -> Result<T, Failure> {

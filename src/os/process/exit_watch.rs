@@ -10,7 +10,7 @@ use tokio::io::{Interest, unix::AsyncFd};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
-pub struct ExitWatch {
+pub(crate) struct ExitWatch {
     /// This becomes readable when the process exits. Old kernels and some sandboxes lack it.
     #[cfg(unix)]
     notice: Option<OwnedFd>,
@@ -19,7 +19,7 @@ pub struct ExitWatch {
 
 impl ExitWatch {
     /// Waits until the process has ended, whether or not its parent has collected it.
-    pub async fn exited(self) {
+    pub(crate) async fn exited(self) {
         #[cfg(unix)]
         if let Some(notice) = self.notice
             // SAFETY: an `OwnedFd` stays open, and the same, for as long as it lives.
@@ -42,7 +42,7 @@ mod unix {
     use super::*;
 
     impl ExitWatch {
-        pub fn new(pid: u32) -> io::Result<Self> {
+        pub(crate) fn new(pid: u32) -> io::Result<Self> {
             let pid = i32::try_from(pid).ok().and_then(Pid::from_raw);
             Ok(Self::of(pid.ok_or(io::ErrorKind::InvalidInput)?))
         }
@@ -76,7 +76,7 @@ mod unix {
         }
 
         #[cfg(all(test, target_os = "linux"))]
-        pub fn by_polling(mut self) -> Self {
+        pub(crate) fn by_polling(mut self) -> Self {
             self.notice = None;
             self
         }
@@ -105,7 +105,7 @@ mod unix {
 
 #[cfg(windows)]
 impl ExitWatch {
-    pub fn new(pid: u32) -> io::Result<Self> {
+    pub(crate) fn new(pid: u32) -> io::Result<Self> {
         use std::os::windows::io::AsRawHandle;
 
         use windows_sys::Win32::Foundation::{ERROR_INVALID_PARAMETER, WAIT_TIMEOUT};

@@ -11,7 +11,7 @@ const GRACE: Duration = Duration::from_secs(5);
 const GRACE_POLL: Duration = Duration::from_millis(2);
 
 /// In process 1, this forks and returns only in the child. Call it before any thread is started.
-pub fn leave_an_init_behind() {
+pub(crate) fn leave_an_init_behind() {
     if std::process::id() != 1 {
         return;
     }

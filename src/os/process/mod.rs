@@ -4,13 +4,13 @@
 mod command_line;
 mod exit_watch;
 #[cfg(target_os = "linux")]
-pub mod init;
+pub(crate) mod init;
 #[cfg(target_os = "linux")]
 pub(super) mod stat;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
-pub mod table;
+pub(crate) mod table;
 #[cfg(all(test, unix))]
 mod tests;
 
@@ -18,11 +18,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{ChildStdout, Command, Stdio};
 
-pub use exit_watch::ExitWatch;
-pub use system::{become_command, raise_descriptor_limit, release_inherited_files, remedy};
+pub(crate) use exit_watch::ExitWatch;
+pub(crate) use system::{become_command, raise_descriptor_limit, release_inherited_files, remedy};
 
 /// The path by which to run this binary again.
-pub fn own_program() -> io::Result<PathBuf> {
+pub(crate) fn own_program() -> io::Result<PathBuf> {
     let path = std::env::current_exe()?;
     // This link still works after an upgrade. It is the second choice because `ps` would show "exe".
     if cfg!(target_os = "linux") && !path.exists() {
@@ -32,7 +32,7 @@ pub fn own_program() -> io::Result<PathBuf> {
 }
 
 /// Windows has no such number.
-pub fn user_id() -> u32 {
+pub(crate) fn user_id() -> u32 {
     #[cfg(unix)]
     return rustix::process::getuid().as_raw();
     #[cfg(windows)]
@@ -40,7 +40,7 @@ pub fn user_id() -> u32 {
 }
 
 /// Starts a program that signals meant for us do not reach, and that nobody has to wait for.
-pub fn spawn_detached(mut command: Command) -> io::Result<ChildStdout> {
+pub(crate) fn spawn_detached(mut command: Command) -> io::Result<ChildStdout> {
     command
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
@@ -49,7 +49,7 @@ pub fn spawn_detached(mut command: Command) -> io::Result<ChildStdout> {
 }
 
 /// The program called `name` in `folder`.
-pub fn program_in(folder: &Path, name: &str) -> Option<PathBuf> {
+pub(crate) fn program_in(folder: &Path, name: &str) -> Option<PathBuf> {
     let candidates = system::PROGRAM_SUFFIXES.map(|suffix| folder.join(format!("{name}{suffix}")));
     candidates
         .into_iter()
@@ -57,7 +57,7 @@ pub fn program_in(folder: &Path, name: &str) -> Option<PathBuf> {
 }
 
 /// Whether `program` is this binary, or a link to it.
-pub fn is_own_program(program: &Path) -> bool {
+pub(crate) fn is_own_program(program: &Path) -> bool {
     let own = std::env::current_exe().and_then(std::fs::canonicalize);
     own.is_ok_and(|own| program.canonicalize().is_ok_and(|program| program == own))
 }

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 /// The `stat` file of a process or a thread.
-pub struct Stat {
+pub(crate) struct Stat {
     pub name: String,
     pub parent: u32,
     pub group: i32,
@@ -16,7 +16,7 @@ pub struct Stat {
 }
 
 impl Stat {
-    pub fn read(folder: &Path) -> Option<Self> {
+    pub(crate) fn read(folder: &Path) -> Option<Self> {
         Self::parse(&String::from_utf8_lossy(
             &fs::read(folder.join("stat")).ok()?,
         ))
@@ -37,18 +37,18 @@ impl Stat {
     }
 
     /// A process whose first thread has ended reads as a zombie while the others go on.
-    pub fn has_exited(&self) -> bool {
+    pub(crate) fn has_exited(&self) -> bool {
         matches!(self.state, 'Z' | 'X') && self.threads <= 1
     }
 
     /// Whether it is stopped or dead, so that it cannot touch a file.
-    pub fn is_halted(&self) -> bool {
+    pub(crate) fn is_halted(&self) -> bool {
         matches!(self.state, 'T' | 't' | 'Z' | 'X')
     }
 }
 
 /// The numbered folders in `/proc`, or in a process's `task` folder.
-pub fn numbered(folder: &Path) -> io::Result<impl Iterator<Item = (u32, PathBuf)> + use<>> {
+pub(crate) fn numbered(folder: &Path) -> io::Result<impl Iterator<Item = (u32, PathBuf)> + use<>> {
     Ok(folder.read_dir()?.flatten().filter_map(|entry| {
         let id = entry.file_name().to_str()?.parse().ok()?;
         Some((id, entry.path()))

@@ -9,16 +9,16 @@ use std::process::{ChildStdout, Command};
 use rustix::fs::{Access, access};
 use rustix::process::{Resource, getrlimit, setrlimit, setsid};
 
-pub const PROGRAM_SUFFIXES: [&str; 1] = [""];
+pub(crate) const PROGRAM_SUFFIXES: [&str; 1] = [""];
 
 const WANTED_DESCRIPTORS: u64 = 4096;
 
-pub fn is_executable(path: &Path) -> bool {
+pub(crate) fn is_executable(path: &Path) -> bool {
     path.is_file() && access(path, Access::EXEC_OK).is_ok()
 }
 
 /// Forks twice, so that the command that replaces this process does not inherit a child.
-pub fn spawn_orphan(mut command: Command) -> io::Result<Option<ChildStdout>> {
+pub(crate) fn spawn_orphan(mut command: Command) -> io::Result<Option<ChildStdout>> {
     // SAFETY: the closure makes only system calls that are allowed between fork and exec.
     unsafe {
         command.pre_exec(|| {
@@ -37,7 +37,7 @@ pub fn spawn_orphan(mut command: Command) -> io::Result<Option<ChildStdout>> {
 }
 
 /// Replaces this process with `program`, found on `env`'s `PATH`. Returns only on failure.
-pub fn become_command(
+pub(crate) fn become_command(
     program: &OsStr,
     args: &[OsString],
     env: &BTreeMap<OsString, OsString>,
@@ -50,12 +50,12 @@ pub fn become_command(
 }
 
 /// Unix has no ways of its own for `become_command` to fail.
-pub fn remedy(_program: &OsStr, _error: &io::Error) -> Option<String> {
+pub(crate) fn remedy(_program: &OsStr, _error: &io::Error) -> Option<String> {
     None
 }
 
 /// Lets go of every pipe and lock that this process inherited, but for the descriptors in `kept`.
-pub fn release_inherited_files(kept: &[i32]) {
+pub(crate) fn release_inherited_files(kept: &[i32]) {
     let Ok(null) = std::fs::File::options().write(true).open("/dev/null") else {
         return;
     };
@@ -80,7 +80,7 @@ pub fn release_inherited_files(kept: &[i32]) {
 }
 
 /// Makes room for a full set of connections where that is allowed. Returns the limit in force.
-pub fn raise_descriptor_limit() -> u64 {
+pub(crate) fn raise_descriptor_limit() -> u64 {
     let mut limit = getrlimit(Resource::Nofile);
     let current = limit.current.unwrap_or(u64::MAX);
     let wanted = WANTED_DESCRIPTORS.min(limit.maximum.unwrap_or(u64::MAX));

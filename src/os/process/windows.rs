@@ -24,15 +24,15 @@ use windows_sys::core::BOOL;
 use super::command_line::after_words;
 use crate::os::win32;
 
-pub const PROGRAM_SUFFIXES: [&str; 3] = [".exe", ".cmd", ".bat"];
+pub(crate) const PROGRAM_SUFFIXES: [&str; 3] = [".exe", ".cmd", ".bat"];
 
 const STANDARD_STREAMS: [STD_HANDLE; 3] = [STD_INPUT_HANDLE, STD_OUTPUT_HANDLE, STD_ERROR_HANDLE];
 
-pub fn is_executable(path: &Path) -> bool {
+pub(crate) fn is_executable(path: &Path) -> bool {
     path.is_file()
 }
 
-pub fn spawn_orphan(mut command: Command) -> io::Result<Option<ChildStdout>> {
+pub(crate) fn spawn_orphan(mut command: Command) -> io::Result<Option<ChildStdout>> {
     // A child would otherwise inherit stray copies of these, which it could never close.
     for stream in STANDARD_STREAMS {
         // SAFETY: neither call takes a pointer, and both accept a handle that is not open.
@@ -43,7 +43,7 @@ pub fn spawn_orphan(mut command: Command) -> io::Result<Option<ChildStdout>> {
 }
 
 /// Runs `program`, found on `env`'s `PATH`, and exits as it does. Returns only on failure.
-pub fn become_command(
+pub(crate) fn become_command(
     program: &OsStr,
     args: &[OsString],
     env: &BTreeMap<OsString, OsString>,
@@ -90,7 +90,7 @@ fn has_extension(path: &Path, extensions: &[&str]) -> bool {
 }
 
 /// The fix for a failure of `become_command` that only Windows has.
-pub fn remedy(program: &OsStr, error: &io::Error) -> Option<String> {
+pub(crate) fn remedy(program: &OsStr, error: &io::Error) -> Option<String> {
     let (path, name) = (Path::new(program), program.display());
     let is_here = || resolve(&Path::new(".").join(path), &BTreeMap::new()).is_some();
     match error.kind() {
@@ -172,7 +172,7 @@ fn resolve(program: &Path, env: &BTreeMap<OsString, OsString>) -> Option<PathBuf
 
 /// Lets go of the standard streams, which may be pipes that somebody reads to their end. `kept`
 /// numbers them as Unix does.
-pub fn release_inherited_files(kept: &[i32]) {
+pub(crate) fn release_inherited_files(kept: &[i32]) {
     for (_, stream) in (0..)
         .zip(STANDARD_STREAMS)
         .filter(|(number, _)| !kept.contains(number))
@@ -188,6 +188,6 @@ pub fn release_inherited_files(kept: &[i32]) {
 }
 
 /// Windows has no such limit.
-pub fn raise_descriptor_limit() -> u64 {
+pub(crate) fn raise_descriptor_limit() -> u64 {
     u32::MAX.into()
 }

@@ -14,7 +14,7 @@ use super::{Ends, no_such_socket};
 use crate::os::process::stat::{Stat, numbered};
 use crate::os::process::table::all_pids;
 
-pub const STATE_LISTEN: u8 = 10;
+pub(crate) const STATE_LISTEN: u8 = 10;
 /// `/proc/net` can skip a row when it changes while it is read, so one miss proves nothing.
 const TABLE_READS: usize = 20;
 /// One read can take a second where thousands of connections have just closed.
@@ -24,7 +24,7 @@ const NEWEST_FIRST: usize = 4;
 const MOST_DESCENDANTS: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Owner {
+pub(crate) struct Owner {
     pub uid: u32,
     /// This is 0 once no process holds the socket, and `uid` may then be 0 too.
     pub inode: u64,
@@ -39,7 +39,7 @@ struct Opened {
 
 type Table = Vec<(Ends, Owner)>;
 
-pub struct Lookup {
+pub(crate) struct Lookup {
     sock_diag: Option<Mutex<SockDiag>>,
     uid: u32,
     /// In a user namespace, every user from outside it reads as this same uid.
@@ -119,7 +119,7 @@ fn maps_every_uid(uid_map: &str) -> bool {
     counts.flat_map(str::parse::<u64>).sum::<u64>() == u64::from(u32::MAX)
 }
 
-pub fn holder(address: SocketAddr) -> Option<String> {
+pub(crate) fn holder(address: SocketAddr) -> Option<String> {
     let clashing = |rows: Table| {
         rows.into_iter()
             .find(|(ends, _)| ends.clashes_with(address))

@@ -7,7 +7,7 @@ use super::Ends;
 use super::system::{Sockets, program_of};
 
 #[derive(Default)]
-pub struct Lookup(Sockets);
+pub(crate) struct Lookup(Sockets);
 
 impl Lookup {
     pub(super) fn is_mine_by_table(&self, ends: Ends) -> io::Result<bool> {
@@ -19,7 +19,7 @@ impl Lookup {
     }
 }
 
-pub fn holder(address: SocketAddr) -> Option<String> {
+pub(crate) fn holder(address: SocketAddr) -> Option<String> {
     let (_, pid) = Sockets::all()
         .ok()?
         .find(|(ends, _)| ends.clashes_with(address))?;

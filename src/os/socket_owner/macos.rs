@@ -13,7 +13,7 @@ const PROC_ALL_PIDS: u32 = 1;
 const PROC_UID_ONLY: u32 = 4;
 const PROC_PIDFDSOCKETINFO: c_int = 3;
 
-pub struct Sockets {
+pub(crate) struct Sockets {
     uid: u32,
 }
 
@@ -35,12 +35,12 @@ impl Sockets {
     }
 
     /// `listed` is the socket's process, if `at_least_mine` has it. That lists no other user's.
-    pub fn is_mine(&self, listed: Option<u32>) -> io::Result<bool> {
+    pub(crate) fn is_mine(&self, listed: Option<u32>) -> io::Result<bool> {
         Ok(listed.is_some())
     }
 }
 
-pub fn program_of(pid: u32) -> io::Result<String> {
+pub(crate) fn program_of(pid: u32) -> io::Result<String> {
     let mut name = [0_u8; 256];
     // SAFETY: the buffer has the stated size.
     let length =

@@ -13,7 +13,7 @@ const INI_IPV6: u8 = 2;
 
 /// `socket_fdinfo` for a TCP socket, with the fields that we skip as padding.
 #[repr(C, align(8))]
-pub struct SocketInfo {
+pub(crate) struct SocketInfo {
     _file_and_socket: [u8; 256],
     kind: c_int,
     _reserved: u32,
@@ -32,7 +32,7 @@ pub struct SocketInfo {
 const _: () = assert!(size_of::<SocketInfo>() == 792);
 
 impl SocketInfo {
-    pub fn blank() -> Self {
+    pub(crate) fn blank() -> Self {
         // SAFETY: it holds only numbers.
         unsafe { std::mem::zeroed() }
     }

@@ -26,24 +26,28 @@ use super::blocking;
 
 /// Looks up the owners of sockets. It keeps what makes the next look-up faster.
 #[derive(Clone, Default)]
-pub struct Owners(Arc<Lookup>);
+pub(crate) struct Owners(Arc<Lookup>);
 
 impl Owners {
     /// Whether the other end of a connection that we accepted belongs to this user.
     /// An error means that the system cannot tell.
-    pub async fn peer_is_mine(&self, local: SocketAddr, peer: SocketAddr) -> io::Result<bool> {
+    pub(crate) async fn peer_is_mine(
+        &self,
+        local: SocketAddr,
+        peer: SocketAddr,
+    ) -> io::Result<bool> {
         self.is_mine(Ends::new(peer, Some(local))).await
     }
 
     /// Whether the listener that a connection to `address` would reach belongs to this user.
     /// An error means that the system cannot tell, or that there is no listener.
-    pub async fn listener_is_mine(&self, address: SocketAddr) -> io::Result<bool> {
+    pub(crate) async fn listener_is_mine(&self, address: SocketAddr) -> io::Result<bool> {
         self.is_mine(Ends::new(address, None)).await
     }
 
     /// The pid of a process that holds the other end of a connection that we accepted. It blocks.
     /// Where the system must be searched, the processes in and below `families` are tried early.
-    pub fn peer_process(
+    pub(crate) fn peer_process(
         &self,
         local: SocketAddr,
         peer: SocketAddr,
@@ -63,7 +67,7 @@ impl Owners {
 }
 
 /// Describes the process that keeps us from listening on `address`, as in `nginx (pid 12, uid 0)`.
-pub async fn port_holder(address: SocketAddr) -> Option<String> {
+pub(crate) async fn port_holder(address: SocketAddr) -> Option<String> {
     let holder = blocking::inspect_system(move || holder(canonical(address)));
     let holder = holder.await.ok()??;
     Some(holder.replace(char::is_control, ""))

@@ -16,43 +16,43 @@ const SOCK_DIAG_BY_FAMILY: u16 = 20;
 
 /// Offsets in `nlmsghdr`, which starts every message.
 mod header {
-    pub const LENGTH: usize = 0;
-    pub const KIND: usize = 4;
-    pub const FLAGS: usize = 6;
-    pub const SEQUENCE: usize = 8;
+    pub(crate) const LENGTH: usize = 0;
+    pub(crate) const KIND: usize = 4;
+    pub(crate) const FLAGS: usize = 6;
+    pub(crate) const SEQUENCE: usize = 8;
 }
 
 /// Offsets in a message that holds `inet_diag_req_v2`.
 mod request {
-    pub const FAMILY: usize = 16;
-    pub const PROTOCOL: usize = 17;
-    pub const STATES: usize = 20;
-    pub const OWN_PORT: usize = 24;
-    pub const REMOTE_PORT: usize = 26;
-    pub const OWN_IP: usize = 28;
-    pub const REMOTE_IP: usize = 44;
-    pub const COOKIE: usize = 64;
-    pub const SIZE: usize = 72;
+    pub(crate) const FAMILY: usize = 16;
+    pub(crate) const PROTOCOL: usize = 17;
+    pub(crate) const STATES: usize = 20;
+    pub(crate) const OWN_PORT: usize = 24;
+    pub(crate) const REMOTE_PORT: usize = 26;
+    pub(crate) const OWN_IP: usize = 28;
+    pub(crate) const REMOTE_IP: usize = 44;
+    pub(crate) const COOKIE: usize = 64;
+    pub(crate) const SIZE: usize = 72;
 }
 
 /// Offsets in a message that holds `inet_diag_msg`, or `nlmsgerr`.
 mod reply {
-    pub const ERROR: usize = 16;
-    pub const STATE: usize = 17;
-    pub const REMOTE_PORT: usize = 22;
-    pub const UID: usize = 80;
-    pub const INODE: usize = 84;
-    pub const SIZE: usize = 88;
+    pub(crate) const ERROR: usize = 16;
+    pub(crate) const STATE: usize = 17;
+    pub(crate) const REMOTE_PORT: usize = 22;
+    pub(crate) const UID: usize = 80;
+    pub(crate) const INODE: usize = 84;
+    pub(crate) const SIZE: usize = 88;
 }
 
-pub struct SockDiag {
+pub(crate) struct SockDiag {
     socket: OwnedFd,
     sequence: u32,
     has_worked: bool,
 }
 
 impl SockDiag {
-    pub fn open() -> io::Result<Self> {
+    pub(crate) fn open() -> io::Result<Self> {
         let socket = socket_with(
             AddressFamily::NETLINK,
             SocketType::DGRAM,

@@ -3,7 +3,7 @@ use std::time::{Duration, Instant};
 
 use super::*;
 
-pub struct Connection {
+pub(crate) struct Connection {
     pub local: SocketAddr,
     pub peer: SocketAddr,
     client: TcpStream,
@@ -11,7 +11,7 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn open(listen_on: &str, connect_to: &str) -> io::Result<Self> {
+    pub(crate) fn open(listen_on: &str, connect_to: &str) -> io::Result<Self> {
         let listener = TcpListener::bind((listen_on, 0))?;
         let client = TcpStream::connect((connect_to, listener.local_addr()?.port()))?;
         let (accepted, peer) = listener.accept()?;
@@ -26,7 +26,7 @@ impl Connection {
 
 /// IPv4, and whichever of the others this machine has. Linux alone lets a test use a wildcard
 /// without asking the user.
-pub fn every_mix_of_families() -> Vec<Connection> {
+pub(crate) fn every_mix_of_families() -> Vec<Connection> {
     const MAPPED: &str = "::ffff:127.0.0.1";
     let mut mixes = vec![("::1", "::1"), ("127.0.0.1", MAPPED), (MAPPED, "127.0.0.1")];
     if cfg!(target_os = "linux") {

@@ -22,7 +22,7 @@ use windows_sys::Win32::System::Threading::{
 use super::{Ends, no_such_socket};
 use crate::os::win32::{check, open_process, own};
 
-pub struct Sockets {
+pub(crate) struct Sockets {
     user: Option<Vec<u8>>,
 }
 
@@ -43,7 +43,7 @@ impl Sockets {
     }
 
     /// `listed` is the socket's process, if `at_least_mine` has it.
-    pub fn is_mine(&self, listed: Option<u32>) -> io::Result<bool> {
+    pub(crate) fn is_mine(&self, listed: Option<u32>) -> io::Result<bool> {
         let me = (self.user.as_ref()).ok_or_else(|| io::Error::other("our own user is unknown"))?;
         Ok(user_of(listed.ok_or_else(no_such_socket)?)? == *me)
     }
@@ -84,7 +84,7 @@ fn user_of(pid: u32) -> io::Result<Vec<u8>> {
     }
 }
 
-pub fn program_of(pid: u32) -> io::Result<String> {
+pub(crate) fn program_of(pid: u32) -> io::Result<String> {
     let process = inspect(pid)?;
     let mut path = [0; 1024];
     let mut length = path.len() as u32;

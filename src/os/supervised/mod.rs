@@ -19,8 +19,8 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use orders::Ending;
-pub use orders::GUARD_COMMAND;
-pub use system::guard_main;
+pub(crate) use orders::GUARD_COMMAND;
+pub(crate) use system::guard_main;
 use system::{PIPE_LIMIT, Running};
 
 use crate::model::{Code, Failure};
@@ -29,7 +29,7 @@ const STDERR_LIMIT: usize = 16 * 1024;
 /// This bounds the wait for a guard that is stuck. A healthy one needs far less.
 const GUARD_LIMIT: Duration = Duration::from_secs(5);
 
-pub struct Job {
+pub(crate) struct Job {
     pub program: PathBuf,
     pub args: Vec<String>,
     /// The whole environment. The program does not run in our folder, so paths must be absolute.
@@ -43,7 +43,7 @@ pub struct Job {
 }
 
 /// It has no `Debug`, because `stdout` holds a token.
-pub struct Output {
+pub(crate) struct Output {
     pub success: bool,
     /// The program died by a signal.
     pub killed: bool,
@@ -52,7 +52,7 @@ pub struct Output {
 }
 
 #[derive(Debug)]
-pub enum RunError {
+pub(crate) enum RunError {
     Spawn(io::Error),
     TimedOut(Duration),
     TooMuchOutput(usize),
@@ -60,7 +60,7 @@ pub enum RunError {
 
 impl RunError {
     /// `name` is the program as the user knows it.
-    pub fn of(self, name: &str) -> Failure {
+    pub(crate) fn of(self, name: &str) -> Failure {
         let (code, cause) = match self {
             Self::Spawn(error) => (Code::SourceFailed, format!("cannot start {name}: {error}")),
             Self::TimedOut(limit) => (Code::Timeout, format!("{name} did not finish in {limit:?}")),
@@ -78,7 +78,7 @@ impl RunError {
 }
 
 /// Returns once the program and all that it started are gone. Dropping the future ends them too.
-pub async fn run(job: Job) -> Result<Output, RunError> {
+pub(crate) async fn run(job: Job) -> Result<Output, RunError> {
     let mut running = Running::start(&job).map_err(RunError::Spawn)?;
     let pipes = (running.child.stdout.take(), running.child.stderr.take());
     let (mut stdout, mut stderr) = (Vec::new(), Vec::new());

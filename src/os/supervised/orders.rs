@@ -14,14 +14,14 @@ use super::Job;
 use crate::os::process::own_program;
 
 /// The first argument that makes this binary a guard.
-pub const GUARD_COMMAND: &str = "__guard";
+pub(crate) const GUARD_COMMAND: &str = "__guard";
 /// The busy files come before it, and the program after it.
 const SEPARATOR: &str = "--";
 /// The guard's own failures use other exit codes.
 const FIRST_CODE: u8 = 80;
 
 /// The command that starts a guard for `job`, with pipes for the program's output.
-pub fn guard_command(job: &Job, default_folder: &Path) -> io::Result<Command> {
+pub(crate) fn guard_command(job: &Job, default_folder: &Path) -> io::Result<Command> {
     let mut command = Command::new(own_program()?);
     command.arg(GUARD_COMMAND);
     for file in &job.busy_files {
@@ -39,14 +39,14 @@ pub fn guard_command(job: &Job, default_folder: &Path) -> io::Result<Command> {
     Ok(command)
 }
 
-pub struct Orders {
+pub(crate) struct Orders {
     pub busy_files: Vec<PathBuf>,
     pub command: std::process::Command,
 }
 
 impl Orders {
     /// `args` are those after [`GUARD_COMMAND`].
-    pub fn read(args: Vec<OsString>) -> io::Result<Self> {
+    pub(crate) fn read(args: Vec<OsString>) -> io::Result<Self> {
         let mut args = args.into_iter();
         let files = args.by_ref().take_while(|arg| arg != OsStr::new(SEPARATOR));
         let busy_files = files.map(PathBuf::from).collect();
@@ -61,18 +61,18 @@ impl Orders {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
+pub(crate) enum Ending {
     Succeeded,
     Failed,
     Killed,
 }
 
 impl Ending {
-    pub fn exit_code(self) -> u8 {
+    pub(crate) fn exit_code(self) -> u8 {
         FIRST_CODE + self as u8
     }
 
-    pub fn of_exit_code(code: i32) -> Option<Self> {
+    pub(crate) fn of_exit_code(code: i32) -> Option<Self> {
         [Self::Succeeded, Self::Failed, Self::Killed]
             .into_iter()
             .find(|ending| i32::from(ending.exit_code()) == code)

@@ -5,7 +5,7 @@ use system_configuration::core_foundation::string::CFString;
 use system_configuration::dynamic_store::SCDynamicStoreBuilder;
 
 /// The hosts that bypass the proxy for `http` URLs, if there is one.
-pub fn exceptions() -> Option<Vec<String>> {
+pub(crate) fn exceptions() -> Option<Vec<String>> {
     let settings = SCDynamicStoreBuilder::new("azbroker")
         .build()?
         .get_proxies()?;

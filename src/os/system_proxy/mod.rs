@@ -9,7 +9,7 @@ mod system;
 use crate::model::fits_wildcards;
 
 /// Whether there is such a proxy, and it would get a request to 127.0.0.1.
-pub fn catches_loopback() -> bool {
+pub(crate) fn catches_loopback() -> bool {
     #[cfg(target_os = "linux")]
     let exceptions: Option<Vec<String>> = None;
     #[cfg(not(target_os = "linux"))]

@@ -3,7 +3,7 @@ use windows_registry::{CURRENT_USER, Key};
 const SETTINGS: &str = r"Software\Microsoft\Windows\CurrentVersion\Internet Settings";
 
 /// The hosts that bypass the proxy for `http` URLs, if there is one.
-pub fn exceptions() -> Option<Vec<String>> {
+pub(crate) fn exceptions() -> Option<Vec<String>> {
     exceptions_in(&CURRENT_USER.open(SETTINGS).ok()?)
 }
 

@@ -18,7 +18,7 @@ use crate::vars;
 const HELPERS_KEY: &str = "credHelpers";
 
 /// Makes Docker ask us for `servers`: as `profile`, or else as whoever its shell or run is.
-pub async fn register(
+pub(crate) async fn register(
     servers: &[String],
     profile: Option<&ProfileName>,
     env: &Env,
@@ -52,7 +52,7 @@ pub async fn register(
 }
 
 /// Takes our entries for `servers` out again, or all of them if there is none.
-pub async fn unregister(servers: &[String], env: &Env) -> Result<(), Failure> {
+pub(crate) async fn unregister(servers: &[String], env: &Env) -> Result<(), Failure> {
     let hosts = hosts_of(servers)?;
     let stays = move |host: &String, helper: &mut String| {
         !is_ours(helper) || !(hosts.is_empty() || hosts.contains(host))

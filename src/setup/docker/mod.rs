@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 use url::Url;
 
-pub use config::{register, unregister};
+pub(crate) use config::{register, unregister};
 
 use crate::config::{Cloud, Service, Settings};
 use crate::model::{Claims, Code, Failure, Secret};
@@ -15,17 +15,17 @@ use crate::source::Backoff;
 use crate::upstream::http::{Http, form_post};
 
 /// Docker runs the program of this name, followed by the helper's name in its configuration.
-pub const PROGRAM_PREFIX: &str = "docker-credential-";
+pub(crate) const PROGRAM_PREFIX: &str = "docker-credential-";
 /// A dash and a profile's name may follow.
-pub const HELPER: &str = "azbroker";
+pub(crate) const HELPER: &str = "azbroker";
 /// Clients go on without credentials after exactly these words.
-pub const NOT_OURS: &str = "credentials not found in native keychain";
+pub(crate) const NOT_OURS: &str = "credentials not found in native keychain";
 
 /// ACR takes a refresh token as the password of this user.
 const USER: &str = "00000000-0000-0000-0000-000000000000";
 
 /// The host of a registry in any of Azure's clouds. `server` may have a scheme and a path.
-pub fn registry_in(server: &str) -> Option<String> {
+pub(crate) fn registry_in(server: &str) -> Option<String> {
     let server = server.trim().to_ascii_lowercase();
     let host = server
         .strip_prefix("https://")
@@ -40,7 +40,7 @@ pub fn registry_in(server: &str) -> Option<String> {
 }
 
 /// The reply to `get`, for a host that `registry_in` gave.
-pub async fn credential(host: &str, context: &Context) -> Result<Value, Failure> {
+pub(crate) async fn credential(host: &str, context: &Context) -> Result<Value, Failure> {
     // One token opens all of the user's registries, so it must not go to another cloud's.
     let resource = |settings: &Settings| {
         if settings.cloud.has_registry(host) {

@@ -22,7 +22,7 @@ const ASSERTION_SECONDS: i64 = 600;
 const CLOCK_SKEW_SECONDS: i64 = 300;
 
 /// An RSA key and its certificate.
-pub struct Certificate {
+pub(crate) struct Certificate {
     key: RsaKeyPair,
     /// In DER: the key's own certificate, and then each one's issuer.
     chain: Vec<Vec<u8>>,
@@ -31,7 +31,7 @@ pub struct Certificate {
 
 impl Certificate {
     /// Reads PEM, PFX, or base64 of either, told apart by content.
-    pub fn parse(
+    pub(crate) fn parse(
         bytes: Vec<u8>,
         password: Option<&Secret>,
         now: SystemTime,
@@ -73,7 +73,7 @@ impl Certificate {
 
     /// Signs the JWT that stands in for a client secret at `token_url`. `send_chain` adds the
     /// certificates, for applications that trust a subject name and an issuer.
-    pub fn assertion(
+    pub(crate) fn assertion(
         &self,
         client_id: &str,
         token_url: &str,

@@ -23,7 +23,7 @@ const ITERATION_LIMIT: u32 = 1_000_000;
 const SCRYPT_LIMIT: u64 = 1 << 19;
 
 #[derive(Default)]
-pub struct Contents {
+pub(crate) struct Contents {
     pub keys: Vec<RsaKeyPair>,
     /// Why a key was left out. It matters only if there is no other.
     pub unusable_key: Option<Problem>,
@@ -32,7 +32,7 @@ pub struct Contents {
 
 impl Contents {
     /// `password` is empty if there is none.
-    pub fn read(bytes: Vec<u8>, password: &str) -> Result<Self, Problem> {
+    pub(crate) fn read(bytes: Vec<u8>, password: &str) -> Result<Self, Problem> {
         Self::from_file(&bytes, password).unwrap_or_else(|| {
             decode_base64(&as_text(&bytes))
                 .and_then(|bytes| Self::from_file(&bytes, password))

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use async_trait::async_trait;
 
-pub use certificate::Certificate;
+pub(crate) use certificate::Certificate;
 
 use super::application::{Application, Ids, Prover};
 use super::credential::{Credential, refuse_if_removed};
@@ -17,7 +17,7 @@ use super::{Machine, Step, Verdict};
 use crate::model::{Failure, Secret};
 use crate::vars::{self, CredentialKind};
 
-pub const STEP: Step = Step {
+pub(crate) const STEP: Step = Step {
     name: "client-certificate",
     waits_for: "Entra",
     is_real: true,

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use crate::model::{Failure, Reason};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Problem {
+pub(crate) enum Problem {
     #[error("the certificate is not PEM, PFX, or base64 of either")]
     Unrecognised,
     #[error("the certificate or its key is damaged or cut short")]

@@ -12,7 +12,7 @@ use crate::vars;
 
 const KEY_LIMIT: u64 = 4096;
 
-pub fn key_folder(env: &Env) -> PathBuf {
+pub(crate) fn key_folder(env: &Env) -> PathBuf {
     if cfg!(windows) {
         let data = env
             .path(vars::PROGRAM_DATA)
@@ -23,7 +23,10 @@ pub fn key_folder(env: &Env) -> PathBuf {
 }
 
 /// Only a key in `folder` is read. Otherwise whoever answers at the endpoint could make us send any file.
-pub async fn answer_challenge(headers: &HeaderMap, folder: &Path) -> Result<Secret, Failure> {
+pub(crate) async fn answer_challenge(
+    headers: &HeaderMap,
+    folder: &Path,
+) -> Result<Secret, Failure> {
     let named = headers
         .get(WWW_AUTHENTICATE)
         .and_then(|value| value.to_str().ok()?.strip_prefix("Basic realm="));
@@ -64,7 +67,7 @@ pub async fn answer_challenge(headers: &HeaderMap, folder: &Path) -> Result<Secr
 
 /// Older agents ignore a selector and answer as the machine. The broker checks a token's claims,
 /// so only a token without them needs the reply to repeat the selector.
-pub fn check_selector_was_honoured(
+pub(crate) fn check_selector_was_honoured(
     reply: &Value,
     token: &Token,
     selector: &Selector,

@@ -15,12 +15,12 @@ use crate::upstream::http::{Http, UpstreamReply, form_post, secret_header};
 use crate::upstream::{entra_errors, token_reply};
 use crate::vars;
 
-pub struct Host {
+pub(crate) struct Host {
     pub protocol: Protocol,
     url: Url,
 }
 
-pub enum Protocol {
+pub(crate) enum Protocol {
     Imds,
     /// Functions and Container Apps speak it too.
     AppService(Secret),
@@ -31,7 +31,7 @@ pub enum Protocol {
 }
 
 impl Host {
-    pub fn imds(settings: &Settings) -> Self {
+    pub(crate) fn imds(settings: &Settings) -> Self {
         let mut url = settings.imds();
         url.set_path(crate::config::TOKEN_PATH);
         Self {
@@ -41,7 +41,7 @@ impl Host {
     }
 
     /// The host that the variables announce, if any, in the order of Azure's own SDKs.
-    pub fn announced(env: &Env, settings: &Settings) -> Result<Option<Self>, Failure> {
+    pub(crate) fn announced(env: &Env, settings: &Settings) -> Result<Option<Self>, Failure> {
         const ENDPOINTS: [&str; 2] = [vars::IDENTITY_ENDPOINT, vars::MSI_ENDPOINT];
         let Some(variable) = env.first(ENDPOINTS) else {
             return refuse_if_removed(env, ENDPOINTS).map(|()| None);
@@ -84,7 +84,7 @@ impl Host {
         Ok(Some(Self { protocol, url }))
     }
 
-    pub fn name(&self) -> &'static str {
+    pub(crate) fn name(&self) -> &'static str {
         match self.protocol {
             Protocol::Imds => "IMDS",
             Protocol::AppService(_) | Protocol::Version2017(_) => "the host's identity endpoint",
@@ -93,7 +93,7 @@ impl Host {
         }
     }
 
-    pub async fn token(
+    pub(crate) async fn token(
         &self,
         http: &Http,
         env: &Env,

@@ -21,7 +21,7 @@ use crate::os::files::machine_is_azure;
 use crate::upstream::http::Http;
 use crate::vars;
 
-pub const IF_ASKED_FOR: Step = Step {
+pub(crate) const IF_ASKED_FOR: Step = Step {
     name: MANAGED_IDENTITY,
     waits_for: "IMDS",
     is_real: true,
@@ -37,7 +37,7 @@ pub const IF_ASKED_FOR: Step = Step {
     },
 };
 
-pub const AS_LAST_RESORT: Step = Step {
+pub(crate) const AS_LAST_RESORT: Step = Step {
     find: |machine, _| Box::pin(find(machine, Occasion::LastResort)),
     ..IF_ASKED_FOR
 };

@@ -17,7 +17,7 @@ use crate::source::grant::{GrantRequest, Proof};
 
 const SETTING: &str = setting::oidc_command.name;
 
-pub struct Command {
+pub(crate) struct Command {
     program: PathBuf,
     args: Vec<String>,
     env: Env,
@@ -25,7 +25,7 @@ pub struct Command {
 }
 
 impl Command {
-    pub async fn find(machine: &Machine) -> Result<Self, Failure> {
+    pub(crate) async fn find(machine: &Machine) -> Result<Self, Failure> {
         let settings = &machine.settings;
         let (name, args) = settings
             .oidc_command

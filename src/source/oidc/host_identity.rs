@@ -12,14 +12,14 @@ use crate::source::{Machine, Source, SourceFinder};
 
 const SETTING: &str = setting::managed_identity_client_id.name;
 
-pub struct HostIdentity {
+pub(crate) struct HostIdentity {
     source: Arc<dyn Source>,
     client: Id,
     ask: Ask,
 }
 
 impl HostIdentity {
-    pub async fn find(machine: &Machine, client: &Id) -> Result<Self, Failure> {
+    pub(crate) async fn find(machine: &Machine, client: &Id) -> Result<Self, Failure> {
         let choice = machine.for_host_identity(client).choose().await;
         Ok(Self {
             source: choice.map_err(|failure| failure.within(SETTING))?.source,

@@ -16,7 +16,7 @@ const CONNECTION: &[&str] = &[
     vars::AZURESUBSCRIPTION_SERVICE_CONNECTION_ID,
 ];
 
-pub struct Issuer {
+pub(crate) struct Issuer {
     name: &'static str,
     method: Method,
     url: Url,
@@ -27,7 +27,7 @@ pub struct Issuer {
 
 impl Issuer {
     /// `Err` when a CI service is announced but only half set up.
-    pub fn find(env: &Env, settings: &Settings) -> Result<Option<Self>, Failure> {
+    pub(crate) fn find(env: &Env, settings: &Settings) -> Result<Option<Self>, Failure> {
         let value = |names: &[&str]| env.text(env.first(names.iter().copied())?);
         let connection = value(CONNECTION);
         let (url, bearer) = match connection {
@@ -92,7 +92,7 @@ impl Issuer {
         }))
     }
 
-    pub async fn issue(&self, http: &Http) -> Result<Secret, Failure> {
+    pub(crate) async fn issue(&self, http: &Http) -> Result<Secret, Failure> {
         let mut request = Request::new(self.method.clone(), self.url.clone());
         let headers = request.headers_mut();
         headers.insert(

@@ -29,7 +29,7 @@ use crate::vars::{
 
 const UPSTREAM: &str = "Entra or the OIDC issuer";
 
-pub const STEP: Step = Step {
+pub(crate) const STEP: Step = Step {
     name: "oidc",
     waits_for: UPSTREAM,
     is_real: true,

@@ -25,7 +25,7 @@ const LOCKED: &[&str] = &[
 /// Masking a shorter value would garble the text and hide nothing.
 const SHORTEST_MASKED: usize = 8;
 
-pub struct Pulumi {
+pub(crate) struct Pulumi {
     program: PathBuf,
     env: Env,
     time_limit: Duration,
@@ -35,7 +35,7 @@ pub struct Pulumi {
 }
 
 impl Pulumi {
-    pub fn find(env: &Env, time_limit: Duration) -> Result<Self, StackError> {
+    pub(crate) fn find(env: &Env, time_limit: Duration) -> Result<Self, StackError> {
         // A relative folder is skipped, since the repository that is being checked controls it.
         let mut folders = env.search_path().filter(|folder| folder.is_absolute());
         let program = folders
@@ -58,7 +58,7 @@ impl Pulumi {
         })
     }
 
-    pub fn list(&mut self) -> Result<Vec<u8>, StackError> {
+    pub(crate) fn list(&mut self) -> Result<Vec<u8>, StackError> {
         self.run(
             "ls",
             &["--all", "--json", "--fully-qualify-stack-names"],
@@ -67,12 +67,16 @@ impl Pulumi {
     }
 
     /// Secrets stay encrypted, so this needs no passphrase.
-    pub fn export(&mut self, stack: &str, is_interruptible: bool) -> Result<Vec<u8>, StackError> {
+    pub(crate) fn export(
+        &mut self,
+        stack: &str,
+        is_interruptible: bool,
+    ) -> Result<Vec<u8>, StackError> {
         self.run("export", &[&format!("--stack={stack}")], is_interruptible)
     }
 
     /// A signal does not cut it short, because a killed import leaves the stack locked.
-    pub fn import(&mut self, stack: &str, file: &Path) -> Result<(), StackError> {
+    pub(crate) fn import(&mut self, stack: &str, file: &Path) -> Result<(), StackError> {
         match self.run(
             "import",
             &[
@@ -92,7 +96,7 @@ impl Pulumi {
         }
     }
 
-    pub fn was_interrupted(&mut self) -> bool {
+    pub(crate) fn was_interrupted(&mut self) -> bool {
         let signals = &mut self.signals;
         self.was_interrupted |= self.runtime.block_on(async {
             // The runtime learns of a signal only when it has had a turn.

@@ -8,7 +8,7 @@ use crate::state::error::Unreadable;
 use crate::state::shell::{self, printable};
 
 #[derive(Debug, thiserror::Error)]
-pub enum StackError {
+pub(crate) enum StackError {
     #[error("`pulumi` is not on PATH")]
     NoPulumi,
     #[error("`pulumi` cannot be started: {0}")]
@@ -47,7 +47,7 @@ pub enum StackError {
 
 impl StackError {
     /// Whether the stack could be read, so that only its scrub failed.
-    pub fn was_read(&self) -> bool {
+    pub(crate) fn was_read(&self) -> bool {
         matches!(
             self,
             Self::Locked { .. }
@@ -59,7 +59,7 @@ impl StackError {
         )
     }
 
-    pub fn fix(&self) -> String {
+    pub(crate) fn fix(&self) -> String {
         let fix = match self {
             Self::NoPulumi | Self::Start(_) => "install the Pulumi CLI, and put it on PATH",
             Self::TimedOut { .. } => {

@@ -10,7 +10,7 @@ use std::time::Duration;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 
-pub use error::StackError;
+pub(crate) use error::StackError;
 
 use super::finding::{Findings, Origin};
 use super::replace::{keep_backup, write_private};
@@ -22,21 +22,21 @@ use cli::Pulumi;
 const NOT_IN_FILE_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 
 #[derive(Deserialize)]
-pub struct Stack {
+pub(crate) struct Stack {
     pub name: String,
     /// Only Pulumi's cloud tells. A self-managed backend refuses the import instead.
     #[serde(default, rename = "updateInProgress")]
     is_updating: bool,
 }
 
-pub struct Backend {
+pub(crate) struct Backend {
     pulumi: Pulumi,
     backups: Option<PathBuf>,
 }
 
 impl Backend {
     /// `time_limit` holds for each run of `pulumi`.
-    pub fn open(env: &Env, time_limit: Duration) -> Result<Self, StackError> {
+    pub(crate) fn open(env: &Env, time_limit: Duration) -> Result<Self, StackError> {
         let backups = env.data_folder().map(|folder| folder.join("backups"));
         Ok(Self {
             pulumi: Pulumi::find(env, time_limit)?,
@@ -45,7 +45,7 @@ impl Backend {
     }
 
     /// The stacks that are `named`, or else all that the backend has.
-    pub fn stacks(&mut self, named: &[String]) -> Result<Vec<Stack>, StackError> {
+    pub(crate) fn stacks(&mut self, named: &[String]) -> Result<Vec<Stack>, StackError> {
         if !named.is_empty() {
             return Ok(named
                 .iter()
@@ -62,7 +62,7 @@ impl Backend {
             .ok_or(StackError::NoStacks)
     }
 
-    pub fn was_interrupted(&mut self) -> bool {
+    pub(crate) fn was_interrupted(&mut self) -> bool {
         self.pulumi.was_interrupted()
     }
 
@@ -75,7 +75,7 @@ impl Backend {
     }
 
     /// Returns the backup too, if the stack was changed. Without `write` it never is.
-    pub fn scrub(
+    pub(crate) fn scrub(
         &mut self,
         stack: &Stack,
         all_providers: bool,

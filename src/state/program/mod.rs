@@ -28,7 +28,7 @@ const SKIPPED_FOLDERS: &[&str] = &["node_modules", "venv", "examples", "test", "
 
 /// What the command line says about the program.
 #[derive(Clone, Debug, Default)]
-pub struct Hints {
+pub(crate) struct Hints {
     pub tool: Tool,
     /// Without one, the look reads the selected stack's config, or else that of every stack.
     pub stack: Option<String>,
@@ -40,7 +40,7 @@ pub struct Hints {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Tool {
+pub(crate) enum Tool {
     Terraform,
     Terragrunt,
     Pulumi,
@@ -50,7 +50,7 @@ pub enum Tool {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Program {
+pub(crate) struct Program {
     /// A provider or a backend has `use_cli = false`, or may have.
     pub cli_off: bool,
     /// The tenants that providers and backends name with a literal, in lower case.
@@ -79,7 +79,7 @@ pub struct Program {
 
 /// A credential that a provider or a backend would use in place of the broker.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Bypass {
+pub(crate) struct Bypass {
     pub path: PathBuf,
 
     pub key: String,
@@ -89,7 +89,7 @@ pub struct Bypass {
 
 /// Adds to `found` after each file, so a caller that stops waiting has all that was read so far.
 /// Files that are huge, broken or not regular are passed over.
-pub fn look(folder: &Path, hints: &Hints, deadline: Instant, found: &Mutex<Program>) {
+pub(crate) fn look(folder: &Path, hints: &Hints, deadline: Instant, found: &Mutex<Program>) {
     let look = Reader { deadline, found };
     let absolute = std::path::absolute(folder).unwrap_or_else(|_| folder.to_owned());
     if matches!(hints.tool, Tool::Pulumi | Tool::Unknown) {

@@ -10,13 +10,13 @@ use crate::state::keys::Provider;
 use crate::state::rules;
 
 #[derive(Deserialize)]
-pub struct Backend<'a> {
+pub(crate) struct Backend<'a> {
     #[serde(borrow)]
     r#type: &'a RawValue,
     config: Option<&'a RawValue>,
 }
 
-pub fn read(
+pub(crate) fn read(
     backend: &Backend,
     source: &JsonText,
     findings: &mut Findings,

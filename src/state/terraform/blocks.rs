@@ -5,7 +5,7 @@ use crate::state::error::Unreadable;
 use crate::state::keys::Provider;
 use crate::state::tree::{Entry, Node, Shape, hcl, json};
 
-pub struct Block<'a> {
+pub(crate) struct Block<'a> {
     pub name: String,
     pub provider: Provider,
     pub body: Node<'a>,
@@ -13,7 +13,7 @@ pub struct Block<'a> {
     pub is_exact: bool,
 }
 
-pub fn blocks<'a>(file: Node<'a>, module: &'a Module) -> impl Iterator<Item = Block<'a>> {
+pub(crate) fn blocks<'a>(file: Node<'a>, module: &'a Module) -> impl Iterator<Item = Block<'a>> {
     let providers = file.entries_at("provider").flat_map(move |entry| {
         let is_exact = PROVIDERS.contains(&entry.key);
         let provider = if is_exact {
@@ -79,7 +79,7 @@ pub fn blocks<'a>(file: Node<'a>, module: &'a Module) -> impl Iterator<Item = Bl
 }
 
 /// One text that a `generate` block may write.
-pub struct Generated<'a> {
+pub(crate) struct Generated<'a> {
     pub name: &'a str,
     pub is_variables: bool,
     pub line: u32,
@@ -88,7 +88,7 @@ pub struct Generated<'a> {
 }
 
 /// The files for Terraform that a Terragrunt file writes into the module.
-pub fn generated(file: Node<'_>) -> impl Iterator<Item = Generated<'_>> {
+pub(crate) fn generated(file: Node<'_>) -> impl Iterator<Item = Generated<'_>> {
     file.entries_at("generate").flat_map(
         |Entry {
              key: name,
@@ -126,7 +126,7 @@ pub fn generated(file: Node<'_>) -> impl Iterator<Item = Generated<'_>> {
 
 impl Generated<'_> {
     /// Calls `read` with the file as it will be written.
-    pub fn open(&self, read: impl FnOnce(Node)) -> Result<(), Unreadable> {
+    pub(crate) fn open(&self, read: impl FnOnce(Node)) -> Result<(), Unreadable> {
         match self.text.shape() {
             // This is the argument of `jsonencode`.
             Shape::Map => read(self.text),

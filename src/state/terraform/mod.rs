@@ -1,14 +1,14 @@
 //! The files of Terraform, OpenTofu and Terragrunt.
 
-pub mod backend_cache;
+pub(crate) mod backend_cache;
 mod blocks;
 mod module;
-pub mod plan;
-pub mod remote_state;
-pub mod source;
+pub(crate) mod plan;
+pub(crate) mod remote_state;
+pub(crate) mod source;
 mod wanted;
 
-pub use module::{Module, Modules};
+pub(crate) use module::{Module, Modules};
 
 use super::error::Unreadable;
 use super::rules::StoredSetting;
@@ -16,9 +16,9 @@ use super::tree::{Node, Tree, hcl};
 use super::walk;
 
 /// The local names of the providers whose keys we know exactly.
-pub const PROVIDERS: &[&str] = &["azurerm", "azuread", "azapi"];
+pub(crate) const PROVIDERS: &[&str] = &["azurerm", "azuread", "azapi"];
 
-pub fn parse(text: &str) -> Result<Tree, Unreadable> {
+pub(crate) fn parse(text: &str) -> Result<Tree, Unreadable> {
     if text.contains('\r') {
         hcl::parse(&text.replace("\r\n", "\n").replace('\r', "\n"))
     } else {
@@ -27,7 +27,7 @@ pub fn parse(text: &str) -> Result<Tree, Unreadable> {
 }
 
 /// The other local names that a file gives to Azure's providers.
-pub fn renamed_providers(file: Node<'_>) -> impl Iterator<Item = &str> {
+pub(crate) fn renamed_providers(file: Node<'_>) -> impl Iterator<Item = &str> {
     provider_sources(file).filter_map(|(name, source)| {
         let kind = source.rsplit('/').next()?;
         (PROVIDERS.contains(&kind) && !PROVIDERS.contains(&name)).then_some(name)
@@ -42,7 +42,7 @@ fn provider_sources(file: Node<'_>) -> impl Iterator<Item = (&str, &str)> {
     required.filter_map(|entry| Some((entry.key, entry.value.literal("source")?)))
 }
 
-pub fn settings(body: Node<'_>) -> Vec<StoredSetting> {
+pub(crate) fn settings(body: Node<'_>) -> Vec<StoredSetting> {
     let settings = body.entries().map(|entry| StoredSetting {
         key: entry.key.to_owned(),
         line: entry.line,

@@ -34,7 +34,7 @@ const AZURE_WORDS: &[&str] = &["azure", "Azure", "azapi", "microsoft", "msgraph"
 const CLOUD_WORDS: &[&str] = &["provider", "resource", "backend"];
 
 #[derive(Default)]
-pub struct Module {
+pub(crate) struct Module {
     providers: HashMap<String, Provider>,
     pub(super) wanted: Wanted,
     /// Names such as `var.secret`, whose values are never stored.
@@ -46,14 +46,14 @@ pub struct Module {
 
 /// Reads each folder once.
 #[derive(Default)]
-pub struct Modules {
+pub(crate) struct Modules {
     by_folder: HashMap<PathBuf, Rc<Module>>,
     deadline: Option<Instant>,
 }
 
 impl Modules {
     /// After `deadline`, no further file is opened.
-    pub fn until(deadline: Instant) -> Self {
+    pub(crate) fn until(deadline: Instant) -> Self {
         Self {
             deadline: Some(deadline),
             ..Self::default()
@@ -61,7 +61,7 @@ impl Modules {
     }
 
     /// The module that the file belongs to.
-    pub fn of(&mut self, file: &Path) -> Rc<Module> {
+    pub(crate) fn of(&mut self, file: &Path) -> Rc<Module> {
         let levels = match Syntax::of(file).format() {
             Some(FileKind::TerraformVariables) => LEVELS_BELOW,
             // A module keeps its tests in a folder of their own.

@@ -11,7 +11,7 @@ use crate::state::rules::Violation;
 use crate::state::tree::{Entry, Node, json};
 use crate::state::walk::{self, Spot};
 
-pub fn read(text: &str, findings: &mut Findings) -> Result<(), Unreadable> {
+pub(crate) fn read(text: &str, findings: &mut Findings) -> Result<(), Unreadable> {
     let tree = json::parse(text, 1)?;
     let plan = tree.root();
     for path in [

@@ -13,10 +13,10 @@ use crate::state::keys::Provider;
 use crate::state::tree::Node;
 use crate::state::walk::{self, Spot};
 
-pub const TYPE: &str = "terraform_remote_state";
+pub(crate) const TYPE: &str = "terraform_remote_state";
 
 #[derive(Deserialize)]
-pub struct Resource<'a> {
+pub(crate) struct Resource<'a> {
     #[serde(borrow)]
     r#type: Cow<'a, str>,
     module: Option<&'a RawValue>,
@@ -31,7 +31,7 @@ impl Sifted for Resource<'_> {
 }
 
 /// Version 4 has `resources`, and version 3 has `modules`.
-pub fn read(
+pub(crate) fn read(
     resources: Kept<Resource>,
     modules: Option<&RawValue>,
     source: &JsonText,
@@ -75,11 +75,11 @@ pub fn read(
 }
 
 /// Old versions of Terraform had the shorter name.
-pub fn is_azures(backend: &str) -> bool {
+pub(crate) fn is_azures(backend: &str) -> bool {
     ["azurerm", "azure"].contains(&backend)
 }
 
-pub fn judge(address: &str, attributes: Node, home: Home, findings: &mut Findings) {
+pub(crate) fn judge(address: &str, attributes: Node, home: Home, findings: &mut Findings) {
     if attributes
         .literal("backend")
         .is_some_and(|kind| !is_azures(kind))

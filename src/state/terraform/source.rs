@@ -30,7 +30,7 @@ const TERRAGRUNT_KEYS: &[&str] = &[
 /// The blocks that pass values on to other code.
 const CALLS: &[&str] = &["module", "unit", "stack"];
 
-pub fn parse(syntax: Syntax, text: &str) -> Result<Tree, Unreadable> {
+pub(crate) fn parse(syntax: Syntax, text: &str) -> Result<Tree, Unreadable> {
     match syntax {
         // A variable file is plain JSON, with no expressions.
         Syntax::HclJson(FileKind::TerraformVariables) => json::parse(text, 1),
@@ -39,7 +39,7 @@ pub fn parse(syntax: Syntax, text: &str) -> Result<Tree, Unreadable> {
     }
 }
 
-pub fn read(file: Node, module: &Module, findings: &mut Findings) -> Result<(), Unreadable> {
+pub(crate) fn read(file: Node, module: &Module, findings: &mut Findings) -> Result<(), Unreadable> {
     let name = Name::of(&findings.path).base;
     let is_terragrunts = || {
         TERRAGRUNT_NAMES.iter().any(|start| name.starts_with(start))

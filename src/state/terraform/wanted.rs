@@ -13,10 +13,10 @@ const LONGEST_PATH: usize = 6;
 const ANY_KEY: &str = "*";
 
 #[derive(Clone, Default)]
-pub struct Wanted(BTreeMap<String, Fault>);
+pub(crate) struct Wanted(BTreeMap<String, Fault>);
 
 /// A part of a definition that a path leads to, or through.
-pub struct Reached<'a, 'p> {
+pub(crate) struct Reached<'a, 'p> {
     /// The last key on the way, and its line.
     pub key: &'a str,
     pub line: u32,
@@ -25,19 +25,19 @@ pub struct Reached<'a, 'p> {
 }
 
 impl Wanted {
-    pub fn add(&mut self, path: &str, fault: Fault) {
+    pub(crate) fn add(&mut self, path: &str, fault: Fault) {
         let is_defined_here = path.starts_with("var.") || path.starts_with("local.");
         if is_defined_here && self.0.len() < MOST_PATHS && path.split('.').count() <= LONGEST_PATH {
             self.0.entry(path.to_owned()).or_insert(fault);
         }
     }
 
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.0.len()
     }
 
     /// Calls `visit` for each part of a variable or a local that is used as a credential.
-    pub fn credentials_in<'a>(
+    pub(crate) fn credentials_in<'a>(
         &self,
         scope: &str,
         definition: Entry<'a>,
@@ -51,7 +51,7 @@ impl Wanted {
     }
 
     /// What is left of each path that is `start`, or goes on from it.
-    pub fn from(&self, start: &str) -> impl Iterator<Item = (&str, Fault)> {
+    pub(crate) fn from(&self, start: &str) -> impl Iterator<Item = (&str, Fault)> {
         let below = self.0.range(format!("{start}.")..format!("{start}/"));
         self.0
             .get_key_value(start)
@@ -61,7 +61,7 @@ impl Wanted {
     }
 
     /// Follows the wanted paths into the definition of a variable or a local.
-    pub fn follow<'a>(
+    pub(crate) fn follow<'a>(
         &self,
         scope: &str,
         Entry {

@@ -33,14 +33,14 @@ const SELECTORS: &[(&str, usize)] = &[
 type Parsed<T = ()> = Result<T, Unreadable>;
 
 /// Parses a file whose line ends are LF.
-pub fn parse(text: &str) -> Parsed<Tree> {
+pub(crate) fn parse(text: &str) -> Parsed<Tree> {
     let mut tree = Tree::default();
     Parser::new(text, 1, &mut tree).file()?;
     Ok(tree)
 }
 
 /// Parses the HCL in a string, such as Terragrunt generates. Lines are those of the outer file.
-pub fn parse_embedded(string: Node, key_line: u32) -> Parsed<Tree> {
+pub(crate) fn parse_embedded(string: Node, key_line: u32) -> Parsed<Tree> {
     let mut tree = Tree::default();
     let mut parser = Parser::new(string.text(), string.line(), &mut tree);
     parser.is_embedded = true;

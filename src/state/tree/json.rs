@@ -11,12 +11,12 @@ use crate::state::json;
 use crate::state::limits::SOURCE_DEPTH;
 
 /// Parses plain JSON that starts on line `first_line` of its file.
-pub fn parse(text: &str, first_line: u32) -> Result<Tree, Unreadable> {
+pub(crate) fn parse(text: &str, first_line: u32) -> Result<Tree, Unreadable> {
     build(text, first_line, false)
 }
 
 /// Parses the JSON syntax of HCL, where `"${var.name}"` is an expression.
-pub fn parse_hcl(text: &str) -> Result<Tree, Unreadable> {
+pub(crate) fn parse_hcl(text: &str) -> Result<Tree, Unreadable> {
     build(text, 1, true)
 }
 

@@ -2,9 +2,9 @@
 //!
 //! Each parser makes one pass and never backtracks, so time and memory are linear in the input.
 
-pub mod hcl;
-pub mod json;
-pub mod yaml;
+pub(crate) mod hcl;
+pub(crate) mod json;
+pub(crate) mod yaml;
 
 use std::collections::HashSet;
 use std::iter;
@@ -16,7 +16,7 @@ const MERGE_KEY: &str = "<<";
 const SHAPE_BITS: u32 = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq, VariantArray)]
-pub enum Shape {
+pub(crate) enum Shape {
     Null,
     /// A string, a number or a boolean.
     Text,
@@ -35,7 +35,7 @@ pub enum Shape {
 
 /// The nodes lie in document order, at 8 bytes each.
 #[derive(Default)]
-pub struct Tree {
+pub(crate) struct Tree {
     slots: Vec<Slot>,
     /// The text of every node, each followed by a NUL.
     texts: String,
@@ -70,7 +70,7 @@ struct Mark {
 }
 
 impl Tree {
-    pub fn root(&self) -> Node<'_> {
+    pub(crate) fn root(&self) -> Node<'_> {
         self.node(0)
     }
 
@@ -120,31 +120,31 @@ impl Tree {
 }
 
 #[derive(Clone, Copy)]
-pub struct Node<'a> {
+pub(crate) struct Node<'a> {
     tree: &'a Tree,
     index: usize,
 }
 
 #[derive(Clone, Copy)]
-pub struct Entry<'a> {
+pub(crate) struct Entry<'a> {
     pub key: &'a str,
     pub line: u32,
     pub value: Node<'a>,
 }
 
-pub type Items<'a, T> = Box<dyn Iterator<Item = T> + 'a>;
+pub(crate) type Items<'a, T> = Box<dyn Iterator<Item = T> + 'a>;
 
 impl<'a> Node<'a> {
-    pub fn shape(self) -> Shape {
+    pub(crate) fn shape(self) -> Shape {
         self.tree.slots[self.index].shape()
     }
 
-    pub fn line(self) -> u32 {
+    pub(crate) fn line(self) -> u32 {
         self.tree.slots[self.index].line_and_shape >> SHAPE_BITS
     }
 
     /// Empty for a node that has no text.
-    pub fn text(self) -> &'a str {
+    pub(crate) fn text(self) -> &'a str {
         let link = self.tree.slots[self.index].link;
         if !matches!(
             self.shape(),
@@ -156,7 +156,7 @@ impl<'a> Node<'a> {
         rest.split_once('\0').map_or(rest, |(text, _)| text)
     }
 
-    pub fn children(self) -> impl Iterator<Item = Self> + use<'a> {
+    pub(crate) fn children(self) -> impl Iterator<Item = Self> + use<'a> {
         let Self { tree, index } = self;
         let after = move |index: usize| match tree.slots[index].shape() {
             Shape::List | Shape::Map | Shape::Computed => tree.slots[index].link as usize,
@@ -168,7 +168,7 @@ impl<'a> Node<'a> {
     }
 
     /// What this expression can evaluate to, as far as the file shows.
-    pub fn outcomes(self) -> Items<'a, Self> {
+    pub(crate) fn outcomes(self) -> Items<'a, Self> {
         match self.shape() {
             Shape::Computed => Box::new(self.children().flat_map(Self::outcomes)),
             _ => Box::new(iter::once(self)),
@@ -177,7 +177,7 @@ impl<'a> Node<'a> {
 
     /// A map's entries. A list gives the entries of all its maps, which is how Terraform's JSON
     /// syntax repeats a block.
-    pub fn entries(self) -> Items<'a, Entry<'a>> {
+    pub(crate) fn entries(self) -> Items<'a, Entry<'a>> {
         if self.shape() != Shape::Map {
             return Box::new(self.children().flat_map(Self::entries));
         }
@@ -194,7 +194,7 @@ impl<'a> Node<'a> {
     }
 
     /// The bodies of a block, which Terraform's JSON syntax may give as a list.
-    pub fn bodies(self) -> Items<'a, Self> {
+    pub(crate) fn bodies(self) -> Items<'a, Self> {
         match self.shape() {
             Shape::List => Box::new(self.children()),
             _ => Box::new(iter::once(self)),
@@ -202,13 +202,13 @@ impl<'a> Node<'a> {
     }
 
     /// The entry of a map that has exactly one.
-    pub fn only_entry(self) -> Option<Entry<'a>> {
+    pub(crate) fn only_entry(self) -> Option<Entry<'a>> {
         let mut pairs = (self.shape() == Shape::Map).then(|| self.pairs())?;
         pairs.next().filter(|_| pairs.next().is_none())
     }
 
     /// Every scalar becomes a string.
-    pub fn to_json(self) -> String {
+    pub(crate) fn to_json(self) -> String {
         let mut json = String::new();
         self.write_json(&mut json);
         json
@@ -247,7 +247,7 @@ impl<'a> Node<'a> {
     }
 
     /// Every node at a path such as `data/*/config`. Keys match in any case, as Go reads JSON.
-    pub fn all(self, path: &'a str) -> Items<'a, Self> {
+    pub(crate) fn all(self, path: &'a str) -> Items<'a, Self> {
         let start: Items<Self> = Box::new(iter::once(self));
         path.split('/').fold(start, |nodes, step| {
             let entries = nodes.flat_map(Self::entries);
@@ -256,37 +256,37 @@ impl<'a> Node<'a> {
         })
     }
 
-    pub fn get(self, path: &'a str) -> Option<Self> {
+    pub(crate) fn get(self, path: &'a str) -> Option<Self> {
         self.all(path).next()
     }
 
     /// The string at `path`, if it is a literal.
-    pub fn literal(self, path: &'a str) -> Option<&'a str> {
+    pub(crate) fn literal(self, path: &'a str) -> Option<&'a str> {
         let node = self.get(path).filter(|node| node.shape() == Shape::Text);
         node.map(Self::text)
     }
 
     /// The entries of every node at `path`.
-    pub fn entries_at(self, path: &'a str) -> impl Iterator<Item = Entry<'a>> + use<'a> {
+    pub(crate) fn entries_at(self, path: &'a str) -> impl Iterator<Item = Entry<'a>> + use<'a> {
         self.all(path).flat_map(Self::entries)
     }
 }
 
 /// Turns offsets into line numbers. It counts from the last offset, so a pass stays linear.
 #[derive(Clone, Copy)]
-pub struct Lines<'a> {
+pub(crate) struct Lines<'a> {
     text: &'a str,
     offset: usize,
     line: u32,
 }
 
 impl<'a> Lines<'a> {
-    pub fn new(text: &'a str, first: u32) -> Self {
+    pub(crate) fn new(text: &'a str, first: u32) -> Self {
         let (offset, line) = (0, first);
         Self { text, offset, line }
     }
 
-    pub fn at(&mut self, offset: usize) -> u32 {
+    pub(crate) fn at(&mut self, offset: usize) -> u32 {
         let between = &self.text.as_bytes()[self.offset.min(offset)..self.offset.max(offset)];
         let breaks = memchr::memchr_iter(b'\n', between).count() as u32;
         self.line = if offset < self.offset {
@@ -299,11 +299,11 @@ impl<'a> Lines<'a> {
     }
 
     /// The offset of `part`, which must be a slice of the text.
-    pub fn offset_of(&self, part: &str) -> usize {
+    pub(crate) fn offset_of(&self, part: &str) -> usize {
         part.as_ptr().addr() - self.text.as_ptr().addr()
     }
 
-    pub fn of(&mut self, part: &str) -> u32 {
+    pub(crate) fn of(&mut self, part: &str) -> u32 {
         self.at(self.offset_of(part))
     }
 }

@@ -15,7 +15,7 @@ struct Extent {
 }
 
 /// The root is the list of the documents in `text`.
-pub fn parse(text: &str) -> Result<Tree, Unreadable> {
+pub(crate) fn parse(text: &str) -> Result<Tree, Unreadable> {
     let mut tree = Tree::default();
     let documents = tree.open(Shape::List, 1);
     let mut open: Vec<(Mark, Extent, usize)> = Vec::new();

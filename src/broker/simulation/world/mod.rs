@@ -15,16 +15,16 @@ use crate::config::{Flags, Settings};
 use crate::env::Env;
 use crate::model::{Ask, Failure, Id, Kind, Resource, Token, from_epoch_seconds};
 
-pub const AZ: &str = "azure-cli";
-pub const MANAGED: &str = "managed-identity";
-pub const HOME: &str = "home";
-pub const ARM: &str = "https://management.azure.com";
+pub(crate) const AZ: &str = "azure-cli";
+pub(crate) const MANAGED: &str = "managed-identity";
+pub(crate) const HOME: &str = "home";
+pub(crate) const ARM: &str = "https://management.azure.com";
 /// The host's identities besides its default one.
-pub const ASSIGNED: [&str; 2] = ["extra1", "extra2"];
-pub const HOUR: Duration = Duration::from_secs(3600);
+pub(crate) const ASSIGNED: [&str; 2] = ["extra1", "extra2"];
+pub(crate) const HOUR: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum HostKind {
+pub(crate) enum HostKind {
     AzPerson,
     AzApplication,
     ClientSecret,
@@ -35,7 +35,7 @@ pub enum HostKind {
 }
 
 impl HostKind {
-    pub const ALL: [Self; 6] = [
+    pub(crate) const ALL: [Self; 6] = [
         Self::AzPerson,
         Self::AzApplication,
         Self::ClientSecret,
@@ -44,7 +44,7 @@ impl HostKind {
         Self::CloudShell,
     ];
 
-    pub fn kind(self) -> Kind {
+    pub(crate) fn kind(self) -> Kind {
         match self {
             Self::AzPerson | Self::CloudShell => Kind::Person,
             Self::AzApplication | Self::ClientSecret => Kind::ServicePrincipal,
@@ -52,7 +52,7 @@ impl HostKind {
         }
     }
 
-    pub fn source(self) -> &'static str {
+    pub(crate) fn source(self) -> &'static str {
         match self {
             Self::AzPerson | Self::AzApplication => AZ,
             Self::ClientSecret => "client-secret",
@@ -70,7 +70,7 @@ impl HostKind {
 }
 
 #[derive(Clone, Debug)]
-pub enum Act {
+pub(crate) enum Act {
     /// A new token with this life.
     Issue(Duration),
     /// The same, with claims that cannot be read.
@@ -84,9 +84,9 @@ pub enum Act {
 }
 
 /// How long a call takes, and how it ends.
-pub type Script = Box<dyn FnMut(&Ask) -> (Duration, Act) + Send>;
+pub(crate) type Script = Box<dyn FnMut(&Ask) -> (Duration, Act) + Send>;
 
-pub struct SourceCall {
+pub(crate) struct SourceCall {
     pub ask: Ask,
     pub start: Instant,
     /// `None` while it runs. A call that the broker drops has ended too.
@@ -99,7 +99,7 @@ pub struct SourceCall {
     pub act: Option<Act>,
 }
 
-pub struct Issued {
+pub(crate) struct Issued {
     token: Token,
     readable: bool,
     pub resource: Resource,
@@ -112,12 +112,12 @@ pub struct Issued {
 }
 
 impl Issued {
-    pub fn expires_on(&self) -> SystemTime {
+    pub(crate) fn expires_on(&self) -> SystemTime {
         self.token.expires_on
     }
 }
 
-pub struct State {
+pub(crate) struct State {
     pub script: Script,
     /// How long the search for a source takes, and why it finds none.
     pub search: (Duration, Option<Failure>),
@@ -136,7 +136,7 @@ pub struct State {
     wall_at_start: SystemTime,
 }
 
-pub struct World {
+pub(crate) struct World {
     pub host: HostKind,
     pub mode: Mode,
     pub start: Instant,
@@ -145,7 +145,7 @@ pub struct World {
 
 impl World {
     /// `user0` is signed in, and the source gives one-hour tokens at once.
-    pub fn start(
+    pub(crate) fn start(
         host: HostKind,
         mode: Mode,
         settings: &[(&'static str, &str)],
@@ -193,28 +193,28 @@ impl World {
         (world, broker)
     }
 
-    pub fn state(&self) -> MutexGuard<'_, State> {
+    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock()
     }
 
-    pub fn wall(&self) -> SystemTime {
+    pub(crate) fn wall(&self) -> SystemTime {
         self.state().wall_at_start + self.start.elapsed()
     }
 
     /// A sleep looks the same: the wall clock moves and the monotonic one stands.
-    pub fn set_clock_forward(&self, by: Duration) {
+    pub(crate) fn set_clock_forward(&self, by: Duration) {
         self.state().wall_at_start += by;
     }
 
-    pub fn set_clock_back(&self, by: Duration) {
+    pub(crate) fn set_clock_back(&self, by: Duration) {
         self.state().wall_at_start -= by;
     }
 
-    pub fn answer(&self, script: impl FnMut(&Ask) -> (Duration, Act) + Send + 'static) {
+    pub(crate) fn answer(&self, script: impl FnMut(&Ask) -> (Duration, Act) + Send + 'static) {
         self.state().script = Box::new(script);
     }
 
-    pub fn sign_in_as(&self, user: &str) {
+    pub(crate) fn sign_in_as(&self, user: &str) {
         let mut state = self.state();
         state.signed_in = user.into();
         state.sign_ins += 1;
@@ -223,7 +223,7 @@ impl World {
         }
     }
 
-    pub fn flush(&self, broker: &Broker) {
+    pub(crate) fn flush(&self, broker: &Broker) {
         broker.flush();
         let mut state = self.state();
         match self.mode {
@@ -237,7 +237,7 @@ impl World {
     }
 
     /// The index in `State::issued` of a token that was served for `ask`.
-    pub fn trace(&self, ask: &Ask, grant: &Grant) -> usize {
+    pub(crate) fn trace(&self, ask: &Ask, grant: &Grant) -> usize {
         let text = grant.secret().expose();
         let serial = text.rsplit_once('_').unwrap().1.parse::<usize>().unwrap();
         let state = &mut *self.state();
@@ -259,18 +259,18 @@ impl State {
     }
 }
 
-pub fn id(text: &str) -> Id {
+pub(crate) fn id(text: &str) -> Id {
     Id::parse(text).unwrap()
 }
 
-pub fn client_id(holder: &str) -> Id {
+pub(crate) fn client_id(holder: &str) -> Id {
     id(&format!("{holder}-app"))
 }
 
-pub fn object_id(holder: &str, tenant: &str) -> Id {
+pub(crate) fn object_id(holder: &str, tenant: &str) -> Id {
     id(&format!("{holder}-in-{tenant}"))
 }
 
-pub fn ask(resource: &str) -> Ask {
+pub(crate) fn ask(resource: &str) -> Ask {
     Resource::parse(resource).unwrap().into()
 }

@@ -8,14 +8,14 @@ use crate::os::process::stat::{Stat, numbered};
 
 const EXEC_LIMIT: Duration = Duration::from_millis(500);
 
-pub fn with_parent(pid: u32) -> Option<(ProcessId, u32)> {
+pub(crate) fn with_parent(pid: u32) -> Option<(ProcessId, u32)> {
     let stat = Stat::read(Path::new(&format!("/proc/{pid}")))?;
     let started = stat.started;
     (!stat.has_exited()).then_some((ProcessId { pid, started }, stat.parent))
 }
 
 /// The entries are separated by zero bytes.
-pub fn environment(pid: u32) -> Option<Vec<u8>> {
+pub(crate) fn environment(pid: u32) -> Option<Vec<u8>> {
     let read = |name| std::fs::read(format!("/proc/{pid}/{name}")).ok();
     let deadline = Instant::now() + EXEC_LIMIT;
     match read("environ")? {
@@ -32,7 +32,7 @@ pub fn environment(pid: u32) -> Option<Vec<u8>> {
 }
 
 /// The newest process comes first.
-pub fn all_pids() -> Vec<u32> {
+pub(crate) fn all_pids() -> Vec<u32> {
     let listed = numbered(Path::new("/proc")).into_iter().flatten();
     let mut pids: Vec<u32> = listed.map(|(pid, _)| pid).collect();
     // Pids wrap around, so age is the distance from the last one that was given out.

@@ -4,9 +4,9 @@ use std::ffi::c_int;
 use std::mem::MaybeUninit;
 
 use super::ProcessId;
-pub use super::portable::{all_pids, environment};
+pub(crate) use super::portable::{all_pids, environment};
 
-pub fn with_parent(pid: u32) -> Option<(ProcessId, u32)> {
+pub(crate) fn with_parent(pid: u32) -> Option<(ProcessId, u32)> {
     const SIZE: c_int = size_of::<libc::proc_bsdinfo>() as c_int;
     let mut info = MaybeUninit::<libc::proc_bsdinfo>::uninit();
     // SAFETY: the buffer has the stated size, and is read only if the call has filled it.

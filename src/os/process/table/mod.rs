@@ -9,14 +9,14 @@ mod portable;
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
 
-pub use system::all_pids;
+pub(crate) use system::all_pids;
 
 /// No real chain of processes is longer. It bounds a loop of reused pids.
 const DEEPEST_ANCESTRY: usize = 256;
 
 /// Names one process for good, although the system reuses its pid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub struct ProcessId {
+pub(crate) struct ProcessId {
     pub pid: u32,
     /// The unit differs between systems. A later process has a larger value.
     pub started: u64,
@@ -24,17 +24,17 @@ pub struct ProcessId {
 
 impl ProcessId {
     /// `None` if the process has exited or is hidden from us.
-    pub fn of(pid: u32) -> Option<Self> {
+    pub(crate) fn of(pid: u32) -> Option<Self> {
         system::with_parent(pid).map(|(process, _)| process)
     }
 
-    pub fn is_alive(self) -> bool {
+    pub(crate) fn is_alive(self) -> bool {
         Self::of(self.pid) == Some(self)
     }
 }
 
 /// The process itself, then its parent, and so on up.
-pub fn ancestry(pid: u32) -> impl Iterator<Item = ProcessId> {
+pub(crate) fn ancestry(pid: u32) -> impl Iterator<Item = ProcessId> {
     std::iter::successors(system::with_parent(pid), |(child, parent)| {
         // Windows keeps the pid of a parent that has exited, and a younger process may have it now.
         system::with_parent(*parent).filter(|(parent, _)| parent.started <= child.started)
@@ -45,7 +45,7 @@ pub fn ancestry(pid: u32) -> impl Iterator<Item = ProcessId> {
 
 /// The values of `names` in the environment that a process started with. All else is discarded.
 /// `None` if the system hides that environment from us, as Windows does for an elevated process.
-pub fn variables<const N: usize>(pid: u32, names: [&str; N]) -> Option<[Option<String>; N]> {
+pub(crate) fn variables<const N: usize>(pid: u32, names: [&str; N]) -> Option<[Option<String>; N]> {
     let environment = system::environment(pid)?;
     Some(names.map(|name| {
         let value = environment
@@ -56,7 +56,7 @@ pub fn variables<const N: usize>(pid: u32, names: [&str; N]) -> Option<[Option<S
 }
 
 /// The pids of the processes that are no older than `first`. Only those can have inherited from it.
-pub fn started_since(first: ProcessId) -> impl Iterator<Item = u32> {
+pub(crate) fn started_since(first: ProcessId) -> impl Iterator<Item = u32> {
     let is_younger = move |pid: &u32| {
         ProcessId::of(*pid).is_some_and(|process| process.started >= first.started)
     };

@@ -3,7 +3,7 @@
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
 /// The entries are separated by zero bytes.
-pub fn environment(pid: u32) -> Option<Vec<u8>> {
+pub(crate) fn environment(pid: u32) -> Option<Vec<u8>> {
     let (pid, wanted) = (
         Pid::from_u32(pid),
         ProcessRefreshKind::nothing().with_environ(UpdateKind::Always),
@@ -18,7 +18,7 @@ pub fn environment(pid: u32) -> Option<Vec<u8>> {
     })
 }
 
-pub fn all_pids() -> Vec<u32> {
+pub(crate) fn all_pids() -> Vec<u32> {
     let system = load(ProcessesToUpdate::All, ProcessRefreshKind::nothing());
     let processes = system.iter().flat_map(System::processes);
     processes.map(|(pid, _)| pid.as_u32()).collect()

@@ -11,10 +11,10 @@ use windows_sys::Win32::System::Threading::{
 };
 
 use super::ProcessId;
-pub use super::portable::{all_pids, environment};
+pub(crate) use super::portable::{all_pids, environment};
 use crate::os::win32::open_process;
 
-pub fn with_parent(pid: u32) -> Option<(ProcessId, u32)> {
+pub(crate) fn with_parent(pid: u32) -> Option<(ProcessId, u32)> {
     let process =
         open_process(pid, PROCESS_QUERY_LIMITED_INFORMATION | PROCESS_SYNCHRONIZE).ok()?;
     let handle = process.as_raw_handle();

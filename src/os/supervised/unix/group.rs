@@ -13,13 +13,13 @@ use rustix::process::{
 use crate::os::supervised::kill::{FREEZE_DELAY, Members, freeze_while_idle, kill_all};
 use crate::os::supervised::orders::Ending;
 
-pub struct Group {
+pub(crate) struct Group {
     leader: Pid,
     ending: Option<Ending>,
 }
 
 impl Group {
-    pub fn start(command: &mut Command) -> io::Result<Self> {
+    pub(crate) fn start(command: &mut Command) -> io::Result<Self> {
         // SAFETY: the closure makes only system calls that are allowed between fork and exec.
         unsafe {
             command.pre_exec(|| {
@@ -38,16 +38,16 @@ impl Group {
         })
     }
 
-    pub fn id(&self) -> i32 {
+    pub(crate) fn id(&self) -> i32 {
         self.leader.as_raw_pid()
     }
 
-    pub fn leader_has_ended(&mut self) -> bool {
+    pub(crate) fn leader_has_ended(&mut self) -> bool {
         self.collect_zombies();
         self.ending.is_some()
     }
 
-    pub fn end(mut self, busy_files: &[PathBuf]) -> Ending {
+    pub(crate) fn end(mut self, busy_files: &[PathBuf]) -> Ending {
         self.collect_zombies();
         // A launcher script that exited has waited for its children. A killed one has not.
         if let None | Some(Ending::Killed) = self.ending {

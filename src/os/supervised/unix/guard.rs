@@ -15,7 +15,7 @@ use crate::os::signals::StopSignals;
 use crate::os::supervised::orders::{Ending, Orders};
 
 /// Runs this process as a guard.
-pub fn guard_main(args: Vec<OsString>) -> ExitCode {
+pub(crate) fn guard_main(args: Vec<OsString>) -> ExitCode {
     tokio::runtime::Builder::new_current_thread()
         .enable_io()
         .build()

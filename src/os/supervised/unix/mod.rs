@@ -13,22 +13,22 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::Child;
 use tokio::signal::unix::{SignalKind, signal};
 
-pub use guard::guard_main;
+pub(crate) use guard::guard_main;
 
 use super::orders::{Ending, guard_command};
 use super::{Job, exit_code_of};
 
 /// The pipes close with the group, unless a process that left the group holds them.
-pub const PIPE_LIMIT: Duration = Duration::from_millis(100);
+pub(crate) const PIPE_LIMIT: Duration = Duration::from_millis(100);
 
-pub struct Running {
+pub(crate) struct Running {
     /// The guard. It exits once the program's group is gone.
     pub child: Child,
     lifeline: UnixStream,
 }
 
 impl Running {
-    pub fn start(job: &Job) -> io::Result<Self> {
+    pub(crate) fn start(job: &Job) -> io::Result<Self> {
         // If we inherited an ignored SIGCHLD, exit statuses are lost until it has a handler.
         drop(signal(SignalKind::child())?);
         let (lifeline, guards_end) = UnixStream::pair()?;

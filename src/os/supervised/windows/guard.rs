@@ -16,13 +16,13 @@ use crate::os::supervised::orders::{Ending, Orders};
 const NOT_STARTED: i32 = 0x2000_0000;
 const ERROR_BITS: i32 = 0xFFFF;
 
-pub fn start_error_in(exit_code: i32) -> Option<io::Error> {
+pub(crate) fn start_error_in(exit_code: i32) -> Option<io::Error> {
     (exit_code & !ERROR_BITS == NOT_STARTED)
         .then(|| io::Error::from_raw_os_error(exit_code & ERROR_BITS))
 }
 
 /// Runs this process as a guard.
-pub fn guard_main(args: Vec<OsString>) -> ExitCode {
+pub(crate) fn guard_main(args: Vec<OsString>) -> ExitCode {
     match Orders::read(args).and_then(guard) {
         Ok(ending) => ending.exit_code().into(),
         Err(error) => {

@@ -35,14 +35,14 @@ struct PidList {
     pids: [usize; MOST_LISTED],
 }
 
-pub struct JobObject {
+pub(crate) struct JobObject {
     handle: OwnedHandle,
     /// Suspensions add up, so each process gets one at most.
     frozen: BTreeMap<u32, OwnedHandle>,
 }
 
 impl JobObject {
-    pub fn start(command: &mut Command) -> io::Result<(Self, Child)> {
+    pub(crate) fn start(command: &mut Command) -> io::Result<(Self, Child)> {
         let handle = new_job(JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE)?;
         // It starts suspended, so that it can make no child before it is in the job.
         let mut child = command

@@ -15,23 +15,23 @@ use windows_sys::Win32::Foundation::MAX_PATH;
 use windows_sys::Win32::System::SystemInformation::GetSystemDirectoryW;
 use windows_sys::Win32::System::Threading::{CREATE_BREAKAWAY_FROM_JOB, CREATE_NO_WINDOW};
 
-pub use guard::guard_main;
+pub(crate) use guard::guard_main;
 
 use super::orders::{Ending, guard_command};
 use super::{Job, exit_code_of};
 
 /// No process can leave the job object and keep the pipes open. But other threads read them, and
 /// on a busy machine those can be far behind.
-pub const PIPE_LIMIT: Duration = Duration::from_secs(10);
+pub(crate) const PIPE_LIMIT: Duration = Duration::from_secs(10);
 
-pub struct Running {
+pub(crate) struct Running {
     /// The guard. It exits once its job object is empty.
     pub child: Child,
     lifeline: Option<ChildStdin>,
 }
 
 impl Running {
-    pub fn start(job: &Job) -> io::Result<Self> {
+    pub(crate) fn start(job: &Job) -> io::Result<Self> {
         let mut command = guard_command(job, &system_directory()?)?;
         command.stdin(Stdio::piped());
         // With a console of its own, the guard outlives Ctrl-C and the closing of our window.
