@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::limits::{EXPANSION_RATIO, MIB, SOURCE_BYTES};
+use super::limits::{EXPANSION_RATIO, MIB, PLAN_FILES, SOURCE_BYTES};
 
 pub(crate) const MORE_MEMORY: &str =
     "allow the command memory of three times the state's expanded size";
@@ -52,6 +52,8 @@ pub(crate) enum Unreadable {
     ExpandsTooFar,
     #[error("its YAML aliases expand past the limit of {} MiB", SOURCE_BYTES / MIB)]
     TooManyAliases,
+    #[error("it holds more files than the limit of {PLAN_FILES}")]
+    TooManyFiles,
     #[error("its nesting is past the limit of {0} levels")]
     TooDeep(usize),
 
@@ -98,7 +100,9 @@ impl Unreadable {
             Self::ExpandsTooFar | Self::Recompression => {
                 "if you trust the file, decompress it and pass the result"
             }
-            Self::TooLarge(_) => "check that it is the right file; if so, split it",
+            Self::TooLarge(_) | Self::TooManyFiles => {
+                "check that it is the right file; if so, split it"
+            }
             Self::TooManyAliases | Self::TooDeep(_) => {
                 "check that it is the right file; if so, simplify its deepest value"
             }

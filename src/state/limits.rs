@@ -4,13 +4,20 @@ pub(crate) const MIB: u64 = 1024 * 1024;
 
 /// A state file, both as stored and once expanded.
 pub(crate) const STATE_BYTES: u64 = 512 * MIB;
-/// A YAML or HCL file, or a kubeconfig.  Each is parsed into a tree.
+/// A YAML or HCL file, or a kubeconfig. Each is parsed into a tree.
 pub(crate) const SOURCE_BYTES: u64 = 4 * MIB;
 
 /// Compressed input may grow this many times, or to [`EXPANSION_FLOOR`] if that is more.
 pub(crate) const EXPANSION_RATIO: u64 = 500;
-pub(crate) const EXPANSION_FLOOR: u64 = 32 * MIB;
+const EXPANSION_FLOOR: u64 = 32 * MIB;
+/// How many files a saved plan may hold.
+pub(crate) const PLAN_FILES: usize = 20_000;
 
 pub(crate) const JSON_DEPTH: usize = 512;
 /// How deep YAML and HCL may nest.
 pub(crate) const SOURCE_DEPTH: usize = 64;
+
+/// How far compressed input of this size may expand.
+pub(crate) fn expansion_limit(packed: u64) -> u64 {
+    packed.saturating_mul(EXPANSION_RATIO).max(EXPANSION_FLOOR)
+}

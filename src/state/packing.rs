@@ -9,7 +9,7 @@ use ruzstd::decoding::StreamingDecoder;
 use ruzstd::encoding::{CompressionLevel, compress_to_vec};
 
 use super::error::Unreadable;
-use super::limits::{EXPANSION_FLOOR, EXPANSION_RATIO};
+use super::limits::expansion_limit;
 use crate::os::text::{self, Encoding};
 
 const BOM: &str = "\u{FEFF}";
@@ -119,7 +119,7 @@ impl Compression {
     }
 
     fn expand_within_limits(self, bytes: &[u8], limit: u64) -> Result<Vec<u8>, Unreadable> {
-        let by_ratio = (bytes.len() as u64 * EXPANSION_RATIO).max(EXPANSION_FLOOR);
+        let by_ratio = expansion_limit(bytes.len() as u64);
         let mut expanded = Vec::new();
         self.expand(bytes, by_ratio.min(limit) + 1, &mut expanded)
             .map_err(|_| match self {

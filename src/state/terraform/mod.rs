@@ -5,6 +5,7 @@ mod blocks;
 mod module;
 pub(crate) mod plan;
 pub(crate) mod remote_state;
+pub(crate) mod saved_plan;
 pub(crate) mod source;
 mod wanted;
 
