@@ -1,12 +1,51 @@
 //! The words of a finding: what it will break, and the fix.
 
-use super::finding::{Advice, FileKind, Findings, Home, Origin, Rank, Removal};
-use super::rules::Fault;
-use super::shell;
+use std::path::Path;
 
-pub(crate) fn on(fault: Fault, rank: Rank, home: Home, file: &Findings) -> Advice {
+use serde::Serialize;
+
+use super::shell;
+use super::terms::{Fault, FileKind, Location, Origin, OwnCredentials, Rank, Removal};
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Advice {
+    pub breaks: String,
+    pub fix: String,
+    pub command: Option<String>,
+    pub scrub: Removal,
+    pub age_seconds: Option<u64>,
+    /// The rank's name, unless that would misdescribe the setting.
+    pub heading: &'static str,
+    #[serde(skip)]
+    pub own_credentials: Option<OwnCredentials>,
+}
+
+impl Advice {
+    /// For a finding that is no setting, which `scrub` therefore leaves.
+    pub(crate) fn plain(rank: Rank, breaks: String, fix: &str) -> Self {
+        Self {
+            breaks,
+            fix: fix.to_owned(),
+            command: None,
+            scrub: Removal::Never,
+            age_seconds: None,
+            heading: rank.name(),
+            own_credentials: None,
+        }
+    }
+}
+
+/// The file or the stack that advice is about.
+pub(crate) struct Subject<'a> {
+    pub path: &'a Path,
+    pub format: FileKind,
+    pub origin: Origin,
+    pub stack: Option<&'a str>,
+}
+
+pub(crate) fn on(fault: Fault, rank: Rank, location: Location, file: &Subject) -> Advice {
     let scrub = if fault.is_removable() {
-        home.removal()
+        location.removal()
     } else {
         Removal::Never
     };
@@ -18,11 +57,11 @@ pub(crate) fn on(fault: Fault, rank: Rank, home: Home, file: &Findings) -> Advic
             | Fault::KubeconfigFile
     );
     Advice {
-        breaks: breaks(fault, rank, home),
-        fix: fix(fault, rank, home, file),
+        breaks: breaks(fault, rank, location),
+        fix: fix(fault, rank, location, file),
         command: match (scrub, file.origin) {
-            (Removal::Default, Origin::Backend) => shell::scrub_stack_command(&file.path),
-            (Removal::Default, _) => shell::scrub_command(&file.path),
+            (Removal::Default, Origin::Backend) => shell::scrub_stack_command(file.path),
+            (Removal::Default, _) => shell::scrub_command(file.path),
             _ => None,
         },
         scrub,
@@ -31,16 +70,16 @@ pub(crate) fn on(fault: Fault, rank: Rank, home: Home, file: &Findings) -> Advic
             Rank::PinnedEndpoint if is_external => "external-credential",
             _ => rank.name(),
         },
-        own_credentials: match (home, scrub) {
-            (Home::PulumiProvider(why), Removal::AllProviders) => why,
+        own_credentials: match (location, scrub) {
+            (Location::PulumiProvider(why), Removal::AllProviders) => why,
             _ => None,
         },
     }
 }
 
-fn breaks(fault: Fault, rank: Rank, home: Home) -> String {
+fn breaks(fault: Fault, rank: Rank, location: Location) -> String {
     let effect = match fault {
-        _ if home == Home::Copy => {
+        _ if location == Location::Copy => {
             "No run uses this copy, but it keeps what was stored at the time."
         }
         Fault::Secret => "It bypasses the broker, and sign-in fails with 401 once it is rotated.",
@@ -100,13 +139,13 @@ fn breaks(fault: Fault, rank: Rank, home: Home) -> String {
     }
 }
 
-fn fix(fault: Fault, rank: Rank, home: Home, file: &Findings) -> String {
+fn fix(fault: Fault, rank: Rank, location: Location, file: &Subject) -> String {
     let rotate = match rank {
         Rank::ClearCredential => "Rotate it. ",
         _ => "",
     };
     let step = match fault {
-        _ if home == Home::Copy => &removal(home, file),
+        _ if location == Location::Copy => &removal(location, file),
         Fault::AuxiliaryTenants => {
             "Run under `azbroker exec --via cli`, or let this provider keep its own credentials."
         }
@@ -118,57 +157,57 @@ fn fix(fault: Fault, rank: Rank, home: Home, file: &Findings) -> String {
         Fault::Kafka => {
             "Pass it as a Pulumi secret (`pulumi config set --secret`), then run `pulumi up`."
         }
-        _ => &removal(home, file),
+        _ => &removal(location, file),
     };
     format!("{rotate}{step}")
 }
 
-fn removal(home: Home, file: &Findings) -> String {
-    let step = match home {
-        Home::PulumiProvider(Some(_)) => {
+fn removal(location: Location, file: &Subject) -> String {
+    let step = match location {
+        Location::PulumiProvider(Some(_)) => {
             "This provider may need its own credentials. If the broker's identity can do its work, \
              drop the key from the program and run `azbroker state scrub --all-providers`."
         }
-        Home::PulumiProvider(None) if file.origin == Origin::Backend => {
+        Location::PulumiProvider(None) if file.origin == Origin::Backend => {
             "Drop the key from the program and the stack config, then scrub the stack."
         }
-        Home::PulumiProvider(None) if file.format == FileKind::PulumiExport => &format!(
+        Location::PulumiProvider(None) if file.format == FileKind::PulumiExport => &format!(
             "Drop the key from the program and the stack config, then run `{}`.",
-            shell::import_pipe(file.stack.as_deref(), &["azbroker state scrub -"])
+            shell::import_pipe(file.stack, &["azbroker state scrub -"])
         ),
-        Home::PulumiProvider(None) => {
+        Location::PulumiProvider(None) => {
             "Drop the key from the program and the stack config, then run `azbroker state scrub \
              --write` on this file."
         }
-        Home::OtherPulumiProvider => {
+        Location::OtherPulumiProvider => {
             "If this provider can sign in under `azbroker exec`, drop the key from the program and the \
              stack config, then run `pulumi up`."
         }
-        Home::CheckpointConfig => &format!(
+        Location::CheckpointConfig => &format!(
             "Run `{}`, which drops this old copy of the config.",
-            shell::import_pipe(file.stack.as_deref(), &[])
+            shell::import_pipe(file.stack, &[])
         ),
-        Home::StackConfig => "Delete the key from this file, then scrub the stack's state.",
-        Home::YamlProgram => {
+        Location::StackConfig => "Delete the key from this file, then scrub the stack's state.",
+        Location::YamlProgram => {
             "Delete the property from this provider, then scrub the state of each stack."
         }
-        Home::BackendCache => {
+        Location::BackendCache => {
             "Drop the key from the backend block and from -backend-config, then run `azbroker \
              state scrub --write` on this file. Saved plans still hold it."
         }
-        Home::TerraformBlock => {
+        Location::TerraformBlock => {
             "Delete the argument and run under `azbroker exec`. After changing a backend block, \
              run `terraform init -reconfigure`."
         }
-        Home::Variable => "Delete it here and where it is used, and run under `azbroker exec`.",
-        Home::RemoteStateData => {
+        Location::Variable => "Delete it here and where it is used, and run under `azbroker exec`.",
+        Location::RemoteStateData => {
             "Delete the key from the data source's `config`, then run `terraform apply -refresh-only` \
              under `azbroker exec`. Earlier versions of the state still hold it."
         }
-        Home::Plan => {
+        Location::Plan => {
             "Delete the setting from the module, then delete the saved plan and its JSON."
         }
-        Home::Copy => "Delete this copy once you no longer need it.",
+        Location::Copy => "Delete this copy once you no longer need it.",
     };
     step.to_owned()
 }

@@ -8,11 +8,12 @@ use serde_json::error::Category;
 use serde_json::value::RawValue;
 
 use super::error::Unreadable;
-use super::finding::{FileKind, Findings, Home, Origin};
+use super::finding::Findings;
 use super::go_json::{AnyCase, Kept, present};
 use super::json::{self, JsonText};
 use super::pulumi::{self, Checkpoint, Deployment};
 use super::stack_config;
+use super::terms::{FileKind, Location, Origin};
 use super::terraform::{backend_cache, plan, remote_state};
 
 const OLDEST_VERSION: u32 = 3;
@@ -70,7 +71,7 @@ pub(crate) fn read(name: &Path, text: &str, origin: Origin) -> Result<Findings, 
         FileKind::TerraformPlan => plan::read(text, &mut findings)?,
         FileKind::PulumiHistory => {
             for setting in source.object(root.config)?.settings {
-                stack_config::judge([setting], Home::Copy, false, &mut findings)?;
+                stack_config::judge([setting], Location::Copy, false, &mut findings)?;
             }
         }
         _ if let Some(Some(AnyCase(deployment))) = root.deployment => {

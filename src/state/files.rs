@@ -5,10 +5,11 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::error::Unreadable;
-use super::finding::{Findings, Origin};
-use super::kubeconfig::{self, Kubeconfig};
+use super::finding::Findings;
 use super::limits::{SOURCE_BYTES, STATE_BYTES};
+use super::rules::kubeconfig::{self, Kubeconfig};
 use super::syntax::{Name, Syntax};
+use super::terms::Origin;
 use crate::os::text;
 
 pub(crate) enum Input {
@@ -23,7 +24,7 @@ pub(crate) enum Input {
 }
 
 /// What it means that a file could not be read.
-pub(crate) enum Setback {
+pub(crate) enum OnReadError {
     /// A search picked up a file with nothing of ours in it.
     Nothing,
     /// It is named like one of ours, but is some other program's.
@@ -61,7 +62,7 @@ impl Input {
         Ok(text::read_bytes(self.path(), limit)?)
     }
 
-    pub(crate) fn setback(&self, error: &Unreadable) -> Setback {
+    pub(crate) fn on_read_error(&self, error: &Unreadable) -> OnReadError {
         let name = Name::of(self.path());
         let (is_source, is_lenient) = (name.syntax() != Syntax::State, self.origin().is_lenient());
         let is_found = matches!(self, Self::Found { .. });
@@ -69,15 +70,15 @@ impl Input {
             Unreadable::Unknown | Unreadable::NoVersion
                 if matches!(self, Self::Found { certain: false, .. }) =>
             {
-                Setback::Nothing
+                OnReadError::Nothing
             }
-            Unreadable::Unknown if name.is_pulumis || (is_found && is_source) => {
-                Setback::OtherContent
+            Unreadable::Unknown if name.is_pulumi_file || (is_found && is_source) => {
+                OnReadError::OtherContent
             }
             // An empty `outputs.tf` is valid, and Terraform leaves an empty state after moving it to a backend.
-            Unreadable::Empty if is_found && (is_source || is_lenient) => Setback::Nothing,
-            _ if is_lenient => Setback::Unread,
-            _ => Setback::Error,
+            Unreadable::Empty if is_found && (is_source || is_lenient) => OnReadError::Nothing,
+            _ if is_lenient => OnReadError::Unread,
+            _ => OnReadError::Error,
         }
     }
 }

@@ -7,91 +7,13 @@ use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 
-use super::advice;
+use super::advice::{self, Advice, Subject};
 use super::error::Unreadable;
 use super::json::Edit;
-use super::pulumi::OwnCredentials;
-use super::rules::{Fault, Violation};
+pub(crate) use super::terms::Rank;
+use super::terms::{Fault, FileKind, Location, Omission, Origin, Removal};
 
-/// How bad a finding is, from the least to the worst.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    strum::IntoStaticStr,
-    strum::VariantArray,
-)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub(crate) enum Rank {
-    /// Worth knowing, but by default it does not fail the gate.
-    Info,
-    Notice,
-    PinnedIdentity,
-    /// The setting sends sign-in elsewhere. This rank and those above it bypass the broker.
-    PinnedEndpoint,
-    EncryptedCredential,
-    ClearCredential,
-}
-
-impl Rank {
-    pub(crate) fn name(self) -> &'static str {
-        self.into()
-    }
-}
-
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::IntoStaticStr, strum::VariantArray,
-)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub(crate) enum FileKind {
-    PulumiCheckpoint,
-    PulumiConfig,
-    PulumiExport,
-    PulumiHistory,
-    TerraformBackendCache,
-    TerraformBackendConfig,
-    TerraformPlan,
-    TerraformSource,
-    TerraformState,
-    TerraformVariables,
-    TerragruntConfig,
-}
-
-impl FileKind {
-    /// Whether `scrub` rewrites such a file. It only reports the others.
-    pub(crate) fn is_scrubbed(self) -> bool {
-        matches!(
-            self,
-            Self::PulumiExport | Self::PulumiCheckpoint | Self::TerraformBackendCache
-        )
-    }
-
-    /// Whether people write such a file, so that it can have comments.
-    pub(super) fn is_source(self) -> bool {
-        !self.is_scrubbed()
-            && !matches!(
-                self,
-                Self::PulumiHistory | Self::TerraformPlan | Self::TerraformState
-            )
-    }
-}
-
-/// When `scrub` removes a finding.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Removal {
-    Default,
-    AllProviders,
-    Never,
-}
+use super::rules::Violation;
 
 /// One setting in one provider or block. It holds names from the file, but no value.
 ///
@@ -107,34 +29,6 @@ pub(crate) struct Finding {
     pub rank: Rank,
     #[serde(flatten)]
     pub advice: Arc<Advice>,
-}
-
-#[derive(Debug, Serialize)]
-pub(crate) struct Advice {
-    pub breaks: String,
-    pub fix: String,
-    pub command: Option<String>,
-    pub scrub: Removal,
-    pub age_seconds: Option<u64>,
-    /// The rank's name, unless that would misdescribe the setting.
-    pub heading: &'static str,
-    #[serde(skip)]
-    pub own_credentials: Option<OwnCredentials>,
-}
-
-impl Advice {
-    /// For a finding that is no setting, which `scrub` therefore leaves.
-    pub(crate) fn plain(rank: Rank, breaks: String, fix: &str) -> Self {
-        Self {
-            breaks,
-            fix: fix.to_owned(),
-            command: None,
-            scrub: Removal::Never,
-            age_seconds: None,
-            heading: rank.name(),
-            own_credentials: None,
-        }
-    }
 }
 
 impl Finding {
@@ -174,66 +68,6 @@ pub(super) fn lossy<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, 
     serializer.serialize_str(&path.to_string_lossy())
 }
 
-/// What a check leaves out on purpose.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::VariantArray)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Omission {
-    DownloadedCode,
-    LinkedFolder,
-    /// The file has the name of one of ours, but other content.
-    OtherContent,
-    ProgramCode,
-    EscEnvironment,
-    PlanBackend,
-}
-
-/// Where the content came from, which decides how it is ranked and how it is mended.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Origin {
-    /// A place where any sign-in setting fails the gate, and so does a file that cannot be read.
-    Strict,
-    /// A place where only a credential fails the gate.
-    Lenient,
-    /// History or a backup, which no run uses. It is lenient too.
-    Copy,
-    /// What `pulumi` exported for `--stacks`.
-    Backend,
-}
-
-impl Origin {
-    pub(crate) fn is_lenient(self) -> bool {
-        matches!(self, Self::Lenient | Self::Copy)
-    }
-}
-
-/// Where a setting is kept, which decides how to get rid of it.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Home {
-    PulumiProvider(Option<OwnCredentials>),
-    /// A stored provider of another service, which the broker may not be able to sign in for.
-    OtherPulumiProvider,
-    /// The copy of the stack's config that old checkpoints carry.
-    CheckpointConfig,
-    StackConfig,
-    YamlProgram,
-    BackendCache,
-    TerraformBlock,
-    Variable,
-    RemoteStateData,
-    Plan,
-    Copy,
-}
-
-impl Home {
-    pub(crate) fn removal(self) -> Removal {
-        match self {
-            Self::PulumiProvider(None) | Self::BackendCache => Removal::Default,
-            Self::PulumiProvider(Some(_)) => Removal::AllProviders,
-            _ => Removal::Never,
-        }
-    }
-}
-
 /// The edits that scrub one provider or backend.
 pub(crate) struct Repair {
     pub removal: Removal,
@@ -255,7 +89,7 @@ pub(crate) struct Findings {
     pub omissions: Vec<Omission>,
     /// Kubeconfigs named by path, each with the finding that holds if that file has a credential.
     pub kubeconfig_files: Vec<(String, Finding)>,
-    advice: HashMap<(Fault, Rank, Home), Arc<Advice>>,
+    advice: HashMap<(Fault, Rank, Location), Arc<Advice>>,
 }
 
 impl Findings {
@@ -279,7 +113,7 @@ impl Findings {
     pub(crate) fn add(
         &mut self,
         provider: &str,
-        home: Home,
+        location: Location,
         is_exact: bool,
         mut violations: Vec<Violation>,
     ) {
@@ -291,7 +125,7 @@ impl Findings {
             b.rank.cmp(&a.rank).then(a.line.cmp(&b.line))
         });
         for violation in violations {
-            self.push(provider, home, is_exact, violation);
+            self.push(provider, location, is_exact, violation);
         }
     }
 
@@ -299,24 +133,29 @@ impl Findings {
     pub(crate) fn push(
         &mut self,
         provider: &str,
-        home: Home,
+        location: Location,
         is_exact: bool,
         mut violation: Violation,
     ) {
         if !is_exact || self.origin.is_lenient() {
             violation = violation.lenient();
         }
-        let home = if self.origin == Origin::Copy {
-            Home::Copy
+        let location = if self.origin == Origin::Copy {
+            Location::Copy
         } else {
-            home
+            location
         };
         let (fault, rank) = (violation.fault, violation.rank);
-        let advice = match self.advice.get(&(fault, rank, home)) {
-            Some(known) => Arc::clone(known),
-            None => Arc::new(advice::on(fault, rank, home, self)),
+        let subject = Subject {
+            path: &self.path,
+            format: self.format,
+            origin: self.origin,
+            stack: self.stack.as_deref(),
         };
-        self.advice.insert((fault, rank, home), Arc::clone(&advice));
+        let advice = self.advice.entry((fault, rank, location));
+        let advice = Arc::clone(
+            advice.or_insert_with(|| advice::on(fault, rank, location, &subject).into()),
+        );
         let same_provider = self.list.last().filter(|last| *last.provider == *provider);
         let finding = Finding {
             path: Arc::clone(&self.path),

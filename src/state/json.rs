@@ -9,8 +9,9 @@ use serde_json::value::RawValue;
 
 use super::error::Unreadable;
 use super::limits::JSON_DEPTH;
-use super::rules::{StoredSetting, Value};
-use super::tree::{self, Tree};
+use super::terms::{StoredSetting, Value};
+pub(crate) use super::tree::json::string;
+use super::tree::{self, Lines, Tree};
 
 /// The key that marks Pulumi's wrappers, and the value that makes one a secret.
 const SIGNATURE: &str = "4dabf18193072939515e22adb298388d";
@@ -23,9 +24,7 @@ pub(crate) struct Edit {
 
 /// A whole JSON text. The raw values given to its methods must borrow from it.
 pub(crate) struct JsonText<'a> {
-    text: &'a str,
-    /// The last offset asked for and its line, so that counting lines stays linear.
-    cursor: Cell<(usize, u32)>,
+    lines: Cell<Lines<'a>>,
 }
 
 /// An object's members as settings, and where each one lies.
@@ -42,20 +41,10 @@ struct Place {
 }
 
 impl<'a> JsonText<'a> {
-    /// Whether `key` is used as a key, and before any use of `other`.
-    pub(crate) fn has_key_before(&self, key: &str, other: &str) -> bool {
-        let first = |key: &str, within: &str| {
-            let quoted = format!("\"{key}\"");
-            let mut starts = memchr::memmem::find_iter(within.as_bytes(), &quoted);
-            starts.find(|start| within[start + quoted.len()..].trim_start().starts_with(':'))
-        };
-        let end = first(other, self.text).unwrap_or(self.text.len());
-        first(key, &self.text[..end]).is_some()
-    }
-
     pub(crate) fn new(text: &'a str) -> Self {
-        let cursor = Cell::new((0, 1));
-        Self { text, cursor }
+        Self {
+            lines: Cell::new(Lines::new(text, 1)),
+        }
     }
 
     /// Reads an object of settings. One that is absent or null has none.
@@ -97,20 +86,14 @@ impl<'a> JsonText<'a> {
     }
 
     fn span(&self, raw: &RawValue) -> Range<usize> {
-        let start = raw.get().as_ptr().addr() - self.text.as_ptr().addr();
+        let start = self.lines.get().offset_of(raw.get());
         start..start + raw.get().len()
     }
 
     fn line(&self, offset: usize) -> u32 {
-        let (from, line) = self.cursor.get();
-        let between = &self.text.as_bytes()[from.min(offset)..from.max(offset)];
-        let breaks = memchr::memchr_iter(b'\n', between).count() as u32;
-        let line = if offset < from {
-            line - breaks
-        } else {
-            line + breaks
-        };
-        self.cursor.set((offset, line));
+        let mut lines = self.lines.get();
+        let line = lines.at(offset);
+        self.lines.set(lines);
         line
     }
 }
@@ -184,10 +167,6 @@ fn string_end(bytes: &[u8], mut at: usize) -> usize {
     bytes.len()
 }
 
-pub(crate) fn string(raw: &RawValue) -> Option<String> {
-    serde_json::from_str(raw.get()).ok()
-}
-
 /// Looks inside a Pulumi secret, whose `plaintext` is JSON in a string.
 fn value_of(raw: &RawValue) -> Value {
     let members = if raw.get().starts_with('{') {
@@ -204,17 +183,9 @@ fn value_of(raw: &RawValue) -> Value {
         return Value::Encrypted;
     }
     if text_of(SIGNATURE).is_none_or(|kind| kind != SECRET) {
-        return clear(raw.get());
+        return Value::from_json(raw.get());
     }
-    text_of("plaintext").map_or(Value::Encrypted, |json| clear(&json))
-}
-
-pub(crate) fn clear(json: &str) -> Value {
-    match serde_json::from_str::<Option<String>>(json) {
-        Ok(Some(text)) => Value::Clear(text),
-        Ok(None) => Value::Unset,
-        Err(_) => Value::Clear(json.to_owned()),
-    }
+    text_of("plaintext").map_or(Value::Encrypted, |json| Value::from_json(&json))
 }
 
 /// Keys and values as written, in order, with any repeats.

@@ -1,6 +1,6 @@
 //! Which keys are sign-in settings, for each kind of provider.
 
-use super::rules::Fault;
+use super::terms::Fault;
 use crate::vars::{self, Role};
 
 /// Azure's auth keys as Terraform spells them. Pulumi has the same in camel case.
@@ -98,7 +98,7 @@ pub(crate) enum Provider {
     Other,
     /// Only its name shows what a variable is for. A bare `client_secret` counts among Azure's variables alone.
     Variables {
-        are_azures: bool,
+        are_for_azure: bool,
     },
 }
 
@@ -143,9 +143,11 @@ impl Provider {
     /// Whose settings lie in the block or the map under `key`.
     pub(crate) fn inside(self, key: &str) -> Self {
         match self {
-            _ if ENVIRONMENTS.contains(&key) => Self::Variables { are_azures: false },
+            _ if ENVIRONMENTS.contains(&key) => Self::Variables {
+                are_for_azure: false,
+            },
             Self::Variables { .. } => Self::Variables {
-                are_azures: names_azure(key),
+                are_for_azure: names_azure(key),
             },
             Self::Other if !names_azure(key) => Self::Other,
             _ => Self::Service,
@@ -166,8 +168,8 @@ impl Provider {
         }
         match self {
             Self::Other if has_azure => Self::Service,
-            Self::Variables { are_azures } => Self::Variables {
-                are_azures: has_azure || (are_azures && !has_s3),
+            Self::Variables { are_for_azure } => Self::Variables {
+                are_for_azure: has_azure || (are_for_azure && !has_s3),
             },
             _ => self,
         }
@@ -189,7 +191,7 @@ impl Provider {
                     names_azure(prefix) || (prefix.is_empty() && self == Self::Service)
                 })
             }),
-            Self::Variables { are_azures } => fault_of_variable(key, are_azures),
+            Self::Variables { are_for_azure } => fault_of_variable(key, are_for_azure),
         }
     }
 }
@@ -203,15 +205,17 @@ pub(crate) fn backend_credentials() -> impl Iterator<Item = (&'static str, Fault
         .filter(|(_, fault)| fault.is_credential())
 }
 
-fn fault_of_variable(name: &str, is_azures: bool) -> Option<Fault> {
-    let (name, is_azures) = name
+fn fault_of_variable(name: &str, is_for_azure: bool) -> Option<Fault> {
+    let (name, is_for_azure) = name
         .strip_prefix("TF_VAR_")
-        .map_or((name, is_azures), |bare| (bare, true));
+        .map_or((name, is_for_azure), |bare| (bare, true));
     let by_ending = find(
         &[AZURE_KEYS, BACKEND_KEYS, SERVICE_KEYS],
         |key| match prefix_of(name, key) {
             // With no prefix, these are more often a cluster's public certificate and a Git host's token.
-            Some("") => is_azures && !matches!(key, "client_certificate" | "personal_access_token"),
+            Some("") => {
+                is_for_azure && !matches!(key, "client_certificate" | "personal_access_token")
+            }
             prefix => prefix.is_some_and(names_azure),
         },
     );

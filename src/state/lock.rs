@@ -7,9 +7,11 @@ use std::path::{self, Path, PathBuf};
 use jiff::Timestamp;
 use serde::Deserialize;
 
+use super::advice::Advice;
 use super::error::Unreadable;
-use super::finding::{Advice, Finding, Rank};
+use super::finding::Finding;
 use super::shell;
+use super::terms::Rank;
 use crate::os::text;
 
 const LOCK_BYTES: u64 = 64 * 1024;

@@ -1,11 +1,12 @@
 //! Finds and removes auth settings in Pulumi and Terraform files. Opens no connection.
 //!
-//! [`check_bytes`] and [`scrub_bytes`] work on bytes alone. [`Report`], [`replace`] and [`survey`]
+//! [`content::check_bytes`] and [`scrub_bytes`] work on bytes alone. [`Report`], [`replace`] and [`survey`]
 //! add the file system, and [`Backend`] runs the user's `pulumi`.
 
 mod accept;
 mod advice;
 mod backend;
+mod content;
 mod document;
 mod error;
 mod files;
@@ -13,7 +14,7 @@ mod finding;
 mod go_json;
 mod json;
 mod keys;
-mod kubeconfig;
+
 mod limits;
 mod lock;
 mod mentions;
@@ -31,186 +32,25 @@ mod sniff;
 mod stack_config;
 mod survey;
 mod syntax;
+mod terms;
 mod terraform;
 mod tree;
-mod walk;
-
-use std::path::Path;
 
 pub(crate) use backend::{Backend, Stack, StackError};
+pub(crate) use content::{Content, Scrubbed, scrub_bytes};
 pub(crate) use error::{MORE_MEMORY, Unreadable};
-pub(crate) use files::{Input, Setback};
-#[cfg(fuzzing)]
-pub(crate) use finding::Removal;
-pub(crate) use finding::{FileKind, Finding, Omission, Origin, Rank};
+pub(crate) use files::{Input, OnReadError};
+pub(crate) use finding::Finding;
 pub(crate) use mentions::Mention;
 pub(crate) use packing::is_compressed;
 pub(crate) use program::{Hints, Program, Tool, look};
-pub(crate) use pulumi::OwnCredentials;
+pub(crate) use terms::{FileKind, Omission, Origin, OwnCredentials, Rank};
+#[cfg(fuzzing)]
+pub(crate) use {content::check_bytes, terms::Removal};
+
 pub(crate) use replace::{NotReplaced, replace};
 pub(crate) use report::Report;
 pub(crate) use search::{Hit, inputs, is_folder};
 pub(crate) use shell::printable;
 pub(crate) use survey::survey;
 pub(crate) use terraform::Modules;
-
-use finding::Findings;
-use packing::Unpacked;
-use syntax::{Name, Syntax};
-
-/// A state without its auth settings.
-pub(crate) struct Scrubbed {
-    /// These have the input's compression and encoding. There are none when nothing was removed.
-    pub bytes: Option<Vec<u8>>,
-    pub format: FileKind,
-    pub removed: Vec<Finding>,
-    pub left: Vec<Finding>,
-    /// A provider was scrubbed although its client or tenant id could not be compared.
-    pub encrypted_ids: bool,
-    pub pending_operations: usize,
-}
-
-/// A file's content, with what is known about where it is from.
-pub(crate) struct Content<'a> {
-    /// It decides the syntax and labels the findings.
-    pub name: &'a Path,
-    pub bytes: &'a [u8],
-    pub origin: Origin,
-}
-
-/// `modules` gives what the other files of a Terraform module declare.
-pub(crate) fn check_bytes(
-    content: &Content,
-    modules: &mut Modules,
-) -> Result<Findings, Unreadable> {
-    read(content, modules).map(|(findings, _)| findings)
-}
-
-/// Scrubs a Pulumi state or a backend cache. Any other file keeps all of its findings.
-pub(crate) fn scrub_bytes(
-    content: &Content,
-    modules: &mut Modules,
-    all_providers: bool,
-) -> Result<Scrubbed, Unreadable> {
-    let (findings, Unpacked { text, packing }) = read(content, modules)?;
-    let wanted = |removal| match removal {
-        finding::Removal::Default => true,
-        finding::Removal::AllProviders => all_providers,
-        finding::Removal::Never => false,
-    };
-    let repairs: Vec<_> = findings
-        .repairs
-        .into_iter()
-        .filter(|r| wanted(r.removal))
-        .collect();
-    let encrypted_ids = repairs.iter().any(|repair| repair.encrypted_ids);
-    let edits: Vec<_> = repairs.into_iter().flat_map(|r| r.edits).collect();
-    let bytes = (!edits.is_empty())
-        .then(|| packing.pack(&json::apply(&text, edits)))
-        .transpose()?;
-    let (removed, left) = findings
-        .list
-        .into_iter()
-        .partition(|finding| wanted(finding.advice.scrub));
-    Ok(Scrubbed {
-        bytes,
-        format: findings.format,
-        removed,
-        left,
-        encrypted_ids,
-        pending_operations: findings.pending_operations,
-    })
-}
-
-fn read<'a>(
-    content: &Content<'a>,
-    modules: &mut Modules,
-) -> Result<(Findings, Unpacked<'a>), Unreadable> {
-    let Content {
-        name: path,
-        bytes,
-        origin,
-    } = *content;
-    if sniff::is_saved_plan(bytes) {
-        return Err(Unreadable::SavedPlan);
-    }
-    let name = Name::of(path);
-    // A stack can have any name, such as `main.tf`.
-    let syntax = if origin == Origin::Backend {
-        Syntax::State
-    } else {
-        name.syntax()
-    };
-    let unpacked = packing::unpack(bytes, syntax.size_limit())?;
-    let text = &*unpacked.text;
-    // Only these sources fail the gate for more than a credential.
-    let is_exact = name.ends_with(&[".tf", ".tofu", ".yaml", ".yml"]);
-    let new = |format| {
-        Findings::new(
-            path,
-            format,
-            if origin == Origin::Strict && !is_exact {
-                Origin::Lenient
-            } else {
-                origin
-            },
-        )
-    };
-    let pulumi_config = |tree: tree::Tree| {
-        let mut findings = new(FileKind::PulumiConfig);
-        stack_config::read(tree.root(), &mut findings).map(|()| findings)
-    };
-    let mut source = |syntax: Syntax, format| {
-        let (module, mut findings) = (modules.of(path), new(format));
-        terraform::source::read(
-            terraform::source::parse(syntax, text)?.root(),
-            &module,
-            &mut findings,
-        )
-        .map(|()| findings)
-    };
-    let mut findings = match syntax {
-        Syntax::Yaml => pulumi_config(tree::yaml::parse(text)?)?,
-        Syntax::State => match document::read(path, text, origin) {
-            Err(Unreadable::Unknown)
-                if name.is_pulumis && text.len() as u64 > limits::SOURCE_BYTES =>
-            {
-                return Err(Unreadable::TooLarge(limits::SOURCE_BYTES));
-            }
-            Err(Unreadable::Unknown) if name.is_pulumis => {
-                pulumi_config(tree::json::parse(text, 1)?)?
-            }
-            // `-backend-config` takes a file of any name.
-            Err(Unreadable::Unknown | Unreadable::NotJson)
-                if name.may_be_backends()
-                    && text.len() as u64 <= limits::SOURCE_BYTES
-                    && sniff::Start::of_text(text).is_backend_config() =>
-            {
-                let syntax = if text.trim_start().starts_with('{') {
-                    Syntax::HclJson
-                } else {
-                    Syntax::Hcl
-                }(FileKind::TerraformBackendConfig);
-                source(syntax, FileKind::TerraformBackendConfig)?
-            }
-            outcome => outcome?,
-        },
-        // No HCL file starts so, and a state can have any name.
-        Syntax::Hcl(FileKind::TerraformBackendConfig) if text.trim_start().starts_with('{') => {
-            document::read(path, text, origin)?
-        }
-        // The checkpoint of a stack named `main.tf` is `main.tf.json`.
-        Syntax::HclJson(_)
-            if let Ok(state) = document::read(path, text, origin)
-                && state.format == FileKind::PulumiCheckpoint =>
-        {
-            state
-        }
-        Syntax::Hcl(format) | Syntax::HclJson(format) => source(syntax, format)?,
-    };
-    if findings.format.is_source() {
-        shapes::find(text, &mut findings);
-        findings.accepted = accept::take_accepted(text, &mut findings.list);
-    }
-    Ok((findings, unpacked))
-}

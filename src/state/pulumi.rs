@@ -6,20 +6,13 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::error::Unreadable;
-use super::finding::{Findings, Home, Origin, Repair};
+use super::finding::{Findings, Repair};
 use super::go_json::{AnyCase, Kept, Sifted};
 use super::json::{self, JsonText, Object};
 use super::keys::Provider;
-use super::rules::{self, Fault, Value, Violation};
+use super::rules::{self, Violation};
 use super::stack_config;
-
-/// Why the broker's one identity may not be able to stand in for a provider's credentials.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum OwnCredentials {
-    AuxiliaryTenants,
-    ClientIdsDiffer,
-    TenantIdsDiffer,
-}
+use super::terms::{Fault, Location, OwnCredentials, Value};
 
 #[derive(Deserialize)]
 pub(crate) struct Checkpoint<'a> {
@@ -66,11 +59,7 @@ pub(crate) fn read_checkpoint(
 ) -> Result<(), Unreadable> {
     findings.stack = checkpoint.stack.and_then(json::string);
     let config = source.object(checkpoint.config)?;
-    stack_config::judge(config.settings, Home::CheckpointConfig, true, findings)?;
-    // Only a credential fails the gate in what `pulumi stack import` wrote, since that has always passed it.
-    if findings.origin == Origin::Strict && source.has_key_before("Latest", "latest") {
-        findings.origin = Origin::Lenient;
-    }
+    stack_config::judge(config.settings, Location::CheckpointConfig, true, findings)?;
     match checkpoint.latest {
         Some(AnyCase(deployment)) => read_deployment(deployment, source, findings),
         None => Ok(()),
@@ -114,12 +103,12 @@ pub(crate) fn read_deployment(
         };
         let encrypted_ids = (clients_unknown && judged.is_encrypted("clientId"))
             || (tenants_unknown && judged.is_encrypted("tenantId"));
-        let home = if judged.provider.is_exact() {
-            Home::PulumiProvider(own_credentials)
+        let location = if judged.provider.is_exact() {
+            Location::PulumiProvider(own_credentials)
         } else {
-            Home::OtherPulumiProvider
+            Location::OtherPulumiProvider
         };
-        judged.report(home, encrypted_ids, findings);
+        judged.report(location, encrypted_ids, findings);
     }
     Ok(())
 }
@@ -193,7 +182,7 @@ impl Judged {
         self.values(key).any(|id| matches!(id, Value::Encrypted))
     }
 
-    fn report(self, home: Home, encrypted_ids: bool, findings: &mut Findings) {
+    fn report(self, location: Location, encrypted_ids: bool, findings: &mut Findings) {
         let (mut edits, mut all) = (Vec::new(), Vec::new());
         for (object, violations) in self.sides {
             let removable = violations.iter().filter(|v| v.fault.is_removable());
@@ -202,7 +191,7 @@ impl Judged {
         }
         if !edits.is_empty() && self.provider.is_exact() {
             findings.repairs.push(Repair {
-                removal: home.removal(),
+                removal: location.removal(),
                 edits,
                 encrypted_ids,
             });
@@ -210,7 +199,7 @@ impl Judged {
         let suffix = if self.pending { " (pending)" } else { "" };
         findings.add(
             &format!("{}{suffix}", self.urn),
-            home,
+            location,
             self.provider.is_exact(),
             all,
         );

@@ -6,11 +6,15 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use super::backend::{Backend, Stack, StackError};
+use super::content::{Content, check_bytes};
 use super::error::Unreadable;
-use super::files::{self, Input, Setback};
-use super::finding::{FileKind, Finding, Findings, Omission, Origin, lossy, put_worst_first};
+use super::files::{self, Input, OnReadError};
+use super::finding::{Finding, Findings, lossy, put_worst_first};
+use super::lock;
 use super::search::{self, Hit};
-use super::{Backend, Content, Modules, Stack, StackError, check_bytes, lock};
+use super::terms::{FileKind, Omission, Origin};
+use super::terraform::Modules;
 
 #[derive(Default, Serialize)]
 pub(crate) struct Report {
@@ -115,18 +119,18 @@ impl Report {
                 &mut self.modules,
             )
         });
-        match outcome.map_err(|why| (input.setback(&why), why)) {
+        match outcome.map_err(|why| (input.on_read_error(&why), why)) {
             Ok(findings) => self.add(findings),
-            Err((Setback::Nothing, _)) => return false,
-            Err((Setback::OtherContent, _)) => self.skipped.push(Skipped {
+            Err((OnReadError::Nothing, _)) => return false,
+            Err((OnReadError::OtherContent, _)) => self.skipped.push(Skipped {
                 path: path.to_owned(),
                 reason: Omission::OtherContent,
             }),
-            Err((Setback::Unread, why)) => {
+            Err((OnReadError::Unread, why)) => {
                 self.unread(path, &why);
                 return false;
             }
-            Err((Setback::Error, why)) => self.fail(path, &why),
+            Err((OnReadError::Error, why)) => self.fail(path, &why),
         }
         match (origin == Origin::Strict).then(|| lock::find(path)) {
             Some(Ok(lock)) => self.findings.extend(lock),

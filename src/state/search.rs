@@ -6,9 +6,9 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::error::Unreadable;
 use super::files::Input;
-use super::finding::{FileKind, Omission, Origin};
 use super::sniff::Start;
 use super::syntax::{Name, Syntax};
+use super::terms::{FileKind, Omission, Origin};
 use crate::model::fits_wildcards;
 
 const DOWNLOADED: &[&str] = &["node_modules", ".venv", "venv"];
@@ -159,10 +159,10 @@ fn walk(folder: &Path, enter: fn(&DirEntry) -> bool) -> impl Iterator<Item = Hit
 /// Such code is not the user's to change.
 fn is_downloaded(folder: &Path) -> bool {
     let parent = folder.parent().unwrap_or(folder);
-    let is_backends = folder.ends_with("stacks") || is_among_copies(folder);
+    let holds_states = folder.ends_with("stacks") || is_among_copies(folder);
     DOWNLOADED.iter().any(|name| folder.ends_with(name))
         || parent.ends_with(".terraform")
-        || (parent.ends_with(".pulumi") && !is_backends)
+        || (parent.ends_with(".pulumi") && !holds_states)
 }
 
 fn is_among_copies(path: &Path) -> bool {
@@ -198,10 +198,10 @@ fn recognise(path: &Path, real: &Path, is_in_history: bool) -> Option<Input> {
             found(Origin::Lenient, false).filter(|_| is_ours)
         }
         Syntax::Hcl(_) | Syntax::HclJson(_) => found(Origin::Lenient, true),
-        Syntax::Yaml if name.is_pulumis && !name.ends_with(&[".deploy.yaml"]) => {
+        Syntax::Yaml if name.is_pulumi_file && !name.ends_with(&[".deploy.yaml"]) => {
             found(Origin::Strict, true)
         }
-        Syntax::Yaml if name.is_pulumis || path.ends_with(YAML_PROGRAM) => {
+        Syntax::Yaml if name.is_pulumi_file || path.ends_with(YAML_PROGRAM) => {
             found(Origin::Lenient, true)
         }
         Syntax::Yaml => None,
@@ -217,13 +217,13 @@ fn recognise(path: &Path, real: &Path, is_in_history: bool) -> Option<Input> {
                 found(Origin::Strict, false)
             }
             _ if name.ends_with(&[".tfstate", ".tfplan"])
-                || (is_json && (name.is_pulumis || is_among_copies(real))) =>
+                || (is_json && (name.is_pulumi_file || is_among_copies(real))) =>
             {
                 found(Origin::Lenient, true)
             }
             Ok(start) if start.is_saved_plan => found(Origin::Lenient, true),
             Ok(start) => found(Origin::Lenient, false).filter(|_| {
-                start.is_tools_json() || (name.may_be_backends() && start.is_backend_config())
+                start.is_tools_json() || (name.may_be_backend_config() && start.is_backend_config())
             }),
             Err(_) => None,
         },

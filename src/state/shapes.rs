@@ -3,8 +3,9 @@
 
 use std::collections::HashSet;
 
-use super::finding::{Findings, Home, Rank};
-use super::rules::{Fault, Violation};
+use super::finding::Findings;
+use super::rules::Violation;
+use super::terms::{Fault, Location, Rank};
 
 type Test = fn(&str) -> bool;
 
@@ -34,7 +35,7 @@ pub(crate) fn find(text: &str, findings: &mut Findings) {
     {
         if let Some((key, fault, _)) = SHAPES.iter().find(|(_, _, is_in)| is_in(line)) {
             let secret = Violation::new(key, number, *fault, Rank::ClearCredential);
-            findings.push("a value of that shape", Home::Variable, false, secret);
+            findings.push("a value of that shape", Location::Variable, false, secret);
         }
     }
     findings.merge_repeats();

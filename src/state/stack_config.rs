@@ -4,11 +4,12 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::error::Unreadable;
-use super::finding::{Findings, Home, Omission};
+use super::finding::Findings;
 use super::keys::{self, Provider};
-use super::rules::{self, StoredSetting, Value, Violation};
+use super::rules::walk;
+use super::rules::{self, Violation};
+use super::terms::{Location, Omission, StoredSetting, Value};
 use super::tree::{Node, Shape};
-use super::walk;
 
 /// A file of Pulumi's that has any top-level key has one of these.
 const KNOWN_KEYS: &[&str] = &[
@@ -51,7 +52,7 @@ pub(crate) fn read(file: Node, findings: &mut Findings) -> Result<(), Unreadable
         {
             judge(
                 settings_of(map, value_of),
-                Home::StackConfig,
+                Location::StackConfig,
                 false,
                 findings,
             )?;
@@ -80,7 +81,7 @@ fn read_document(document: Node, findings: &mut Findings) -> Result<(), Unreadab
         }
         judge(
             settings_of(config.value, value_of),
-            Home::StackConfig,
+            Location::StackConfig,
             true,
             findings,
         )?;
@@ -88,21 +89,23 @@ fn read_document(document: Node, findings: &mut Findings) -> Result<(), Unreadab
     for config in document.all("environment/values/pulumiConfig") {
         judge(
             settings_of(config, property_value),
-            Home::StackConfig,
+            Location::StackConfig,
             false,
             findings,
         )?;
     }
     for environment in ENVIRONMENTS.iter().flat_map(|path| document.all(path)) {
         walk::settings(
-            Provider::Variables { are_azures: false },
+            Provider::Variables {
+                are_for_azure: false,
+            },
             environment,
             &mut |spot| {
                 if let Some(secret) =
                     Violation::of(spot.key, spot.line, spot.fault, &property_value(spot.node))
                         .filter(Violation::is_clear_credential)
                 {
-                    findings.push("environment", Home::Variable, false, secret);
+                    findings.push("environment", Location::Variable, false, secret);
                 }
             },
         );
@@ -141,7 +144,7 @@ fn judge_program(project: Node, findings: &mut Findings) -> Result<(), Unreadabl
         );
         findings.add(
             &format!("resource {name}"),
-            Home::YamlProgram,
+            Location::YamlProgram,
             provider.is_exact(),
             rules::judge(provider, &settings)?,
         );
@@ -166,7 +169,7 @@ fn judge_program(project: Node, findings: &mut Findings) -> Result<(), Unreadabl
                 Violation::of(entry.key, entry.line, fault, &value).filter(|_| !is_declaration)
             });
             if let Some(secret) = found.filter(Violation::is_clear_credential) {
-                findings.push(section, Home::Variable, false, secret);
+                findings.push(section, Location::Variable, false, secret);
             }
         }
     }
@@ -215,7 +218,7 @@ pub(crate) fn split_package(setting: StoredSetting) -> Option<(String, StoredSet
 /// Judges a stack's config. Unless `is_exact`, only a credential in it fails the gate.
 pub(crate) fn judge(
     config: impl IntoIterator<Item = StoredSetting>,
-    home: Home,
+    location: Location,
     is_exact: bool,
     findings: &mut Findings,
 ) -> Result<(), Unreadable> {
@@ -232,12 +235,12 @@ pub(crate) fn judge(
             let is_provider = provider == Provider::Service || MIXED_PACKAGES.contains(&&*package);
             let mut violations = rules::judge(provider, &[setting])?;
             violations.retain(|violation| is_provider || violation.is_clear_credential());
-            findings.add(&format!("config {package}"), home, false, violations);
+            findings.add(&format!("config {package}"), location, false, violations);
         }
     }
     for (package, settings) in packages {
         let violations = rules::judge(Provider::of_pulumi_package(&package), &settings)?;
-        findings.add(&format!("config {package}"), home, is_exact, violations);
+        findings.add(&format!("config {package}"), location, is_exact, violations);
     }
     Ok(())
 }

@@ -6,12 +6,15 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use super::content::{Content, check_bytes};
 use super::error::Unreadable;
-use super::files::{Input, Setback};
-use super::finding::{Finding, Origin, Rank, put_worst_first};
+use super::files::{Input, OnReadError};
+use super::finding::{Finding, put_worst_first};
 use super::limits::MIB;
+use super::lock;
 use super::search::{self, Hit};
-use super::{Content, Modules, check_bytes, lock};
+use super::terms::{Origin, Rank};
+use super::terraform::Modules;
 
 const MOST_FILES: usize = 100;
 const LARGEST_FILE: u64 = 32 * MIB;
@@ -109,7 +112,7 @@ fn look_at(input: &Input, folder: &Path, modules: &mut Modules) -> Option<Progre
     });
     match findings {
         Ok(findings) => Some(Progress::Checked(findings)),
-        Err(error) => matches!(input.setback(&error), Setback::Error)
+        Err(error) => matches!(input.on_read_error(&error), OnReadError::Error)
             .then(|| Progress::Unreadable(name, error)),
     }
 }

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use super::finding::FileKind::{
+use super::limits::{SOURCE_BYTES, STATE_BYTES};
+use super::terms::FileKind::{
     self, TerraformBackendConfig, TerraformSource, TerraformVariables, TerragruntConfig,
 };
-use super::limits::{SOURCE_BYTES, STATE_BYTES};
 
 /// The first ending that fits decides.
 #[rustfmt::skip]
@@ -59,7 +59,7 @@ pub(crate) struct Name {
     pub base: String,
     pub is_copy: bool,
     /// The capital letter matters, because `pulumi.yml` is a common name for a CI workflow.
-    pub is_pulumis: bool,
+    pub is_pulumi_file: bool,
 }
 
 impl Name {
@@ -81,7 +81,7 @@ impl Name {
         Self {
             base: base.to_owned(),
             is_copy,
-            is_pulumis: name.starts_with("Pulumi."),
+            is_pulumi_file: name.starts_with("Pulumi."),
         }
     }
 
@@ -90,7 +90,7 @@ impl Name {
     }
 
     /// Whether it is a name that people give to a backend's settings, with no ending of its own.
-    pub(crate) fn may_be_backends(&self) -> bool {
+    pub(crate) fn may_be_backend_config(&self) -> bool {
         self.base.contains("backend")
             && (!self.base.contains('.') || self.ends_with(&[".json", ".txt"]))
     }

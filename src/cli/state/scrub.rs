@@ -7,8 +7,8 @@ use crate::cli::output;
 use crate::env::Env;
 use crate::log::tell;
 use crate::state::{
-    self, Content, Finding, Hit, Input, Modules, NotReplaced, Origin, Rank, Setback, Unreadable,
-    printable,
+    self, Content, Finding, Hit, Input, Modules, NotReplaced, OnReadError, Origin, Rank,
+    Unreadable, printable,
 };
 
 /// Remove auth settings from a Pulumi state or Terraform's backend cache, keeping every other byte
@@ -116,10 +116,10 @@ fn scrub_path(path: &Path, args: &Args) -> ExitLevel {
             // A backup is there to keep what it has.
             Hit::File(input) if input.origin() == Origin::Copy => None,
             Hit::File(input) => scrub(&input, args, &mut modules).map_or_else(
-                |why| match input.setback(&why) {
-                    Setback::Nothing => None,
-                    Setback::OtherContent if args.write => Some(ExitLevel::Success),
-                    Setback::Unread => {
+                |why| match input.on_read_error(&why) {
+                    OnReadError::Nothing => None,
+                    OnReadError::OtherContent if args.write => Some(ExitLevel::Success),
+                    OnReadError::Unread => {
                         tell(print::cannot_read(input.path(), why));
                         None
                     }

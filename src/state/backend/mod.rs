@@ -12,9 +12,11 @@ use serde::Deserialize;
 
 pub(crate) use error::StackError;
 
-use super::finding::{Findings, Origin};
+use super::content::{Content, Scrubbed, check_bytes, scrub_bytes};
+use super::finding::Findings;
 use super::replace::{keep_backup, write_private};
-use super::{Content, Modules, Scrubbed, check_bytes, scrub_bytes};
+use super::terms::Origin;
+use super::terraform::Modules;
 use crate::env::Env;
 use crate::os::files::create_private_dir;
 use cli::Pulumi;

@@ -4,10 +4,11 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::state::error::Unreadable;
-use crate::state::finding::{Findings, Home, Removal, Repair};
+use crate::state::finding::{Findings, Repair};
 use crate::state::json::{self, JsonText};
 use crate::state::keys::Provider;
 use crate::state::rules;
+use crate::state::terms::{Location, Removal};
 
 #[derive(Deserialize)]
 pub(crate) struct Backend<'a> {
@@ -37,6 +38,6 @@ pub(crate) fn read(
         edits: removable.map(|v| config.set_null(v.index)).collect(),
         encrypted_ids: false,
     });
-    findings.add("backend azurerm", Home::BackendCache, true, violations);
+    findings.add("backend azurerm", Location::BackendCache, true, violations);
     Ok(())
 }

@@ -57,7 +57,7 @@ pub(crate) fn blocks<'a>(file: Node<'a>, module: &'a Module) -> impl Iterator<It
     .filter(|(_, state)| {
         state
             .literal("backend")
-            .is_none_or(super::remote_state::is_azures)
+            .is_none_or(super::remote_state::is_azure)
     })
     .flat_map(move |(name, state)| {
         state

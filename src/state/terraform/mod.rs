@@ -12,9 +12,9 @@ mod wanted;
 pub(crate) use module::{Module, Modules};
 
 use super::error::Unreadable;
-use super::rules::StoredSetting;
+use super::rules::walk;
+use super::terms::StoredSetting;
 use super::tree::{Node, Tree, hcl};
-use super::walk;
 
 /// The local names of the providers whose keys we know exactly.
 pub(crate) const PROVIDERS: &[&str] = &["azurerm", "azuread", "azapi"];

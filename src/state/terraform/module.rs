@@ -10,12 +10,12 @@ use super::blocks::{self, Block};
 use super::wanted::Wanted;
 use super::{provider_sources, source};
 use crate::os::text;
-use crate::state::finding::FileKind;
 use crate::state::keys::{self, Provider};
 use crate::state::limits::SOURCE_BYTES;
+use crate::state::rules::walk;
 use crate::state::syntax::{Name, Syntax};
+use crate::state::terms::FileKind;
 use crate::state::tree::Node;
-use crate::state::walk;
 
 /// How many locals a value is followed through.
 const LONGEST_CHAIN: usize = 8;
@@ -41,7 +41,7 @@ pub(crate) struct Module {
     ephemeral: HashSet<String>,
     has_sources: bool,
     /// It has providers or resources, and no word of Azure.
-    pub(super) is_another_clouds: bool,
+    pub(super) is_for_another_cloud: bool,
 }
 
 /// Reads each folder once.
@@ -127,7 +127,7 @@ impl Module {
             has_sources: !files.is_empty(),
             ..Self::default()
         };
-        module.is_another_clouds = !texts().any(|(_, text)| mentions(&text, AZURE_WORDS))
+        module.is_for_another_cloud = !texts().any(|(_, text)| mentions(&text, AZURE_WORDS))
             && texts().any(|(syntax, text)| {
                 syntax.format() == Some(FileKind::TerraformSource) && mentions(&text, CLOUD_WORDS)
             });

@@ -5,11 +5,12 @@ use std::collections::{HashMap, HashSet};
 use super::remote_state;
 use super::wanted::Wanted;
 use crate::state::error::Unreadable;
-use crate::state::finding::{Findings, Home, Omission, put_worst_first};
+use crate::state::finding::{Findings, put_worst_first};
 use crate::state::keys::Provider;
 use crate::state::rules::Violation;
+use crate::state::rules::walk::{self, Spot};
+use crate::state::terms::{Location, Omission};
 use crate::state::tree::{Entry, Node, json};
-use crate::state::walk::{self, Spot};
 
 pub(crate) fn read(text: &str, findings: &mut Findings) -> Result<(), Unreadable> {
     let tree = json::parse(text, 1)?;
@@ -30,15 +31,15 @@ pub(crate) fn read(text: &str, findings: &mut Findings) -> Result<(), Unreadable
             .all("change/before")
             .chain(change.all("change/after"))
         {
-            remote_state::judge(address_of(change), values, Home::Plan, findings);
+            remote_state::judge(address_of(change), values, Location::Plan, findings);
         }
     }
     if let Some(configuration) = plan.get("configuration") {
         findings.omissions.push(Omission::PlanBackend);
         let mut wanted = read_providers(configuration, findings);
-        let is_azures =
+        let is_azure =
             |entry: Entry| Provider::of_source(source_of(entry.value)) == Provider::Service;
-        let are_azures = configuration.entries_at("provider_config").any(is_azures);
+        let are_for_azure = configuration.entries_at("provider_config").any(is_azure);
         let root = configuration
             .get("root_module")
             .map(|module| read_module("", module, &mut wanted, findings));
@@ -50,7 +51,7 @@ pub(crate) fn read(text: &str, findings: &mut Findings) -> Result<(), Unreadable
                     variable.key,
                     value,
                     wanted,
-                    are_azures,
+                    are_for_azure,
                     findings,
                 );
             }
@@ -68,7 +69,7 @@ pub(crate) fn read(text: &str, findings: &mut Findings) -> Result<(), Unreadable
 fn read_resources(module: Node, findings: &mut Findings) {
     for resource in remote_states(module, "resources") {
         resource.all("values").for_each(|values| {
-            remote_state::judge(address_of(resource), values, Home::Plan, findings)
+            remote_state::judge(address_of(resource), values, Location::Plan, findings)
         });
     }
     module
@@ -118,7 +119,7 @@ fn read_providers<'a>(
                 }
                 spot.violation()
                     .into_iter()
-                    .for_each(|violation| findings.push(&name, Home::Plan, false, violation));
+                    .for_each(|violation| findings.push(&name, Location::Plan, false, violation));
             });
         }
     }
@@ -137,7 +138,7 @@ fn read_module(
     for resource in remote_states(module, "resources").filter(|resource| {
         resource
             .literal("expressions/backend/constant_value")
-            .is_some_and(remote_state::is_azures)
+            .is_some_and(remote_state::is_azure)
     }) {
         let address = format!(
             "{address}{}{}",
@@ -149,7 +150,7 @@ fn read_module(
                 spot.violation()
                     .filter(Violation::is_clear_credential)
                     .into_iter()
-                    .for_each(|secret| findings.push(&address, Home::Plan, false, secret));
+                    .for_each(|secret| findings.push(&address, Location::Plan, false, secret));
             });
         }
     }
@@ -203,12 +204,12 @@ fn read_variable(
     name: &str,
     value: Node,
     wanted: &Wanted,
-    are_azures: bool,
+    are_for_azure: bool,
     findings: &mut Findings,
 ) {
     let mut add = |spot: Spot| {
         if let Some(secret) = spot.violation().filter(Violation::is_clear_credential) {
-            findings.push(place, Home::Plan, false, secret);
+            findings.push(place, Location::Plan, false, secret);
         }
     };
     let variable = Entry {
@@ -216,6 +217,6 @@ fn read_variable(
         line: value.line(),
         value,
     };
-    walk::setting(Provider::Variables { are_azures }, variable, &mut add);
+    walk::setting(Provider::Variables { are_for_azure }, variable, &mut add);
     wanted.credentials_in("var", variable, &mut add);
 }

@@ -6,12 +6,13 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::state::error::Unreadable;
-use crate::state::finding::{Findings, Home};
+use crate::state::finding::Findings;
 use crate::state::go_json::{Kept, Sifted};
 use crate::state::json::{self, JsonText};
 use crate::state::keys::Provider;
+use crate::state::rules::walk::{self, Spot};
+use crate::state::terms::Location;
 use crate::state::tree::Node;
-use crate::state::walk::{self, Spot};
 
 pub(crate) const TYPE: &str = "terraform_remote_state";
 
@@ -53,7 +54,7 @@ pub(crate) fn read(
             .all("attributes")
             .chain(instances.root().all("attributes_flat"))
         {
-            judge(&address, attributes, Home::RemoteStateData, findings);
+            judge(&address, attributes, Location::RemoteStateData, findings);
         }
     }
     if let Some(modules) = modules {
@@ -67,7 +68,12 @@ pub(crate) fn read(
                 .value
                 .all("primary/attributes")
                 .for_each(|attributes| {
-                    judge(resource.key, attributes, Home::RemoteStateData, findings)
+                    judge(
+                        resource.key,
+                        attributes,
+                        Location::RemoteStateData,
+                        findings,
+                    )
                 });
         }
     }
@@ -75,21 +81,21 @@ pub(crate) fn read(
 }
 
 /// Old versions of Terraform had the shorter name.
-pub(crate) fn is_azures(backend: &str) -> bool {
+pub(crate) fn is_azure(backend: &str) -> bool {
     ["azurerm", "azure"].contains(&backend)
 }
 
-pub(crate) fn judge(address: &str, attributes: Node, home: Home, findings: &mut Findings) {
+pub(crate) fn judge(address: &str, attributes: Node, location: Location, findings: &mut Findings) {
     if attributes
         .literal("backend")
-        .is_some_and(|kind| !is_azures(kind))
+        .is_some_and(|kind| !is_azure(kind))
     {
         return;
     }
     let mut add = |spot: Spot| {
         spot.violation()
             .into_iter()
-            .for_each(|violation| findings.push(address, home, false, violation))
+            .for_each(|violation| findings.push(address, location, false, violation))
     };
     for config in attributes.all("config") {
         // The state keeps a value of no fixed type beside its type.

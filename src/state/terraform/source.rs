@@ -3,12 +3,13 @@
 use super::Module;
 use super::blocks::{self, Block};
 use crate::state::error::Unreadable;
-use crate::state::finding::{FileKind, Finding, Findings, Home};
+use crate::state::finding::{Finding, Findings};
 use crate::state::keys::Provider;
-use crate::state::rules::{Fault, Violation};
+use crate::state::rules::Violation;
+use crate::state::rules::walk::{self, Spot};
 use crate::state::syntax::{Name, Syntax};
+use crate::state::terms::{Fault, FileKind, Location};
 use crate::state::tree::{Entry, Node, Tree, json};
-use crate::state::walk::{self, Spot};
 
 /// Many tools use the ending `.hcl`. Terragrunt's files have such a name, or one of these keys at their top level.
 const TERRAGRUNT_NAMES: &[&str] = &["terragrunt.", "root."];
@@ -41,15 +42,17 @@ pub(crate) fn parse(syntax: Syntax, text: &str) -> Result<Tree, Unreadable> {
 
 pub(crate) fn read(file: Node, module: &Module, findings: &mut Findings) -> Result<(), Unreadable> {
     let name = Name::of(&findings.path).base;
-    let is_terragrunts = || {
+    let is_terragrunt_file = || {
         TERRAGRUNT_NAMES.iter().any(|start| name.starts_with(start))
             || TERRAGRUNT_KEYS.iter().any(|key| file.get(key).is_some())
     };
     let is_backends = |key| {
         key == "storage_account_name"
-            || Provider::Variables { are_azures: true }
-                .fault_of(key)
-                .is_some()
+            || Provider::Variables {
+                are_for_azure: true,
+            }
+            .fault_of(key)
+            .is_some()
     };
     let mut reader = Reader {
         module,
@@ -59,7 +62,7 @@ pub(crate) fn read(file: Node, module: &Module, findings: &mut Findings) -> Resu
     match reader.findings.format {
         FileKind::TerraformSource => reader.source(file),
         FileKind::TerraformVariables => reader.assignments("variables", file),
-        FileKind::TerragruntConfig if is_terragrunts() => reader.source(file),
+        FileKind::TerragruntConfig if is_terragrunt_file() => reader.source(file),
         // `-backend-config` takes a file of any name.
         FileKind::TerragruntConfig if !file.entries().any(|entry| is_backends(entry.key)) => {
             return Err(Unreadable::Unknown);
@@ -160,7 +163,7 @@ impl Reader<'_> {
             }
             self.push(
                 &block.name,
-                Home::TerraformBlock,
+                Location::TerraformBlock,
                 block.is_exact && spot.is_exact,
                 violation,
             );
@@ -174,7 +177,7 @@ impl Reader<'_> {
                 .violation()
                 .filter(|violation| violation.fault != Fault::Blank)
             {
-                self.push(place, Home::Variable, false, violation);
+                self.push(place, Location::Variable, false, violation);
             }
         });
         body.entries()
@@ -206,25 +209,25 @@ impl Reader<'_> {
 
     fn secret(&mut self, place: &str, spot: &Spot) {
         if let Some(secret) = spot.violation().filter(Violation::is_clear_credential) {
-            self.push(place, Home::Variable, false, secret);
+            self.push(place, Location::Variable, false, secret);
         }
     }
 
     fn variables(&self) -> Provider {
         Provider::Variables {
-            are_azures: !self.module.is_another_clouds,
+            are_for_azure: !self.module.is_for_another_cloud,
         }
     }
 
-    fn push(&mut self, place: &str, home: Home, is_exact: bool, violation: Violation) {
+    fn push(&mut self, place: &str, location: Location, is_exact: bool, violation: Violation) {
         match self.generated_by {
             Some(name) => self.findings.push(
                 &format!("{place} of generate {name}"),
-                home,
+                location,
                 false,
                 violation,
             ),
-            None => self.findings.push(place, home, is_exact, violation),
+            None => self.findings.push(place, location, is_exact, violation),
         }
     }
 }

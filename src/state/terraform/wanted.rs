@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::state::rules::Fault;
+use crate::state::rules::walk::Spot;
+use crate::state::terms::Fault;
 use crate::state::tree::{Entry, Node, Shape};
-use crate::state::walk::Spot;
 
 /// These bound the work on a file that is made to be slow. Each use is reported where it stands in any case.
 const MOST_PATHS: usize = 50_000;

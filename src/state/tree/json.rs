@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 
 use super::{Lines, Shape, Tree, hcl};
 use crate::state::error::Unreadable;
-use crate::state::json;
+
 use crate::state::limits::SOURCE_DEPTH;
 
 /// Parses plain JSON that starts on line `first_line` of its file.
@@ -18,6 +18,10 @@ pub(crate) fn parse(text: &str, first_line: u32) -> Result<Tree, Unreadable> {
 /// Parses the JSON syntax of HCL, where `"${var.name}"` is an expression.
 pub(crate) fn parse_hcl(text: &str) -> Result<Tree, Unreadable> {
     build(text, 1, true)
+}
+
+pub(crate) fn string(raw: &RawValue) -> Option<String> {
+    serde_json::from_str(raw.get()).ok()
 }
 
 fn build(text: &str, first_line: u32, has_templates: bool) -> Result<Tree, Unreadable> {
@@ -100,7 +104,7 @@ impl<'de> Visitor<'de> for &mut Builder<'de> {
     fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<(), A::Error> {
         let map = self.tree.open(Shape::Map, self.lines.line);
         while let Some(key) = members.next_key::<&RawValue>()? {
-            let (line, key) = (self.lines.of(key.get()), json::string(key));
+            let (line, key) = (self.lines.of(key.get()), string(key));
             self.tree.push(Shape::Text, line, &key.unwrap_or_default());
             members.next_value_seed(&mut *self)?;
         }

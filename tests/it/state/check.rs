@@ -40,18 +40,14 @@ fn exports_and_checkpoints_of_both_versions_read_alike() {
 }
 
 #[test]
-fn in_an_imported_checkpoint_only_a_credential_fails_the_gate() {
-    for (settings, updated, imported) in [
-        (json!({"useMsi": "true"}), 1, 0),
-        (json!({"clientSecret": "CANARY"}), 1, 1),
-    ] {
-        let state = checkpoint(&export(&[provider("azure", "p", settings)]));
-        Folder::with("s", &state)
-            .run(&["check", "s"])
-            .ends(updated, &[]);
-        let folder = Folder::with("s", state.replace("latest", "Latest"));
-        folder.run(&["check", "s"]).ends(imported, &[]);
-        assert_eq!(folder.findings("s").len(), 1);
+fn an_imported_checkpoint_ranks_as_an_updated_one() {
+    let settings = json!({"msiEndpoint": "http://CANARY", "useMsi": "true"});
+    let state = checkpoint(&export(&[provider("azure", "p", settings)]));
+    for state in [state.replace("latest", "Latest"), state] {
+        assert_eq!(
+            Folder::with("s", state).findings("s"),
+            ["msiEndpoint pinned-endpoint", "useMsi pinned-identity"]
+        );
     }
 }
 

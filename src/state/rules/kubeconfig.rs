@@ -1,12 +1,11 @@
 //! Whether a Kubernetes provider's kubeconfig holds a credential that does not renew itself.
 
-use super::error::Unreadable;
-use super::finding::Rank;
-use super::keys::Provider;
-use super::limits::SOURCE_BYTES;
-use super::rules::Fault;
-use super::tree::{Node, Shape, json, yaml};
 use super::walk::{self, Spot};
+use crate::state::error::Unreadable;
+use crate::state::keys::Provider;
+use crate::state::limits::SOURCE_BYTES;
+use crate::state::terms::{Fault, Rank};
+use crate::state::tree::{Node, Shape, json, yaml};
 
 /// Under `users[].user`.
 const CREDENTIALS: &[&str] = &[
@@ -56,7 +55,10 @@ fn rank_of_user(user: Node) -> Option<Rank> {
     let mut note =
         |spot: Spot| worst = worst.max(spot.violation().map(|violation| violation.lenient().rank));
     let is_credential = |name: &str| {
-        let fault = Provider::Variables { are_azures: false }.fault_of(name);
+        let fault = Provider::Variables {
+            are_for_azure: false,
+        }
+        .fault_of(name);
         name != CERTIFICATE_PATH && fault.is_some_and(Fault::is_credential)
     };
     let variables = (user.all("exec/env").flat_map(Node::children))

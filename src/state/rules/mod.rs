@@ -1,73 +1,18 @@
 //! Which values of a sign-in setting are faults, and how bad. The same rules serve every kind of file.
 
+pub(crate) mod kubeconfig;
+pub(crate) mod walk;
+
+use kubeconfig::Kubeconfig;
+
 use super::error::Unreadable;
-use super::finding::Rank;
 use super::keys::{self, Provider};
-use super::kubeconfig::{self, Kubeconfig};
+use super::terms::Rank;
+pub(crate) use super::terms::{Fault, StoredSetting, Value};
+
 use super::placeholder::is_placeholder;
-use super::{tree, walk};
+use super::tree;
 use crate::config::STANDARD_TOKEN_URL;
-
-/// A setting's value. It has no `Debug`, since it may be a secret.
-pub(crate) enum Value {
-    Unset,
-    /// A string's content, or any other value as JSON.
-    Clear(String),
-    Encrypted,
-    /// An expression that only Terraform or Pulumi can work out.
-    Computed,
-}
-
-pub(crate) struct StoredSetting {
-    pub key: String,
-    pub value: Value,
-    pub line: u32,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Fault {
-    Secret,
-    ShortLivedToken,
-    StorageKey,
-    ComputedCredential,
-    EphemeralCredential,
-    Placeholder,
-    BrokerUrl,
-    TokenEndpoint,
-    OidcEndpoint,
-    OidcOnly,
-    CredentialFile,
-    Identity,
-    Mode,
-    Blank,
-    AuxiliaryTenants,
-    Kubeconfig,
-    KubeconfigFile,
-    BrokenKubeconfig,
-    Kafka,
-}
-
-impl Fault {
-    pub(crate) fn is_credential(self) -> bool {
-        matches!(
-            self,
-            Self::Secret | Self::ShortLivedToken | Self::StorageKey
-        )
-    }
-
-    /// Whether `scrub` may remove it. Other faults are only reported, because the broker cannot replace
-    /// those settings.
-    pub(crate) fn is_removable(self) -> bool {
-        !matches!(
-            self,
-            Self::AuxiliaryTenants
-                | Self::Kubeconfig
-                | Self::KubeconfigFile
-                | Self::BrokenKubeconfig
-                | Self::Kafka
-        )
-    }
-}
 
 pub(crate) struct Violation {
     /// The setting's place in the list that was judged.

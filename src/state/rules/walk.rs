@@ -1,9 +1,10 @@
 //! Finds the sign-in settings in a tree, however deep they lie in blocks, maps and command lines.
 
-use super::keys::Provider;
-use super::placeholder::is_placeholder;
-use super::rules::{Fault, Value, Violation};
-use super::tree::{Entry, Node, Shape};
+use super::Violation;
+use crate::state::keys::Provider;
+use crate::state::placeholder::is_placeholder;
+use crate::state::terms::{Fault, Value};
+use crate::state::tree::{Entry, Node, Shape};
 
 /// Under these keys lie the arguments of a child process.
 const ARGUMENT_LISTS: &[&str] = &["args", "arguments", "execute"];
@@ -80,7 +81,7 @@ pub(crate) fn value_of(node: Node) -> Value {
         Shape::Text => Value::Clear(node.text().to_owned()),
         Shape::List if node.children().next().is_none() => Value::Clear("[]".to_owned()),
         // These are the forms of a Pulumi secret.
-        Shape::Map if let Some(json) = node.literal("plaintext") => super::json::clear(json),
+        Shape::Map if let Some(json) = node.literal("plaintext") => Value::from_json(json),
         Shape::Map
             if node
                 .get("ciphertext")
@@ -136,7 +137,10 @@ pub(crate) fn arguments<'a>(list: Node<'a>, visit: &mut dyn FnMut(Spot<'a>)) {
             let assignment = assignment.or((bare == text).then_some(text));
             if let Some((name, value)) =
                 assignment.and_then(|assignment| assignment.split_once('='))
-                && let Some(fault) = (Provider::Variables { are_azures: true }).fault_of(name)
+                && let Some(fault) = (Provider::Variables {
+                    are_for_azure: true,
+                })
+                .fault_of(name)
             {
                 visit(Spot {
                     offset: text.len() - value.len(),
