@@ -10,6 +10,7 @@ use crate::env::Env;
 use crate::log::Prefix;
 use crate::model::Failure;
 use crate::os::blocking;
+use crate::os::text::Text;
 use crate::run::{Context, block_on};
 use crate::setup::{docker, git};
 
@@ -102,9 +103,8 @@ fn input() -> Result<String, Failure> {
             && !bytes.ends_with(b"\n\r\n")
         {}
         if bytes.len() as u64 <= INPUT_LIMIT {
-            Ok(String::from_utf8_lossy(&bytes)
-                .trim_start_matches('\u{feff}')
-                .to_owned())
+            // git passes on names and passwords in any encoding, so the text need not be intact.
+            Ok(Text::decode(&bytes).content.into())
         } else {
             Err(io::Error::other(format!(
                 "it is over the limit of {INPUT_LIMIT} bytes"

@@ -96,14 +96,19 @@ pub(crate) fn write_if_changed(path: &Path, content: &[u8], mode: u32) -> io::Re
     })
 }
 
+/// Whether the error means that there is no such file.
+pub(crate) fn is_missing(error: &io::Error) -> bool {
+    matches!(
+        error.kind(),
+        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+    )
+}
+
 pub(crate) fn remove_if_there(path: &Path) -> io::Result<()> {
-    fs::remove_file(path).or_else(|error| {
-        if super::text::is_missing(&error) {
-            Ok(())
-        } else {
-            Err(error)
-        }
-    })
+    match fs::remove_file(path) {
+        Err(error) if is_missing(&error) => Ok(()),
+        removed => removed,
+    }
 }
 
 /// The variable that moves `temp_dir`.

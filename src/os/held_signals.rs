@@ -4,6 +4,7 @@ pub(crate) use system::HeldSignals;
 
 #[cfg(unix)]
 mod system {
+    use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
     use std::{mem, ptr};
 
     use crate::os::signals::is_ignored;
@@ -16,45 +17,54 @@ mod system {
         libc::SIGXFSZ,
     ];
 
-    /// A signal that arrives meanwhile takes effect when this is dropped. The process must have one thread.
+    /// The last signal that arrived, or zero.
+    static ARRIVED: AtomicI32 = AtomicI32::new(0);
+
+    /// A signal that arrives while this value lives takes effect when it is dropped. It installs
+    /// handlers, because a signal mask would hold for one thread only.
     pub(crate) struct HeldSignals {
-        earlier_mask: libc::sigset_t,
+        earlier_actions: Vec<(libc::c_int, libc::sigaction)>,
     }
 
     impl HeldSignals {
         pub(crate) fn hold() -> Self {
-            // SAFETY: zeroes are a valid `sigset_t`, and the calls only use the sets that they are given.
-            unsafe {
-                let (mut held, mut earlier_mask) = (mem::zeroed(), mem::zeroed());
-                libc::sigemptyset(&mut held);
-                // An ignored signal that is blocked would show as pending.
-                for signal in ENDING.into_iter().filter(|&signal| !is_ignored(signal)) {
-                    libc::sigaddset(&mut held, signal);
+            let catch = |signal| {
+                // SAFETY: zeroes are a valid `sigaction`, and the handler only stores to an atomic.
+                unsafe {
+                    let (mut action, mut earlier): (libc::sigaction, _) =
+                        (mem::zeroed(), mem::zeroed());
+                    action.sa_sigaction = note as *const () as libc::sighandler_t;
+                    action.sa_flags = libc::SA_RESTART;
+                    libc::sigaction(signal, &action, &mut earlier);
+                    (signal, earlier)
                 }
-                libc::pthread_sigmask(libc::SIG_BLOCK, &held, &mut earlier_mask);
-                Self { earlier_mask }
+            };
+            let heeded = ENDING.into_iter().filter(|&signal| !is_ignored(signal));
+            Self {
+                earlier_actions: heeded.map(catch).collect(),
             }
         }
 
         pub(crate) fn any_arrived(&self) -> bool {
-            // SAFETY: zeroes are a valid `sigset_t`, which the first call fills in.
-            unsafe {
-                let mut pending = mem::zeroed();
-                libc::sigpending(&mut pending) == 0
-                    && ENDING
-                        .iter()
-                        .any(|&signal| libc::sigismember(&pending, signal) == 1)
-            }
+            ARRIVED.load(SeqCst) != 0
         }
     }
 
     impl Drop for HeldSignals {
         fn drop(&mut self) {
-            // SAFETY: the mask is one that the system gave us.
-            unsafe {
-                libc::pthread_sigmask(libc::SIG_SETMASK, &self.earlier_mask, ptr::null_mut())
-            };
+            for (signal, action) in &self.earlier_actions {
+                // SAFETY: the action is one that the system gave us.
+                unsafe { libc::sigaction(*signal, action, ptr::null_mut()) };
+            }
+            if let signal @ 1.. = ARRIVED.swap(0, SeqCst) {
+                // SAFETY: the call takes no pointer.
+                unsafe { libc::raise(signal) };
+            }
         }
+    }
+
+    extern "C" fn note(signal: libc::c_int) {
+        ARRIVED.store(signal, SeqCst);
     }
 }
 

@@ -1,10 +1,27 @@
 //! Files as people save them: with a BOM, or in UTF-16.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use encoding_rs::{UTF_8, UTF_16BE};
+
+pub(crate) use super::files::is_missing;
+use super::held_signals::HeldSignals;
 use super::{files, permissions};
+
+const BOM: &str = "\u{FEFF}";
+/// Linux follows no more links than this.
+const LINK_LIMIT: usize = 40;
+
+/// What some bytes say. They are UTF-8, unless a BOM names UTF-16.
+pub(crate) struct Text<'a> {
+    /// The text has no BOM and keeps its line ends. U+FFFD stands for bytes that are no character.
+    pub content: Cow<'a, str>,
+    pub encoding: Encoding,
+    is_damaged: bool,
+}
 
 /// How a text was stored, so that it can be written back the same way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,9 +30,68 @@ pub(crate) enum Encoding {
     Utf16 { big_endian: bool, bom: bool },
 }
 
+impl<'a> Text<'a> {
+    /// UTF-8 is borrowed, so a large state is not copied.
+    pub(crate) fn decode(bytes: &'a [u8]) -> Self {
+        let (content, found, is_damaged) = UTF_8.decode(bytes);
+        let encoding = if found == UTF_8 {
+            Encoding::Utf8 {
+                bom: bytes.starts_with(BOM.as_bytes()),
+            }
+        } else {
+            Encoding::Utf16 {
+                big_endian: found == UTF_16BE,
+                bom: true,
+            }
+        };
+        Self {
+            content,
+            encoding,
+            is_damaged,
+        }
+    }
+
+    /// Refuses what is not text throughout. UTF-16 with no BOM is refused for its zero bytes.
+    pub(crate) fn intact(self) -> io::Result<Self> {
+        if self.is_damaged || memchr::memchr(0, self.content.as_bytes()).is_some() {
+            return Err(invalid(
+                "it is not UTF-8 text, or UTF-16 text with a BOM".into(),
+            ));
+        }
+        Ok(self)
+    }
+}
+
+impl Encoding {
+    /// The bytes of `pieces`, joined. `encoding_rs` cannot write UTF-16.
+    pub(crate) fn encode(self, pieces: &[&str]) -> Vec<u8> {
+        let (Self::Utf8 { bom } | Self::Utf16 { bom, .. }) = self;
+        let pieces = bom.then_some(BOM).into_iter().chain(pieces.iter().copied());
+        let mut bytes = Vec::with_capacity(pieces.clone().map(str::len).sum());
+        let units = pieces.clone().flat_map(str::encode_utf16);
+        match self {
+            Self::Utf8 { .. } => pieces.for_each(|piece| bytes.extend(piece.as_bytes())),
+            Self::Utf16 {
+                big_endian: true, ..
+            } => bytes.extend(units.flat_map(u16::to_be_bytes)),
+            Self::Utf16 { .. } => bytes.extend(units.flat_map(u16::to_le_bytes)),
+        }
+        bytes
+    }
+}
+
+/// Like `Text::decode`, for a caller that gives up its bytes.
+pub(crate) fn decode(bytes: Vec<u8>) -> io::Result<(String, Encoding)> {
+    let text = Text::decode(&bytes).intact()?;
+    Ok((text.content.into(), text.encoding))
+}
+
 /// Reads a text file of at most `limit` bytes.
 pub(crate) fn read(path: &Path, limit: u64) -> io::Result<String> {
-    decode(read_bytes(path, limit)?).map(|(text, _)| text)
+    Ok(Text::decode(&read_bytes(path, limit)?)
+        .intact()?
+        .content
+        .into())
 }
 
 /// Reads a regular file of at most `limit` bytes. A pipe is refused, since reading one can hang.
@@ -40,7 +116,7 @@ pub(crate) fn rewrite(
     edit: impl FnOnce(&str) -> io::Result<String>,
 ) -> io::Result<()> {
     // The file may be a link into a repository of dotfiles.
-    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    let path = follow_links(path)?;
     let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
     files::create_private_dir(folder)?;
     let _lock = files::lock_folder(folder);
@@ -48,79 +124,62 @@ pub(crate) fn rewrite(
         Err(error) if is_missing(&error) => None,
         read => Some(read?),
     };
-    let (before, encoding) = decode(old.clone().unwrap_or_default())?;
-    let after = edit(&before)?;
-    if after == before {
+    let before = Text::decode(old.as_deref().unwrap_or_default()).intact()?;
+    let after = edit(&before.content)?;
+    if after == before.content {
         return Ok(());
     }
+    // A signal must not leave the copy behind, since the file may hold passwords.
+    let _signals = HeldSignals::hold();
     let mut new = tempfile::NamedTempFile::new_in(folder)?;
     if old.is_some() {
         permissions::copy(&path, &new)?;
     }
-    new.write_all(&encode(&after, encoding))?;
+    new.write_all(&before.encoding.encode(&[&after]))?;
     new.as_file().sync_all()?;
     new.persist(&path).map(drop).map_err(|failed| failed.error)
 }
 
-fn encode(text: &str, encoding: Encoding) -> Vec<u8> {
-    let (Encoding::Utf8 { bom } | Encoding::Utf16 { bom, .. }) = encoding;
-    let text = format!("{}{text}", if bom { "\u{feff}" } else { "" });
-    match encoding {
-        Encoding::Utf8 { .. } => text.into_bytes(),
-        Encoding::Utf16 {
-            big_endian: true, ..
-        } => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        Encoding::Utf16 { .. } => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+/// The file that writing to `path` would reach. Unlike `canonicalize`, this needs no such file yet.
+fn follow_links(path: &Path) -> io::Result<PathBuf> {
+    let mut path = path.to_owned();
+    for _ in 0..LINK_LIMIT {
+        match path.read_link() {
+            Ok(target) => path = path.with_file_name(target),
+            Err(_) => return std::path::absolute(path),
+        }
     }
-}
-
-/// Whether the error means that there is no such file.
-pub(crate) fn is_missing(error: &io::Error) -> bool {
-    matches!(
-        error.kind(),
-        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
-    )
-}
-
-/// Decodes UTF-8 or UTF-16 and drops the BOM. Line ends stay as they are.
-pub(crate) fn decode(mut bytes: Vec<u8>) -> io::Result<(String, Encoding)> {
-    let utf16 = |big_endian: bool, bom: bool| Encoding::Utf16 { big_endian, bom };
-    let encoding = match bytes[..] {
-        [0xEF, 0xBB, 0xBF, ..] => Encoding::Utf8 { bom: true },
-        [0xFF, 0xFE, ..] => utf16(false, true),
-        [0xFE, 0xFF, ..] => utf16(true, true),
-        // Every file that we read starts with ASCII, so a zero byte gives away UTF-16 with no BOM.
-        [1..=0x7F, 0, ..] => utf16(false, false),
-        [0, 1..=0x7F, ..] => utf16(true, false),
-        _ => Encoding::Utf8 { bom: false },
-    };
-    let text = match encoding {
-        Encoding::Utf8 { bom } => {
-            bytes.drain(..if bom { 3 } else { 0 });
-            String::from_utf8(bytes).ok()
-        }
-        Encoding::Utf16 { big_endian, bom } => {
-            decode_utf16(&bytes[if bom { 2 } else { 0 }..], big_endian)
-        }
-    };
-    text.map(|text| (text, encoding))
-        .ok_or_else(|| invalid("it is not UTF-8 or UTF-16 text".into()))
-}
-
-fn decode_utf16(bytes: &[u8], big_endian: bool) -> Option<String> {
-    let (pairs, []) = bytes.as_chunks::<2>() else {
-        return None;
-    };
-    let unit = if big_endian {
-        u16::from_be_bytes
-    } else {
-        u16::from_le_bytes
-    };
-    char::decode_utf16(pairs.iter().copied().map(unit))
-        .collect::<Result<String, _>>()
-        .ok()
+    Err(io::Error::other("its links go round in a circle"))
 }
 
 fn invalid(why: String) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, why)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_encoding_is_read_and_written_back_the_same() {
+        for bytes in [
+            &b"a\xC3\xA9\r\n"[..],
+            b"\xEF\xBB\xBFa\xC3\xA9\r\n",
+            b"\xFF\xFEa\0\xE9\0\r\0\n\0",
+            b"\xFE\xFF\0a\0\xE9\0\r\0\n",
+        ] {
+            let text = Text::decode(bytes).intact().unwrap();
+            assert_eq!(text.content, "a\u{E9}\r\n");
+            assert_eq!(text.encoding.encode(&["a\u{E9}", "\r\n"]), bytes);
+        }
+    }
+
+    #[test]
+    fn no_encoding_is_guessed() {
+        let (latin1, no_bom, odd, half_a_pair) =
+            (b"caf\xE9", b"a\0b\0", b"\xFF\xFEa", b"\xFF\xFE\0\xD8");
+        for bytes in [&latin1[..], no_bom, odd, half_a_pair] {
+            assert!(Text::decode(bytes).intact().is_err(), "{bytes:?}");
+        }
+    }
 }

@@ -11,7 +11,7 @@ use super::{Machine, SignInWatch, Source, Step, Traits, Verdict};
 use crate::azcli::{Runner, SignInProgram};
 use crate::config::Settings;
 use crate::model::{Account, Ask, Code, Failure, Id, Kind, Principal, Token};
-use crate::os::{blocking, text};
+use crate::os::{blocking, files, text};
 use crate::vars;
 
 pub(crate) const STEP: Step = Step {
@@ -73,7 +73,7 @@ impl Install {
                 user if user["managedIdentity"] == true => Ok(Value::Null),
                 user => Ok(user.clone()),
             },
-            Err(error) if text::is_missing(&error) => Ok(Value::Null),
+            Err(error) if files::is_missing(&error) => Ok(Value::Null),
             Err(error) => Err(Failure::upstream(
                 format!("cannot read {}: {error}", self.auth_file.display()),
                 format!("run `{}` again", AZD.login),

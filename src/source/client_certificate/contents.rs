@@ -12,7 +12,7 @@ use pkcs8::pkcs5::pbes2::Kdf;
 use pkcs8::{EncryptedPrivateKeyInfoRef, ObjectIdentifier, PrivateKeyInfoRef};
 
 use super::problem::Problem;
-use crate::os::text;
+use crate::os::text::Text;
 
 const RSA_ENCRYPTION: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.113549.1.1.1");
 const PEM_BEGIN: &str = "-----BEGIN ";
@@ -34,7 +34,7 @@ impl Contents {
     /// `password` is empty if there is none.
     pub(crate) fn read(bytes: Vec<u8>, password: &str) -> Result<Self, Problem> {
         Self::from_file(&bytes, password).unwrap_or_else(|| {
-            decode_base64(&as_text(&bytes))
+            decode_base64(&Text::decode(&bytes).content)
                 .and_then(|bytes| Self::from_file(&bytes, password))
                 .unwrap_or(Err(Problem::Unrecognised))
         })
@@ -46,7 +46,8 @@ impl Contents {
         if let [0x30, 0x80..=0x84, ..] = bytes {
             return Some(Self::from_der(bytes, password));
         }
-        let text = as_text(bytes);
+        // Only the blocks matter, so the text around them need not be intact.
+        let text = Text::decode(bytes).content;
         (text.contains(PEM_BEGIN)).then(|| Self::from_pem(&text, password))
     }
 
@@ -113,12 +114,6 @@ impl Contents {
             Err(problem) => self.unusable_key = Some(problem),
         }
     }
-}
-
-/// Only the blocks matter, so the text around them may be in any encoding.
-fn as_text(bytes: &[u8]) -> String {
-    text::decode(bytes.to_vec())
-        .map_or_else(|_| String::from_utf8_lossy(bytes).into(), |(text, _)| text)
 }
 
 /// Takes any wrapping, line ends left escaped as in JSON, and missing padding.

@@ -10,7 +10,7 @@ use crate::config::setting;
 use crate::env::Env;
 use crate::model::{Claims, Failure, Secret, TOKEN_LIMIT};
 use crate::os::supervised::{self, Job};
-use crate::os::text;
+use crate::os::text::Text;
 use crate::source::Machine;
 use crate::source::application::Prover;
 use crate::source::grant::{GrantRequest, Proof};
@@ -72,7 +72,9 @@ impl Prover for Command {
         let output = supervised::run(job)
             .await
             .map_err(|error| error.of(SETTING))?;
-        let printed = text::decode(output.stdout).map(|(text, _)| Secret::new(text.trim()));
+        let printed = Text::decode(&output.stdout)
+            .intact()
+            .map(|text| Secret::new(text.content.trim()));
         let fix = format!("run {SETTING} by hand to see what it does");
         match printed {
             _ if !output.success => Err(Failure::upstream(

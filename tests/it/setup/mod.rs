@@ -3,6 +3,8 @@
 mod docker;
 mod git;
 #[cfg(unix)]
+mod rewriting;
+#[cfg(unix)]
 mod service;
 
 use kit::*;
