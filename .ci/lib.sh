@@ -65,7 +65,7 @@ install_once() {
     } 9>"$folder.lock"
 }
 
-# check_without_c check|clippy TARGET [ARG...]: type-checks for that target without building aws-lc's C code,
+# check_without_c check|clippy TARGET [ARG...]: type-checks for that target without building the C code of aws-lc and zstd,
 # which is slow and needs the target's own compiler.
 check_without_c() {
     local subcommand=$1 target=$2 links
@@ -74,7 +74,8 @@ check_without_c() {
     links=$(cargo metadata --format-version 1 | grep -o '"links":"aws_lc_[0-9_]*"' | cut -d '"' -f 4)
     cargo "$subcommand" --target "$target" \
         --config "target.$target.$links.rustc-cfg=['universal','aws_lc_has_native_private_seed']" \
-        --config "target.$target.$links.include='unused'" "$@"
+        --config "target.$target.$links.include='unused'" \
+        --config "target.$target.zstd.include='unused'" "$@"
 }
 
 # use_rust_with_source: puts a Rust on PATH that links for any target with `-Zbuild-std`, because conda-forge

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use saphyr_parser::{Event, Parser, ScalarStyle};
+use granit_parser::{Event, Parser, ScalarStyle};
 
 use kit::*;
 
@@ -15,19 +15,21 @@ pub fn documents(relative: &str) -> Vec<Value> {
     let mut open = vec![Vec::new()];
     for event in Parser::new_from_str(&text) {
         let value = match event.unwrap().0 {
-            Event::SequenceStart(..) | Event::MappingStart(..) => {
+            Event::SequenceStart { .. } | Event::MappingStart { .. } => {
                 open.push(Vec::new());
                 continue;
             }
-            Event::SequenceEnd => Value::Array(open.pop().unwrap()),
-            Event::MappingEnd => {
+            Event::SequenceEnd { .. } => Value::Array(open.pop().unwrap()),
+            Event::MappingEnd { .. } => {
                 let entry = |pair: &[Value]| (text_of(&pair[0]).to_owned(), pair[1].clone());
                 Value::Object(open.pop().unwrap().chunks(2).map(entry).collect())
             }
-            Event::Scalar(text, ScalarStyle::Plain, ..) => {
-                serde_json::from_str(&text).unwrap_or_else(|_| json!(text))
-            }
-            Event::Scalar(text, ..) => json!(text),
+            Event::Scalar {
+                value: text,
+                style: ScalarStyle::Plain { .. },
+                ..
+            } => serde_json::from_str(&text).unwrap_or_else(|_| json!(text)),
+            Event::Scalar { value: text, .. } => json!(text),
             _ => continue,
         };
         open.last_mut().unwrap().push(value);
