@@ -4,6 +4,8 @@ use std::io::{self, IsTerminal};
 
 use anstyle::{AnsiColor, Style};
 use terminal_size::{Height, Width, terminal_size_of};
+use textwrap::core::{Word, display_width};
+use textwrap::{Options, WordSeparator, WordSplitter};
 
 use crate::env::Env;
 use crate::vars;
@@ -64,42 +66,70 @@ impl Screen {
         }
     }
 
-    /// Whether a line of that many characters needs no wrapping.
+    /// Whether a line of that many columns needs no wrapping.
     pub(crate) fn fits(self, length: usize) -> bool {
         self.columns.is_none_or(|columns| length <= columns)
     }
 
     /// `label`, and then `text` wrapped between words beside it. The result ends in a line end.
     pub(crate) fn paragraph(self, label: &[(Style, &str)], text: &str) -> String {
-        let mut lines =
-            String::from_iter(label.iter().map(|(style, part)| self.paint(*style, part)));
-        let mut column: usize = label.iter().map(|(_, part)| part.chars().count()).sum();
-        let indent = if self.fits(column + NARROWEST_TEXT) {
-            column
+        let label = String::from_iter(label.iter().map(|(style, part)| self.paint(*style, part)));
+        let Some(columns) = self.columns else {
+            return format!("{label}{text}\n");
+        };
+        let beside = display_width(&label);
+        let indent = " ".repeat(if self.fits(beside + NARROWEST_TEXT) {
+            beside
         } else {
             4
-        };
-        for (index, word) in words(text).enumerate() {
-            let length = word.chars().count();
-            if index > 0 && self.fits(column + 1 + length) {
-                lines.push(' ');
-                column += 1;
-            } else if index > 0 {
-                lines += &format!("\n{:indent$}", "");
-                column = indent;
-            }
-            lines += word;
-            column += length;
-        }
-        lines + "\n"
+        });
+        let options = Options::new(columns)
+            .initial_indent(&label)
+            .subsequent_indent(&indent)
+            .word_separator(WordSeparator::Custom(words))
+            .word_splitter(WordSplitter::NoHyphenation)
+            .break_words(false);
+        textwrap::fill(text, options) + "\n"
     }
 }
 
 /// A command in backticks counts as one word, so that it can still be pasted.
-fn words(text: &str) -> impl Iterator<Item = &str> {
+fn words(text: &str) -> Box<dyn Iterator<Item = Word<'_>> + '_> {
     let (mut in_command, has_pairs) = (false, text.matches('`').count().is_multiple_of(2));
-    text.split(move |c| {
+    let ends_word = move |c| {
         in_command ^= c == '`' && has_pairs;
         c == ' ' && !in_command
-    })
+    };
+    Box::new(text.split_inclusive(ends_word).map(Word::from))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn wrapped(columns: usize, text: &str) -> String {
+        let screen = Screen {
+            is_terminal: true,
+            columns: Some(columns),
+            has_colour: true,
+        };
+        let lines = screen.paragraph(&[(BOLD, "fix:"), (PLAIN, " ")], text);
+        lines.replace(&screen.paint(BOLD, "fix:"), "fix:")
+    }
+
+    #[test]
+    fn a_wide_character_takes_two_columns_and_a_colour_none() {
+        assert_eq!(
+            wrapped(14, "本番 環境 本番 環境"),
+            "fix: 本番 環境\n    本番 環境\n"
+        );
+    }
+
+    #[test]
+    fn a_command_and_a_long_name_stay_whole() {
+        assert_eq!(
+            wrapped(12, "run `az login --tenant t` on long-host-name"),
+            "fix: run\n    `az login --tenant t`\n    on\n    long-host-name\n"
+        );
+    }
 }

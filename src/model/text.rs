@@ -1,5 +1,9 @@
 //! Makes text from outside safe to show, to repeat and to paste into a shell.
 
+use uuid::Uuid;
+use uuid::fmt::Hyphenated;
+use wildmatch::WildMatch;
+
 use super::Secret;
 
 /// The most that we repeat of what an upstream said. Some clients print our text four times.
@@ -59,9 +63,9 @@ fn without_password(word: &str) -> String {
     }
 }
 
+/// Only the form with hyphens and no braces counts, since tools take no other.
 pub(crate) fn is_guid(text: &str) -> bool {
-    text.split('-').map(str::len).eq([8, 4, 4, 4, 12])
-        && text.bytes().all(|b| b == b'-' || b.is_ascii_hexdigit())
+    text.len() == Hyphenated::LENGTH && Uuid::try_parse(text).is_ok()
 }
 
 #[derive(Clone, Copy)]
@@ -97,16 +101,7 @@ impl Quoting {
 
 /// Whether `name` fits a pattern with `*` and `?`, in any case.
 pub(crate) fn fits_wildcards(pattern: &str, name: &str) -> bool {
-    let name = Vec::from_iter(name.to_lowercase().chars());
-    // Each item says whether the pattern so far fits that many letters of the name.
-    let mut fitting = Vec::from_iter((0..=name.len()).map(|length| length == 0));
-    for wanted in pattern.to_lowercase().chars() {
-        fitting = Vec::from_iter((0..=name.len()).map(|length| match wanted {
-            '*' => fitting[..=length].contains(&true),
-            _ => length > 0 && fitting[length - 1] && (wanted == '?' || wanted == name[length - 1]),
-        }));
-    }
-    fitting[name.len()]
+    WildMatch::new_case_insensitive(pattern).matches(name)
 }
 
 #[cfg(test)]

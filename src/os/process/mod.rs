@@ -5,6 +5,7 @@ mod command_line;
 mod exit_watch;
 #[cfg(target_os = "linux")]
 pub(crate) mod init;
+mod search;
 #[cfg(target_os = "linux")]
 pub(super) mod stat;
 #[cfg_attr(unix, path = "unix.rs")]
@@ -19,6 +20,7 @@ use std::path::{Path, PathBuf};
 use std::process::{ChildStdout, Command, Stdio};
 
 pub(crate) use exit_watch::ExitWatch;
+pub(crate) use search::program_in;
 pub(crate) use system::{become_command, raise_descriptor_limit, release_inherited_files, remedy};
 
 /// The path by which to run this binary again.
@@ -46,14 +48,6 @@ pub(crate) fn spawn_detached(mut command: Command) -> io::Result<ChildStdout> {
         .stdout(Stdio::piped())
         .stderr(Stdio::inherit());
     system::spawn_orphan(command)?.ok_or_else(|| io::Error::other("its output is not piped"))
-}
-
-/// The program called `name` in `folder`.
-pub(crate) fn program_in(folder: &Path, name: &str) -> Option<PathBuf> {
-    let candidates = system::PROGRAM_SUFFIXES.map(|suffix| folder.join(format!("{name}{suffix}")));
-    candidates
-        .into_iter()
-        .find(|program| system::is_executable(program))
 }
 
 /// Whether `program` is this binary, or a link to it.

@@ -6,16 +6,9 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{ChildStdout, Command};
 
-use rustix::fs::{Access, access};
 use rustix::process::{Resource, getrlimit, setrlimit, setsid};
 
-pub(crate) const PROGRAM_SUFFIXES: [&str; 1] = [""];
-
 const WANTED_DESCRIPTORS: u64 = 4096;
-
-pub(crate) fn is_executable(path: &Path) -> bool {
-    path.is_file() && access(path, Access::EXEC_OK).is_ok()
-}
 
 /// Forks twice, so that the command that replaces this process does not inherit a child.
 pub(crate) fn spawn_orphan(mut command: Command) -> io::Result<Option<ChildStdout>> {

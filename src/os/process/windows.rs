@@ -5,7 +5,7 @@ use std::mem::ManuallyDrop;
 use std::os::windows::ffi::OsStringExt;
 use std::os::windows::io::{AsRawHandle, OwnedHandle};
 use std::os::windows::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{ChildStdout, Command};
 
 use windows_sys::Win32::Foundation::{CloseHandle, HANDLE_FLAG_INHERIT, SetHandleInformation};
@@ -22,15 +22,10 @@ use windows_sys::Win32::System::Threading::{CREATE_NEW_PROCESS_GROUP, GetCurrent
 use windows_sys::core::BOOL;
 
 use super::command_line::after_words;
+use super::search::find_program;
 use crate::os::win32;
 
-pub(crate) const PROGRAM_SUFFIXES: [&str; 3] = [".exe", ".cmd", ".bat"];
-
 const STANDARD_STREAMS: [STD_HANDLE; 3] = [STD_INPUT_HANDLE, STD_OUTPUT_HANDLE, STD_ERROR_HANDLE];
-
-pub(crate) fn is_executable(path: &Path) -> bool {
-    path.is_file()
-}
 
 pub(crate) fn spawn_orphan(mut command: Command) -> io::Result<Option<ChildStdout>> {
     // A child would otherwise inherit stray copies of these, which it could never close.
@@ -49,15 +44,22 @@ pub(crate) fn become_command(
     env: &BTreeMap<OsString, OsString>,
 ) -> io::Error {
     let run = || {
-        let program = resolve(Path::new(program), env).ok_or(io::ErrorKind::NotFound)?;
+        let search_path = env
+            .iter()
+            .find(|(name, _)| name.eq_ignore_ascii_case("PATH"));
+        let program = find_program(
+            program.as_ref(),
+            search_path.map(|(_, list)| list.as_os_str()),
+        )
+        .ok_or(io::ErrorKind::NotFound)?;
         // Ctrl-C gets a handler, because the command would inherit the setting that ignores it.
         // SAFETY: the handler is a function that touches nothing.
         win32::check(unsafe { SetConsoleCtrlHandler(Some(leave_to_command), 1) })?;
         let mut command = Command::new(std::path::absolute(&program)?);
         // cmd would act on what was typed for us, so a batch file gets the library's safe quoting.
-        match as_typed(args).filter(|_| !has_extension(&program, &["bat", "cmd"])) {
-            Some(line) => command.raw_arg(line),
-            None => command.args(args),
+        match as_typed(args) {
+            Some(line) if !has_extension(&program, &["bat", "cmd"]) => command.raw_arg(line),
+            _ => command.args(args),
         };
         // A job that we were started in may forbid another. That is no reason not to run.
         let _kill_on_exit = KillOnExit::new().ok();
@@ -72,8 +74,11 @@ pub(crate) fn become_command(
 /// `args` as they were typed, if they are the end of our own. Programs such as cmd and msiexec
 /// split their line differently, so new quotes would change what it means.
 fn as_typed(args: &[OsString]) -> Option<OsString> {
+    if args.is_empty() {
+        return None;
+    }
     let own = Vec::from_iter(std::env::args_os());
-    let before = own.strip_suffix(args).filter(|_| !args.is_empty())?.len();
+    let before = own.strip_suffix(args)?.len();
     // SAFETY: the line ends in a zero, and lasts as long as the process.
     let line = unsafe {
         let start = GetCommandLineW();
@@ -92,7 +97,7 @@ fn has_extension(path: &Path, extensions: &[&str]) -> bool {
 /// The fix for a failure of `become_command` that only Windows has.
 pub(crate) fn remedy(program: &OsStr, error: &io::Error) -> Option<String> {
     let (path, name) = (Path::new(program), program.display());
-    let is_here = || resolve(&Path::new(".").join(path), &BTreeMap::new()).is_some();
+    let is_here = || find_program(&Path::new(".").join(path), None).is_some();
     match error.kind() {
         io::ErrorKind::NotFound => {
             is_here().then(|| format!(r"write .\{name} to run the one in the working folder"))
@@ -139,35 +144,6 @@ impl Drop for KillOnExit {
 /// The console has sent the same event to the command.
 extern "system" fn leave_to_command(event: u32) -> BOOL {
     matches!(event, CTRL_C_EVENT | CTRL_BREAK_EVENT).into()
-}
-
-/// Finds a program as PowerShell does: by `PATHEXT`, and in the working directory only if told to.
-fn resolve(program: &Path, env: &BTreeMap<OsString, OsString>) -> Option<PathBuf> {
-    let variable = |wanted: &str| {
-        env.iter()
-            .find(|(name, _)| name.eq_ignore_ascii_case(wanted))
-            .map(|(_, value)| value)
-    };
-    let extensions = variable("PATHEXT")
-        .and_then(|list| list.to_str())
-        .unwrap_or(".COM;.EXE;.BAT;.CMD");
-    // A file with no extension is a script for a Unix shell, such as the `az` beside `az.cmd`.
-    let suffixes: Vec<&str> = (program.extension().map(|_| "").into_iter())
-        .chain(extensions.split(';').filter(|suffix| !suffix.is_empty()))
-        .collect();
-    let with_suffix = |stem: &Path| {
-        suffixes.iter().find_map(|suffix| {
-            let mut path = stem.to_path_buf();
-            path.as_mut_os_string().push(suffix);
-            path.is_file().then_some(path)
-        })
-    };
-    if program.components().count() > 1 {
-        return with_suffix(program);
-    }
-    std::env::split_paths(variable("PATH")?)
-        .filter(|folder| !folder.as_os_str().is_empty())
-        .find_map(|folder| with_suffix(&folder.join(program)))
 }
 
 /// Lets go of the standard streams, which may be pipes that somebody reads to their end. `kept`

@@ -164,11 +164,9 @@ fn unix_seconds(time: SystemTime) -> i64 {
 fn random_guid() -> Result<String, Problem> {
     let mut bytes = [0; 16];
     rand::fill(&mut bytes).map_err(|_| Problem::CannotSign)?;
-    let mut guid = format!("{:032x}", u128::from_be_bytes(bytes));
-    for dash in [8, 13, 18, 23] {
-        guid.insert(dash, '-');
-    }
-    Ok(guid)
+    Ok(uuid::Builder::from_random_bytes(bytes)
+        .into_uuid()
+        .to_string())
 }
 
 #[cfg(test)]
