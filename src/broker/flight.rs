@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::timeout_at;
+use tokio::time::{Instant, timeout_at};
 
 use super::entry::{self, CachedToken, Moment};
 use super::gate::Gate;
@@ -40,7 +40,9 @@ impl Broker {
         }
         let (broker, owner, ask) = (Arc::clone(self), Arc::clone(session), key.clone());
         let pending = in_background(async move {
-            let fetched = broker.fetch_with_retries(&owner, &ask).await;
+            let deadline = broker.deadline();
+            let attempt = || broker.fetch_once(&owner, &ask, deadline);
+            let fetched = Backoff::until(deadline).retry(attempt).await;
             let settled = if broker.is_current(&owner) {
                 broker.settle(&owner, &ask, fetched)
             } else {
@@ -62,47 +64,41 @@ impl Broker {
         }
     }
 
-    async fn fetch_with_retries(
+    async fn fetch_once(
         &self,
         session: &Arc<Session>,
         key: &Ask,
+        deadline: Instant,
     ) -> Result<Token, Failure> {
-        let (source, deadline) = (&session.source, self.deadline());
+        let source = &session.source;
         let traits = source.traits();
         let gate = self.gate.get_or_init(|| Gate::new(traits));
         let too_late = |_| timed_out(session.upstream(), self.settings.request_timeout).transient();
-        let mut backoff = Backoff::until(deadline);
-        loop {
-            let turn = timeout_at(deadline, gate.enter()).await.map_err(too_late)?;
-            if !self.is_current(session) {
-                return Err(session_replaced());
-            }
-            let Moment {
-                wall: asked_at,
-                monotonic: start,
-            } = self.now();
-            let end = if traits.overtime.is_zero() {
-                deadline
-            } else {
-                deadline.max(start + traits.overtime + ENDING_TIME)
-            };
-            let attempt = timeout_at(end, source.fetch(key))
-                .await
-                .map_err(too_late)
-                .flatten();
-            drop(turn);
-            self.stats
-                .count_upstream_call(attempt.is_ok(), start.elapsed());
-            // The laptop slept while the source was answering.
-            let ran_out = |token: &Token| (asked_at..self.now().wall).contains(&token.expires_on);
-            let attempt = match attempt {
-                Ok(token) if ran_out(&token) => Err(entry::expired().transient()),
-                attempt => attempt,
-            };
-            match attempt {
-                Err(failure) if backoff.wait(&failure).await => {}
-                attempt => return attempt,
-            }
+        let turn = timeout_at(deadline, gate.enter()).await.map_err(too_late)?;
+        if !self.is_current(session) {
+            return Err(session_replaced());
+        }
+        let Moment {
+            wall: asked_at,
+            monotonic: start,
+        } = self.now();
+        let end = if traits.overtime.is_zero() {
+            deadline
+        } else {
+            deadline.max(start + traits.overtime + ENDING_TIME)
+        };
+        let attempt = timeout_at(end, source.fetch(key))
+            .await
+            .map_err(too_late)
+            .flatten();
+        drop(turn);
+        self.stats
+            .count_upstream_call(attempt.is_ok(), start.elapsed());
+        // The laptop slept while the source was answering.
+        let ran_out = |token: &Token| (asked_at..self.now().wall).contains(&token.expires_on);
+        match attempt {
+            Ok(token) if ran_out(&token) => Err(entry::expired().transient()),
+            attempt => attempt,
         }
     }
 

@@ -23,8 +23,21 @@ impl Backoff {
         }
     }
 
+    /// Repeats `attempt` while it fails transiently and time is left. Each attempt must bound itself.
+    pub(crate) async fn retry<T, F>(mut self, attempt: impl Fn() -> F) -> Result<T, Failure>
+    where
+        F: Future<Output = Result<T, Failure>>,
+    {
+        loop {
+            match attempt().await {
+                Err(failure) if self.wait(&failure).await => {}
+                outcome => return outcome,
+            }
+        }
+    }
+
     /// Pauses and returns true if `failure` is worth another try before the deadline.
-    pub(crate) async fn wait(&mut self, failure: &Failure) -> bool {
+    async fn wait(&mut self, failure: &Failure) -> bool {
         let Retry::After(asked) = failure.retry else {
             return false;
         };

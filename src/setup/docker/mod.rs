@@ -56,7 +56,6 @@ pub(crate) async fn credential(host: &str, context: &Context) -> Result<Value, F
 
     let (http, limit) = (Http::new(&context.env), context.settings.request_timeout);
     let deadline = Instant::now() + limit;
-    let mut backoff = Backoff::until(deadline);
     let late = |_| {
         Failure::new(
             Code::Timeout,
@@ -64,20 +63,13 @@ pub(crate) async fn credential(host: &str, context: &Context) -> Result<Value, F
             "check the network and any proxy",
         )
     };
-    loop {
-        match timeout_at(deadline, exchange(&http, host, token.secret()))
+    let attempt = || async {
+        timeout_at(deadline, exchange(&http, host, token.secret()))
             .await
             .map_err(late)?
-        {
-            Ok(secret) => {
-                return Ok(
-                    json!({ "ServerURL": host, "Username": USER, "Secret": secret.expose() }),
-                );
-            }
-            Err(failure) if backoff.wait(&failure).await => {}
-            Err(failure) => return Err(failure),
-        }
-    }
+    };
+    let secret = Backoff::until(deadline).retry(attempt).await?;
+    Ok(json!({ "ServerURL": host, "Username": USER, "Secret": secret.expose() }))
 }
 
 /// Trades an access token for the registry's own refresh token.

@@ -103,10 +103,12 @@ async fn find(machine: &Machine, occasion: Occasion) -> Result<Verdict, Failure>
         (None, None) => None,
     };
     // Azure Machine Learning serves no request that names no identity.
-    let of_compute = env
-        .text(vars::DEFAULT_IDENTITY_CLIENT_ID)
-        .and_then(|id| Id::parse(&id))
-        .filter(|_| matches!(host.protocol, Protocol::Version2017(_)));
+    let of_compute = match host.protocol {
+        Protocol::Version2017(_) => env
+            .text(vars::DEFAULT_IDENTITY_CLIENT_ID)
+            .and_then(|id| Id::parse(&id)),
+        _ => None,
+    };
     let selector = selector.or(of_compute.map(Selector::Client));
     let mut principal = Principal {
         tenant_id: settings
@@ -171,31 +173,35 @@ async fn probe(machine: &Machine, source: Managed, occasion: Occasion) -> Result
     let budget = budget.min(settings.request_timeout);
     let deadline = Instant::now() + budget;
     let ask = Ask::from(settings.first_resource());
-    let mut backoff = Backoff::until(deadline);
-    let first_token = loop {
-        let failure = match timeout_at(deadline, source.fetch(&ask)).await {
-            Ok(Ok(token)) => break Some(token),
-            Ok(Err(failure)) => failure,
-            Err(_) => Failure::new(
-                Code::Timeout,
-                format!("IMDS was silent for {budget:?}"),
-                ASSIGN_ONE,
-            )
-            .transient(),
-        };
-        let expected = expected || failure.reason == Reason::HostUpdating;
-        match failure.retry {
-            _ if failure.reason == Reason::NeedsSelector => break None,
-            Retry::After(_) if expected && backoff.wait(&failure).await => {}
-            Retry::After(_) if expected => return Err(failure),
-            // Nobody asked for a managed identity, so the id is more likely an application's.
-            _ if failure.code == Code::WrongIdentity && occasion == Occasion::LastResort => {
-                let fix = "if the id is an application's, set ARM_CLIENT_SECRET or give the job `id-token: write`; otherwise assign that identity to this host";
-                return Err(Failure::new(failure.code, failure.cause(), fix));
-            }
-            _ if failure.code == Code::WrongIdentity => return Err(failure),
-            _ => return Ok(Verdict::absent(failure.cause(), ASSIGN_ONE)),
+    let silent = |_| {
+        let cause = format!("IMDS was silent for {budget:?}");
+        Failure::new(Code::Timeout, cause, ASSIGN_ONE).transient()
+    };
+    // A transient failure is waited out only where there should be an IMDS. Elsewhere it is the answer.
+    let is_waited_out = |failure: &Failure| {
+        matches!(failure.retry, Retry::After(_))
+            && failure.reason != Reason::NeedsSelector
+            && (expected || failure.reason == Reason::HostUpdating)
+    };
+    let attempt = || async {
+        let answer = timeout_at(deadline, source.fetch(&ask)).await;
+        match answer.map_err(silent).flatten() {
+            Err(failure) if is_waited_out(&failure) => Err(failure),
+            answer => Ok(answer),
         }
+    };
+    let first_token = match Backoff::until(deadline).retry(attempt).await? {
+        Ok(token) => Some(token),
+        Err(failure) if failure.reason == Reason::NeedsSelector => None,
+        Err(failure) if failure.code != Code::WrongIdentity => {
+            return Ok(Verdict::absent(failure.cause(), ASSIGN_ONE));
+        }
+        // Nobody asked for a managed identity, so the id is more likely an application's.
+        Err(failure) if occasion == Occasion::LastResort => {
+            let fix = "if the id is an application's, set ARM_CLIENT_SECRET or give the job `id-token: write`; otherwise assign that identity to this host";
+            return Err(Failure::new(failure.code, failure.cause(), fix));
+        }
+        Err(failure) => return Err(failure),
     };
     Ok(Verdict::Ready(Choice::new(source, first_token)))
 }

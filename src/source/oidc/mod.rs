@@ -142,21 +142,21 @@ async fn prove_or_hand_over(machine: &Machine, application: Application) -> Verd
         machine.settings.first_resource().into(),
         Instant::now() + limit,
     );
-    let mut backoff = Backoff::until(deadline);
-    let why = loop {
-        match timeout_at(deadline, application.fetch(&ask)).await {
-            Ok(Ok(token)) => return Verdict::Ready(Choice::new(application, Some(token))),
-            Ok(Err(failure)) if backoff.wait(&failure).await => {}
-            Ok(Err(failure)) => break failure,
-            Err(_) => {
-                let cause = format!("{UPSTREAM} did not answer within {limit:?}");
-                break Failure::new(Code::Timeout, cause, "check the network and any proxy");
-            }
-        }
+    let late = |_| {
+        let cause = format!("{UPSTREAM} did not answer within {limit:?}");
+        Failure::new(Code::Timeout, cause, "check the network and any proxy")
     };
-    Verdict::HandOver {
-        to: azcli::SOURCE,
-        why,
+    let attempt = || async {
+        timeout_at(deadline, application.fetch(&ask))
+            .await
+            .map_err(late)?
+    };
+    match Backoff::until(deadline).retry(attempt).await {
+        Ok(token) => Verdict::Ready(Choice::new(application, Some(token))),
+        Err(why) => Verdict::HandOver {
+            to: azcli::SOURCE,
+            why,
+        },
     }
 }
 
