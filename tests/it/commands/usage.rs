@@ -5,14 +5,13 @@ use std::process::Stdio;
 use kit::*;
 
 #[test]
-fn every_command_is_listed_and_has_help_with_an_example() {
+fn every_command_has_help_with_an_example() {
     let sandbox = Sandbox::new();
-    let overview = sandbox.run(["--help"]).success().stdout;
-    for command in ["exec", "serve", "token", "whoami"] {
-        assert_mentions(&overview, &[command]);
-        let help = sandbox.run([command, "--help"]).success();
-        let (_, example) = help.stdout.split_once("Example").expect(command);
-        assert_mentions(example, &[&format!("azbroker {command}")]);
+    for words in subcommands() {
+        let help = finish(sandbox.command(&words).arg("--help")).success();
+        let command = format!("azbroker {}", words.join(" "));
+        let (_, example) = help.stdout.split_once("Example").expect(&command);
+        assert_mentions(example, &[&command]);
         assert_eq!(help.stderr, "");
     }
     let version = sandbox.run(["--version"]).success().stdout;
@@ -226,19 +225,8 @@ fn whoami_adds_names_and_the_tokens_age() {
 fn short_help_fits_a_screen_and_long_help_has_every_flag() {
     let mut sandbox = Sandbox::new();
     sandbox.set("COLUMNS", "80").set("LINES", "24");
-    let others = [
-        "",
-        "logout",
-        "profiles",
-        "doctor",
-        "setup docker",
-        "setup git",
-        "state check",
-        "state scrub",
-        "completions",
-        "man",
-    ];
-    for command in SUBCOMMANDS.into_iter().chain(others) {
+    for words in subcommands().into_iter().chain([vec![]]) {
+        let command = words.join(" ");
         let help = sandbox
             .run(format!("{command} -h").split_whitespace())
             .success()
@@ -257,5 +245,5 @@ fn short_help_fits_a_screen_and_long_help_has_every_flag() {
         &sandbox.run(["exec", "--help"]).stdout,
         &["--shutdown-delay"],
     );
-    assert_mentions(&sandbox.run(["--help"]).stdout, &SUBCOMMANDS);
+    assert_mentions(&sandbox.run(["--help"]).stdout, &["flush", "credential"]);
 }

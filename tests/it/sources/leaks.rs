@@ -39,16 +39,26 @@ impl Written {
         }
     }
 
-    /// Adds the command line of every process that runs the binary under test.
-    /// It adds none outside Linux, since it reads `/proc`.
-    fn add_command_lines(&self) {
+    /// Adds the command line of every process that runs the binary under test with `home` as its home.
+    /// Other tests pass secrets as arguments on purpose. Returns how many there were, which is none without `/proc`.
+    fn add_command_lines(&self, home: &Path) -> usize {
         let binary = std::fs::canonicalize(azbroker()).unwrap();
+        let (own_home, mut count) = (format!("HOME={}", home.display()), 0);
         for entry in std::fs::read_dir("/proc").into_iter().flatten().flatten() {
-            if std::fs::read_link(entry.path().join("exe")).is_ok_and(|exe| exe == binary) {
-                let line = std::fs::read(entry.path().join("cmdline")).unwrap_or_default();
-                self.add("a command line", String::from_utf8_lossy(&line));
+            let read = |name| {
+                let bytes = std::fs::read(entry.path().join(name)).unwrap_or_default();
+                String::from_utf8_lossy(&bytes).into_owned()
+            };
+            if std::fs::read_link(entry.path().join("exe")).is_ok_and(|exe| exe == binary)
+                && read("environ")
+                    .split('\0')
+                    .any(|variable| variable == own_home)
+            {
+                self.add("a command line", read("cmdline"));
+                count += 1;
             }
         }
+        count
     }
 
     #[track_caller]
@@ -138,7 +148,8 @@ fn run_brokers(machine: &mut SourceSetup, written: &Written) -> Vec<String> {
     let wrong_key = exec.call(VAULT).header("X-IDENTITY-HEADER", "PLANTED-key");
     written.add("a refusal", wrong_key.send().refusal("not_admitted"));
     written.add("/metrics", serve.get("/metrics").text());
-    written.add_command_lines();
+    let brokers = written.add_command_lines(&machine.sandbox.home());
+    assert!(brokers >= 2 || !cfg!(target_os = "linux"));
     written.add_files(machine.sandbox.root());
     written.add_output("exec", &exec.finish(0).success());
 
@@ -160,10 +171,10 @@ fn no_command_leaks_a_secret_of_any_source_when_it_works_or_fails() {
         // Otherwise an IMDS that refuses is absent, and the commands succeed through `az`.
         machine.sandbox.set("AZBROKER_SOURCE", machine.source);
         if let Err(tool) = machine.upstream.server() {
-            let written = written.clone();
+            let (written, home) = (written.clone(), machine.sandbox.home());
             tool.before_token(move |run| {
                 written.add("a tool's command line", run.args.join(" "));
-                written.add_command_lines();
+                written.add_command_lines(&home);
             });
         }
         let keys = run_brokers(machine, &written);

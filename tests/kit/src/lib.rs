@@ -48,6 +48,7 @@ mod http;
 mod identity;
 mod machines;
 mod managed_identity;
+mod manual;
 #[cfg(target_os = "linux")]
 pub mod measure;
 mod oidc;
@@ -80,6 +81,7 @@ pub use http::{Call, Connection, Endpoint, Reply, Request, TOKEN_PATH, encode};
 pub use identity::*;
 pub use machines::*;
 pub use managed_identity::ManagedIdentity;
+pub use manual::{fenced_blocks, subcommands};
 pub use oidc::{Issuer, assertion};
 pub use process::{Output, Process, assert_mentions, assert_no_secrets};
 pub use proxy::Proxy;

@@ -64,23 +64,6 @@ pub fn seconds_left(reply: &Reply) -> i64 {
         .unwrap()
 }
 
-/// The commands that completions and the man page must cover.
-pub const SUBCOMMANDS: [&str; 13] = [
-    "exec",
-    "serve",
-    "env",
-    "whoami",
-    "token",
-    "wait",
-    "stop",
-    "flush",
-    "state",
-    "login",
-    "service",
-    "setup",
-    "credential",
-];
-
 /// Runs `exec` 200 times. A shell leaves a shorter gap between runs than a test could.
 pub const EXEC_LOOP: &str = r#"
     runs=0

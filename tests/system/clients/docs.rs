@@ -23,23 +23,22 @@ const NOTING_FAILURES: &str = "azbroker() { command azbroker \"$@\" || touch ~/f
 /// The first block of that language on a page.
 pub fn block(page: &str, language: &str) -> String {
     let text = std::fs::read_to_string(in_repository("docs").join(page)).unwrap();
-    let (_, rest) = text.split_once(&format!("```{language}\n")).unwrap();
-    rest.split("```").next().unwrap().into()
+    fenced_blocks(&text, language)[0].into()
 }
 
 /// The lines of the page's `sh` blocks, and the commands and output of its `console` blocks.
 fn commands_and_output(page: &str) -> (Vec<&str>, Vec<&str>) {
     let blocks = |language| {
-        page.split(language)
-            .skip(1)
-            .flat_map(|rest| rest.split("```").next().unwrap().lines())
+        fenced_blocks(page, language)
+            .into_iter()
+            .flat_map(str::lines)
     };
     let (typed, shown): (Vec<&str>, Vec<&str>) =
-        blocks("```console\n").partition(|line| line.starts_with("$ "));
+        blocks("console").partition(|line| line.starts_with("$ "));
     let commands = typed
         .iter()
         .map(|line| &line[2..])
-        .chain(blocks("```sh\n"))
+        .chain(blocks("sh"))
         .collect();
     (
         commands,

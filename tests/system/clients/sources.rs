@@ -1,4 +1,4 @@
-//! azurerm plans through the sources that it cannot, or cannot reliably, use by itself.
+//! A machine for each source. Terraform cannot see which one stands behind the broker, so it plans through one.
 
 use rcgen::{CertificateParams, KeyPair, PKCS_RSA_SHA256};
 
@@ -67,41 +67,12 @@ fn application(cloud: &Cloud) -> Machine {
     machine
 }
 
-fn azurerm_plans_through(source: Source) {
+#[test]
+fn azurerm_plans_through_a_container_apps_identity() {
     let (cloud, project) = (Cloud::start(), Project::reading_a_group(""));
-    source(&cloud, &mut |machine| {
+    container_app(&cloud, &mut |machine| {
         let plan = machine.exec(&[], project.terraform(["plan"])).success();
         assert_mentions(&plan.stdout, &[SUBSCRIPTION, EXISTING_GROUP]);
         cloud.assert_arm_called_only_by(&machine.identity);
     });
-}
-
-#[test]
-fn azurerm_plans_through_a_container_apps_identity() {
-    azurerm_plans_through(container_app);
-}
-
-#[test]
-fn azurerm_plans_through_cloud_shell() {
-    azurerm_plans_through(cloud_shell);
-}
-
-#[test]
-fn azurerm_plans_through_a_pem_certificate() {
-    azurerm_plans_through(certificate);
-}
-
-#[test]
-fn azurerm_plans_through_github_actions() {
-    azurerm_plans_through(github_actions);
-}
-
-#[test]
-fn azurerm_plans_through_a_workload_identity() {
-    azurerm_plans_through(workload_identity);
-}
-
-#[test]
-fn azurerm_plans_through_azd() {
-    azurerm_plans_through(azd);
 }

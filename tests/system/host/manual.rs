@@ -6,11 +6,8 @@ use kit::*;
 fn man_shows_every_page_with_no_warning() {
     let mut sandbox = Sandbox::new();
     sandbox.set("PATH", "/usr/bin:/bin").set("MANWIDTH", "100");
-    let mut pages = vec![vec![], vec!["state", "scrub"]];
-    pages.extend(SUBCOMMANDS.map(|command| vec![command]));
-    for words in pages {
-        let page = sandbox
-            .run([&["man"], &words[..]].concat())
+    for words in subcommands().into_iter().chain([vec![]]) {
+        let page = finish(sandbox.command(["man"]).args(&words))
             .success()
             .stdout;
         let mut man = sandbox.program(on_path("man"));

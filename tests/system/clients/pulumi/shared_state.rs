@@ -39,7 +39,7 @@ fn a_state_written_under_exec_in_ci_refreshes_anywhere() {
     a_state_written_under_exec_refreshes_anywhere(Machine::pipeline);
 }
 
-/// Version 0.1.0 always took the route of `--via endpoint`, which stores these inputs.
+/// Under `--via endpoint`, Pulumi stores `useMsi` and the broker's URL in the state.
 #[test]
 fn a_state_with_use_msi_and_the_standard_url_still_refreshes() {
     own_network();
