@@ -190,6 +190,10 @@ impl Env {
             .collect()
     }
 
+    pub(crate) fn is_exported(&self, name: &str) -> bool {
+        self.exported().iter().any(|ours| ours == name)
+    }
+
     /// The names that a broker took away, and that have not been set again.
     pub(crate) fn removed(&self) -> Vec<String> {
         let record = self.text(vars::AZBROKER_REMOVED).unwrap_or_default();

@@ -27,6 +27,7 @@ mod model;
     reason = "system calls are at home here"
 )]
 mod os;
+mod peer;
 mod policy;
 mod protocol;
 mod run;

@@ -305,6 +305,14 @@ impl Broker {
             .remaining(&self.settings.first_resource().into(), self.now())
     }
 
+    /// Call this before `flush`, or a request in between would cache the other broker's old token again.
+    pub(crate) async fn flush_upstream(&self) -> Result<(), Failure> {
+        let own = self
+            .current()
+            .map(|session| session.source.account().clone());
+        self.finder.flush(own.as_ref()).await
+    }
+
     pub(crate) fn flush(&self) {
         self.delegates
             .lock()

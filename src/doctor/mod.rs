@@ -13,7 +13,8 @@ use report::{Check, Level, Report, Summary};
 
 use crate::client;
 use crate::model::{Account, Failure, Reason};
-use crate::run::{Context, check_daemon};
+use crate::peer::{Peer, check};
+use crate::run::Context;
 use crate::source::Machine;
 use crate::vars;
 
@@ -128,14 +129,14 @@ pub(crate) async fn examine(context: &Context, mut redactor: Redactor) -> Report
 async fn running_broker(context: &Context) -> Option<Result<(String, Account), client::Error>> {
     let link = context.link().transpose()?;
     let asking = async {
-        let (link, patience) = (
-            link.map_err(client::Error::Failed)?,
-            context.settings.request_timeout,
-        );
-        let client = link.client(patience).map_err(client::Error::Failed)?;
+        let peer = Peer {
+            link: link.map_err(client::Error::Failed)?,
+            patience: context.settings.request_timeout,
+        };
+        let client = peer.client()?;
         let status = client.whoami().await?;
-        if link.run.is_none() {
-            check_daemon(context, &link, &client)
+        if peer.link.run.is_none() {
+            check::daemon(&peer, context.request())
                 .await
                 .map_err(client::Error::Failed)?;
         }

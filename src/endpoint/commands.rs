@@ -199,10 +199,7 @@ impl Endpoint {
     }
 
     async fn flush(&self, broker: &Arc<Broker>) -> Result<Reply, Failure> {
-        // The outer broker goes first, or a request in between would cache its old token again.
-        if let Some(outer) = self.outer_client() {
-            outer?.flush().await?;
-        }
+        broker.flush_upstream().await?;
         let flushed = broker.cached_tokens();
         broker.flush();
         tracing::info!(flushed, "cached tokens were flushed");

@@ -3,8 +3,6 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use super::daemon_cache::DaemonCache;
-use super::outer::{self, Outer};
 use crate::broker::{Broker, Mode};
 use crate::client::{Client, Link};
 use crate::config::{Flags, Mistake, Settings, base_url, profiles, read_key, setting};
@@ -12,6 +10,8 @@ use crate::env::Env;
 use crate::log::{self, Prefix, showing_wait};
 use crate::model::{Account, Claims, Failure, Resource, Token};
 use crate::os::blocking;
+use crate::peer::cache::DaemonCache;
+use crate::peer::{IfRunEnded, Outer, Peer, Request, take_exported_ids};
 use crate::protocol::{profile_in, profile_url};
 use crate::source::{self, Machine, SourceFinder};
 use crate::vars;
@@ -37,9 +37,11 @@ impl Context {
         let of_shell = env
             .text(vars::AZBROKER_URL)
             .and_then(|url| profile_in(&url));
-        let Some(profile) = of_shell
-            .filter(|_| !flags.has(setting::profile) && own.text(vars::AZBROKER_PROFILE).is_none())
-        else {
+        // `env -p` removed every credential, so one that is here has been set since.
+        let names_own = flags.has(setting::profile)
+            || own.text(vars::AZBROKER_PROFILE).is_some()
+            || own.first(vars::of_applications()).is_some();
+        let (Some(profile), false) = (of_shell, names_own) else {
             return Self::apart_from_shell(flags, env, prefix);
         };
         let asks_for_another = profiles::WHO.iter().any(|setting| flags.has(setting));
@@ -78,12 +80,16 @@ impl Context {
     /// Reads the settings, and changes nothing in this process. This call blocks.
     pub(super) fn load(flags: Flags, env: Env) -> Result<Self, Vec<Mistake>> {
         let own = env.users_own();
-        let settings = Arc::new(Settings::load(&flags, &own, &source::names())?);
+        let mut settings = Settings::load(&flags, &own, &source::names())?;
+        // Beside a new credential the user may have set an id to the very value that we had exported.
+        if settings.profile.is_none() && own.first(vars::of_applications()).is_some() {
+            take_exported_ids(&mut settings, &env);
+        }
         let overruled =
             Vec::from_iter(profiles::overruled_variables(&settings).filter(|name| own.has(name)));
         Ok(Self {
             env: env.without(overruled.iter().copied()),
-            settings,
+            settings: Arc::new(settings),
             flags,
             overruled,
             uses_daemon_as_cache: true,
@@ -104,8 +110,26 @@ impl Context {
             return Ok(None);
         }
         Link::from_env(&self.env)
+            .filter(|link| profile_in(&link.url).is_none())
             .map(|link| self.with_settings(link))
             .transpose()
+    }
+
+    pub(crate) fn request(&self) -> Request<'_> {
+        Request {
+            settings: &self.settings,
+            flags: &self.flags,
+            env: &self.env,
+        }
+    }
+
+    /// The running broker that is this command's source, or `None` if it signs in by itself.
+    pub(super) async fn outer(&self, if_ended: IfRunEnded) -> Result<Option<Outer>, Failure> {
+        let Some(link) = self.link()? else {
+            return Ok(None);
+        };
+        let patience = self.patience();
+        Outer::find(Peer { link, patience }, self.request(), if_ended).await
     }
 
     /// A client for the broker at `--listen`, else at `AZBROKER_URL`, else at `listen`. A profile is always the daemon's.
@@ -169,7 +193,7 @@ impl Context {
     }
 
     async fn broker_for_one_call(&self) -> Result<(Arc<Broker>, Arc<Settings>), Failure> {
-        let outer = outer::find(self, outer::IfRunEnded::Refuse).await?;
+        let outer = self.outer(IfRunEnded::Refuse).await?;
         let mut settings = Arc::clone(&self.settings);
         if let Some(outer) = &outer {
             settings = Arc::new(Settings {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tokio::net::TcpListener;
 
 use super::daemon_profiles::DaemonProfiles;
-use super::{Context, cannot_handle_signals, daemon_cache};
+use super::{Context, cannot_handle_signals};
 use crate::broker::Mode;
 use crate::config::is_loopback;
 use crate::endpoint::{Endpoint, Role};
@@ -14,6 +14,7 @@ use crate::env::Env;
 use crate::model::{Failure, Reason};
 use crate::os::signals::{StopSignals, Suspensions};
 use crate::os::{port, systemd};
+use crate::peer::cache;
 use crate::vars;
 
 pub(crate) async fn serve(context: &Context) -> Result<(), Failure> {
@@ -40,7 +41,7 @@ pub(crate) async fn serve(context: &Context) -> Result<(), Failure> {
         Some(listener) => endpoint.hold_port(listener),
         None => endpoint.acquire_port().await?,
     }
-    daemon_cache::announce(settings.listen, &context.env).await;
+    cache::announce(settings.listen, &context.env).await;
     tracing::info!(address = %settings.listen, "listening on http://{}", settings.listen);
     tell_systemd(&context.env, "READY=1");
 
@@ -67,7 +68,7 @@ pub(crate) async fn serve(context: &Context) -> Result<(), Failure> {
             endpoint.abandon_port().await
         } else {
             tokio::join!(
-                daemon_cache::withdraw(settings.listen, &context.env),
+                cache::withdraw(settings.listen, &context.env),
                 endpoint.leave_port()
             );
         }

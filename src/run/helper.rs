@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
 use super::context::{Context, block_on, showing_source};
-use super::outer::{self, IfRunEnded, Outer};
 use crate::azcli::{self, Profile};
 use crate::broker::{Broker, Mode};
 use crate::config::{Callers, Flags, SETTINGS, Settings, is_loopback, loopback_address, setting};
@@ -25,6 +24,7 @@ use crate::os::port;
 use crate::os::process::table::{ProcessId, started_since, variables};
 use crate::os::process::{ExitWatch, own_program, release_inherited_files, spawn_detached};
 use crate::os::signals::StopSignals;
+use crate::peer::{IfRunEnded, Outer};
 use crate::protocol::{self, Registration};
 use crate::vars;
 
@@ -164,7 +164,7 @@ async fn start_serving(
     started: &mut Started,
 ) -> Result<StartReport, Failure> {
     attach_to_outer_run(context).await;
-    let outer = outer::find(context, IfRunEnded::UseOwnSource).await?;
+    let outer = context.outer(IfRunEnded::UseOwnSource).await?;
     let settings = Arc::new(settings_of_run(context, outer.as_ref())?);
     let any_port = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
     let listening =
@@ -176,7 +176,7 @@ async fn start_serving(
 
     let daemon_url = outer
         .as_ref()
-        .and_then(|outer| mirrored_daemon(context, outer));
+        .and_then(|outer| outer.mirrored_daemon(context.request()));
     let (run, key) = (
         RunId::new(pid, own_port, daemon_url.is_some()),
         random_key()?,
@@ -190,7 +190,7 @@ async fn start_serving(
         callers: settings.callers,
         request_timeout_ms: settings.request_timeout.as_millis() as u64,
     };
-    let link = outer.as_ref().map(|outer| outer.link.clone());
+    let link = outer.as_ref().map(|outer| outer.peer.link.clone());
     let outer_url = link.as_ref().map(|link| link.url.clone());
     let broker = context.broker(Arc::clone(&settings), outer, Mode::Pinned);
     let own = OwnRun {
@@ -244,7 +244,7 @@ async fn start_serving(
     })
 }
 
-/// This keeps an outer `exec`'s broker alive for us. If it fails, `outer::find` says why.
+/// This keeps an outer `exec`'s broker alive for us. If it fails, `Outer::find` says why.
 async fn attach_to_outer_run(context: &Context) {
     if let Ok(Some(link)) = context.link()
         && link.run.is_some()
@@ -268,10 +268,8 @@ fn settings_of_run(context: &Context, outer: Option<&Outer>) -> Result<Settings,
     if let Some(outer) = outer
         && !context.flags.has(setting::listen)
     {
-        let of_daemon = outer
-            .link
-            .loopback_address()
-            .filter(|_| outer.link.run.is_none());
+        let of_daemon =
+            (outer.peer.link.loopback_address()).filter(|_| outer.peer.link.run.is_none());
         settings.listen = status
             .and_then(|status| status.standard_address)
             .or(of_daemon)
@@ -294,32 +292,6 @@ fn settings_of_run(context: &Context, outer: Option<&Outer>) -> Result<Settings,
         ));
     }
     Ok(settings)
-}
-
-/// The URL of the daemon whose answers would be the same as this run's.
-fn mirrored_daemon(context: &Context, outer: &Outer) -> Option<String> {
-    let (settings, account) = (
-        &outer.settings,
-        outer.status.as_ref().map(|status| &status.account),
-    );
-    let is_same_tenant = settings.tenant_id.is_none()
-        || account.is_some_and(|account| account.principal.tenant_id == settings.tenant_id);
-    // With az, a subscription can pick another tenant.
-    let is_same_subscription = settings.subscription_id.is_none()
-        || account.is_some_and(|account| {
-            !account.has_other_tenants || account.subscription_id == settings.subscription_guid()
-        });
-    // Providers send ARM_CLIENT_ID themselves, but no client id that was given another way.
-    let is_same_client = settings.client_id.is_none()
-        || context.env.has(vars::ARM_CLIENT_ID)
-        || account.is_some_and(|account| account.principal.client_id == settings.client_id);
-    if context.settings.restricts() || !(is_same_tenant && is_same_subscription && is_same_client) {
-        return None;
-    }
-    match outer.link.run {
-        None => Some(outer.link.url.clone()),
-        Some(_) => outer.status.as_ref()?.daemon_url.clone(),
-    }
 }
 
 async fn identify(

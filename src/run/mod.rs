@@ -2,20 +2,16 @@
 
 mod context;
 pub(crate) mod daemon;
-mod daemon_cache;
-mod daemon_check;
 mod daemon_profiles;
 pub(crate) mod exec;
 mod helper;
 pub(crate) mod login;
 mod notices;
-mod outer;
 mod program;
 mod route;
 pub(crate) mod shell;
 
 pub(crate) use context::{Context, block_on};
-pub(crate) use daemon_check::check_daemon;
 pub(crate) use helper::serve as serve_as_helper;
 
 use crate::model::Failure;

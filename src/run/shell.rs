@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use super::daemon_check::check_profile;
 use super::route::had;
-use super::{Context, block_on, check_daemon, notices};
+use super::{Context, block_on, notices};
 use crate::client::Link;
 use crate::config::{Callers, Flags, Via, base_url, loopback_address, profiles, read_key, setting};
 use crate::env::Env;
@@ -13,6 +12,7 @@ use crate::handoff::stand_in;
 use crate::model::{Account, Code, Failure, ProfileName, ProfileRef, Reason, RunId, Secret};
 use crate::os::blocking::inspect_system;
 use crate::os::process::table::{ancestry, variables};
+use crate::peer::{Peer, check};
 use crate::protocol::{profile_in, profile_url};
 use crate::vars;
 
@@ -64,13 +64,16 @@ pub(crate) fn prepare(
     }
     let account = block_on(async {
         let account = account_to_export(&fresh, &url).await;
-        let client = link.client(DAEMON_PATIENCE)?;
-        if let Some(name) = profile {
+        let daemon = Peer {
+            link: link.clone(),
+            patience: DAEMON_PATIENCE,
+        };
+        if profile.is_some() {
             let ours = account.as_ref().ok().and_then(Option::as_ref);
-            check_profile(name, ours, &client).await?;
+            check::profile(&daemon, ours).await?;
         }
         if !is_remote {
-            check_daemon(&fresh, &link, &client).await?;
+            check::daemon(&daemon, fresh.request()).await?;
         }
         account
     })?;

@@ -1,5 +1,6 @@
 //! The order of the sources, and the choice among them.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -12,7 +13,7 @@ use super::{
     client_certificate, client_secret, emulator, managed, oidc,
 };
 use crate::azcli::{self, Profile, SignIn};
-use crate::config::Settings;
+use crate::config::{Setting, Settings, setting};
 use crate::env::Env;
 use crate::model::{
     Account, Code, Failure, Id, Kind, OtherClients, Principal, Reason, Secret, SourceName,
@@ -113,6 +114,43 @@ fn implied_steps(settings: &Settings) -> Vec<Step> {
         }
         None => Vec::new(),
     }
+}
+
+/// The setting or variable with which the choice would sign in as an application. `env` is the user's own.
+pub(crate) fn given_credential(settings: &Settings, env: &Env) -> Option<&'static str> {
+    use CredentialKind::{Assertion, Certificate, ClientSecret, OidcRequest, OidcSwitch};
+    let file = |setting: &Setting, path: &Option<PathBuf>| path.is_some().then_some(setting.name);
+    let held = |kind| env.first(vars::holding(kind));
+    let certificate = file(
+        setting::client_certificate_file,
+        &settings.client_certificate_file,
+    );
+    let secret = file(setting::client_secret_file, &settings.client_secret_file);
+    let mut assertion = (settings.assertion_settings().next())
+        .map(|setting| setting.name)
+        .or(held(Assertion))
+        .or(held(OidcRequest));
+    // A team's env file often holds CI's switches, which mean nothing where no service issues assertions.
+    let issuers = [
+        vars::ACTIONS_ID_TOKEN_REQUEST_URL,
+        vars::SYSTEM_OIDCREQUESTURI,
+    ];
+    if env.first(issuers).is_some() {
+        assertion = assertion.or(vars::holding(OidcSwitch).find(|name| env.is_true(name)));
+    }
+    let implied = implied_steps(settings);
+    let is_tried = |step: &Step| match &settings.source[..] {
+        [] => implied.is_empty() || implied.iter().any(|it| it.name == step.name),
+        named => named.iter().any(|name| name.as_str() == step.name),
+    };
+    [
+        (client_certificate::STEP, certificate.or(held(Certificate))),
+        (client_secret::STEP, secret.or(held(ClientSecret))),
+        (oidc::STEP, assertion),
+    ]
+    .into_iter()
+    .filter(|(step, _)| is_tried(step))
+    .find_map(|(_, credential)| credential)
 }
 
 /// The settings, variables and network that sources are found with.
@@ -302,6 +340,13 @@ impl SourceFinder for Machine {
             }),
             &env,
         )))
+    }
+
+    async fn flush(&self, own: Option<&Account>) -> Result<(), Failure> {
+        if let Some((cache, account)) = self.cache.as_ref().zip(own) {
+            cache.flush(account).await;
+        }
+        Ok(())
     }
 
     async fn subscriptions(&self, arm_token: &Secret) -> Result<Vec<Subscription>, Failure> {

@@ -21,7 +21,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-pub(crate) use chain::{Machine, Probe, Step, names, real_names};
+pub(crate) use chain::{Machine, Probe, Step, given_credential, names, real_names};
 #[cfg(fuzzing)]
 pub(crate) use client_certificate::Certificate;
 pub(crate) use families::is_arm_unnamed;
@@ -73,6 +73,9 @@ pub(crate) trait Source: Send + Sync {
 #[async_trait]
 pub(crate) trait SharedCache: Send + Sync {
     async fn token(&self, account: &Account, ask: &Ask) -> Option<Token>;
+
+    /// After this, `token` gives none of the tokens that were held for `account`.
+    async fn flush(&self, account: &Account);
 }
 
 /// What the broker must know about a source to use it well.
@@ -134,6 +137,11 @@ pub(crate) trait SourceFinder: Send + Sync {
     /// The finder for one of `other_clients`, which `settings` name.
     fn for_other_client(&self, _settings: &Settings) -> Option<Arc<dyn SourceFinder>> {
         None
+    }
+
+    /// Has any other broker that supplies our tokens forget them. `own` is who we are, if that is known.
+    async fn flush(&self, _own: Option<&Account>) -> Result<(), Failure> {
+        Ok(())
     }
 
     /// The subscriptions that an ARM token can see. Only a source with no list of its own needs this.

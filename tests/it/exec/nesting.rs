@@ -84,6 +84,7 @@ fn an_inner_run_keeps_its_own_guards_whatever_the_outer_broker_allows() {
         .exits(1)
         .says(&["allow_resources"]);
     sandbox
+        .unset("ARM_CLIENT_SECRET")
         .run(["token", "--client-id", &other])
         .exits(1)
         .says(&[&other, &app.client_id]);
@@ -111,6 +112,37 @@ fn what_a_flag_overruled_is_no_new_request_inside_the_run_until_it_is_set_anew()
         .assert_is(&named);
     let inner = exec.nest(&sandbox, [], &[("ARM_CLIENT_ID", &overruled.client_id)]);
     inner.ask(VAULT).claims().assert_is(&overruled);
+}
+
+#[test]
+fn a_credential_that_is_set_in_a_daemons_shell_signs_in() {
+    let (mut sandbox, _az, _entra) = with_profiles();
+    fix_port(&mut sandbox);
+    let (_daemon, app) = (sandbox.serve(), Identity::app());
+    for flags in [&[][..], &["--tenant-id", TENANT], &["-p", "admin"]] {
+        sandbox.eval_env(flags).use_secret(&app);
+        get_token(&sandbox).claims().assert_is(&app);
+        let run = sandbox.exec([]);
+        run.cmd.ask_as_provider().claims().assert_is(&app);
+        assert_eq!(run.cmd.var("ARM_CLIENT_SECRET"), None);
+        sandbox.unset("ARM_CLIENT_SECRET").unset("ARM_CLIENT_ID");
+        sandbox.eval_env(&["--unset"]);
+    }
+}
+
+#[test]
+fn a_credential_that_is_set_after_a_run_began_signs_in() {
+    let ((sandbox, _az, _entra), app) = (with_profiles(), Identity::app());
+    let credential = [
+        ("ARM_CLIENT_ID", app.client_id.as_str()),
+        ("ARM_TENANT_ID", TENANT),
+        ("ARM_CLIENT_SECRET", CLIENT_SECRET),
+    ];
+    for outer in [sandbox.exec(["--via=endpoint"]), sandbox.exec(["-padmin"])] {
+        let inner = outer.nest(&sandbox, [], &credential);
+        inner.cmd.ask_as_provider().claims().assert_is(&app);
+        assert!(!outer.ask(VAULT).claims().is(&app));
+    }
 }
 
 #[test]

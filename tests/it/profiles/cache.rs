@@ -103,3 +103,14 @@ fn a_second_daemon_does_not_take_the_first_ones_place() {
         first.ask(VAULT).token()
     );
 }
+
+#[test]
+fn flush_inside_a_run_reaches_the_daemon_that_serves_as_its_cache() {
+    let (sandbox, _az, _entra) = with_profiles();
+    let _daemon = ready(&sandbox);
+    for run in [sandbox.exec([]), sandbox.exec(["-p", "deploy"])] {
+        let before = run.ask(VAULT).token();
+        run.cmd.run([azbroker(), "flush"]).success();
+        assert_ne!(run.ask(VAULT).token(), before);
+    }
+}

@@ -1,0 +1,83 @@
+//! A running broker, as another azbroker process sees it.
+//!
+//! A command inside a run or a daemon's shell must use that broker (`outer`), and any other command
+//! may use the daemon (`cache`). `env` only asks who the daemon is (`check`).
+
+pub(crate) mod cache;
+pub(crate) mod check;
+mod identity;
+mod outer;
+mod source;
+
+use std::time::Duration;
+
+use identity::Wanted;
+pub(crate) use outer::{IfRunEnded, Outer, Request, take_exported_ids};
+
+use crate::client::{Client, Error, Link};
+use crate::model::{Account, Ask, Code, Failure, Kind, Reason, Retry, Token};
+use crate::protocol::Status;
+
+#[derive(Clone)]
+pub(crate) struct Peer {
+    pub link: Link,
+    /// Each call ends within this time.
+    pub patience: Duration,
+}
+
+impl Peer {
+    pub(crate) fn client(&self) -> Result<Client, Error> {
+        self.link.client(self.patience).map_err(Error::Failed)
+    }
+
+    pub(crate) async fn status(&self) -> Result<Status, Error> {
+        self.client()?.account().await
+    }
+
+    /// Gives the status, or refuses if the peer does not have the sign-in of `account`.
+    async fn status_as(&self, account: &Account) -> Result<Status, Error> {
+        let status = self.status().await?;
+        if Wanted::sign_in_of(account).is_met_by(&status.account) {
+            return Ok(status);
+        }
+        Err(Error::Failed(Failure::new(
+            Code::WrongIdentity,
+            format!(
+                "the sign-in here is {account}, but the daemon is now {}",
+                status.account
+            ),
+            "sign in as before, or start again",
+        )))
+    }
+
+    /// Gets a token from the sign-in of `account`, in that account's tenant unless `ask` names one.
+    async fn token_as(&self, account: &Account, mut ask: Ask) -> Result<Token, Error> {
+        // The tenant is always named, because a daemon's own can change with `az account set`.
+        ask.tenant = ask.tenant.or_else(|| account.principal.tenant_id.clone());
+        let token = self.client()?.token(&ask).await?;
+        // A daemon follows `az login`, and an opaque token would not show that its user has changed.
+        if self.link.run.is_none() && account.kind != Kind::ManagedIdentity {
+            self.status_as(account).await?;
+        }
+        Ok(token)
+    }
+
+    /// Whether `error` means that the peer is no longer there. A live run passes on the errors of its
+    /// own outer broker, and the port of an ended run goes to any program, so we ask who answers there.
+    async fn is_gone(&self, error: &Error, if_ended: IfRunEnded) -> bool {
+        let answering = match (self.link.run, error) {
+            (None, _) => return matches!(error, Error::Absent(_)),
+            (_, Error::Absent(failure)) if failure.reason != Reason::NoDaemon => return true,
+            _ => async { self.client()?.run().await }.await,
+        };
+        match answering {
+            Ok(run) => run != self.link.run,
+            Err(Error::Failed(failure)) if failure.code == Code::Timeout => false,
+            // A crowded broker hangs up too, which must not let a command out of that run's limits.
+            Err(Error::Failed(failure)) if failure.retry != Retry::No => {
+                if_ended == IfRunEnded::Refuse
+            }
+            Err(_) => true,
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! Whether a command inside a run, or in a daemon's shell, gets its tokens from that broker.
+
+use parking_lot::Mutex;
+
+use super::Peer;
+use super::identity::{Difference, Wanted};
+use crate::config::{Callers, Cloud, Flags, Settings, setting};
+use crate::env::Env;
+use crate::log::{showing_wait, tell};
+use crate::model::{Account, Code, Failure, Id, Resource, SubscriptionRef};
+use crate::protocol::Status;
+use crate::source::given_credential;
+use crate::vars;
+
+/// What a command asks for.
+#[derive(Clone, Copy)]
+pub(crate) struct Request<'a> {
+    pub settings: &'a Settings,
+    pub flags: &'a Flags,
+    pub env: &'a Env,
+}
+
+/// What to do when the environment names an `exec` that has ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum IfRunEnded {
+    Refuse,
+    /// This is safe for a command that announces its identity, or names it.
+    UseOwnSource,
+}
+
+/// The broker that is a command's source.
+pub(crate) struct Outer {
+    pub peer: Peer,
+    /// There is none while that broker has no source.
+    pub status: Option<Status>,
+    /// Our settings, with what only that broker knows filled in.
+    pub settings: Settings,
+    /// The first choice of a source reuses the answer that `find` got.
+    pub(super) first_answer: Mutex<Option<Result<Status, Failure>>>,
+}
+
+impl Outer {
+    /// Returns `None` when the command should sign in by itself.
+    pub(crate) async fn find(
+        peer: Peer,
+        request: Request<'_>,
+        if_ended: IfRunEnded,
+    ) -> Result<Option<Self>, Failure> {
+        let (url, credential) = (&peer.link.url, request.credential());
+        let answer = match showing_wait(|| format!("the broker at {url}"), peer.status()).await {
+            Err(error) if peer.is_gone(&error, if_ended).await => {
+                return report_gone(&peer, if_ended).map(|()| None);
+            }
+            answer => answer.map_err(Failure::from),
+        };
+        let mut settings = request.settings_for(&peer);
+        match &answer {
+            Ok(status) if request.is_served_by(&peer, &status.account)? => {
+                inherit(&mut settings, status);
+            }
+            Ok(_) => return Ok(None),
+            Err(failure) => match failure.code {
+                Code::NoCredential | Code::WrongIdentity if credential.is_some() => {
+                    return Ok(None);
+                }
+                Code::NoCredential => {}
+                _ => return Err(failure.clone()),
+            },
+        }
+        settings.callers = peer.link.callers.unwrap_or(settings.callers);
+        Ok(Some(Self {
+            status: answer.clone().ok(),
+            first_answer: Mutex::new(Some(answer)),
+            peer,
+            settings,
+        }))
+    }
+
+    /// The URL of the daemon whose answers would be the same as those of a run on this broker.
+    pub(crate) fn mirrored_daemon(&self, request: Request<'_>) -> Option<String> {
+        let wanted = Wanted::by(&self.settings);
+        let is_mirrored = match &self.status {
+            Some(Status { account, .. }) => {
+                let matters = |difference| match difference {
+                    Difference::SignIn | Difference::Source => false,
+                    // Providers send ARM_CLIENT_ID themselves, but no client id that was given another way.
+                    Difference::Client => !request.env.has(vars::ARM_CLIENT_ID),
+                    Difference::Tenant => true,
+                    // With az, a subscription can pick another tenant.
+                    Difference::Subscription => account.has_other_tenants,
+                };
+                !wanted.differences(account).into_iter().any(matters)
+            }
+            None => {
+                (wanted.tenant_id.or(wanted.client_id)).is_none() && wanted.subscription.is_none()
+            }
+        };
+        match self.peer.link.run {
+            _ if request.settings.restricts() || !is_mirrored => None,
+            None => Some(self.peer.link.url.clone()),
+            Some(_) => self.status.as_ref()?.daemon_url.clone(),
+        }
+    }
+}
+
+fn report_gone(peer: &Peer, if_ended: IfRunEnded) -> Result<(), Failure> {
+    if peer.link.run.is_some() && if_ended == IfRunEnded::Refuse {
+        return Err(Failure::new(
+            Code::NoCredential,
+            "the `azbroker exec` that this command was started under has ended",
+            "start a new `azbroker exec`, or unset AZBROKER_URL",
+        ));
+    }
+    tell(format_args!(
+        "no broker is running at {} (AZBROKER_URL), so this command finds a source itself",
+        peer.link.url
+    ));
+    Ok(())
+}
+
+impl Request<'_> {
+    /// The variable or setting with which the command would sign in as an application.
+    pub(crate) fn credential(&self) -> Option<&'static str> {
+        given_credential(self.settings, &self.env.users_own())
+    }
+
+    /// The ids that `env` exported are a shell's request, although exports are no settings.
+    pub(super) fn settings_for(&self, peer: &Peer) -> Settings {
+        let mut settings = self.settings.clone();
+        if peer.link.run.is_none() {
+            take_exported_ids(&mut settings, self.env);
+        }
+        settings
+    }
+
+    /// Only a flag insists on a source. A `source` from elsewhere gets a notice.
+    fn is_served_by(&self, peer: &Peer, theirs: &Account) -> Result<bool, Failure> {
+        let (link, mut wanted) = (&peer.link, Wanted::by(self.settings));
+        wanted.credential = self.credential();
+        // AZURE_CONFIG_DIR says nothing to a broker with no az, or when a run has exported it.
+        if theirs.az_folder.is_some() && !self.env.is_exported(vars::AZURE_CONFIG_DIR) {
+            let named = || std::path::absolute(self.env.path(vars::AZURE_CONFIG_DIR)?).ok();
+            wanted.az_folder = wanted.az_folder.or_else(named);
+        }
+        // A path means the same to both brokers only if they are one user's, on one machine.
+        let is_local = link.run.is_some()
+            || (link.loopback_address().is_some() && link.callers == Some(Callers::SameUser));
+        if !is_local {
+            wanted.az_folder = None;
+        }
+        let who = format!("the broker at {} is {theirs}", link.url);
+        match wanted.differences(theirs).first() {
+            Some(Difference::SignIn) => {
+                let own = wanted.credential.unwrap_or("another az folder");
+                tracing::warn!("{who}, but this command has {own} to sign in with");
+                return Ok(false);
+            }
+            Some(Difference::Source) if self.flags.has(setting::source) => {
+                return Err(Failure::new(
+                    Code::WrongIdentity,
+                    format!("{who}, which does not match --source"),
+                    "leave out --source, or run this outside that broker's run or shell",
+                ));
+            }
+            Some(Difference::Source) => {
+                tracing::warn!("the setting `source` is not used, since {who}")
+            }
+            _ => {}
+        }
+        Ok(true)
+    }
+}
+
+/// Fills the ids that the settings leave open from the variables that providers read.
+pub(crate) fn take_exported_ids(settings: &mut Settings, env: &Env) {
+    let id = |name| Id::parse(&env.text(name)?);
+    let subscription = || SubscriptionRef::parse(&env.text(vars::ARM_SUBSCRIPTION_ID)?);
+    settings.tenant_id = settings.tenant_id.take().or(id(vars::ARM_TENANT_ID));
+    settings.client_id = settings.client_id.take().or(id(vars::ARM_CLIENT_ID));
+    settings.subscription_id = settings.subscription_id.take().or_else(subscription);
+}
+
+pub(super) fn inherit(settings: &mut Settings, outer: &Status) {
+    let resource = |text: &String| Resource::parse(text).ok();
+    settings.cloud = Cloud::parse(&outer.cloud).unwrap_or(settings.cloud);
+    settings.arm_url = resource(&outer.arm_url).unwrap_or_else(|| settings.arm_url.clone());
+    settings.graph_url = outer
+        .graph_url
+        .as_ref()
+        .and_then(resource)
+        .unwrap_or_else(|| settings.cloud.graph());
+    settings
+        .client_id_aliases
+        .extend(outer.client_id_aliases.iter().cloned());
+    // The first token must be for a resource that both brokers allow.
+    let theirs = Vec::from_iter(outer.guards.allow_resources.iter().filter_map(resource));
+    let ours = &mut settings.allow_resources;
+    if ours.is_empty() {
+        *ours = theirs;
+    } else if ours.iter().any(|resource| theirs.contains(resource)) {
+        ours.retain(|resource| theirs.contains(resource));
+    }
+}
