@@ -129,13 +129,19 @@ pub(crate) fn rewrite(
     if after == before.content {
         return Ok(());
     }
+    let bytes = before.encoding.encode(&[&after]);
+    if bytes.len() as u64 > limit {
+        return Err(invalid(format!(
+            "it would be over the limit of {limit} bytes"
+        )));
+    }
     // A signal must not leave the copy behind, since the file may hold passwords.
     let _signals = HeldSignals::hold();
     let mut new = tempfile::NamedTempFile::new_in(folder)?;
     if old.is_some() {
         permissions::copy(&path, &new)?;
     }
-    new.write_all(&before.encoding.encode(&[&after]))?;
+    new.write_all(&bytes)?;
     new.as_file().sync_all()?;
     new.persist(&path).map(drop).map_err(|failed| failed.error)
 }
