@@ -8,17 +8,35 @@ fn read(path: impl AsRef<Path>) -> String {
     std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(path)).unwrap()
 }
 
-#[test]
-fn every_test_that_the_security_page_cites_exists() {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+/// All of the Rust in the repository.
+fn code() -> String {
     let files = ["src", "tests"]
         .into_iter()
-        .flat_map(|folder| walkdir::WalkDir::new(root.join(folder)));
+        .flat_map(|folder| walkdir::WalkDir::new(in_repository(folder)));
     let files = files.map(|file| file.unwrap().into_path());
-    let code: String = files
+    files
         .filter(|path| path.extension().is_some_and(|it| it == "rs"))
         .map(read)
-        .collect();
+        .collect()
+}
+
+#[test]
+fn every_test_that_runs_alone_under_wine_exists() {
+    let (code, list) = (code(), read("tests/wine/slow"));
+    for name in list
+        .lines()
+        .filter(|line| line.starts_with(char::is_alphabetic))
+    {
+        assert!(
+            code.contains(&format!("fn {name}(")),
+            "no test is named {name}"
+        );
+    }
+}
+
+#[test]
+fn every_test_that_the_security_page_cites_exists() {
+    let code = code();
     let page = read("docs/security.md");
     let (_, table) = page.split_once("| Promise |").unwrap();
     let quoted = table.split('`').skip(1).step_by(2);
