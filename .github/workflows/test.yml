@@ -15,13 +15,34 @@ env:
   AWS_LC_SYS_PREBUILT_NASM: "1"
 
 jobs:
+  parts:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 5
+    outputs:
+      names: ${{ steps.list.outputs.names }}
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - id: list
+        shell: bash
+        run: .ci/run --list | jq -Rrn '"names=\([inputs])"' >>"$GITHUB_OUTPUT"
+
   linux:
+    needs: parts
+    strategy:
+      fail-fast: false
+      matrix:
+        part: ${{ fromJSON(needs.parts.outputs.names) }}
+    env:
+      PART: ${{ matrix.part }}
+      AZBROKER_TOOLS: /opt/azbroker-tools
     runs-on: ubuntu-24.04
     # The tests need Debian 12, root, namespaces and podman.
     container:
       image: rust:1.95-bookworm
       options: --privileged
-    timeout-minutes: 90
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v6
         with:
@@ -32,7 +53,17 @@ jobs:
         with:
           micromamba-binary-path: /usr/local/bin/micromamba
           init-shell: none
-      - run: .ci/run
+      # The scripts install a tool again when its recipe has changed, so an older cache is safe to start from.
+      - uses: actions/cache@v5
+        with:
+          path: ${{ env.AZBROKER_TOOLS }}
+          key: tools-${{ matrix.part }}-${{ hashFiles('.ci/*', 'tests/wine/*', 'tests/system/*/install', 'tests/system/clients/pins/*') }}
+          restore-keys: tools-${{ matrix.part }}-
+      - uses: Swatinem/rust-cache@v2
+        with:
+          key: ${{ matrix.part }}
+          save-if: ${{ github.ref == 'refs/heads/main' }}
+      - run: .ci/run "$PART"
 
   other-systems:
     strategy:
@@ -50,6 +81,9 @@ jobs:
         with:
           persist-credentials: false
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt --no-self-update
+      - uses: Swatinem/rust-cache@v2
+        with:
+          save-if: ${{ github.ref == 'refs/heads/main' }}
       - run: cargo clippy --locked --workspace --all-targets -- -D warnings
       - run: cargo test --locked --no-fail-fast
 
