@@ -12,7 +12,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::task::AbortHandle;
 
-use super::router::Caller;
+use super::caller::Caller;
 use crate::model::Failure;
 use crate::os::process::raise_descriptor_limit;
 

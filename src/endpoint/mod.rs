@@ -2,6 +2,7 @@
 
 mod admit;
 mod audit;
+mod caller;
 mod commands;
 mod connections;
 mod dialect;
@@ -10,6 +11,7 @@ mod listen;
 mod metrics;
 mod profiles;
 mod reply;
+mod request;
 mod router;
 mod routes;
 

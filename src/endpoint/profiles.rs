@@ -5,8 +5,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::Endpoint;
+use super::request::Received;
 use super::router::no_daemon;
-use super::routes::Received;
 use crate::broker::Broker;
 use crate::config::{Callers, profiles::pin};
 use crate::model::{Code, Failure, ProfileName, ProfileRef};
@@ -49,12 +49,5 @@ impl Endpoint {
         }
         let broker = profiles.broker(&profile.name).await?;
         profile.check_pin(pin(broker.settings())).map(|()| broker)
-    }
-}
-
-impl Received<'_> {
-    pub(super) fn named_profile(&self) -> Result<Option<ProfileRef>, Failure> {
-        let parsed = self.profile.map(ProfileRef::parse).transpose();
-        parsed.map_err(|why| Failure::usage(why, "run `azbroker env -p NAME` again"))
     }
 }

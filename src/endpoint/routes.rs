@@ -5,26 +5,24 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
-use http_body_util::{BodyExt, Limited};
 use hyper::body::{Body, Incoming};
 use hyper::header::{CONNECTION, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::{Method, Request, StatusCode};
-use tokio::time::{Instant, timeout_at};
 
 use super::admit::Presented;
 use super::audit::Attempt;
 use super::connections::Connection;
 use super::reply::{self, Reply};
+use super::request::{Received, read_body, too_large};
 use super::router::run_has_ended;
 use super::{Endpoint, dialect};
 use crate::broker::Grant;
 use crate::config::{Callers, TOKEN_PATH};
-use crate::model::{Ask, Code, Failure, Resource};
+use crate::model::{Ask, Failure, Resource};
 use crate::protocol::{self, PROFILE_PREFIX, RUN_HEADER, RUN_PREFIX};
 
 const TARGET_LIMIT: usize = 4 * 1024;
-const BODY_LIMIT: usize = 16 * 1024;
 const PLAIN: &str = "text/plain; charset=utf-8";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,17 +30,6 @@ enum Dialect {
     ManagedIdentity,
     Azd,
     Own,
-}
-
-/// A request whose head has been read.
-pub(crate) struct Received<'a> {
-    pub connection: &'a Connection,
-    pub head: &'a Parts,
-    /// The path in its plain form, with no prefix of a run or a profile.
-    pub path: &'a str,
-    /// The profile that the path names.
-    pub profile: Option<&'a str>,
-    pub presented: Presented<'a>,
 }
 
 enum Served {
@@ -281,34 +268,4 @@ fn split_name<'a>(path: &'a str, prefix: &str) -> (Option<&'a str>, &'a str) {
 fn is_form(head: &Parts) -> bool {
     let content_type = head.headers.get(hyper::header::CONTENT_TYPE);
     content_type.is_some_and(|value| value.as_bytes().starts_with(b"application/x-www-form"))
-}
-
-pub(crate) async fn read_body(body: Incoming, deadline: Instant) -> Result<Bytes, Failure> {
-    if body.size_hint().lower() > BODY_LIMIT as u64 {
-        return Err(too_large("body", BODY_LIMIT));
-    }
-    match timeout_at(deadline, Limited::new(body, BODY_LIMIT).collect()).await {
-        Ok(Ok(content)) => Ok(content.to_bytes()),
-        Ok(Err(error)) if error.is::<http_body_util::LengthLimitError>() => {
-            Err(too_large("body", BODY_LIMIT))
-        }
-        Ok(Err(_)) => Err(Failure::new(
-            Code::InvalidRequest,
-            "the body is cut short or malformed",
-            "send it whole",
-        )),
-        Err(_) => Err(Failure::new(
-            Code::Timeout,
-            "the body did not arrive within request_timeout",
-            "send it at once",
-        )),
-    }
-}
-
-fn too_large(part: &str, limit: usize) -> Failure {
-    Failure::new(
-        Code::InvalidRequest,
-        format!("the {part} is over the limit of {limit} bytes"),
-        "send only the resource and an identity",
-    )
 }

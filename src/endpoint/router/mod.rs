@@ -12,14 +12,14 @@ use aws_lc_rs::digest::{SHA256, digest};
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-pub(crate) use placement::Caller;
 use port::Port;
 
 use super::Endpoint;
 use super::admit::Presented;
+use super::caller::Caller;
 use super::connections::Connection;
 use super::reply::Reply;
-use super::routes::Received;
+use super::request::Received;
 use crate::config::{Callers, is_loopback};
 use crate::model::{Code, Failure, Reason, RunId};
 use crate::os::blocking::inspect_system;

@@ -6,42 +6,13 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::config::loopback_address;
 use crate::endpoint::Endpoint;
+use crate::endpoint::caller::Caller;
 use crate::endpoint::connections::Connection;
-use crate::model::{Failure, ProfileRef, RunId};
+use crate::model::{Failure, RunId};
 use crate::os::blocking::inspect_system;
 use crate::os::process::table::{ProcessId, ancestry, variables};
 use crate::protocol::{Registration, profile_in};
 use crate::vars;
-
-#[derive(Clone, PartialEq, Eq)]
-pub(crate) enum Caller {
-    /// An `exec`, which may have ended.
-    Run(RunId),
-    /// A shell that evaluated `env -p`.
-    Profile(ProfileRef),
-    /// A shell that evaluated a plain `env`, or no run at all.
-    Outside,
-    /// Its process cannot be found.
-    Unknown,
-    /// It is in no run, and the system hides the variables that would name its profile.
-    Hidden,
-}
-
-impl Caller {
-    pub(crate) fn run(&self) -> Option<RunId> {
-        match self {
-            Self::Run(run) => Some(*run),
-            _ => None,
-        }
-    }
-
-    pub(crate) fn profile(&self) -> Option<ProfileRef> {
-        match self {
-            Self::Profile(profile) => Some(profile.clone()),
-            _ => None,
-        }
-    }
-}
 
 impl Endpoint {
     pub(super) async fn place(&self, connection: &Connection) -> Result<Caller, Failure> {
@@ -128,6 +99,7 @@ fn nearest_run(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::ProfileRef;
 
     const DAEMON: &str = "http://127.0.0.1:7";
 

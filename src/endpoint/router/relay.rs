@@ -10,7 +10,7 @@ use hyper::header::{AUTHORIZATION, CONNECTION, CONTENT_TYPE};
 use crate::client::{self, Client};
 use crate::endpoint::Endpoint;
 use crate::endpoint::reply::Reply;
-use crate::endpoint::routes::Received;
+use crate::endpoint::request::Received;
 use crate::model::{Code, Failure, RunId};
 use crate::protocol::RUN_HEADER;
 
