@@ -2,7 +2,7 @@ use serde::Serialize;
 
 use super::output::{Exit, print, print_json};
 use crate::azcli::AzFolder;
-use crate::config::{Flags, Settings, profiles, setting};
+use crate::config::{Flags, Settings, SettingsFile, setting};
 use crate::env::Env;
 use crate::model::{ProfileName, one_line};
 use crate::run::block_on;
@@ -36,7 +36,8 @@ struct Row {
 
 pub(crate) fn run(args: Args, env: Env) -> Result<(), Exit> {
     let env = env.users_own();
-    let names = profiles::names(&args.flags, &env)?;
+    let file = SettingsFile::read(&args.flags, &env);
+    let names = file.profile_names()?;
     if args.names {
         return print(String::from_iter(
             names
@@ -45,7 +46,11 @@ pub(crate) fn run(args: Args, env: Env) -> Result<(), Exit> {
                 .map(|name| format!("{name}\n")),
         ));
     }
-    let rows = Vec::from_iter(names.iter().map(|name| Row::of(name, &args.flags, &env)));
+    let rows = Vec::from_iter(
+        names
+            .iter()
+            .map(|name| Row::of(name, &file, &args.flags, &env)),
+    );
     if args.json {
         return print_json(&rows);
     }
@@ -89,11 +94,11 @@ pub(crate) fn run(args: Args, env: Env) -> Result<(), Exit> {
 }
 
 impl Row {
-    fn of(name: &str, flags: &Flags, env: &Env) -> Self {
+    fn of(name: &str, file: &SettingsFile, flags: &Flags, env: &Env) -> Self {
         let mut flags = flags.clone();
         flags.values.insert(setting::profile.name, name.into());
         let name = one_line(name, 64);
-        let settings = match Settings::load(&flags, env, &source::names()) {
+        let settings = match Settings::load_from(file, &flags, env, &source::names()) {
             Ok(settings) => settings,
             Err(mistakes) => {
                 return Self {

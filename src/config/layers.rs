@@ -1,71 +1,23 @@
 //! Finds each setting's value among flags, variables and the file, and collects every mistake.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
-use std::fmt;
-use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{SETTINGS, Setting, parse, profiles, setting};
+use super::file::{SettingsFile, key_origin, read, unknown_key};
+use super::flags::Flags;
+use super::mistake::{Mistake, first_of};
+use super::parse;
+use super::settings::{SETTINGS, Setting, WHO, of_profiles, setting};
 use crate::env::{Env, export_mark};
 use crate::model::{ProfileName, one_line};
-use crate::os::{blocking, text};
 use crate::vars::{self, Role};
-
-pub(crate) const FILE_LIMIT: u64 = 256 * 1024;
-
-/// The settings given on the command line.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Flags {
-    pub config: Option<PathBuf>,
-    pub values: BTreeMap<&'static str, String>,
-    /// `login` may be about to add the profile, and the file too.
-    pub allows_new_profile: bool,
-}
-
-impl Flags {
-    pub(crate) fn has(&self, setting: &Setting) -> bool {
-        self.values.contains_key(setting.name)
-    }
-
-    fn named_file(&self, env: &Env) -> Option<PathBuf> {
-        self.config
-            .clone()
-            .or_else(|| env.path(vars::AZBROKER_CONFIG))
-    }
-
-    /// Where the settings file is, or would be.
-    pub(crate) fn file(&self, env: &Env) -> Option<PathBuf> {
-        let path = self
-            .named_file(env)
-            .or_else(|| Some(env.config_folder()?.join("config.toml")))?;
-        // `/dev/null` is the usual way to say "no file".
-        (path != Path::new("/dev/null")).then_some(path)
-    }
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Mistake {
-    /// The flag, the variable, or the file and key.
-    pub origin: String,
-    pub problem: String,
-}
-
-impl fmt::Display for Mistake {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&one_line(
-            &format!("{}: {}", self.origin, self.problem),
-            1000,
-        ))
-    }
-}
 
 pub(crate) struct Layers<'a> {
     flags: &'a Flags,
     env: &'a Env,
     /// The names of the sources, which this layer does not know.
     pub sources: &'a [&'static str],
-    file: Option<(PathBuf, toml::Table)>,
+    file: &'a SettingsFile,
     profile: Option<(ProfileName, toml::Table)>,
     mistakes: RefCell<Vec<Mistake>>,
 }
@@ -96,56 +48,32 @@ pub(crate) struct Overruled {
 }
 
 impl<'a> Layers<'a> {
-    pub(crate) fn open(flags: &'a Flags, env: &'a Env, sources: &'a [&'static str]) -> Self {
-        let mut layers = Self::of_file(flags, env, sources);
-        layers.check_variable_names();
-        layers.choose_profile();
-        layers
-    }
-
-    pub(crate) fn of_file(flags: &'a Flags, env: &'a Env, sources: &'a [&'static str]) -> Self {
+    pub(crate) fn open(
+        flags: &'a Flags,
+        env: &'a Env,
+        file: &'a SettingsFile,
+        sources: &'a [&'static str],
+    ) -> Self {
         let mut layers = Self {
             flags,
             env,
             sources,
-            file: None,
+            file,
             profile: None,
-            mistakes: RefCell::default(),
+            mistakes: RefCell::new(file.mistakes.clone()),
         };
-        if let Some(path) = flags.file(env) {
-            layers.read_file(
-                path,
-                flags.named_file(env).is_some() && !flags.allows_new_profile,
-            );
-        }
+        layers.check_variable_names();
+        layers.choose_profile();
         layers
-    }
-
-    pub(crate) fn profile_names(&self) -> Vec<String> {
-        Vec::from_iter(
-            self.profiles()
-                .into_iter()
-                .flat_map(toml::Table::keys)
-                .cloned(),
-        )
-    }
-
-    pub(crate) fn is_profile_empty(&self, name: &str) -> bool {
-        self.profiles()
-            .and_then(|all| all.get(name)?.as_table())
-            .is_some_and(toml::Table::is_empty)
-    }
-
-    pub(crate) fn is_file_empty(&self) -> bool {
-        self.file.as_ref().is_none_or(|(_, table)| table.is_empty())
     }
 
     pub(crate) fn chosen_profile(&self, _: &Setting) -> Option<ProfileName> {
         self.profile.as_ref().map(|(name, _)| name.clone())
     }
 
-    fn profiles(&self) -> Option<&toml::Table> {
-        self.file.as_ref()?.1.get(profiles::TABLE)?.as_table()
+    /// The text that the chosen profile itself gives a setting, whatever outranks it.
+    pub(crate) fn written_in_profile(&self, setting: &Setting) -> Option<String> {
+        Some(self.profile.as_ref()?.1.get(setting.name)?.to_string())
     }
 
     /// Only the chosen profile is checked, so a broken one does not stop the others.
@@ -153,10 +81,7 @@ impl<'a> Layers<'a> {
         let Some(name) = self.optional(setting::profile, ProfileName::parse) else {
             return;
         };
-        let table = match self
-            .profiles()
-            .and_then(|all| all.get(name.as_str())?.as_table())
-        {
+        let table = match self.file.profile(name.as_str()) {
             // It would silently be the user's own sign-in.
             Some(table) if table.is_empty() && !self.flags.allows_new_profile => {
                 return self.reject(
@@ -167,7 +92,8 @@ impl<'a> Layers<'a> {
             Some(table) => table.clone(),
             None if self.flags.allows_new_profile => toml::Table::new(),
             None => {
-                let known = Some(self.profile_names().join(", ")).filter(|names| !names.is_empty());
+                let known = Some(Vec::from_iter(self.file.profiles()).join(", "))
+                    .filter(|names| !names.is_empty());
                 let problem = format!(
                     "no such profile (known: {}); `azbroker login NAME` adds one",
                     known.unwrap_or("none".into())
@@ -177,7 +103,7 @@ impl<'a> Layers<'a> {
         };
         for key in table
             .keys()
-            .filter(|key| !profiles::settings().any(|setting| setting.name == *key))
+            .filter(|key| !of_profiles().any(|setting| setting.name == *key))
         {
             let problem = if SETTINGS.iter().any(|setting| setting.name == key) {
                 "it does not describe an identity: move it to the top of the file".into()
@@ -285,10 +211,7 @@ impl<'a> Layers<'a> {
     }
 
     pub(crate) fn finish(self) -> Result<(), Vec<Mistake>> {
-        match self.mistakes.into_inner() {
-            mistakes if mistakes.is_empty() => Ok(()),
-            mistakes => Err(mistakes),
-        }
+        first_of(self.mistakes.into_inner())
     }
 
     fn parsed<T>(
@@ -313,20 +236,20 @@ impl<'a> Layers<'a> {
         let overruled = self.env.text(vars::AZBROKER_OVERRULED).unwrap_or_default();
         let counts = |given: &Given| !overruled.split(',').any(|mark| mark == given.mark(setting));
         let of_profile = || {
-            let ((name, table), (path, _)) = self.profile.as_ref().zip(self.file.as_ref())?;
+            let (name, table) = self.profile.as_ref()?;
             Some(Given {
                 origin: format!("{} in the profile {name}", setting.name),
                 value: Ok(table.get(setting.name)?.clone()),
-                folder: path.parent()?.to_owned(),
+                folder: self.file.path.parent()?.to_owned(),
             })
         };
         let is_profiles_alone =
-            self.profile.is_some() && profiles::WHO.iter().any(|who| who.name == setting.name);
-        flag.or_else(of_profile).or_else(|| {
-            self.unflagged(setting)
-                .find(counts)
-                .filter(|_| !is_profiles_alone)
-        })
+            self.profile.is_some() && WHO.iter().any(|who| who.name == setting.name);
+        let given = flag.or_else(of_profile);
+        if is_profiles_alone {
+            return given;
+        }
+        given.or_else(|| self.unflagged(setting).find(counts))
     }
 
     pub(crate) fn below_flag(&self, setting: &Setting) -> Vec<Overruled> {
@@ -340,7 +263,7 @@ impl<'a> Layers<'a> {
     /// The values in variables and in the file, in order of rank.
     fn unflagged(&self, setting: &Setting) -> impl Iterator<Item = Given> {
         let key = || {
-            let (path, table) = self.file.as_ref()?;
+            let SettingsFile { path, table, .. } = self.file;
             Some(Given {
                 origin: key_origin(setting.name, path),
                 value: Ok(table.get(setting.name)?.clone()),
@@ -371,48 +294,6 @@ impl<'a> Layers<'a> {
         })
     }
 
-    fn read_file(&mut self, path: PathBuf, required: bool) {
-        let origin = path.display().to_string();
-        let content = match read(&path) {
-            Ok(content) => content,
-            Err(error) if !required && text::is_missing(&error) => return,
-            Err(error) => {
-                let problem =
-                    format!("cannot read the settings file: {error}; check its path and mode");
-                return self.mistake(origin, problem);
-            }
-        };
-        let mut table: toml::Table = match content.parse() {
-            Ok(table) => table,
-            Err(error) => {
-                let before = error
-                    .span()
-                    .and_then(|span| content.get(..span.start))
-                    .unwrap_or_default();
-                let line = before.matches('\n').count() + 1;
-                let problem = format!(
-                    "not valid TOML: {}; write lines such as source = \"auto\"",
-                    error.message()
-                );
-                return self.mistake(format!("{origin}, line {line}"), problem);
-            }
-        };
-        if table.remove(setting::profile.name).is_some() {
-            self.mistake(
-                key_origin(setting::profile.name, &path),
-                "no profile is the default: remove it, and use -p or AZBROKER_PROFILE".into(),
-            );
-        }
-        let is_known = |key: &str, value: &toml::Value| {
-            SETTINGS.iter().any(|setting| setting.name == key)
-                || (key == profiles::TABLE && value.is_table())
-        };
-        for (key, _) in table.iter().filter(|(key, value)| !is_known(key, value)) {
-            self.mistake(key_origin(key, &path), unknown_key(key));
-        }
-        self.file = Some((path, table));
-    }
-
     /// Only likely typos are reported, because Kubernetes sets variables such as `AZBROKER_PORT` for a
     /// service of our name.
     fn check_variable_names(&self) {
@@ -436,37 +317,6 @@ impl<'a> Layers<'a> {
     fn mistake(&self, origin: String, problem: String) {
         self.mistakes.borrow_mut().push(Mistake { origin, problem });
     }
-}
-
-fn read(path: &Path) -> io::Result<String> {
-    blocking::wait(path, |path| text::read(path, FILE_LIMIT))?
-}
-
-fn key_origin(key: &str, path: &Path) -> String {
-    format!("{} in {}", one_line(key, 64), path.display())
-}
-
-fn unknown_key(key: &str) -> String {
-    if ["secret", "password", "certificate", "token"]
-        .iter()
-        .any(|word| key.contains(word))
-    {
-        return "credentials are not settings: remove it, and use the ARM_* or AZURE_* variables, or a setting such as client_secret_file"
-            .into();
-    }
-    match nearest(key, SETTINGS.iter().map(|setting| setting.name)) {
-        Some(meant) => format!("unknown setting: did you mean {meant}?"),
-        None => "unknown setting: remove it; `azbroker serve --help` lists them all".into(),
-    }
-}
-
-pub(crate) fn nearest<'n>(text: &str, names: impl Iterator<Item = &'n str>) -> Option<&'n str> {
-    let text = one_line(text, 64).to_lowercase();
-    names
-        .map(|name| (strsim::jaro_winkler(&text, name), name))
-        .filter(|(likeness, _)| *likeness > 0.75)
-        .max_by(|a, b| a.0.total_cmp(&b.0))
-        .map(|(_, name)| name)
 }
 
 fn as_text(value: &toml::Value) -> Result<&str, String> {

@@ -1,8 +1,11 @@
 //! Settings, parsed into types that cannot be wrong.
 
 mod cloud;
+mod file;
+mod flags;
 mod key;
 mod layers;
+mod mistake;
 mod parse;
 pub(crate) mod profiles;
 mod settings;
@@ -16,9 +19,12 @@ use strum::{IntoStaticStr, VariantArray};
 use url::Url;
 
 pub(crate) use cloud::{Cloud, Service};
+pub(crate) use file::SettingsFile;
+pub(crate) use flags::Flags;
 pub(crate) use key::{read_key, read_key_blocking};
 use layers::Layers;
-pub(crate) use layers::{Flags, Mistake, Overruled};
+pub(crate) use layers::Overruled;
+pub(crate) use mistake::Mistake;
 pub(crate) use parse::below_home;
 pub(crate) use parse::{
     origin as parse_origin, timeout as parse_timeout, variant as parse_variant,
@@ -80,7 +86,17 @@ impl Settings {
         env: &Env,
         sources: &[&'static str],
     ) -> Result<Self, Vec<Mistake>> {
-        let layers = Layers::open(flags, env, sources);
+        Self::load_from(&SettingsFile::read(flags, env), flags, env, sources)
+    }
+
+    /// Like `load`, for a caller that takes many profiles from one file.
+    pub(crate) fn load_from(
+        file: &SettingsFile,
+        flags: &Flags,
+        env: &Env,
+        sources: &[&'static str],
+    ) -> Result<Self, Vec<Mistake>> {
+        let layers = Layers::open(flags, env, file, sources);
         let mut settings = Self::read(&layers);
         settings.named_file = flags.config.clone();
         if let (Some(name), Some(_), None) = (
@@ -99,6 +115,7 @@ impl Settings {
                 );
             }
         }
+        settings.implied_identity = profiles::implied_identity(&settings, &layers);
         settings.check_together(&layers);
         layers.finish().map(|()| settings)
     }
@@ -111,7 +128,8 @@ impl Settings {
         if outranked.is_empty() {
             return Vec::new();
         }
-        let layers = Layers::of_file(flags, env, &[]);
+        let file = SettingsFile::read(flags, env);
+        let layers = Layers::open(flags, env, &file, &[]);
         outranked
             .into_iter()
             .flat_map(|setting| layers.below_flag(setting))

@@ -6,8 +6,7 @@ use std::time::Duration;
 use strum::VariantArray;
 use url::Url;
 
-use super::layers::nearest;
-use crate::model::{Id, Resource, SourceName, SubscriptionRef, is_unprintable};
+use crate::model::{Id, Resource, SourceName, SubscriptionRef, is_unprintable, one_line};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 
@@ -178,4 +177,13 @@ pub(crate) fn known_url(text: &str) -> Url {
 pub(crate) fn below_home(path: &str) -> Option<&str> {
     path.strip_prefix('~')?
         .strip_prefix(std::path::is_separator)
+}
+
+pub(crate) fn nearest<'n>(text: &str, names: impl Iterator<Item = &'n str>) -> Option<&'n str> {
+    let text = one_line(text, 64).to_lowercase();
+    names
+        .map(|name| (strsim::jaro_winkler(&text, name), name))
+        .filter(|(likeness, _)| *likeness > 0.75)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, name)| name)
 }

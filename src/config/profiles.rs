@@ -1,61 +1,20 @@
-//! Named identities: which settings a profile holds, and adding one to the settings file.
+//! Named identities: what tells one from another, and adding one to the settings file.
 
 use std::io;
 use std::path::PathBuf;
 
-use super::layers::{FILE_LIMIT, Layers};
-use super::{Flags, Mistake, Setting, Settings, setting};
+use super::file::{FILE_LIMIT, PROFILES, SettingsFile};
+use super::flags::Flags;
+use super::layers::Layers;
+use super::mistake::Mistake;
+pub(crate) use super::settings::{SIGN_INS, WHO, of_profiles as settings};
+use super::settings::{Setting, Settings, setting};
 use crate::env::{Env, stable_hash};
 use crate::model::{Failure, Id, ProfileName};
 use crate::os::{blocking, text};
 use crate::vars;
 
-pub(crate) const TABLE: &str = "profiles";
-
-/// These say who the identity is. Under a profile only it and flags can give them, so that no part
-/// of another identity is mixed in.
-pub(crate) const WHO: [&Setting; 11] = [
-    setting::account,
-    setting::az_config_dir,
-    setting::tenant_id,
-    setting::client_id,
-    setting::client_id_aliases,
-    setting::client_secret_file,
-    setting::client_certificate_file,
-    setting::oidc_token_file,
-    setting::oidc_command,
-    setting::managed_identity_client_id,
-    setting::source,
-];
-
-/// Each of these says where a sign-in comes from.
-pub(crate) const SIGN_INS: [&Setting; 6] = [
-    setting::az_config_dir,
-    setting::client_secret_file,
-    setting::client_certificate_file,
-    setting::oidc_token_file,
-    setting::oidc_command,
-    setting::managed_identity_client_id,
-];
-
-/// A profile may hold these too. Those that it leaves out come from the usual places.
-const WHERE_AND_LIMITS: [&Setting; 9] = [
-    setting::subscription_id,
-    setting::cloud,
-    setting::authority,
-    setting::arm_url,
-    setting::graph_url,
-    setting::oidc_audience,
-    setting::expect_principal,
-    setting::allow_resources,
-    setting::allow_tenants,
-];
-
-pub(crate) fn settings() -> impl Iterator<Item = &'static Setting> {
-    WHO.into_iter().chain(WHERE_AND_LIMITS)
-}
-
-/// Changes with the account, the tenant or the client that the settings name.
+/// Changes with the account, the tenant or the client that the settings name or imply.
 pub(crate) fn pin(settings: &Settings) -> u32 {
     let ids =
         [&settings.tenant_id, &settings.client_id].map(|id| id.as_ref().map_or("", Id::as_str));
@@ -64,14 +23,29 @@ pub(crate) fn pin(settings: &Settings) -> u32 {
         .as_deref()
         .unwrap_or_default()
         .to_lowercase();
-    stable_hash(format!("{account} {}", ids.join(" ")).as_bytes())
+    let implied = settings.implied_identity.join(" ");
+    stable_hash(format!("{account} {} {implied}", ids.join(" ")).as_bytes())
+}
+
+/// With no account or client, the sign-in decides who a profile is. With no tenant, its subscription
+/// picks one. The values are taken as written, so a shell and the daemon agree whatever their flags are.
+pub(super) fn implied_identity(settings: &Settings, layers: &Layers<'_>) -> Vec<String> {
+    let mut deciding = Vec::new();
+    if settings.account.is_none() && settings.client_id.is_none() {
+        deciding.extend([setting::source, setting::az_config_dir]);
+    }
+    if settings.tenant_id.is_none() {
+        deciding.push(setting::subscription_id);
+    }
+    let written = |setting| layers.written_in_profile(setting);
+    deciding.into_iter().filter_map(written).collect()
 }
 
 /// The folder in which a profile's `az` signs in. az finds a project's settings by this last name.
 pub(crate) fn az_folder(name: &ProfileName, env: &Env) -> Option<PathBuf> {
     Some(
         env.data_folder()?
-            .join(TABLE)
+            .join(PROFILES)
             .join(name.as_str())
             .join(".azure"),
     )
@@ -86,9 +60,8 @@ pub(crate) fn overruled_variables(settings: &Settings) -> impl Iterator<Item = &
         vars::ARM_TENANT_ID,
         vars::AZURE_TENANT_ID,
     ];
-    vars::of_applications()
-        .chain(ids)
-        .filter(|_| settings.profile.is_some())
+    let all = vars::of_applications().chain(ids);
+    settings.profile.as_ref().map(|_| all).into_iter().flatten()
 }
 
 /// Ranks a daemon's flags below its profiles, as variables are. Its subscription is its own identity's alone.
@@ -108,17 +81,7 @@ pub(crate) fn below_profiles(flags: &Flags, env: &Env) -> (Flags, Env) {
 
 /// The names in the settings file, as they are written there.
 pub(crate) fn names(flags: &Flags, env: &Env) -> Result<Vec<String>, Vec<Mistake>> {
-    let layers = Layers::of_file(flags, env, &[]);
-    let names = layers.profile_names();
-    layers.finish().map(|()| names)
-}
-
-/// Whether the settings file has the look of one that is being written: it is missing or empty, or its profile is.
-pub(crate) fn is_cut_short(flags: &Flags, env: &Env, known: &[ProfileName]) -> bool {
-    let layers = Layers::of_file(flags, env, &[]);
-    known
-        .iter()
-        .any(|name| layers.is_file_empty() || layers.is_profile_empty(name.as_str()))
+    SettingsFile::read(flags, env).profile_names()
 }
 
 /// Appends a profile, and keeps every byte that the file has. Returns the file's path.
@@ -134,15 +97,11 @@ pub(crate) fn add(
             format!("set {}, or name a file with --config", vars::HOME_HERE),
         )
     })?;
-    // A JSON string is a TOML string too.
-    let lines = values.iter().map(|(setting, value)| {
-        format!(
-            "{} = {}\n",
-            setting.name,
-            serde_json::Value::from(value.as_str())
-        )
-    });
-    let table = format!("[{TABLE}.{name}]\n{}", String::from_iter(lines));
+    let line = |(setting, value): &(&Setting, String)| {
+        format!("{} = {}\n", setting.name, toml::Value::from(value.as_str()))
+    };
+    let lines = String::from_iter(values.iter().map(line));
+    let table = format!("[{PROFILES}.{name}]\n{lines}");
     let by_hand = format!(
         "add this to it yourself: {}",
         table.trim_end().replace('\n', "; ")

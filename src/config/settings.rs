@@ -55,6 +55,8 @@ macro_rules! settings {
             $(pub $name: $type,)*
             /// The file that `--config` names.
             pub named_file: Option<PathBuf>,
+            /// What a profile says in place of an account or a tenant that it does not name.
+            pub implied_identity: Vec<String>,
         }
 
         /// The declarations by name, so that the compiler checks code that mentions a setting.
@@ -75,7 +77,7 @@ macro_rules! settings {
         impl Settings {
             pub(super) fn read($layers: &Layers<'_>) -> Self {
                 $(let $name = $layers.$read(setting::$name, $($argument),*);)*
-                Self { $($name,)* named_file: None }
+                Self { $($name,)* named_file: None, implied_identity: Vec::new() }
             }
         }
     };
@@ -151,4 +153,49 @@ settings! {
     log_format: LogFormat, "FORMAT" = "text", value(parse::variant);
     /// How long serve keeps serving after SIGTERM or stop. A second signal ends the delay
     shutdown_delay: Duration, "DURATION" = "0s", value(parse::duration);
+}
+
+/// These say who the identity is. Under a profile only it and flags can give them, so that no part
+/// of another identity is mixed in.
+pub(crate) const WHO: [&Setting; 11] = [
+    setting::account,
+    setting::az_config_dir,
+    setting::tenant_id,
+    setting::client_id,
+    setting::client_id_aliases,
+    setting::client_secret_file,
+    setting::client_certificate_file,
+    setting::oidc_token_file,
+    setting::oidc_command,
+    setting::managed_identity_client_id,
+    setting::source,
+];
+
+/// Each of these says where a sign-in comes from.
+pub(crate) const SIGN_INS: [&Setting; 6] = [
+    setting::az_config_dir,
+    setting::client_secret_file,
+    setting::client_certificate_file,
+    setting::oidc_token_file,
+    setting::oidc_command,
+    setting::managed_identity_client_id,
+];
+
+/// A profile may hold these too. Those that it leaves out come from the usual places.
+const WHERE_AND_LIMITS: [&Setting; 10] = [
+    setting::subscription_id,
+    setting::cloud,
+    setting::authority,
+    setting::arm_url,
+    setting::graph_url,
+    setting::oidc_audience,
+    setting::expect_principal,
+    setting::allow_resources,
+    setting::allow_tenants,
+    setting::audit_log,
+];
+
+/// The settings that a profile may hold.
+pub(crate) fn of_profiles() -> impl Iterator<Item = &'static Setting> {
+    WHO.into_iter().chain(WHERE_AND_LIMITS)
 }

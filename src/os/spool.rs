@@ -41,7 +41,7 @@ impl Spool {
             drop(std::thread::Builder::new().spawn(move || spool.write_for_ever()));
         });
         let mut state = self.state.lock();
-        let fits = state.backlog.len() + line.len() <= BACKLOG_LIMIT;
+        let fits = state.backlog.is_empty() || state.backlog.len() + line.len() <= BACKLOG_LIMIT;
         if fits {
             state.backlog.extend_from_slice(line);
             self.changed.notify_all();

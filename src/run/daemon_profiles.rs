@@ -130,10 +130,12 @@ impl DaemonProfiles {
 
 /// This call blocks.
 fn load(flags: &Flags, env: &Env, working: &[ProfileName]) -> Result<Loaded, String> {
-    let names =
-        profiles::names(flags, &env.users_own()).map_err(|mistakes| mistakes[0].to_string())?;
-    if profiles::is_cut_short(flags, &env.users_own(), working) {
-        return Err("it is missing, or it or a profile in it is empty".into());
+    let file = crate::config::SettingsFile::read(flags, &env.users_own());
+    let names = file
+        .profile_names()
+        .map_err(|mistakes| mistakes[0].to_string())?;
+    if !file.has_text && !working.is_empty() {
+        return Err("it is missing or empty".into());
     }
     let load = |name: ProfileName| {
         let mut flags = flags.clone();

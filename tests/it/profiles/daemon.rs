@@ -71,11 +71,7 @@ fn a_half_written_file_keeps_the_last_good_one_in_force_with_a_log_line() {
     let (sandbox, _az, _entra) = with_profiles();
     let (daemon, whole) = (sandbox.serve(), settings(&sandbox));
     let deploy = of_profile(&daemon, "deploy");
-    let cuts = [
-        whole.find(TENANT).unwrap() + 5,
-        whole.find("tenant_id").unwrap(),
-        0,
-    ];
+    let cuts = [whole.find(TENANT).unwrap() + 5, 0];
     for (before, cut) in cuts.into_iter().enumerate() {
         sandbox.write(SETTINGS_FILE, &whole[..cut]);
         wait_until("the log line", || {

@@ -1,0 +1,121 @@
+//! The settings file, read and parsed once however many profiles are taken from it.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::flags::Flags;
+use super::mistake::{Mistake, first_of};
+use super::parse;
+use super::settings::{SETTINGS, setting};
+use crate::env::Env;
+use crate::model::one_line;
+use crate::os::{blocking, files, text};
+
+pub(super) const FILE_LIMIT: u64 = 256 * 1024;
+/// The table that holds a table for each profile.
+pub(super) const PROFILES: &str = "profiles";
+
+#[derive(Default)]
+pub(crate) struct SettingsFile {
+    pub(super) path: PathBuf,
+    pub(super) table: toml::Table,
+    /// Those that need no look at a value: in the file's syntax, and in its keys outside the profiles.
+    pub(super) mistakes: Vec<Mistake>,
+    /// It is there, and holds more than white space.
+    pub has_text: bool,
+}
+
+impl SettingsFile {
+    /// This call blocks. A file that is missing reads as empty, unless it was named.
+    pub(crate) fn read(flags: &Flags, env: &Env) -> Self {
+        let Some(path) = flags.file(env) else {
+            return Self::default();
+        };
+        let is_required = flags.named_file(env).is_some() && !flags.allows_new_profile;
+        let parsed = match read(&path) {
+            Ok(content) => Self::parse(path, &content),
+            Err(error) if !is_required && files::is_missing(&error) => Ok(Self::default()),
+            Err(error) => Err(Mistake {
+                origin: path.display().to_string(),
+                problem: format!("cannot read the settings file: {error}; check its path and mode"),
+            }),
+        };
+        parsed.unwrap_or_else(|mistake| Self {
+            mistakes: vec![mistake],
+            ..Self::default()
+        })
+    }
+
+    /// The names as they are written. Fails if the file is unusable.
+    pub(crate) fn profile_names(&self) -> Result<Vec<String>, Vec<Mistake>> {
+        first_of(self.mistakes.clone())?;
+        Ok(self.profiles().map(String::from).collect())
+    }
+
+    pub(super) fn profiles(&self) -> impl Iterator<Item = &str> {
+        let all = self.table.get(PROFILES).and_then(toml::Value::as_table);
+        all.into_iter().flatten().map(|(name, _)| name.as_str())
+    }
+
+    pub(super) fn profile(&self, name: &str) -> Option<&toml::Table> {
+        self.table.get(PROFILES)?.get(name)?.as_table()
+    }
+
+    fn parse(path: PathBuf, content: &str) -> Result<Self, Mistake> {
+        let mut table: toml::Table = content.parse().map_err(|error: toml::de::Error| {
+            let before = error.span().and_then(|span| content.get(..span.start));
+            let line = before.unwrap_or_default().matches('\n').count() + 1;
+            Mistake {
+                origin: format!("{}, line {line}", path.display()),
+                problem: format!(
+                    "not valid TOML: {}; write lines such as source = \"auto\"",
+                    error.message()
+                ),
+            }
+        })?;
+        let mistake = |key: &str, problem: String| Mistake {
+            origin: key_origin(key, &path),
+            problem,
+        };
+        let mut mistakes = Vec::new();
+        if table.remove(setting::profile.name).is_some() {
+            let problem = "no profile is the default: remove it, and use -p or AZBROKER_PROFILE";
+            mistakes.push(mistake(setting::profile.name, problem.into()));
+        }
+        for (key, value) in &table {
+            let is_known = SETTINGS.iter().any(|setting| setting.name == key)
+                || (key == PROFILES && value.is_table());
+            if !is_known {
+                mistakes.push(mistake(key, unknown_key(key)));
+            }
+        }
+        Ok(Self {
+            has_text: !content.trim().is_empty(),
+            path,
+            table,
+            mistakes,
+        })
+    }
+}
+
+pub(super) fn read(path: &Path) -> io::Result<String> {
+    blocking::wait(path, |path| text::read(path, FILE_LIMIT))?
+}
+
+pub(super) fn key_origin(key: &str, path: &Path) -> String {
+    format!("{} in {}", one_line(key, 64), path.display())
+}
+
+pub(super) fn unknown_key(key: &str) -> String {
+    if ["secret", "password", "certificate", "token"]
+        .iter()
+        .any(|word| key.contains(word))
+    {
+        return "credentials are not settings: remove it, and use the ARM_* or AZURE_* variables, or a setting such as client_secret_file"
+            .into();
+    }
+    match parse::nearest(key, SETTINGS.iter().map(|setting| setting.name)) {
+        Some(meant) => format!("unknown setting: did you mean {meant}?"),
+        None => "unknown setting: remove it; `azbroker serve --help` lists them all".into(),
+    }
+}
