@@ -1,7 +1,5 @@
 //! What a request asks for, in each dialect.
 
-use std::borrow::Cow;
-
 use serde::Deserialize;
 
 use crate::model::{Ask, Code, Failure, Id, Resource, Selector};
@@ -14,37 +12,24 @@ pub(crate) fn from_parameters(
     with_tenant: bool,
 ) -> Result<Ask, Failure> {
     let (mut resource, mut tenant, mut selector) = (None, None, None);
-    let pairs = [query, form]
-        .into_iter()
-        .flat_map(|text| text.split(|byte| *byte == b'&'));
-    for pair in pairs {
-        let (name, value) = pair.split_at(
-            pair.iter()
-                .position(|byte| *byte == b'=')
-                .unwrap_or(pair.len()),
-        );
-        let value = value.get(1..).unwrap_or_default();
-        match &*decode(name) {
+    for (name, value) in form_urlencoded::parse(query).chain(form_urlencoded::parse(form)) {
+        match &*name {
             // Clients send a selector that is set but blank.
             _ if value.is_empty() => {}
-            b"resource" => once(&mut resource, Resource::parse(&text(value))?, "resource")?,
-            b"tenant" if with_tenant => once(
-                &mut tenant,
-                Id::parameter("tenant", &text(value))?,
-                "tenant",
-            )?,
-            b"client_id" | b"clientid" => once(
-                &mut selector,
-                Selector::Client(Id::parameter("client_id", &text(value))?),
-                "identity",
-            )?,
-            b"object_id" | b"principal_id" => once(
-                &mut selector,
-                Selector::Object(Id::parameter("object_id", &text(value))?),
-                "identity",
-            )?,
-            b"msi_res_id" | b"mi_res_id" => {
-                once(&mut selector, Selector::arm_path(&text(value))?, "identity")?
+            "resource" => once(&mut resource, Resource::parse(&value)?, "resource")?,
+            "tenant" if with_tenant => {
+                once(&mut tenant, Id::parameter("tenant", &value)?, "tenant")?
+            }
+            "client_id" | "clientid" => {
+                let client = Selector::Client(Id::parameter("client_id", &value)?);
+                once(&mut selector, client, "identity")?
+            }
+            "object_id" | "principal_id" => {
+                let object = Selector::Object(Id::parameter("object_id", &value)?);
+                once(&mut selector, object, "identity")?
+            }
+            "msi_res_id" | "mi_res_id" => {
+                once(&mut selector, Selector::arm_path(&value)?, "identity")?
             }
             _ => {}
         }
@@ -85,21 +70,6 @@ pub(crate) fn from_azd(body: &[u8]) -> Result<Ask, Failure> {
         tenant,
         ..Resource::from_scope(scope)?.into()
     })
-}
-
-/// Most names hold no escape, and most values are never looked at, so neither is copied.
-fn decode(encoded: &[u8]) -> Cow<'_, [u8]> {
-    if !encoded.contains(&b'%') {
-        return Cow::Borrowed(encoded);
-    }
-    let mut decoded = Vec::with_capacity(encoded.len());
-    decoded.extend(percent_encoding::percent_decode(encoded));
-    Cow::Owned(decoded)
-}
-
-/// We need not handle `+` or invalid UTF-8, because no valid value contains them.
-fn text(encoded: &[u8]) -> String {
-    String::from_utf8(decode(encoded).into_owned()).unwrap_or_default()
 }
 
 fn once<T: PartialEq>(slot: &mut Option<T>, value: T, what: &str) -> Result<(), Failure> {
