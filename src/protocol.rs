@@ -6,7 +6,9 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use crate::config::Callers;
-use crate::model::{Account, Id, ProfileRef, Resource, RunId, Secret, epoch_seconds};
+use crate::model::{
+    Account, Failure, Id, ProfileRef, Reason, Resource, RunId, Secret, epoch_seconds, one_line,
+};
 use crate::os::process::table::ProcessId;
 
 pub(crate) const PREFIX: &str = "/azbroker/v1/";
@@ -41,6 +43,28 @@ pub(crate) const RUN_PREFIX: &str = "/runs/";
 pub(crate) const PROFILE_PREFIX: &str = "/profiles/";
 /// Names the run that a relayed request is for. That run's broker repeats it in the reply.
 pub(crate) const RUN_HEADER: &str = "x-azbroker-run";
+/// Holds `VERSION`, in each request to a route below `PREFIX` and in its reply.
+pub(crate) const VERSION_HEADER: &str = "x-azbroker-version";
+pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// `stop` is exempt, since it is how a daemon of another version is restarted.
+pub(crate) fn needs_same_version(route: &str) -> bool {
+    route != STOP
+}
+
+/// The messages here change between versions, so only processes of one version exchange them.
+pub(crate) fn check_versions(of_broker: &[u8], of_caller: &[u8]) -> Result<(), Failure> {
+    if of_broker == of_caller {
+        return Ok(());
+    }
+    let [broker, caller] =
+        [of_broker, of_caller].map(|version| one_line(&String::from_utf8_lossy(version), 32));
+    Err(Failure::usage(
+        format!("the broker is azbroker {broker}, and its caller is {caller}"),
+        "restart the daemon or the run, and give a sidecar the same version as its job",
+    )
+    .because(Reason::OtherVersion))
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Status {
@@ -52,15 +76,11 @@ pub(crate) struct Status {
     /// True under `exec`, where the identity cannot change.
     pub pinned: bool,
     pub guards: Guards,
-    #[serde(default)]
     pub graph_url: Option<String>,
-    #[serde(default)]
     pub client_id_aliases: Vec<Id>,
     /// The standard port, as an `exec` knows it. Its inner runs use the same one.
-    #[serde(default)]
     pub standard_address: Option<SocketAddr>,
     /// The daemon that an `exec` mirrors: see `RunId::mirrors_daemon`.
-    #[serde(default)]
     pub daemon_url: Option<String>,
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use url::Url;
 
-use super::Client;
+use super::{Client, ProfileKeys};
 use crate::config::{Callers, TOKEN_PATH, loopback_address, parse_variant};
 use crate::env::Env;
 use crate::model::{Failure, RunId, Secret};
@@ -24,6 +24,8 @@ pub(crate) struct Link {
     pub run: Option<RunId>,
     /// The key in `ARM_MSI_ENDPOINT`, which is there when providers have no other way to be admitted.
     pub providers_key: Option<Secret>,
+    /// Where `url` names a profile, that profile's key is sent in place of `key`.
+    pub profile_keys: ProfileKeys,
 }
 
 impl Link {
@@ -48,6 +50,7 @@ impl Link {
                 .and_then(|text| parse_variant(&text).ok()),
             run: run.filter(|run| Some(run.address()) == loopback_address(&url)),
             providers_key: has_our_key.then(|| key_in_providers_url(env)).flatten(),
+            profile_keys: ProfileKeys::of(env),
             url,
         }
     }
@@ -61,7 +64,8 @@ impl Link {
         let same_user = self
             .callers
             .is_none_or(|callers| callers == Callers::SameUser);
-        Client::new(&self.url, self.key.clone(), same_user, patience)
+        let client = Client::new(&self.url, self.key.clone(), same_user, patience)?;
+        Ok(client.with_profile_keys(self.profile_keys.clone()))
     }
 }
 

@@ -1,13 +1,14 @@
 //! HTTP to a running broker, for our own commands and the stand-in `az`.
 
 mod link;
+mod profile_keys;
 
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http_body_util::{BodyExt, Full, Limited};
+use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::client::conn::http1;
 use hyper::header::{HOST, HeaderValue};
 use hyper::{Method, Request, Response, StatusCode};
@@ -20,6 +21,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use url::Url;
 
 pub(crate) use link::{Link, NO_KEY};
+pub(crate) use profile_keys::ProfileKeys;
 
 use crate::config::is_loopback;
 use crate::model::{
@@ -28,7 +30,7 @@ use crate::model::{
 };
 use crate::os::blocking;
 use crate::os::socket_owner::Owners;
-use crate::protocol::{self, Flushed, Status, Stopping};
+use crate::protocol::{self, Flushed, Status, Stopping, VERSION, VERSION_HEADER};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(5);
 const REPLY_LIMIT: usize = 4 * 1024 * 1024;
@@ -38,9 +40,10 @@ const LONGEST_DRAIN: Duration = Duration::from_secs(3660);
 pub(crate) struct Client {
     /// Host and port.
     address: String,
-    /// The path below which a daemon serves a profile, or nothing.
+    /// The path of the broker's URL, such as that of a profile, or nothing.
     prefix: String,
     key: Option<Secret>,
+    profile_keys: Option<ProfileKeys>,
     /// Whether a listener on loopback must be this user's.
     same_user: bool,
     deadline: Instant,
@@ -74,17 +77,12 @@ impl Client {
         same_user: bool,
         patience: Duration,
     ) -> Result<Self, Failure> {
-        let prefix = protocol::profile_in(url)
-            .map_or(String::new(), |name| protocol::profile_url("", &name));
         let url = Url::parse(url).ok().filter(|url| url.scheme() == "http");
-        let address = url.and_then(|url| {
-            Some(format!(
-                "{}:{}",
-                url.host_str()?,
-                url.port_or_known_default()?
-            ))
+        let parts = url.and_then(|url| {
+            let address = format!("{}:{}", url.host_str()?, url.port_or_known_default()?);
+            Some((address, url.path().trim_end_matches('/').to_owned()))
         });
-        let address = address.ok_or_else(|| {
+        let (address, prefix) = parts.ok_or_else(|| {
             Failure::new(
                 Code::InvalidRequest,
                 "AZBROKER_URL is not an http URL",
@@ -96,6 +94,7 @@ impl Client {
             address,
             prefix,
             key,
+            profile_keys: None,
             same_user,
             deadline: Instant::now() + patience,
         })
@@ -107,8 +106,17 @@ impl Client {
             address: address.to_string(),
             prefix: String::new(),
             key,
+            profile_keys: None,
             same_user: true,
             deadline: Instant::now() + patience,
+        }
+    }
+
+    /// Where the URL names a profile, the client then presents that profile's key.
+    pub(crate) fn with_profile_keys(self, keys: ProfileKeys) -> Self {
+        Self {
+            profile_keys: Some(keys),
+            ..self
         }
     }
 
@@ -288,7 +296,8 @@ impl Client {
             let failure = Failure::new(Code::NoCredential, cause, fix);
             match error.kind() {
                 ErrorKind::ConnectionRefused | ErrorKind::ConnectionReset => Error::Absent(failure),
-                _ => Error::Failed(failure),
+                // We may only be out of descriptors.
+                _ => Error::Failed(failure.transient()),
             }
         })?;
         // Anyone can listen on a free port, so this check comes before the key is sent.
@@ -334,36 +343,43 @@ impl Client {
     ) -> Result<T, Error> {
         #[derive(Deserialize)]
         struct Refusal {
-            error: Code,
-            message: String,
-            /// An older broker sends only the message.
-            failure: Option<Failure>,
+            failure: Failure,
         }
 
         let mut request = Request::builder()
             .method(method)
             .uri(format!("{}{target}", self.prefix))
-            .header("Metadata", "true");
-        if let Some(mut key) = self
-            .key
-            .as_ref()
-            .and_then(|key| HeaderValue::from_str(key.expose()).ok())
-        {
+            .header("Metadata", "true")
+            .header(VERSION_HEADER, VERSION);
+        let key = self.key().await.map_err(Error::Failed)?;
+        if let Some(mut key) = key.and_then(|key| HeaderValue::from_str(key.expose()).ok()) {
             key.set_sensitive(true);
             request = request.header("X-IDENTITY-HEADER", key);
         }
         let request = request.body(body).map_err(|_| self.not_a_broker())?;
         let reply = self.send(line, request).await?;
+        if protocol::needs_same_version(target) {
+            let theirs = reply.headers().get(VERSION_HEADER);
+            let theirs = theirs.ok_or_else(|| self.not_a_broker())?;
+            protocol::check_versions(theirs.as_bytes(), VERSION.as_bytes())
+                .map_err(|failure| Error::Failed(failure.within(self.url())))?;
+        }
         if reply.status() == StatusCode::OK {
             return serde_json::from_slice(reply.body()).map_err(|_| self.not_a_broker());
         }
-        let refusal: Refusal =
+        let Refusal { failure } =
             serde_json::from_slice(reply.body()).map_err(|_| self.not_a_broker())?;
-        Err(match refusal.failure {
-            Some(failure) if failure.reason == Reason::NoDaemon => Error::Absent(failure),
-            Some(failure) => Error::Failed(failure),
-            None => Error::Failed(Failure::from_message(refusal.error, &refusal.message)),
+        Err(match failure.reason {
+            Reason::NoDaemon => Error::Absent(failure),
+            _ => Error::Failed(failure),
         })
+    }
+
+    async fn key(&self) -> Result<Option<Secret>, Failure> {
+        match (&self.profile_keys, protocol::profile_in(&self.prefix)) {
+            (Some(keys), Some(profile)) => keys.key(&profile.name).await.map(Some),
+            _ => Ok(self.key.clone()),
+        }
     }
 
     async fn send(
@@ -383,10 +399,14 @@ impl Client {
             }
         })?;
         let (head, body) = reply.into_parts();
-        let body = Limited::new(body, REPLY_LIMIT)
-            .collect()
-            .await
-            .map_err(|_| self.not_a_broker())?;
+        let body = Limited::new(body, REPLY_LIMIT).collect().await;
+        let body = body.map_err(|error| {
+            if error.is::<LengthLimitError>() {
+                self.not_a_broker()
+            } else {
+                self.hung_up()
+            }
+        })?;
         Ok(Response::from_parts(head, body.to_bytes()))
     }
 
@@ -399,7 +419,7 @@ impl Client {
             "what listens at {} did not answer as azbroker does",
             self.url()
         );
-        let fix = "check AZBROKER_URL and listen, or run `azbroker doctor`";
+        let fix = "restart the daemon if azbroker was upgraded; otherwise check AZBROKER_URL and listen, or run `azbroker doctor`";
         Error::Failed(Failure::upstream(cause, fix))
     }
 }

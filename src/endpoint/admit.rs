@@ -11,7 +11,7 @@ use super::connections::Connection;
 use super::key_file::KeyFile;
 use crate::config::{Callers, Settings, is_loopback, is_loopback_host};
 use crate::os::socket_owner::Owners;
-use crate::protocol::RUN_HEADER;
+use crate::protocol::{RUN_HEADER, VERSION_HEADER};
 
 use crate::model::{Code, Failure, Secret};
 
@@ -38,6 +38,8 @@ pub(crate) struct Presented<'a> {
     basic: Option<&'a [u8]>,
     /// The run that a router says the request is for.
     pub run: Option<&'a [u8]>,
+    /// The version of the azbroker that sent it.
+    pub version: Option<&'a [u8]>,
 }
 
 impl<'a> Presented<'a> {
@@ -51,6 +53,7 @@ impl<'a> Presented<'a> {
                 "metadata" => presented.metadata = bytes.eq_ignore_ascii_case(b"true"),
                 "x-identity-header" => presented.identity_header = Some(bytes),
                 RUN_HEADER => presented.run = Some(bytes),
+                VERSION_HEADER => presented.version = Some(bytes),
                 "authorization" => {
                     presented.bearer = after_scheme(bytes, b"bearer ");
                     presented.basic = after_scheme(bytes, b"basic ");

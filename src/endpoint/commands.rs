@@ -63,6 +63,7 @@ impl Endpoint {
             presented,
             ..
         } = request;
+        request.check_version()?;
         // These give out no token and no identity, so they need no key.
         if let (
             &Method::POST,

@@ -9,6 +9,7 @@ use tokio::time::{Instant, timeout_at};
 use super::admit::Presented;
 use super::connections::Connection;
 use crate::model::{Code, Failure, ProfileRef};
+use crate::protocol;
 
 const BODY_LIMIT: usize = 16 * 1024;
 
@@ -24,6 +25,16 @@ pub(crate) struct Received<'a> {
 }
 
 impl Received<'_> {
+    /// A caller that names no version is no azbroker, and reads the replies as it likes.
+    pub(super) fn check_version(&self) -> Result<(), Failure> {
+        match self.presented.version {
+            Some(theirs) if protocol::needs_same_version(self.path) => {
+                protocol::check_versions(protocol::VERSION.as_bytes(), theirs)
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub(super) fn named_profile(&self) -> Result<Option<ProfileRef>, Failure> {
         let parsed = self.profile.map(ProfileRef::parse).transpose();
         parsed.map_err(|why| Failure::usage(why, "run `azbroker env -p NAME` again"))

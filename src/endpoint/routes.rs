@@ -61,6 +61,12 @@ impl Endpoint {
             None => self.route(&request, body).await,
             Some(name) => Box::pin(self.route_for_run(name, &request, body)).await,
         };
+        if path.starts_with(protocol::PREFIX) {
+            let version = HeaderValue::from_static(protocol::VERSION);
+            reply
+                .headers_mut()
+                .insert(protocol::VERSION_HEADER, version);
+        }
         // A router that has given up the port no longer knows of every run.
         if self.connections.is_draining()
             || (connection.is_routed && self.router.has_given_up_port())
@@ -155,6 +161,7 @@ impl Endpoint {
         let is_routed =
             connection.is_routed && dialect != Dialect::Own && request.profile.is_none();
         if dialect == Dialect::Own {
+            request.check_version()?;
             self.check_own_routes_are_open(connection)?;
         }
         // A run's own broker checks its key, so the router only has to recognise it.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Id, OtherClients, ProfileName, Subscription};
 
-/// A source's name, as in the `source` setting. Another broker may report one that we do not have.
+/// A source's name, as in the `source` setting.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct SourceName(Id);
 
@@ -101,25 +101,17 @@ pub(crate) struct Account {
     #[serde(flatten)]
     pub principal: Principal,
     pub subscription_id: Option<Id>,
-    #[serde(default)]
     pub subscription_name: Option<String>,
-    #[serde(default)]
     pub tenant_name: Option<String>,
     /// Whether it is known to have other tenants besides its own.
-    #[serde(default)]
     pub has_other_tenants: bool,
     /// The folder of the `az` that it comes from, if any.
-    #[serde(default)]
     pub az_folder: Option<String>,
-    #[serde(default)]
     pub other_clients: OtherClients,
-    #[serde(default)]
     pub profile: Option<ProfileName>,
     /// The command that signs in to `az_folder`, if a setting names that in place of the user's own.
-    #[serde(default)]
     pub login: Option<String>,
     /// Its ARM token lacks the MFA that Azure demands for changes. It is false until there is a token.
-    #[serde(default)]
     pub lacks_mfa: bool,
 }
 

@@ -27,7 +27,7 @@ pub(crate) enum Code {
 }
 
 /// What went wrong, for the cases that code treats differently and `Code` does not tell apart.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Reason {
     /// The host has several managed identities, and the request must pick one.
@@ -52,8 +52,8 @@ pub(crate) enum Reason {
     WrongSecret,
     /// This machine failed us, and no upstream did.
     System,
-    #[default]
-    #[serde(other)]
+    /// The broker and its caller are two versions of azbroker.
+    OtherVersion,
     Other,
 }
 
@@ -74,7 +74,6 @@ pub(crate) struct Failure {
     context: Vec<SafeLine>,
     cause: SafeLine,
     /// The parts of the cause, each with its name.
-    #[serde(default)]
     details: Box<[(SafeLine, SafeLine)]>,
     fix: SafeLine,
 }
@@ -198,17 +197,6 @@ impl Failure {
     pub(crate) fn message(&self) -> String {
         format!("azbroker: {}", self.with_fix())
     }
-
-    /// The reverse of `message`, for a refusal from an older broker, which sends only that text.
-    pub(crate) fn from_message(code: Code, message: &str) -> Self {
-        let text = message
-            .trim_start_matches("azbroker: ")
-            .trim_end_matches('.');
-        let (cause, fix) = text
-            .rsplit_once(". Fix: ")
-            .unwrap_or((text, "run `azbroker doctor`"));
-        Self::new(code, cause, fix)
-    }
 }
 
 impl fmt::Display for Failure {
@@ -239,8 +227,6 @@ mod tests {
             failure.message(),
             "azbroker: network is out of reach [2Jnext. Fix: wait."
         );
-        let back = Failure::from_message(failure.code, &failure.message());
-        assert_eq!((back.cause(), back.fix()), (failure.cause(), "wait"));
     }
 
     #[test]
@@ -253,6 +239,5 @@ mod tests {
         let received = read(json.replace("CAUSE", r"two\nlines"));
         assert_eq!(received.reason, Reason::Stalled);
         assert_eq!(received.cause(), "az: two lines");
-        assert_eq!(read(json.replace("stalled", "newer")).reason, Reason::Other);
     }
 }
