@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use super::output::{Exit, FAILED, WRONG_INPUT, print};
 use crate::azcli::Launch;
 use crate::env::Env;
-use crate::handoff::stand_in::{Outcome, StandIn};
+use crate::handoff::stand_in_interface::{Outcome, StandIn};
 use crate::model::Failure;
 use crate::os::process::{become_command, remedy};
 use crate::run::block_on;

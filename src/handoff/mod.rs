@@ -5,6 +5,7 @@ pub(crate) mod environment;
 pub(crate) mod kube;
 pub(crate) mod shell;
 pub(crate) mod stand_in;
+pub(crate) mod stand_in_interface;
 mod undo;
 
 pub(crate) use az::value_of;

@@ -18,7 +18,7 @@ use call::Parsed;
 pub(crate) use profile_view::write_signed_out_profile;
 pub(crate) use words::value_of;
 
-use super::stand_in::{Outcome, StandIn};
+use super::stand_in_interface::{Outcome, StandIn};
 use crate::client::{Client, Link};
 use crate::env::Env;
 use crate::model::{Code, Failure};

@@ -12,7 +12,7 @@ use crate::azcli::{
     self, AZ, AzFolder, Launch, Profile, ProfileEntry, Runner, real_program, without_broker,
 };
 use crate::env::Env;
-use crate::handoff::stand_in::Outcome;
+use crate::handoff::stand_in_interface::Outcome;
 use crate::log::tell;
 use crate::model::{Account, Code, Failure, Reason};
 use crate::vars;

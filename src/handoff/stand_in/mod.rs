@@ -4,10 +4,9 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use futures_util::future::LocalBoxFuture;
-
 use super::az;
-use crate::azcli::{AzFolder, Launch, STAND_IN_MARKER};
+use super::stand_in_interface::StandIn;
+use crate::azcli::{AzFolder, STAND_IN_MARKER};
 use crate::env::Env;
 use crate::model::Failure;
 use crate::os::process::own_program;
@@ -15,25 +14,6 @@ use crate::os::{blocking, files, launcher};
 use crate::vars;
 
 const STAND_INS: &[StandIn] = &[az::STAND_IN];
-
-type Work<'a> = LocalBoxFuture<'a, Result<Outcome, Failure>>;
-
-pub(crate) struct StandIn {
-    /// This binary acts as the stand-in when it is called by this name.
-    pub name: &'static str,
-    pub run: for<'a> fn(&'a [OsString], &'a Env) -> Work<'a>,
-    /// Words a failure as that program's callers expect it.
-    pub error_text: fn(&Failure) -> String,
-}
-
-pub(crate) enum Outcome {
-    /// Print this on stdout, and succeed.
-    Print(String),
-    /// Report this, with the exit code for wrong usage.
-    WrongUsage(Failure),
-    /// Become the real program, with the same arguments.
-    Run(Launch),
-}
 
 pub(crate) fn called(name: &OsStr) -> Option<&'static StandIn> {
     STAND_INS
