@@ -22,12 +22,19 @@ pub(crate) struct Session {
     pub source: Arc<dyn Source>,
     pub known: Arc<Known>,
     pub flights: Mutex<HashMap<Ask, Pending<Arc<CachedToken>>>>,
-    /// ARM's list of subscriptions, the time at which it expires, and the further tenants that it covers.
-    pub subscriptions: tokio::sync::Mutex<Option<(Listing, Instant, Vec<Id>)>>,
+    /// The lists of subscriptions, by the further tenants that each covers.
+    pub listings: tokio::sync::Mutex<HashMap<Vec<Id>, KeptListing>>,
     tokens: Cache<Ask, Arc<CachedToken>>,
     /// These are kept apart from the tokens, so that bad requests evict no token.
     failures: Mutex<HashMap<Ask, (Failure, Instant)>>,
     needs_selector: AtomicBool,
+}
+
+pub(crate) struct KeptListing {
+    pub listing: Listing,
+    /// When the last attempt to list them ended.
+    pub asked: Instant,
+    pub until: Instant,
 }
 
 /// What tokens have shown of the principal.
@@ -46,7 +53,7 @@ impl Session {
             source,
             known: Arc::default(),
             flights: Mutex::default(),
-            subscriptions: tokio::sync::Mutex::default(),
+            listings: tokio::sync::Mutex::default(),
             // We evict the least recently used token, because moka's default policy may reject a new one
             // when the cache is full.
             tokens: Cache::builder()

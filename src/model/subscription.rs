@@ -13,7 +13,6 @@ pub(crate) struct Subscription {
     pub name: String,
     pub tenant_id: Id,
     /// What else az's profile or ARM says of it, such as its `state`, under az's names.
-    #[serde(default)]
     pub details: Map<String, Value>,
 }
 
@@ -26,13 +25,10 @@ pub(crate) struct Listing {
     /// The tenants whose subscriptions could not be listed.
     pub unlisted: Vec<Id>,
     /// Why the first of those could not.
-    #[serde(default)]
     pub why_unlisted: Option<Failure>,
     /// The same `az` reaches these, but as another account.
-    #[serde(default)]
     pub of_other_accounts: Vec<Subscription>,
     /// The entries that az makes up for the tenants in which the identity has no subscription.
-    #[serde(default)]
     pub bare_tenants: Vec<Subscription>,
 }
 
