@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use ini::{Ini, ParseOption};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -157,11 +158,11 @@ impl Profile {
                     })?
                     .subscriptions
             }
-            Err(error) if text::is_missing(&error) => return Ok(Self::default()),
+            Err(error) if files::is_missing(&error) => return Ok(Self::default()),
             Err(error) => return Err(unreadable(error.to_string())),
         };
         let cloud = cloud
-            .or_else(|| configured_cloud(folder))
+            .or_else(|| configured(folder, "cloud", "name"))
             .unwrap_or_else(|| "AzureCloud".into());
         Self::of_entries(&entries, cloud).map_err(unreadable)
     }
@@ -383,17 +384,18 @@ impl AzUser {
     }
 }
 
-/// `name` under `[cloud]` in `az`'s INI file.
-fn configured_cloud(folder: &Path) -> Option<String> {
+/// A value in the INI file of the `az` folder. This call blocks.
+fn configured(folder: &Path, section: &str, key: &str) -> Option<String> {
     let config = text::read(&folder.join(CONFIG_FILE), FILE_LIMIT).ok()?;
-    let section = config
-        .lines()
-        .map(str::trim)
-        .skip_while(|line| *line != "[cloud]")
-        .skip(1);
-    section
-        .take_while(|line| !line.starts_with('['))
-        .filter_map(|line| line.split_once(['=', ':']))
-        .find(|(key, _)| key.trim() == "name")
-        .map(|(_, name)| name.trim().to_owned())
+    // Python gives quotes and backslashes no meaning, and ignores the case of a key.
+    let as_python = ParseOption {
+        enabled_quote: false,
+        enabled_escape: false,
+        enabled_indented_mutiline_value: true,
+        ..ParseOption::default()
+    };
+    let config = Ini::load_from_str_opt(&config, as_python).ok()?;
+    let mut entries = config.section(Some(section))?.iter();
+    let (_, value) = entries.find(|(name, _)| name.eq_ignore_ascii_case(key))?;
+    Some(value.trim().to_owned())
 }

@@ -109,6 +109,11 @@ impl Id {
         self.0.contains('.')
     }
 
+    /// Applications put these words in place of a tenant, so that people of any tenant can sign in to them.
+    pub(crate) fn names_no_tenant(&self) -> bool {
+        ["common", "organizations", "consumers"].contains(&self.as_str())
+    }
+
     pub(crate) fn as_str(&self) -> &str {
         &self.0
     }

@@ -196,7 +196,7 @@ fn folder_name(name: String) -> String {
         return name;
     }
     let hash = digest(&SHA256, name.as_bytes());
-    String::from_iter(hash.as_ref()[..8].iter().map(|byte| format!("{byte:02x}")))
+    hex::encode(&hash.as_ref()[..8])
 }
 
 fn delete_unused(folder: &Path) {
