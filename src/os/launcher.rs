@@ -3,34 +3,49 @@
 //! Windows gets a batch file, and a script for Git Bash, as the real `az` has. PowerShell quotes
 //! differently for an `.exe`, and a hard link to a running program cannot always be deleted.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::files::{remove_if_there, replace, write_if_changed};
+use super::process::program_in;
 
 /// The first argument that makes this binary act as if it had been called by the second.
 pub(crate) const AS_COMMAND: &str = "__as";
 
-/// Makes this binary runnable as `name` in `folder`.
-pub(crate) fn install(folder: &Path, name: &str) -> io::Result<()> {
+/// The file of this binary, or the one that an upgrade has put in its place.
+pub(crate) fn own_file() -> io::Result<PathBuf> {
     let program = std::env::current_exe()?;
     // Linux adds this mark once an upgrade has replaced the file.
-    let program = match program.to_str().and_then(|p| p.strip_suffix(" (deleted)")) {
-        Some(replaced) => fs::canonicalize(replaced)?,
+    match program.to_str().and_then(|p| p.strip_suffix(" (deleted)")) {
+        Some(replaced) => fs::canonicalize(replaced),
         // cmd cannot run a path in the form that this would give on Windows.
-        None if cfg!(unix) => fs::canonicalize(program)?,
-        None => program,
-    };
-    install_from(&program, folder, name)
+        None if cfg!(unix) => fs::canonicalize(program),
+        None => Ok(program),
+    }
 }
 
-/// Like `install`, through `program`, which is a path of this binary. It replaces what is there.
+/// Like `own_file`, but on Linux it leads to this very version for as long as this process lives.
+pub(crate) fn running_file() -> io::Result<PathBuf> {
+    if cfg!(target_os = "linux") && !std::env::current_exe()?.exists() {
+        return Ok(fs::canonicalize("/proc/self")?.join("exe"));
+    }
+    own_file()
+}
+
+/// This is false on a `noexec` mount.
+pub(crate) fn can_run_scripts(folder: &Path) -> io::Result<bool> {
+    const PROBE: &str = ".probe";
+    write_scripts(folder, PROBE, "", "")?;
+    Ok(program_in(folder, PROBE).is_some())
+}
+
+/// Makes `program`, which is a path of this binary, runnable as `name` in `folder`.
 #[cfg(unix)]
 pub(crate) fn install_from(program: &Path, folder: &Path, name: &str) -> io::Result<()> {
     replace(folder, name, |new| std::os::unix::fs::symlink(program, new))
 }
 
-/// Like `install`, through `program`, which is a path of this binary. It replaces what is there.
+/// Makes `program`, which is a path of this binary, runnable as `name` in `folder`.
 #[cfg(windows)]
 pub(crate) fn install_from(program: &Path, folder: &Path, name: &str) -> io::Result<()> {
     // cmd reads a batch file in the console's code page, and expands the other two.
@@ -55,7 +70,7 @@ pub(crate) fn install_from(program: &Path, folder: &Path, name: &str) -> io::Res
     )
 }
 
-/// The reverse of `install`.
+/// The reverse of `install_from`.
 pub(crate) fn remove(folder: &Path, name: &str) -> io::Result<()> {
     if cfg!(windows) {
         remove_if_there(&folder.join(format!("{name}.cmd")))?;
@@ -103,7 +118,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let link = folder.path().join("az");
         std::os::unix::fs::symlink("/no/such/program", &link).unwrap();
-        install(folder.path(), "az").unwrap();
+        install_from(&own_file().unwrap(), folder.path(), "az").unwrap();
         let program = std::env::current_exe().unwrap().canonicalize().unwrap();
         assert_eq!(link.read_link().unwrap(), program);
         assert_eq!(folder.path().read_dir().unwrap().count(), 1);

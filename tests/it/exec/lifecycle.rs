@@ -146,25 +146,6 @@ fn an_inner_exec_that_asks_for_another_identity_does_not_silently_get_the_outers
     assert_eq!(Process::spawn(&mut command).wait().exits(125).stdout, "");
 }
 
-#[test]
-fn exec_works_with_no_home_and_no_usable_temporary_folder() {
-    let mut sandbox = emulated();
-    let missing = sandbox.path("missing");
-    for name in ["HOME", "USERPROFILE", "XDG_CONFIG_HOME", "APPDATA"] {
-        sandbox.unset(name);
-    }
-    for name in ["TMPDIR", "TMP", "TEMP"] {
-        sandbox.set(name, &missing);
-    }
-    let exec = sandbox.exec([]);
-    exec.ask(VAULT).token();
-    exec.finish(0).success().says(&[if cfg!(windows) {
-        "set TMP "
-    } else {
-        "set TMPDIR "
-    }]);
-}
-
 #[cfg(unix)]
 #[test]
 fn arguments_and_variables_that_are_not_utf8_reach_cmd_unchanged() {

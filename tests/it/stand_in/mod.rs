@@ -1,5 +1,7 @@
 //! The stand-in `az`.
 
 mod answers;
+#[cfg(unix)]
+mod folders;
 mod pass_through;
 mod tenants;
