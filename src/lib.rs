@@ -28,6 +28,7 @@ mod model;
 )]
 mod os;
 mod peer;
+mod plan;
 mod policy;
 mod protocol;
 mod run;

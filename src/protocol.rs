@@ -25,8 +25,6 @@ pub(crate) const FLUSH: &str = "/azbroker/v1/flush";
 pub(crate) const STOP: &str = "/azbroker/v1/stop";
 /// Takes the pid of an inner run's broker. The outer broker then stays as long as that does.
 pub(crate) const ATTACH: &str = "/azbroker/v1/attach";
-/// Takes the client ids that `exec` has given notice of, so that the broker does not repeat it in mid-run.
-pub(crate) const NOTICED: &str = "/azbroker/v1/noticed";
 /// Gives the `RunId` of the run that a token request from this caller would reach, or null.
 pub(crate) const ROUTE: &str = "/azbroker/v1/route";
 /// Takes a `Registration` and gives the `Holder`. A GET only gives the `Holder`.
@@ -135,6 +133,15 @@ pub(crate) struct Guards {
     pub allow_resources: Vec<String>,
     pub allow_tenants: Vec<Id>,
     pub audit_log: bool,
+}
+
+impl Guards {
+    pub(crate) fn restricts(&self) -> bool {
+        self.audit_log
+            || !(self.expect_principal.is_empty()
+                && self.allow_resources.is_empty()
+                && self.allow_tenants.is_empty())
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -2,9 +2,7 @@
 //! docs/variables.md is generated from here. Each setting has a variable too: see `config`.
 
 use CredentialKind as C;
-use Role::{
-    Bypass, Databricks, Export, File, LeadsToBroker, OwnSignIn, Proxy, Secret, SignsIn, StorageKey,
-};
+use Role::{Bypass, Export, File, LeadsToBroker, OwnSignIn, Proxy, Secret, SignsIn, StorageKey};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
@@ -20,8 +18,6 @@ pub(crate) enum Role {
     Export,
     /// An `az` or `azd` that saw it could call a broker, so those that the broker runs do not get it.
     LeadsToBroker,
-    /// It shows that the command uses Databricks, which cannot get a token from the endpoint.
-    Databricks,
     /// The named tool signs in by itself with it. The broker cannot take that over, so it stays.
     OwnSignIn(&'static str),
     /// State backends prefer it to a token. It is no identity, so commands keep it.
@@ -138,15 +134,17 @@ catalogue! {
 
     AZBROKER_SAVED [Export] "The names whose values the shell keeps, unexported, for `env --unset`";
     AZBROKER_OVERRULED [Export] "The identity settings that a flag of `exec` overruled";
-    AZBROKER_TENANTS [Export] "The tenants that the program names, whose subscriptions the stand-in lists too";
+    AZBROKER_TENANTS [Export] "The tenants that a Pulumi stack names, whose subscriptions the stand-in lists too";
+    AZBROKER_ROUTE [Export] "The route that `via = auto` took. The stand-in checks that a Terraform module fits it";
+    AZBROKER_TENANT_CHOSEN [Export] "A flag, a setting or a profile chose the tenant, so the endpoint gives Graph tokens";
     AZBROKER_AZ_FOLDER [Export] "The run's `az_config_dir`, to which the stand-in passes calls";
     AZBROKER_AZ_HOME [Export] "Your own `az` folder, while `AZURE_CONFIG_DIR` names a signed-out one";
 
     ARM_CLIENT_ID [Export] "The default of `client_id`";
     ARM_CLIENT_ID_FILE_PATH [File] "The same, ranked lower";
-    AZURE_CLIENT_ID [] "The same, ranked lowest";
+    AZURE_CLIENT_ID [Export] "The same, ranked lowest";
     ARM_TENANT_ID [Export] "The default of `tenant_id`";
-    AZURE_TENANT_ID [] "The same, ranked lower";
+    AZURE_TENANT_ID [Export] "The same, ranked lower";
     ARM_SUBSCRIPTION_ID [Export] "The default of `subscription_id`";
     AZURE_SUBSCRIPTION_ID [Export] "The same, ranked lower";
     ARM_ENVIRONMENT [Export] "The default of `cloud`";
@@ -172,9 +170,9 @@ catalogue! {
     AZURE_FEDERATED_TOKEN_FILE [SignsIn(C::Assertion), File] "An OIDC assertion";
     ARM_OIDC_TOKEN [SignsIn(C::Assertion), Secret] "A fixed OIDC assertion";
     AZURE_FEDERATED_TOKEN [SignsIn(C::Assertion), Secret] "A fixed OIDC assertion";
-    ARM_OIDC_REQUEST_URL [SignsIn(C::OidcRequest)] "Where to get assertions, in place of the CI service's own variable";
-    ARM_OIDC_REQUEST_TOKEN [SignsIn(C::OidcRequest), Secret] "The bearer token for that URL";
-    ARM_USE_OIDC [SignsIn(C::OidcSwitch)] "Asks for the `oidc` source";
+    ARM_OIDC_REQUEST_URL [SignsIn(C::OidcRequest), Export] "Where to get assertions, in place of the CI service's own variable";
+    ARM_OIDC_REQUEST_TOKEN [SignsIn(C::OidcRequest), Secret, Export] "The bearer token for that URL";
+    ARM_USE_OIDC [SignsIn(C::OidcSwitch), Export] "Asks for the `oidc` source";
     ARM_USE_AKS_WORKLOAD_IDENTITY [SignsIn(C::OidcSwitch)] "The same";
     ACTIONS_ID_TOKEN_REQUEST_URL [] "Where GitHub Actions issues assertions";
     ACTIONS_ID_TOKEN_REQUEST_TOKEN [Secret] "The bearer token for that URL";
@@ -217,7 +215,8 @@ catalogue! {
     AZD_AUTH_ENDPOINT [Export, LeadsToBroker] "Where azd asks for tokens";
     AZD_AUTH_KEY [Secret, Export, LeadsToBroker] "The key for that endpoint";
     AZD_AUTH_CERT [Bypass, LeadsToBroker] "Makes azd insist on TLS";
-    AZCOPY_AUTO_LOGIN_TYPE [Export] "Makes azcopy use the endpoint";
+    AZCOPY_AUTO_LOGIN_TYPE [Export] "Makes azcopy use the broker";
+    AZCOPY_TENANT_ID [] "A tenant for azcopy, which then uses the stand-in";
     AZCOPY_SPA_CLIENT_SECRET [Bypass, Secret] "A credential of azcopy's own";
     AZCOPY_SPA_CERT_PATH [Bypass, File] "The same";
     AZCOPY_SPA_CERT_PASSWORD [Bypass, Secret] "The same";
@@ -233,17 +232,21 @@ catalogue! {
     AAD_SERVICE_PRINCIPAL_CLIENT_CERTIFICATE [OwnSignIn(KUBELOGIN)] "The same";
     AAD_USER_PRINCIPAL_PASSWORD [OwnSignIn(KUBELOGIN), Secret] "The same";
     RCLONE_AZUREBLOB_CLIENT_SECRET [OwnSignIn("rclone"), Secret] "A credential of rclone's own";
-    ARM_AUXILIARY_TENANT_IDS [] "Further tenants of a provider. `via = auto` then means `cli`";
-    DATABRICKS_HOST [Databricks] "Shows that the command uses Databricks. `via = auto` then means `cli`";
-    DATABRICKS_AZURE_RESOURCE_ID [Databricks] "The same";
-    DATABRICKS_TOKEN [Databricks, Secret] "The same";
-    DATABRICKS_CLIENT_ID [Databricks] "The same";
-    DATABRICKS_CONFIG_FILE [Databricks] "The same";
-    DATABRICKS_CONFIG_PROFILE [Databricks] "The same";
-    DATABRICKS_AUTH_TYPE [Export] "Keeps Databricks on its own token";
-    TF_CLI_ARGS [] "Further arguments of Terraform, among which may be `-backend-config`";
-    TF_CLI_ARGS_INIT as "TF_CLI_ARGS_init" [] "The same";
+    ARM_AUXILIARY_TENANT_IDS [] "Further tenants of a provider, which the endpoint cannot serve";
+    DATABRICKS_HOST [] "Shows that Databricks is in use, which cannot use the endpoint";
+    DATABRICKS_AZURE_RESOURCE_ID [] "The same";
+    DATABRICKS_TOKEN [Secret] "A token of Databricks' own";
+    DATABRICKS_AUTH_TYPE [Export] "Keeps Databricks on that token";
+    TF_CLI_ARGS [] "Further arguments of Terraform. Those for one subcommand are read too";
+    TF_DATA_DIR [] "Where Terraform keeps its modules and the backend's settings";
+    TF_REATTACH_PROVIDERS [] "Providers that are already running, as somebody else. `exec` refuses it";
+    PULUMI_DEBUG_PROVIDERS [] "The same";
+    PULUMI_STACK [] "The stack in use";
     PULUMI_HOME [] "Where Pulumi records the selected stack";
+    PULUMI_BACKEND_URL [] "The backend whose selected stack counts";
+    TMUX [] "Leads to a tmux server, whose windows would not be in the run";
+    TMUX_TMPDIR [] "The same";
+    STY [] "The same, for screen";
 
     ARM_ACCESS_KEY [StorageKey, Secret] "Opens a state backend with no token";
     ARM_SAS_TOKEN [StorageKey, Secret] "The same";
@@ -276,7 +279,6 @@ catalogue! {
     USERNAME [] "The same";
     RUST_LOG [] "The level of the log";
     DOCKER_CONFIG [] "The folder of the file that `setup docker` changes";
-    KUBECONFIG [] "The files in which `exec` looks for kubelogin's mode";
     KUBERNETES_EXEC_INFO [] "The format that kubectl wants from `token --format kube`";
     CI [] "Shows that this is a CI job, where `ARM_USE_OIDC` must find an assertion";
     TF_BUILD [] "The same, in Azure Pipelines";
@@ -299,7 +301,7 @@ mod tests {
             Bypass => Some("bypass"),
             Export => Some("export"),
             OwnSignIn(_) => Some("left alone"),
-            LeadsToBroker | Databricks | StorageKey | Proxy => None,
+            LeadsToBroker | StorageKey | Proxy => None,
         };
         let mut table = String::from("| Variable | Roles | Meaning |\n|---|---|---|\n");
         let roles =

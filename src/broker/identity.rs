@@ -100,7 +100,7 @@ impl Rules {
                 format!(
                     "the tenant {tenant} was asked for, but a managed identity has only its own, and this is {holder}"
                 ),
-                "use a multi-tenant application or az for other tenants",
+                "remove that tenant from the program, or sign in as a multi-tenant application or with az",
             ));
         }
         match (
@@ -176,12 +176,6 @@ impl Rules {
             Selector::Object(id) => principal.object_id.as_ref() == Some(id),
             Selector::ArmPath(_) => false,
         }
-    }
-
-    pub(crate) fn take_as_noticed(&self, clients: Vec<Id>) {
-        self.noticed
-            .lock()
-            .extend(clients.into_iter().map(Selector::Client));
     }
 
     fn notice(&self, asker: &str, selector: &Selector, person: &Principal) {

@@ -1,5 +1,6 @@
 //! Serves tokens from the chosen source: cached, renewed, checked, and always within a deadline.
 
+mod assertions;
 mod entry;
 mod flight;
 mod gate;
@@ -334,11 +335,6 @@ impl Broker {
     /// Logs the identity once a source is found, for a run that began with none.
     pub(crate) fn announce_when_found(&self) {
         self.must_announce.store(true, Relaxed);
-    }
-
-    /// The user has been told that a person answers for these client ids.
-    pub(crate) fn take_as_noticed(&self, clients: Vec<Id>) {
-        self.rules.take_as_noticed(clients);
     }
 
     pub(crate) fn settings(&self) -> &Settings {

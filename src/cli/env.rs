@@ -3,10 +3,10 @@ use std::io::Write;
 use super::output::{Exit, print};
 use crate::config::{Flags, parse_origin, setting};
 use crate::env::Env;
-use crate::handoff::environment::key_for_url;
 use crate::handoff::shell::{Format, render, render_what_fits};
 use crate::log::Prefix;
 use crate::model::Secret;
+use crate::plan::key_for_url;
 use crate::run::{Context, shell};
 use crate::vars;
 
@@ -27,7 +27,7 @@ pub(crate) struct Args {
     /// The shell or file to write for [default: sh, or on Windows outside Git Bash, powershell]
     #[arg(long, value_enum)]
     format: Option<Format>,
-    /// Also put the stand-in az first on PATH, for states that say "use the CLI"
+    /// Put the stand-in az first on PATH with --url or --format dotenv too
     #[arg(long)]
     stand_in: bool,
     /// Where the tools reach the daemon, if not at listen on this machine
@@ -72,7 +72,8 @@ fn enter(args: Args, format: Format, env: &Env) -> Result<(), Exit> {
         return Ok(());
     }
     let url = args.url.map(|url| url.origin().ascii_serialization());
-    let (mut changes, key) = shell::prepare(&context, env, url, args.stand_in)?;
+    let (mut changes, key) =
+        shell::prepare(&context, env, url, format == Format::Dotenv, args.stand_in)?;
     if format.can_keep_copies() {
         changes.save_users_values(env);
     }

@@ -36,6 +36,8 @@ use crate::model::{Id, Quoting, Resource};
 use crate::vars;
 
 pub(crate) const TOKEN_PATH: &str = "/metadata/identity/oauth2/token";
+/// Where a run's providers ask for OIDC assertions.
+pub(crate) const ASSERTION_PATH: &str = "/oidc/assertion";
 /// The value of `ARM_MSI_ENDPOINT` at the default address. It is the same on every machine.
 pub(crate) const STANDARD_TOKEN_URL: &str = "http://127.0.0.1:16925/metadata/identity/oauth2/token";
 /// `RUST_LOG` cannot silence events with this target. They say who a run is and why a command failed.
@@ -76,6 +78,8 @@ pub(crate) enum Via {
     Endpoint,
     /// They run the stand-in `az`, to which they can name a tenant.
     Cli,
+    /// They ask the broker for an assertion, and exchange it themselves.
+    Oidc,
 }
 
 impl Settings {
@@ -174,6 +178,14 @@ impl Settings {
         given
             .into_iter()
             .filter_map(|(setting, is_given)| is_given.then_some(setting))
+    }
+
+    /// Whether the user has said which tenant a request that cannot name one is for.
+    pub(crate) fn chooses_tenant(&self) -> bool {
+        self.tenant_id.is_some()
+            || self.subscription_id.is_some()
+            || self.profile.is_some()
+            || self.via == Via::Endpoint
     }
 
     /// Whether they narrow what is served, or record it.

@@ -134,7 +134,7 @@ settings! {
     client_id_aliases: Vec<Id>, "LIST" = "none", list(parse::id);
     /// The only principals to serve: object ids, or an application's client id
     expect_principal: Vec<Id>, "LIST" = "any", list(parse::id);
-    /// How providers get tokens: endpoint, cli (the stand-in az) or auto, which for env means endpoint
+    /// How providers get tokens: cli (the stand-in az), oidc, endpoint, or auto to let the identity choose
     via: Via, "ROUTE" = "auto", value(parse::variant);
     /// Who is served without the key: same-user, loopback, or key for nobody
     callers: Callers, "MODE" = "same-user", value(parse::variant);

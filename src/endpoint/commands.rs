@@ -124,10 +124,6 @@ impl Endpoint {
                 }
                 self.flush(broker).await
             }
-            (&Method::POST, protocol::NOTICED) if self.run.is_some() => {
-                broker.take_as_noticed(self.json(body).await?);
-                Ok(reply::ok(&()))
-            }
             (&Method::POST, protocol::STOP) => self.stop(connection).await,
             (&Method::GET, path) => {
                 self.describe(broker, connection, path, head.uri.query())

@@ -1,6 +1,7 @@
 //! HTTP in: listening, admission, routing between runs, the dialects and health. It knows nothing of sources.
 
 mod admit;
+mod assertion;
 mod audit;
 mod caller;
 mod commands;

@@ -18,7 +18,7 @@ use super::request::{Received, read_body, too_large};
 use super::router::run_has_ended;
 use super::{Endpoint, dialect};
 use crate::broker::Grant;
-use crate::config::{Callers, TOKEN_PATH};
+use crate::config::{ASSERTION_PATH, Callers, TOKEN_PATH};
 use crate::model::{Ask, Failure, Resource};
 use crate::protocol::{self, PROFILE_PREFIX, RUN_HEADER, RUN_PREFIX};
 
@@ -117,6 +117,10 @@ impl Endpoint {
             }
             (&Method::GET | &Method::POST, TOKEN_PATH) => Dialect::ManagedIdentity,
             (&Method::GET, protocol::TOKEN) => Dialect::Own,
+            (&Method::GET | &Method::POST, ASSERTION_PATH) => {
+                let outcome = Box::pin(self.assertion(request)).await;
+                return outcome.unwrap_or_else(|failure| reply::refusal(&failure, false));
+            }
             (&Method::GET | &Method::HEAD, "/healthz") => {
                 return reply::text(StatusCode::OK, PLAIN, "alive\n");
             }

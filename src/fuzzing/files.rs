@@ -2,9 +2,8 @@
 
 use std::path::PathBuf;
 use std::sync::LazyLock;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use parking_lot::Mutex;
 use tempfile::TempDir;
 
 use super::{
@@ -16,7 +15,7 @@ use crate::config::{Callers, Flags, Settings};
 use crate::env::Env;
 use crate::model::Secret;
 use crate::source::{self, Certificate};
-use crate::state::{self, Hints};
+use crate::state::{Command, Program};
 use crate::{policy, vars};
 
 static FOLDER: LazyLock<TempDir> = LazyLock::new(|| TempDir::new().unwrap());
@@ -158,37 +157,39 @@ pub fn certificates(data: &[u8]) {
     }
 }
 
-/// The look that `exec` takes at a program. The first byte picks the kind of file.
+/// What `exec` reads of a program. The first byte picks the kind of file, and the command that reads it.
 pub fn program(data: &[u8]) {
-    const NAMES: [&str; 6] = [
-        "main.tf",
-        "main.tf.json",
-        "terragrunt.hcl",
-        "Pulumi.dev.yaml",
-        "deploy.sh",
-        "kubeconfig",
+    const FILES: [(&str, &str); 8] = [
+        ("main.tf", "terraform plan"),
+        ("main.tf.json", "tofu plan"),
+        ("terragrunt.hcl", "terragrunt plan"),
+        ("Pulumi.dev.yaml", "pulumi up"),
+        ("image.pkr.hcl", "packer build ."),
+        ("saved", "terraform apply saved"),
+        (
+            "backend.conf",
+            "terraform init -backend-config=backend.conf",
+        ),
+        ("terraform.tfvars", "terraform plan"),
     ];
+    const BESIDE: &[u8] =
+        b"terraform {\nbackend azurerm {}\n}\nprovider azurerm { tenant_id = var.t }\n";
     let Some((kind, content)) = data.split_first() else {
         return;
     };
-    let name = NAMES[usize::from(*kind) % NAMES.len()];
-    let (file, project) = (
+    let (name, line) = FILES[usize::from(*kind) % FILES.len()];
+    let files = [
         save(name, content),
+        save("beside.tf", BESIDE),
         save("Pulumi.yaml", b"name: p\nruntime: python\n"),
-    );
-    let hints = Hints {
-        kubeconfigs: vec![FOLDER.path().join(NAMES[5])],
-        ..Hints::default()
-    };
-    let found = Mutex::default();
-    state::look(
-        FOLDER.path(),
-        &hints,
-        Instant::now() + Duration::from_secs(20),
-        &found,
-    );
-    assert!(found.lock().is_complete, "the look ran out of time");
-    [file, project]
+    ];
+    let command = Command::running(&Vec::from_iter(line.split(' ')), FOLDER.path().into());
+    let program = Program::of(&command, &Env::default());
+    assert_ids_inert(&program.tenants());
+    for block in &program.blocks {
+        assert_one_line(&block.place.to_string());
+    }
+    files
         .iter()
         .for_each(|path| std::fs::remove_file(path).unwrap());
 }

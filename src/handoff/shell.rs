@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::environment::Changes;
 use crate::env::Env;
 use crate::log::tell;
 use crate::model::{Code, Failure, Quoting};
 use crate::os::console;
+use crate::plan::Changes;
 use crate::vars;
 
 // The values' docs go into completion scripts unescaped, so they hold no `$` or quote.
@@ -102,8 +102,13 @@ fn script(changes: &Changes, format: Format) -> Result<String, Failure> {
             serde_json::json!({ "set": set, "unset": changes.unset })
         ));
     }
-    if matches!(format, Format::Dotenv | Format::Github) && !changes.unset.is_empty() {
-        let names = Vec::from_iter(changes.unset.iter().map(String::as_str)).join(", ");
+    let mut unset = changes.unset.clone();
+    let can_remove = !matches!(format, Format::Dotenv | Format::Github);
+    if !can_remove && unset.remove(vars::ARM_USE_MSI) {
+        set.insert(vars::ARM_USE_MSI, "false");
+    }
+    if !can_remove && !unset.is_empty() {
+        let names = Vec::from_iter(unset).join(", ");
         let cause = format!(
             "this format cannot remove a variable, and these would bypass the broker: {names}"
         );
@@ -112,7 +117,7 @@ fn script(changes: &Changes, format: Format) -> Result<String, Failure> {
             "give them to the broker alone, or use `azbroker exec` or a shell's format",
         ));
     }
-    let removals = changes.unset.iter().map(|name| {
+    let removals = unset.iter().map(|name| {
         Ok(match format {
             // Erasing a universal variable would delete it from disk, for every shell.
             Format::Fish => format!(

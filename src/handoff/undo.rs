@@ -3,9 +3,9 @@
 
 use std::collections::BTreeSet;
 
-use super::environment::Changes;
 use crate::azcli::without_broker;
 use crate::env::{Env, is_plain_name};
+use crate::plan::Changes;
 use crate::vars;
 
 const PROXY_LISTS: [&str; 2] = [vars::NO_PROXY, vars::NO_PROXY_LOWER];

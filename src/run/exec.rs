@@ -5,130 +5,88 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::time::Duration;
 
+use super::apply::{plan_and_apply, with_backstop};
 use super::helper::{self, StartReport};
-use super::program::{self, Look};
-use super::{Context, block_on, notices, route};
+use super::{Context, block_on, program};
 use crate::client::{Client, Link, retrying};
-use crate::config::{Callers, Cloud, Via, base_url};
+use crate::config::{ALWAYS_LOGGED, Callers, Cloud, LogFormat, base_url};
 use crate::endpoint::cannot_listen;
 use crate::env::Env;
-use crate::handoff::environment::Handoff;
-use crate::handoff::stand_in;
-use crate::model::{Failure, Id, Secret};
+use crate::log;
+use crate::model::{Failure, Id, Kind, Secret};
 use crate::os::process::program_in;
 use crate::os::{blocking, files, port};
-use crate::protocol::{self, RUN_PREFIX};
-
-/// Any further client id gets its notice when a tool asks for it.
-const CLIENTS_NOTICED: usize = 5;
+use crate::plan::{Facts, RunningBroker, Start};
+use crate::protocol::RUN_PREFIX;
+use crate::state::Command;
 
 /// Starts the run's broker, says who the run is, and returns the command's environment.
-pub(crate) fn prepare(context: &Context, lazy: bool, command: &[OsString]) -> Result<Env, Failure> {
+pub(crate) fn prepare(context: &Context, lazy: bool, words: &[OsString]) -> Result<Env, Failure> {
     let Context {
         env,
         settings,
         flags,
         ..
     } = context;
-    // The look runs while the broker signs in.
-    let look = Look::start(command, env);
-    let report = helper::start(lazy, &program::flags_with_ids(context, &look), env)?;
-    let program = look.finish();
+    let command = Command::new(words);
+    let program = program::read(&command, env)?;
+    let report = helper::start(lazy, &program::flags_with_ids(context, &program), env)?;
 
-    let stand_in = match &report.stand_in {
-        Ok(folder) => Some(folder.as_path()),
-        Err(failure) if settings.via == Via::Cli => return Err(failure.clone()),
-        Err(failure) => {
-            let failure = failure
-                .clone()
-                .within("a tool that runs az will not reach the broker");
-            tracing::warn!(cause = %failure, "{}", failure.with_fix());
-            None
-        }
-    };
-    let users_own = env.users_own();
-    let situation = route::Situation {
-        program: &program,
-        account: report.account.as_ref(),
-        settings,
-        env: &users_own,
-        has_stand_in: stand_in.is_some(),
-        runs_packer: program::is_run(command, "packer"),
-    };
-    let via = situation.via();
-    let providers_key = Link::from_env(env)
-        .filter(|_| report.outer_url.is_some())
-        .and_then(|link| link.providers_key);
+    let outer = report.outer_url.as_ref().and_then(|_| Link::from_env(env));
+    let providers_key = outer.and_then(|link| link.providers_key);
     let (url, key) = (report.run.url(), Secret::new(report.key.as_str()));
     let providers_url = block_on(async {
-        Ok(providers_url(
-            &report,
-            providers_key.clone(),
-            program.azuread,
-            context.patience(),
-        )
-        .await)
+        Ok(providers_url(&report, providers_key.clone(), context.patience()).await)
     })?;
-
-    let is_set_apart = settings.profile.is_some()
-        || settings.az_config_dir.is_some()
-        || report
-            .account
-            .as_ref()
-            .is_some_and(|account| account.profile.is_some() || account.login.is_some());
-    let handoff = Handoff {
+    let account = report.account.as_ref();
+    let changes = plan_and_apply(&Facts {
+        start: Start::Command {
+            command: &command,
+            program: &program,
+            overruled: &settings.overruled(flags, &env.users_own()),
+            has_server: has_server(&command, env)?,
+        },
         settings,
-        url: &url,
-        key: Some(&key),
-        providers_url: &providers_url,
-        providers_key: providers_key.as_ref(),
-        uses_cli: via == Via::Cli,
-        sdks_use_cli: situation.sdks_use_cli(via),
-        steers_kubelogin: situation.steers_kubelogin(),
-        uses_databricks: situation.uses_databricks(),
-        other_tenants: situation
-            .other_tenants()
-            .filter(|tenant| Id::parse(tenant).is_some())
-            .collect(),
-        // Packer takes az's default subscription, which need not be the run's.
-        hides_az: is_set_apart
-            || (via == Via::Cli && (!report.is_default_az_account || situation.uses_packer())),
-        account: report.account.as_ref(),
-        cloud: Cloud::parse(&report.cloud).unwrap_or(settings.cloud),
-        callers: report.callers,
-        stand_in,
-        backstop: stand_in.and_then(|_| stand_in::backstop(env)),
-        run: Some(report.run.to_string()),
-        overruled: Some(settings.overruled(flags, &users_own)),
+        env,
         replaced: &context.overruled,
-    };
-    let changes = handoff.changes(env);
+        name: Some(report.run.to_string()),
+        broker: RunningBroker {
+            url: &url,
+            key: Some(&key),
+            providers_url: &providers_url,
+            providers_key: providers_key.as_ref(),
+            cloud: Cloud::parse(&report.cloud).unwrap_or(settings.cloud),
+            callers: report.callers,
+            kind: account.map(|account| account.kind),
+            has_limits: report.has_limits,
+            gives_assertions: report.gives_assertions,
+        },
+        account,
+        stand_in: Some(with_backstop(report.stand_in.clone(), env)),
+        is_real_az_the_run: report.is_default_az_account,
+    })?;
     let child_env = changes.applied_to(env);
-    check_path(&command[0], &child_env)?;
-    handoff.prepare_signed_out_az();
-    notices::surprises(context, &handoff, &changes);
-    notices::about_program(&situation, via);
-    notices::bypasses(&situation, via, &changes);
-    let mut clients = situation.clients_served_as_person();
-    clients.truncate(CLIENTS_NOTICED);
-    if let Some(person) = report.account.as_ref().filter(|_| !clients.is_empty()) {
-        notices::served_as_person(&clients, person);
-        let broker = Client::local(report.run.address(), Some(key.clone()), context.patience());
-        drop(block_on(async {
-            Ok(broker.post::<()>(protocol::NOTICED, &clients).await?)
-        }));
-    }
-    notices::identity(&report, settings.log_format);
+    check_path(&words[0], &child_env)?;
+    announce(&report, settings.log_format);
     Ok(child_env)
 }
 
+#[cfg(unix)]
+fn has_server(command: &Command, env: &Env) -> Result<bool, Failure> {
+    let is_listening = |socket: &Path| std::os::unix::net::UnixStream::connect(socket).is_ok();
+    match crate::plan::server_of(command, env, rustix::process::getuid().as_raw()) {
+        Some(socket) => Ok(blocking::wait(&socket, is_listening)?),
+        None => Ok(false),
+    }
+}
+
+#[cfg(not(unix))]
+fn has_server(_: &Command, _: &Env) -> Result<bool, Failure> {
+    Ok(false)
+}
+
 /// The standard URL if requests there come back to this run, and otherwise one that no later run answers.
-async fn providers_url(
-    report: &StartReport,
-    key: Option<Secret>,
-    may_be_stored: bool,
-    patience: Duration,
-) -> String {
+async fn providers_url(report: &StartReport, key: Option<Secret>, patience: Duration) -> String {
     let (run, standard) = (report.run, report.standard);
     let comes_back = async {
         report.joined.clone()?;
@@ -155,7 +113,10 @@ async fn providers_url(
                 Err(failure) if failure.cause() != why => format!("{why} ({failure})"),
                 _ => why,
             };
-            notices::own_url(&why, &own, may_be_stored);
+            tracing::warn!(
+                url = own,
+                "{why}, so this run's providers use a URL of their own, {own}"
+            );
             own
         }
     }
@@ -176,4 +137,46 @@ fn check_path(program: &OsStr, env: &Env) -> Result<(), Failure> {
         }
     }
     Ok(())
+}
+
+/// This line is shown whatever the log's level.
+fn announce(report: &StartReport, format: LogFormat) {
+    let mut news = match &report.account {
+        Some(account)
+            if account.kind == Kind::ManagedIdentity
+                && account.principal.client_id.is_none()
+                && account.principal.object_id.is_none() =>
+        {
+            format!(
+                "running as a managed identity of this host, through {}",
+                account.source
+            )
+        }
+        Some(account) => format!("running as {account}"),
+        None => "running with no source found yet".into(),
+    };
+    let account = report.account.as_ref();
+    if let Some(subscription) = account.and_then(|account| account.subscription()) {
+        news += &format!(", in subscription {subscription}");
+    }
+    if let Some(profile) = account.and_then(|account| account.profile.as_ref()) {
+        news += &format!(", by the profile {profile}");
+    }
+    if let Some(url) = &report.outer_url {
+        news += &format!(", from the broker at {url}");
+    }
+    match format {
+        LogFormat::Text => {
+            log::finish();
+            log::tell(news);
+        }
+        LogFormat::Json => tracing::info!(
+            target: ALWAYS_LOGGED,
+            run = %report.run,
+            source = account.map(|account| account.source.as_str()),
+            tenant_id = account.and_then(|account| account.principal.tenant_id.as_ref()).map(Id::as_str),
+            subscription_id = account.and_then(|account| account.subscription_id.as_ref()).map(Id::as_str),
+            "{news}"
+        ),
+    }
 }

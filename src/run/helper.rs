@@ -10,8 +10,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
+use super::apply::is_default_of_az;
 use super::context::{Context, block_on, showing_source};
-use crate::azcli::{self, Profile};
 use crate::broker::{Broker, Mode};
 use crate::config::{Callers, Flags, SETTINGS, Settings, is_loopback, loopback_address, setting};
 use crate::endpoint::{Endpoint, OwnRun, Role, cannot_listen, digest_of};
@@ -40,8 +40,11 @@ pub(crate) struct StartReport {
     pub key: String,
     /// There is none under `--lazy`, when no source has been found yet.
     pub account: Option<Account>,
-    /// Whether the real `az`, as it stands, would act as that account.
+    /// Whether the real `az`, as it stands, would act as that account in its subscription.
     pub is_default_az_account: bool,
+    /// This broker or an outer one restricts or records tokens.
+    pub has_limits: bool,
+    pub gives_assertions: bool,
     pub stand_in: Result<PathBuf, Failure>,
     /// The standard port, and why the run could neither hold it nor register with its holder.
     pub standard: SocketAddr,
@@ -190,6 +193,9 @@ async fn start_serving(
         callers: settings.callers,
         request_timeout_ms: settings.request_timeout.as_millis() as u64,
     };
+    let outer_status = outer.as_ref().and_then(|outer| outer.status.as_ref());
+    let has_limits =
+        settings.restricts() || outer_status.is_some_and(|status| status.guards.restricts());
     let link = outer.as_ref().map(|outer| outer.peer.link.clone());
     let outer_url = link.as_ref().map(|link| link.url.clone());
     let broker = context.broker(Arc::clone(&settings), outer, Mode::Pinned);
@@ -224,13 +230,19 @@ async fn start_serving(
     let stand_in = stand_in::folder_of_run()
         .await
         .map(|folder| started.stand_in.insert(folder).path().to_owned());
-    if !lazy {
+    let gives_assertions = broker.gives_assertions();
+    if !lazy && !gives_assertions {
         // azurerm asks for Graph's token first, and takes a moment to start.
         let graph = settings.graph_url.clone().into();
         tokio::spawn(async move { broker.token(&graph, broker.deadline()).await.map(drop) });
     }
     Ok(StartReport {
-        is_default_az_account: is_default_az_account(context, account.as_ref()).await,
+        is_default_az_account: match &account {
+            Some(account) => is_default_of_az(account, &context.env).await,
+            None => false,
+        },
+        has_limits,
+        gives_assertions,
         key: key.expose().into(),
         standard: settings.listen,
         cloud: settings.cloud.name().into(),
@@ -320,18 +332,6 @@ async fn identify(
             Ok(None)
         }
     }
-}
-
-async fn is_default_az_account(context: &Context, account: Option<&Account>) -> bool {
-    let Some(account) = account.filter(|account| azcli::is_source_of(account)) else {
-        return false;
-    };
-    let profile = Profile::of(&context.env.users_own())
-        .await
-        .unwrap_or_default();
-    profile
-        .default_account()
-        .is_some_and(|default| default.user.is(account))
 }
 
 /// Stays for the inner runs, then passes the standard port on and finishes what it was relaying.

@@ -1,14 +1,13 @@
-//! Starting a run: finding its broker, choosing its route, and saying who it is.
+//! Starting a run: finding its broker, gathering the facts for its plan, and saying who it is.
 
+mod apply;
 mod context;
 pub(crate) mod daemon;
 mod daemon_profiles;
 pub(crate) mod exec;
 mod helper;
 pub(crate) mod login;
-mod notices;
 mod program;
-mod route;
 pub(crate) mod shell;
 
 pub(crate) use context::{Context, block_on};

@@ -2,18 +2,18 @@
 
 use std::time::Duration;
 
-use super::route::had;
-use super::{Context, block_on, notices};
+use super::apply::{is_default_of_az, plan_and_apply, with_backstop};
+use super::{Context, block_on};
 use crate::client::Link;
 use crate::config::{Callers, Flags, Via, base_url, loopback_address, profiles, read_key, setting};
 use crate::env::Env;
-use crate::handoff::environment::{Changes, Handoff};
 use crate::handoff::stand_in;
 use crate::model::{Account, Code, Failure, ProfileName, ProfileRef, Reason, RunId, Secret};
 use crate::os::blocking::inspect_system;
 use crate::os::process::table::{ancestry, variables};
 use crate::peer::{Peer, check};
-use crate::protocol::{profile_in, profile_url};
+use crate::plan::{Changes, Facts, RunningBroker, Start};
+use crate::protocol::{Status, profile_in, profile_url};
 use crate::vars;
 
 /// `env` often runs from a shell's start-up file, so it waits little for a daemon that is stuck.
@@ -24,6 +24,7 @@ pub(crate) fn prepare(
     context: &Context,
     env: &Env,
     url: Option<String>,
+    is_env_file: bool,
     with_stand_in: bool,
 ) -> Result<(Changes, Option<Secret>), Failure> {
     let (settings, profile) = (&context.settings, context.settings.profile.as_ref());
@@ -34,6 +35,11 @@ pub(crate) fn prepare(
         )
         .because(Reason::WrongSetting));
     }
+    let start = if is_env_file || url.is_some() {
+        Start::Elsewhere
+    } else {
+        Start::Shell
+    };
     let key = settings.key_file.as_deref().map(read_key).transpose()?;
     let url = url.unwrap_or_else(|| base_url(settings.listen));
     let is_remote = loopback_address(&url).is_none();
@@ -62,7 +68,7 @@ pub(crate) fn prepare(
             },
         );
     }
-    let account = block_on(async {
+    let (account, status, is_real_az_the_run) = block_on(async {
         let account = account_to_export(&fresh, &url).await;
         let daemon = Peer {
             link: link.clone(),
@@ -75,9 +81,19 @@ pub(crate) fn prepare(
         if !is_remote {
             check::daemon(&daemon, fresh.request()).await?;
         }
-        account
+        let status = if is_remote {
+            None
+        } else {
+            daemon.status().await.ok()
+        };
+        let is_real_az_the_run = match &status {
+            _ if profile.is_some() || settings.az_config_dir.is_some() => false,
+            Some(status) => is_default_of_az(&status.account, env).await,
+            // A daemon that starts later will use the user's az, unless it is given a credential.
+            None => fresh.env.first(vars::of_applications()).is_none(),
+        };
+        Ok((account?, status, is_real_az_the_run))
     })?;
-    notices::surroundings(context);
     if env
         .text(vars::AZBROKER_RUN)
         .is_some_and(|name| RunId::parse(&name).is_some())
@@ -91,8 +107,10 @@ pub(crate) fn prepare(
         own_url: &link.url,
         key: key.as_ref(),
         account: account.as_ref(),
+        status: status.as_ref(),
+        is_real_az_the_run,
     };
-    Ok((target.changes(context, env, with_stand_in)?, key))
+    Ok((target.changes(context, env, start, with_stand_in)?, key))
 }
 
 /// A start-up file may run a plain `env`, which must not take a shell out of its profile.
@@ -122,8 +140,10 @@ pub(crate) fn shut_out(profile: &str, env: &Env) -> Option<Changes> {
         own_url: &own_url,
         key: None,
         account: None,
+        status: None,
+        is_real_az_the_run: false,
     }
-    .changes(&context, env, true)
+    .changes(&context, env, Start::Shell, true)
     .ok()
 }
 
@@ -134,6 +154,9 @@ struct Target<'a> {
     own_url: &'a str,
     key: Option<&'a Secret>,
     account: Option<&'a Account>,
+    /// What the daemon says of itself, if it is running.
+    status: Option<&'a Status>,
+    is_real_az_the_run: bool,
 }
 
 impl Target<'_> {
@@ -141,13 +164,15 @@ impl Target<'_> {
         &self,
         context: &Context,
         env: &Env,
+        start: Start,
         with_stand_in: bool,
     ) -> Result<Changes, Failure> {
         let (settings, has_profile) = (&context.settings, context.settings.profile.is_some());
-        let uses_cli = settings.via == Via::Cli;
-        let folder = (with_stand_in || uses_cli || has_profile)
-            .then(|| stand_in::lasting_folder(env))
-            .transpose()?;
+        let is_wanted = with_stand_in
+            || has_profile
+            || settings.via == Via::Cli
+            || matches!(start, Start::Shell);
+        let stand_in = is_wanted.then(|| with_backstop(stand_in::lasting_folder(env), env));
         // A profile's shell starts afresh, or an earlier `az account set` would outrank its subscription.
         let same_shell = env
             .text(vars::AZBROKER_RUN)
@@ -159,33 +184,28 @@ impl Target<'_> {
                 jiff::Timestamp::now().as_millisecond()
             )
         };
-        let handoff = Handoff {
+        let needs_key = loopback_address(self.daemon).is_none() || settings.callers == Callers::Key;
+        plan_and_apply(&Facts {
+            start,
             settings,
-            url: self.own_url,
-            key: self.key,
-            providers_url: self.daemon,
-            providers_key: self.key.filter(|_| {
-                loopback_address(self.daemon).is_none() || settings.callers == Callers::Key
-            }),
-            uses_cli,
-            sdks_use_cli: uses_cli,
-            uses_databricks: false,
-            steers_kubelogin: had(&env.users_own(), vars::AZURE_FEDERATED_TOKEN_FILE),
-            other_tenants: Vec::new(),
-            hides_az: has_profile,
-            account: self.account,
-            cloud: settings.cloud,
-            callers: settings.callers,
-            stand_in: folder.as_deref(),
-            backstop: folder.as_ref().and_then(|_| stand_in::backstop(env)),
-            run: folder
-                .as_ref()
-                .map(|_| same_shell.unwrap_or_else(new_shell)),
-            overruled: None,
+            env,
             replaced: &context.overruled,
-        };
-        handoff.prepare_signed_out_az();
-        Ok(handoff.changes(env))
+            name: is_wanted.then(|| same_shell.unwrap_or_else(new_shell)),
+            broker: RunningBroker {
+                url: self.own_url,
+                key: self.key,
+                providers_url: self.daemon,
+                providers_key: if needs_key { self.key } else { None },
+                cloud: settings.cloud,
+                callers: settings.callers,
+                kind: self.status.map(|status| status.account.kind),
+                has_limits: self.status.is_some_and(|status| status.guards.restricts()),
+                gives_assertions: false,
+            },
+            account: self.account,
+            stand_in,
+            is_real_az_the_run: self.is_real_az_the_run,
+        })
     }
 }
 

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use url::Url;
 
 use super::grant::{GrantRequest, Proof};
-use super::{Machine, SharedCache, Source, Step, Traits};
+use super::{AssertionSupplier, Machine, SharedCache, Source, Step, Traits};
 use crate::model::{Account, Ask, Failure, Id, Kind, Principal, Token};
 use crate::upstream::http::Http;
 use crate::vars;
@@ -17,12 +17,20 @@ pub(crate) trait Prover: Send + Sync {
     async fn prove(&self, request: &GrantRequest<'_>) -> Result<Proof, Failure>;
 }
 
+#[async_trait]
+impl Prover for Arc<dyn AssertionSupplier> {
+    async fn prove(&self, _: &GrantRequest<'_>) -> Result<Proof, Failure> {
+        self.assertion(None).await.map(Proof::Assertion)
+    }
+}
+
 pub(crate) struct Application {
     http: Arc<Http>,
     cache: Option<Arc<dyn SharedCache>>,
     authority: Url,
     ids: Ids,
     prover: Box<dyn Prover>,
+    assertions: Option<Arc<dyn AssertionSupplier>>,
     upstream: &'static str,
     pub account: Account,
 }
@@ -72,11 +80,26 @@ impl Application {
             authority: machine.settings.authority.clone(),
             ids,
             prover: Box::new(prover),
+            assertions: None,
             upstream: step.waits_for,
             account: Account {
                 subscription_id: machine.settings.subscription_guid(),
                 ..Account::new(step.name, Kind::ServicePrincipal, principal)
             },
+        }
+    }
+
+    /// An application with a federated credential.
+    pub(crate) fn federated(
+        machine: &Machine,
+        step: Step,
+        ids: Ids,
+        supplier: impl AssertionSupplier + 'static,
+    ) -> Self {
+        let supplier: Arc<dyn AssertionSupplier> = Arc::new(supplier);
+        Self {
+            assertions: Some(Arc::clone(&supplier)),
+            ..Self::new(machine, step, ids, supplier)
         }
     }
 }
@@ -89,6 +112,10 @@ impl Source for Application {
 
     fn traits(&self) -> Traits {
         Traits::of_service(self.upstream)
+    }
+
+    fn assertions(&self) -> Option<&dyn AssertionSupplier> {
+        self.assertions.as_deref()
     }
 
     async fn fetch(&self, ask: &Ask) -> Result<Token, Failure> {

@@ -48,6 +48,11 @@ pub(crate) trait Source: Send + Sync {
         None
     }
 
+    /// A source that signs in by OIDC can hand its assertions on.
+    fn assertions(&self) -> Option<&dyn AssertionSupplier> {
+        None
+    }
+
     /// A source whose user can sign in and out has a watch on its files.
     fn watch(&self) -> Option<&SignInWatch> {
         None
@@ -67,6 +72,12 @@ pub(crate) trait Source: Send + Sync {
     fn successor(&self) -> Option<Arc<dyn Source>> {
         self.watch()?.successor()
     }
+}
+
+#[async_trait]
+pub(crate) trait AssertionSupplier: Send + Sync {
+    /// `connection` is a service connection of Azure Pipelines, in place of the configured one.
+    async fn assertion(&self, connection: Option<&Id>) -> Result<Secret, Failure>;
 }
 
 /// Another process that may already hold a source's tokens.

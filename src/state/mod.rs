@@ -17,7 +17,6 @@ mod keys;
 
 mod limits;
 mod lock;
-mod mentions;
 mod packing;
 mod placeholder;
 mod program;
@@ -41,9 +40,8 @@ pub(crate) use content::{Content, Scrubbed, scrub_bytes};
 pub(crate) use error::{MORE_MEMORY, Unreadable};
 pub(crate) use files::{Input, OnReadError};
 pub(crate) use finding::Finding;
-pub(crate) use mentions::Mention;
 pub(crate) use packing::is_compressed;
-pub(crate) use program::{Hints, Program, Tool, look};
+pub(crate) use program::{Command, Given, Program, SignIn};
 pub(crate) use terms::{FileKind, Omission, Origin, OwnCredentials, Rank};
 #[cfg(fuzzing)]
 pub(crate) use {content::check_bytes, terms::Removal};

@@ -104,6 +104,9 @@ pub(crate) async fn to(
             tenant,
             subscription,
         } => {
+            if let Some(terraform) = &directory.terraform {
+                terraform.check_route(status, env)?;
+            }
             let token = answers
                 .token(audience, tenant, subscription.as_deref())
                 .await;

@@ -1,5 +1,6 @@
 //! The broker's account and subscriptions, and the one that a call of `az` means.
 
+use super::terraform_caller::TerraformCaller;
 use super::workspace::Workspace;
 use crate::azcli;
 use crate::client::Client;
@@ -8,11 +9,12 @@ use crate::model::{Failure, Id, Listing, Subscription, SubscriptionRef};
 use crate::protocol::Status;
 use crate::vars;
 
-pub(crate) struct Directory {
+pub(super) struct Directory {
     pub client: Client,
     pub status: Status,
     /// The subscription of a call that names none.
     pub current: Option<Id>,
+    pub terraform: Option<TerraformCaller>,
     further_tenants: Vec<Id>,
 }
 
@@ -26,11 +28,14 @@ impl Directory {
             client.account().await
         }?;
         let current = current_subscription(&client, env, &status).await?;
-        let further_tenants = Id::list(&env.text(vars::AZBROKER_TENANTS).unwrap_or_default());
+        let terraform = TerraformCaller::find(env).await?;
+        let mut further_tenants = Id::list(&env.text(vars::AZBROKER_TENANTS).unwrap_or_default());
+        further_tenants.extend(terraform.iter().flat_map(|caller| caller.module.tenants()));
         Ok(Self {
             client,
             status,
             current,
+            terraform,
             further_tenants,
         })
     }

@@ -8,6 +8,7 @@ mod output;
 mod pass_through;
 mod private_profile;
 mod profile_view;
+mod terraform_caller;
 mod words;
 mod workspace;
 
@@ -16,7 +17,6 @@ use std::time::Duration;
 
 use call::Parsed;
 pub(crate) use profile_view::write_signed_out_profile;
-pub(crate) use words::value_of;
 
 use super::stand_in_interface::{Outcome, StandIn};
 use crate::client::{Client, Link};

@@ -5,6 +5,7 @@ mod command_line;
 mod exit_watch;
 #[cfg(target_os = "linux")]
 pub(crate) mod init;
+pub(crate) mod invocation;
 mod search;
 #[cfg(target_os = "linux")]
 pub(super) mod stat;

@@ -8,12 +8,10 @@ use async_trait::async_trait;
 use crate::azcli::{real_program, without_broker};
 use crate::config::setting;
 use crate::env::Env;
-use crate::model::{Claims, Failure, Secret, TOKEN_LIMIT};
+use crate::model::{Claims, Failure, Id, Secret, TOKEN_LIMIT};
 use crate::os::supervised::{self, Job};
 use crate::os::text::Text;
-use crate::source::Machine;
-use crate::source::application::Prover;
-use crate::source::grant::{GrantRequest, Proof};
+use crate::source::{AssertionSupplier, Machine};
 
 const SETTING: &str = setting::oidc_command.name;
 
@@ -57,9 +55,9 @@ impl Command {
 }
 
 #[async_trait]
-impl Prover for Command {
+impl AssertionSupplier for Command {
     /// No error repeats the program's output, which may hold a secret that we cannot recognise.
-    async fn prove(&self, _: &GrantRequest<'_>) -> Result<Proof, Failure> {
+    async fn assertion(&self, _: Option<&Id>) -> Result<Secret, Failure> {
         let job = Job {
             program: self.program.clone(),
             args: self.args.clone(),
@@ -81,7 +79,7 @@ impl Prover for Command {
                 format!("{SETTING} ended with a failure"),
                 fix,
             )),
-            Ok(assertion) if is_jwt(&assertion) => Ok(Proof::Assertion(assertion)),
+            Ok(assertion) if is_jwt(&assertion) => Ok(assertion),
             _ => Err(Failure::upstream(
                 format!("{SETTING} did not print one JWT and nothing else"),
                 fix,

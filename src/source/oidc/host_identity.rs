@@ -5,10 +5,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use crate::config::setting;
-use crate::model::{Ask, Claims, Code, Failure, Id};
-use crate::source::application::Prover;
-use crate::source::grant::{GrantRequest, Proof};
-use crate::source::{Machine, Source, SourceFinder};
+use crate::model::{Ask, Claims, Code, Failure, Id, Secret};
+use crate::source::{AssertionSupplier, Machine, Source, SourceFinder};
 
 const SETTING: &str = setting::managed_identity_client_id.name;
 
@@ -30,8 +28,8 @@ impl HostIdentity {
 }
 
 #[async_trait]
-impl Prover for HostIdentity {
-    async fn prove(&self, _: &GrantRequest<'_>) -> Result<Proof, Failure> {
+impl AssertionSupplier for HostIdentity {
+    async fn assertion(&self, _: Option<&Id>) -> Result<Secret, Failure> {
         let token = self
             .source
             .fetch(&self.ask)
@@ -54,7 +52,7 @@ impl Prover for HostIdentity {
                     "assign that identity to this host",
                 ))
             }
-            _ => Ok(Proof::Assertion(token.secret().clone())),
+            _ => Ok(token.secret().clone()),
         }
     }
 }

@@ -6,7 +6,7 @@ use url::Url;
 
 use crate::config::Settings;
 use crate::env::Env;
-use crate::model::{Failure, Retry, Secret};
+use crate::model::{Failure, Id, Retry, Secret};
 use crate::upstream::http::{Http, secret_header};
 use crate::vars;
 
@@ -92,8 +92,20 @@ impl Issuer {
         }))
     }
 
-    pub(crate) async fn issue(&self, http: &Http) -> Result<Secret, Failure> {
+    /// A provider may name another service connection than the job's.
+    pub(crate) async fn issue(
+        &self,
+        http: &Http,
+        connection: Option<&Id>,
+    ) -> Result<Secret, Failure> {
         let mut request = Request::new(self.method.clone(), self.url.clone());
+        if let (Some(connection), &Method::POST) = (connection, &self.method) {
+            set_parameter(
+                request.url_mut(),
+                "serviceConnectionId",
+                connection.as_str(),
+            );
+        }
         let headers = request.headers_mut();
         headers.insert(
             AUTHORIZATION,

@@ -5,6 +5,7 @@ mod command;
 mod host_identity;
 mod issuer;
 
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use async_trait::async_trait;
@@ -14,13 +15,13 @@ use command::Command;
 use host_identity::HostIdentity;
 use issuer::Issuer;
 
-use super::application::{Application, Ids, Prover};
+use super::application::{Application, Ids};
 use super::credential::{Credential, refuse_if_removed};
-use super::grant::{GrantRequest, Proof};
-use super::{Backoff, Choice, Machine, Source, Step, Verdict};
+use super::{AssertionSupplier, Backoff, Choice, Machine, Source, Step, Verdict};
 use crate::azcli::{self, SignIn};
 use crate::config::setting;
 use crate::model::{Claims, Code, Failure, Id, Secret, rfc3339};
+use crate::upstream::http::Http;
 use crate::vars::{
     self,
     CredentialKind::{Assertion, OidcRequest, OidcSwitch},
@@ -42,19 +43,24 @@ const SET_UP: &str = "give the job `id-token: write`, pass SYSTEM_ACCESSTOKEN an
 struct Assertions {
     given: Option<Credential>,
     issuer: Option<Issuer>,
+    http: Arc<Http>,
 }
 
 async fn find(machine: &Machine, is_named: bool) -> Result<Verdict, Failure> {
     let Machine { env, settings, .. } = machine;
     if let Some(client) = &settings.managed_identity_client_id {
         let ids = Ids::configured(machine, setting::managed_identity_client_id.name)?;
-        let prover = HostIdentity::find(machine, client).await?;
-        return Ok(Verdict::ready(Application::new(machine, STEP, ids, prover)));
+        let supplier = HostIdentity::find(machine, client).await?;
+        return Ok(Verdict::ready(Application::federated(
+            machine, STEP, ids, supplier,
+        )));
     }
     if !settings.oidc_command.is_empty() {
         let ids = Ids::configured(machine, setting::oidc_command.name)?;
-        let prover = Command::find(machine).await?;
-        return Ok(Verdict::ready(Application::new(machine, STEP, ids, prover)));
+        let supplier = Command::find(machine).await?;
+        return Ok(Verdict::ready(Application::federated(
+            machine, STEP, ids, supplier,
+        )));
     }
     let given = Credential::find(machine, Assertion);
     // CI offers OIDC to every job. This is the variable by which the user asked for it, if any.
@@ -116,7 +122,16 @@ async fn find(machine: &Machine, is_named: bool) -> Result<Verdict, Failure> {
     let az = az.filter(|az| {
         az.user.service_principal().as_ref() == Some(&ids.client) && az.tenant == ids.tenant
     });
-    let mut application = Application::new(machine, STEP, ids, Assertions { given, issuer });
+    let mut application = Application::federated(
+        machine,
+        STEP,
+        ids,
+        Assertions {
+            given,
+            issuer,
+            http: Arc::clone(&machine.http),
+        },
+    );
     let from_task = id_in(machine, vars::AZURESUBSCRIPTION_SUBSCRIPTION_ID);
     match az.as_ref().and_then(|az| az.subscription.as_ref()) {
         _ if settings.subscription_id.is_none() && from_task.is_some() => {
@@ -182,8 +197,8 @@ fn id_in(machine: &Machine, variable: &str) -> Option<Id> {
 }
 
 #[async_trait]
-impl Prover for Assertions {
-    async fn prove(&self, request: &GrantRequest<'_>) -> Result<Proof, Failure> {
+impl AssertionSupplier for Assertions {
+    async fn assertion(&self, connection: Option<&Id>) -> Result<Secret, Failure> {
         if let Some(given) = &self.given {
             match unexpired(given).await {
                 Err(failure) if self.issuer.is_some() => {
@@ -192,14 +207,14 @@ impl Prover for Assertions {
                         "{failure}; asking the CI service for an assertion instead"
                     );
                 }
-                outcome => return outcome.map(Proof::Assertion),
+                outcome => return outcome,
             }
         }
         let issuer = self
             .issuer
             .as_ref()
             .expect("`find` requires an assertion or an issuer");
-        issuer.issue(request.http).await.map(Proof::Assertion)
+        issuer.issue(&self.http, connection).await
     }
 }
 

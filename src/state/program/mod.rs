@@ -1,191 +1,232 @@
-//! A quick look at a Terraform or Pulumi program, from which `exec` chooses its route.
+//! What the program behind a command says about signing in. The answer depends on its files alone,
+//! and never on how long they take to read.
 
+mod command;
+mod packer;
 mod pulumi;
-mod scripts;
+mod root_module;
 mod terraform;
+mod terragrunt;
 #[cfg(test)]
 mod tests;
+mod variables;
 
-use std::collections::BTreeSet;
-use std::fs;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
 
-use parking_lot::Mutex;
+pub(crate) use command::Command;
 
-use super::finding::Rank;
 use super::keys::Provider;
 use super::limits::MIB;
-use super::mentions::Mention;
-use super::rules::{self, Fault, StoredSetting, Value};
+use super::shell::printable;
+use super::terms::{Fault, StoredSetting, Value};
+use crate::env::Env;
+use crate::model::Id;
 use crate::os::text;
 
-const LEVELS_ABOVE: usize = 8;
-const MOST_ENTRIES: usize = 2000;
-const LARGEST_FILE: u64 = MIB;
-/// Examples and tests are not part of the program, and may be set up for other tenants.
-const SKIPPED_FOLDERS: &[&str] = &["node_modules", "venv", "examples", "test", "tests"];
-
-/// What the command line says about the program.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Hints {
-    pub tool: Tool,
-    /// Without one, the look reads the selected stack's config, or else that of every stack.
-    pub stack: Option<String>,
-    /// Pulumi records the selected stack here.
-    pub pulumi_home: Option<PathBuf>,
-    /// The command line, whose words may be scripts or name them.
-    pub words: Vec<String>,
-    pub kubeconfigs: Vec<PathBuf>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Tool {
-    Terraform,
-    Terragrunt,
-    Pulumi,
-    /// A script or a shell, which may run any of them.
-    #[default]
-    Unknown,
-}
+/// Generated modules can be far larger than the files that people write.
+const LARGEST_FILE: u64 = 64 * MIB;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Program {
-    /// A provider or a backend has `use_cli = false`, or may have.
-    pub cli_off: bool,
-    /// The tenants that providers and backends name with a literal, in lower case.
-    pub tenants: BTreeSet<String>,
-    /// The same for client ids.
-    pub clients: BTreeSet<String>,
-    /// A tenant comes from an expression, or is encrypted.
-    pub computed_tenant: bool,
-    pub computed_client: bool,
-    /// A Terraform provider leaves its client id to the environment.
-    pub unnamed_client: bool,
-    pub auxiliary_tenants: bool,
-    pub databricks: bool,
-    pub pulumi: bool,
-    /// The Pulumi project depends on azuread.
-    pub azuread: bool,
-    pub credentials: Vec<Bypass>,
-    /// What the command's scripts and templates say.
-    pub mentions: BTreeSet<Mention>,
-    /// The look ended by itself, before its deadline.
-    pub is_complete: bool,
-    pub terraform: bool,
-    /// The look passed over a Terraform file, or reached its limit of folders.
-    pub has_gaps: bool,
+    pub blocks: Vec<SignIn>,
+    /// Where it reads the client id of a `*_client_config`.
+    pub reads_client_id: Option<Place>,
+    /// The type of each provider that it uses, such as `azurerm`.
+    pub providers: BTreeMap<String, Place>,
+    /// The values that its tenants may get from variables.
+    pub possible_tenants: BTreeSet<String>,
+    /// Where a Pulumi stack takes settings from an ESC environment, which can replace the run's variables.
+    pub environment: Option<Place>,
+    /// The first file that may hold more of all this, and why it was not read.
+    pub unread: Option<(PathBuf, String)>,
 }
 
-/// A credential that a provider or a backend would use in place of the broker.
+/// The sign-in settings of one provider, backend or builder. It keeps no credential's value.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Bypass {
-    pub path: PathBuf,
-
-    pub key: String,
-    /// It comes from an expression, which may turn out null.
-    pub is_computed: bool,
+pub(crate) struct SignIn {
+    pub place: Place,
+    /// The provider's type, or `SignIn::BACKEND`.
+    pub kind: String,
+    pub tenant: Given,
+    pub client: Given,
+    pub subscription: Given,
+    pub auxiliary_tenants: Given,
+    pub use_cli: Given,
+    pub use_msi: Given,
+    pub use_oidc: Given,
+    /// The key by which it signs in by itself, and whether an expression gives that its value.
+    pub credential: Option<(String, bool)>,
 }
 
-/// Adds to `found` after each file, so a caller that stops waiting has all that was read so far.
-/// Files that are huge, broken or not regular are passed over.
-pub(crate) fn look(folder: &Path, hints: &Hints, deadline: Instant, found: &Mutex<Program>) {
-    let look = Reader { deadline, found };
-    let absolute = std::path::absolute(folder).unwrap_or_else(|_| folder.to_owned());
-    if matches!(hints.tool, Tool::Pulumi | Tool::Unknown) {
-        look.at_pulumi(&absolute, hints);
-    }
-    if hints.tool != Tool::Pulumi {
-        look.at_backend_config(folder, &hints.words);
-        look.at_terraform(folder, &absolute, hints.tool);
-    }
-    look.at_command(hints);
-    if hints.tool == Tool::Unknown {
-        look.at_scripts(folder);
-    }
-    found.lock().is_complete = look.has_time();
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Given {
+    #[default]
+    Unset,
+    /// It is in lower case.
+    Literal(String),
+    /// Only the tool can work it out.
+    Expression,
 }
 
-struct Reader<'a> {
-    deadline: Instant,
-    found: &'a Mutex<Program>,
-}
-
-impl Reader<'_> {
-    fn text(&self, path: &Path) -> Option<String> {
-        // The kernel's own files claim to be empty, and reading one can wait for ever.
-        let fits = self.has_time() && (1..=LARGEST_FILE).contains(&path.metadata().ok()?.len());
-        fits.then(|| text::read(path, LARGEST_FILE).ok())?
-    }
-
-    /// A folder's files and its subfolders, each by name. A link counts as a file.
-    fn list(&self, folder: &Path) -> (Vec<PathBuf>, Vec<PathBuf>) {
-        let (mut files, mut folders) = (Vec::new(), Vec::new());
-        let entries = self.has_time().then(|| fs::read_dir(folder).ok()).flatten();
-        for entry in entries.into_iter().flatten().flatten().take(MOST_ENTRIES) {
-            let name = entry.file_name().to_string_lossy().into_owned();
-            if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                files.push(entry.path());
-            } else if !name.starts_with('.') && !SKIPPED_FOLDERS.contains(&&*name) {
-                folders.push(entry.path());
-            }
-        }
-        files.sort();
-        folders.sort();
-        (files, folders)
-    }
-
-    fn has_time(&self) -> bool {
-        Instant::now() < self.deadline
-    }
-}
-
-/// The folder and those above it, up to the top of its repository.
-fn parents(folder: &Path) -> impl Iterator<Item = &Path> {
-    let above = std::iter::successors(Some(folder), |current| {
-        current.parent().filter(|_| !current.join(".git").exists())
-    });
-    above.take(LEVELS_ABOVE + 1)
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Place {
+    pub file: PathBuf,
+    /// It is 0 for a setting that stands in no file.
+    pub line: u32,
 }
 
 impl Program {
-    fn note_settings(&mut self, path: &Path, provider: Provider, settings: &[StoredSetting]) {
-        for setting in settings {
-            match (setting.key.as_str(), &setting.value) {
-                ("use_cli" | "useCli", Value::Clear(flag)) => {
-                    self.cli_off |= flag.eq_ignore_ascii_case("false")
+    /// It is empty unless the command is a tool that we know, about to sign in. This call blocks.
+    pub(crate) fn of(command: &Command, env: &Env) -> Self {
+        let mut program = Self::default();
+        match command.name.as_str() {
+            _ if command.is_terraform() => root_module::read(command, env, &mut program),
+            "terragrunt" => terragrunt::read(command, &mut program),
+            "pulumi" => pulumi::read(command, env, &mut program),
+            "packer" => packer::read(command, &mut program),
+            _ => {}
+        }
+        program
+    }
+
+    /// The blocks that have no credential of their own, and so depend on the run.
+    pub(crate) fn served(&self) -> impl Iterator<Item = &SignIn> + Clone {
+        self.blocks
+            .iter()
+            .filter(|block| block.credential.is_none())
+    }
+
+    /// The tenants in which its providers may look for a subscription.
+    pub(crate) fn tenants(&self) -> Vec<Id> {
+        let named = self.served().filter_map(|block| block.tenant.literal());
+        let possible = self.possible_tenants.iter().map(String::as_str);
+        let all = BTreeSet::from_iter(named.chain(possible));
+        all.into_iter().filter_map(Id::parse).collect()
+    }
+
+    /// The text of a file that the tool would load. A missing file is no gap.
+    fn text(&mut self, path: &Path) -> Option<String> {
+        // The kernel's own files claim to be empty, and reading one can wait for ever.
+        if path.metadata().ok()?.len() == 0 {
+            return None;
+        }
+        self.or_unread(path, text::read(path, LARGEST_FILE))
+    }
+
+    fn or_unread<T>(&mut self, path: &Path, read: Result<T, impl fmt::Display>) -> Option<T> {
+        read.inspect_err(|why| _ = self.unread.get_or_insert((path.into(), why.to_string())))
+            .ok()
+    }
+}
+
+impl SignIn {
+    pub(crate) const BACKEND: &str = "backend";
+
+    pub(crate) fn new(place: Place, kind: &str) -> Self {
+        Self {
+            place,
+            kind: kind.into(),
+            tenant: Given::Unset,
+            client: Given::Unset,
+            subscription: Given::Unset,
+            auxiliary_tenants: Given::Unset,
+            use_cli: Given::Unset,
+            use_msi: Given::Unset,
+            use_oidc: Given::Unset,
+            credential: None,
+        }
+    }
+
+    /// A later setting outranks an earlier one, as an override file or `-backend-config` does.
+    fn take(&mut self, provider: Provider, settings: impl IntoIterator<Item = StoredSetting>) {
+        for StoredSetting { key, value, .. } in settings {
+            let given = match &value {
+                Value::Clear(text) if !["", "[]"].contains(&text.trim()) => {
+                    Given::Literal(text.trim().to_lowercase())
                 }
-                ("use_cli" | "useCli", Value::Computed) => self.cli_off = true,
-                ("tenant_id" | "tenantId", Value::Clear(id)) => self
-                    .tenants
-                    .extend(Some(id.trim().to_lowercase()).filter(|id| !id.is_empty())),
-                ("client_id" | "clientId", Value::Clear(id)) => self
-                    .clients
-                    .extend(Some(id.trim().to_lowercase()).filter(|id| !id.is_empty())),
-                ("client_id" | "clientId", Value::Computed | Value::Encrypted) => {
-                    self.computed_client = true
-                }
-                ("tenant_id" | "tenantId", Value::Computed | Value::Encrypted) => {
-                    self.computed_tenant = true
+                Value::Computed | Value::Encrypted => Given::Expression,
+                _ => continue,
+            };
+            match key.to_lowercase().replace('_', "").as_str() {
+                "tenantid" => self.tenant = given,
+                "clientid" => self.client = given,
+                "clientidfilepath" => self.client = Given::Expression,
+                "subscriptionid" => self.subscription = given,
+                "auxiliarytenantids" => self.auxiliary_tenants = given,
+                "usecli" => self.use_cli = given,
+                "usemsi" => self.use_msi = given,
+                "useoidc" => self.use_oidc = given,
+                _ if provider.fault_of(&key).is_some_and(signs_in) => {
+                    self.credential = Some((key, matches!(value, Value::Computed)));
                 }
                 _ => {}
             }
         }
-        for violation in rules::judge(provider, settings).unwrap_or_default() {
-            self.auxiliary_tenants |= violation.fault == Fault::AuxiliaryTenants;
-            let is_computed = matches!(settings[violation.index].value, Value::Computed);
-            if violation.rank >= Rank::EncryptedCredential
-                || matches!(
-                    violation.fault,
-                    Fault::ComputedCredential | Fault::CredentialFile
-                )
-            {
-                self.credentials.push(Bypass {
-                    path: path.to_owned(),
-                    key: violation.key,
-                    is_computed,
-                });
-            }
+    }
+}
+
+fn signs_in(fault: Fault) -> bool {
+    fault.is_credential() || fault == Fault::CredentialFile
+}
+
+impl Given {
+    pub(crate) fn literal(&self) -> Option<&str> {
+        match self {
+            Self::Literal(text) => Some(text),
+            _ => None,
         }
     }
+
+    pub(crate) fn is(&self, flag: bool) -> bool {
+        self.literal() == Some(if flag { "true" } else { "false" })
+    }
+}
+
+impl Place {
+    pub(crate) fn new(file: impl AsRef<Path>, line: u32) -> Self {
+        let file = file.as_ref();
+        let file = file.strip_prefix(".").unwrap_or(file).into();
+        Self { file, line }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&printable(&self.file.to_string_lossy()))?;
+        if self.line > 0 {
+            write!(f, ":{}", self.line)?;
+        }
+        Ok(())
+    }
+}
+
+/// The entries of a folder whose names have one of these endings, in order. Tools skip hidden files.
+fn files_in(folder: &Path, endings: &[&str]) -> Vec<PathBuf> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    let mut files = Vec::from_iter(
+        entries
+            .map(|entry| entry.path())
+            .filter(|path| is_named(path, endings)),
+    );
+    files.sort();
+    files
+}
+
+fn is_named(path: &Path, endings: &[&str]) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    !name.starts_with('.') && endings.iter().any(|ending| name.ends_with(ending))
+}
+
+/// The folder and those above it, up to the top of its repository.
+fn up_from(folder: &Path) -> Vec<PathBuf> {
+    let start = std::path::absolute(folder).unwrap_or_else(|_| folder.into());
+    let above = |folder: &PathBuf| {
+        if folder.join(".git").exists() {
+            return None;
+        }
+        folder.parent().map(PathBuf::from)
+    };
+    std::iter::successors(Some(start), above).collect()
 }

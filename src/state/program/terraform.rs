@@ -1,211 +1,144 @@
-//! The look at Terraform's, OpenTofu's and Terragrunt's files.
+//! What the files of one Terraform module say about signing in.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::{Program, Reader, Tool, parents};
+use super::{Place, Program, SignIn};
 use crate::state::keys::Provider;
-use crate::state::terraform;
-use crate::state::tree::{Node, Shape, Tree, hcl, json};
+use crate::state::terraform::{self, Module, blocks};
+use crate::state::tree::{Node, Tree, json};
 
-const LEVELS_BELOW: usize = 3;
-const MOST_FOLDERS: usize = 200;
+/// A file with none of these words has nothing for us, and is not parsed.
+const WORDS: [&str; 4] = ["provider", "backend", "module", "remote_state"];
+const CLIENT_CONFIG: &str = "_client_config.";
 
-impl Reader<'_> {
-    pub(super) fn at_terraform(&self, folder: &Path, absolute: &Path, tool: Tool) {
-        let is_terragrunt = tool == Tool::Terragrunt
-            || (tool == Tool::Unknown && folder.join("terragrunt.hcl").is_file());
-        let (mut queue, mut seen) = (VecDeque::from([(folder.to_owned(), 0)]), BTreeSet::new());
-        for visited in 0..MOST_FOLDERS {
-            let mut unseen = std::iter::from_fn(|| queue.pop_front());
-            let Some((current, level)) = unseen
-                .find(|(folder, _)| folder.canonicalize().is_ok_and(|real| seen.insert(real)))
-            else {
-                return;
-            };
-            let (files, folders) = self.list(&current);
-            let called = self.read_module(&files, is_terragrunt);
-            if visited == 0 && is_terragrunt {
-                let above = parents(absolute)
-                    .skip(1)
-                    .flat_map(|above| self.list(above).0);
-                for file in
-                    above.filter(|file| file.extension().is_some_and(|ending| ending == "hcl"))
-                {
-                    self.read_terraform(&file, true);
-                }
-            }
-            if level < LEVELS_BELOW {
-                queue.extend(folders.into_iter().map(|below| (below, level + 1)));
-            }
-            queue.extend(
-                called
-                    .into_iter()
-                    .map(|source| (current.join(source), LEVELS_BELOW)),
-            );
+/// A module whose files have been read.
+#[derive(Default)]
+pub(super) struct Loaded {
+    /// Blocks of one name are one block, because an override file adds to the original.
+    pub blocks: BTreeMap<String, SignIn>,
+    /// The source of each module that it calls, by the call's name.
+    pub calls: BTreeMap<String, String>,
+}
+
+impl Loaded {
+    pub(super) fn read(files: &[PathBuf], program: &mut Program) -> Self {
+        let mut trees = Vec::new();
+        for path in files {
+            let tree = program
+                .text(path)
+                .and_then(|text| scan(path, &text, program));
+            trees.extend(tree.map(|tree| (path.clone(), tree)));
         }
-        self.found.lock().has_gaps |= !queue.is_empty();
+        Self::of(trees, program)
     }
 
-    /// Reads the backend's settings that `init` is being given, or was given before.
-    pub(super) fn at_backend_config(&self, folder: &Path, words: &[String]) {
-        let note = |path: &Path, body: Node<'_>| {
-            self.found.lock().note_settings(
-                path,
-                Provider::TerraformBackend,
-                &terraform::settings(body),
-            )
-        };
-        // A shell's `-c` has a whole command line in one word.
-        let words = Vec::from_iter(
-            words
-                .iter()
-                .flat_map(|word| word.split_whitespace())
-                .map(|word| word.replace(['"', '\''], "")),
-        );
-        for (index, word) in words.iter().enumerate() {
-            let given = match word.trim_start_matches('-').strip_prefix("backend-config") {
-                Some("") => words.get(index + 1).map(String::as_str),
-                attached => attached.and_then(|rest| rest.strip_prefix('=')),
-            };
-            let (path, text) = match given.map(|given| (given, given.split_once('='))) {
-                Some((_, Some((key, value)))) => {
-                    ("-backend-config".into(), Some(format!("{key} = {value:?}")))
-                }
-                Some((file, None)) => (folder.join(file), self.text(&folder.join(file))),
-                None => continue,
-            };
-            if let Some(tree) = text.and_then(|text| terraform::parse(&text).ok()) {
-                note(&path, tree.root());
-            }
-        }
-        let cache = folder.join(".terraform/terraform.tfstate");
-        if let Some(tree) = self
-            .text(&cache)
-            .and_then(|text| json::parse_hcl(&text).ok())
-        {
-            let backends = tree
-                .root()
-                .all("backend")
-                .filter(|backend| backend.literal("type") == Some("azurerm"));
-            backends
-                .flat_map(|backend| backend.all("config"))
-                .for_each(|config| note(&cache, config));
-        }
-    }
-
-    /// Returns the relative paths of the local modules that it calls.
-    fn read_module(&self, files: &[PathBuf], is_terragrunt: bool) -> Vec<String> {
-        let read = |path| Some((path, self.read_terraform(path, is_terragrunt)?));
-        let trees = Vec::from_iter(files.iter().map(PathBuf::as_path).filter_map(read));
-        // A provider can go by another local name, which any file of the module may declare.
-        let renamed = Vec::from_iter(
-            trees
-                .iter()
-                .flat_map(|(_, tree)| terraform::renamed_providers(tree.root())),
-        );
+    pub(super) fn of(mut trees: Vec<(PathBuf, Tree)>, program: &mut Program) -> Self {
+        trees.sort_by_key(|(path, _)| path.to_string_lossy().contains("override."));
+        // Any file of the module may give a provider another local name.
+        let mut types = BTreeMap::new();
         for (path, tree) in &trees {
-            for block in tree
-                .root()
-                .entries_at("provider")
-                .filter(|block| renamed.contains(&block.key))
-            {
-                self.found.lock().note_settings(
-                    path,
-                    Provider::TerraformAzure,
-                    &terraform::settings(block.value),
-                );
+            for entry in tree.root().entries_at("terraform/required_providers") {
+                let source = entry.value.literal("source").unwrap_or(entry.key);
+                let kind = source.rsplit('/').next().unwrap_or(source).to_lowercase();
+                let place = Place::new(path, entry.line);
+                program.providers.entry(kind.clone()).or_insert(place);
+                types.insert(entry.key, kind);
             }
         }
-        let calls = trees.iter().flat_map(|(_, tree)| {
-            tree.root()
-                .all("module/*")
-                .chain(tree.root().all("terraform"))
-        });
-        calls
-            .filter_map(|call| call.literal("source"))
-            .filter(|source| source.starts_with('.'))
-            .map(str::to_owned)
-            .collect()
+        let mut module = Self::default();
+        for (path, tree) in &trees {
+            module.add(path, tree.root(), &types, program);
+            for generated in blocks::generated(tree.root()) {
+                _ = generated.open(|file| module.add(path, file, &types, program));
+            }
+        }
+        module
     }
 
-    fn read_terraform(&self, path: &Path, is_terragrunt: bool) -> Option<Tree> {
-        let name = path
-            .file_name()?
-            .to_str()
-            .filter(|name| !name.starts_with('.'))?;
-        let ends_with = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
-        let parse = if ends_with(&[".tf", ".tofu"]) || (is_terragrunt && ends_with(&[".hcl"])) {
-            terraform::parse
-        } else if ends_with(&[".tf.json", ".tofu.json"]) {
-            json::parse_hcl
-        } else {
-            return None;
-        };
-        let text = self.text(path);
-        // A provisioner or an `exec` block runs other tools.
-        text.iter()
-            .filter(|text| text.contains("exec"))
-            .for_each(|text| self.note_text(text));
-        let tree = text.and_then(|text| parse(&text).ok());
-        self.found.lock().terraform = true;
-        self.found.lock().has_gaps |=
-            tree.is_none() && path.metadata().is_ok_and(|file| file.len() > 0);
-        let tree = tree?;
-        self.found.lock().note_terraform(path, tree.root());
-        // Terragrunt writes these into the module before it runs Terraform.
-        for contents in tree
-            .root()
-            .entries_at("generate/*")
-            .filter(|entry| entry.key == "contents")
-        {
-            let texts = contents
-                .value
-                .outcomes()
-                .filter(|text| matches!(text.shape(), Shape::Text | Shape::Template));
-            for generated in texts.filter_map(|text| hcl::parse_embedded(text, contents.line).ok())
-            {
-                self.found.lock().note_terraform(path, generated.root());
+    fn add(
+        &mut self,
+        path: &Path,
+        file: Node,
+        types: &BTreeMap<&str, String>,
+        program: &mut Program,
+    ) {
+        for block in blocks::blocks(file, &Module::default()) {
+            let place = Place::new(path, block.body.line());
+            let (kind, provider) = match block.local_name {
+                Some(name) => {
+                    let kind = types.get(name).map_or(name, String::as_str);
+                    program
+                        .providers
+                        .entry(kind.into())
+                        .or_insert(place.clone());
+                    (kind, Provider::of_source(kind))
+                }
+                None => (SignIn::BACKEND, block.provider),
+            };
+            if provider != Provider::Other {
+                let sign_in = self.blocks.entry(block.name);
+                let sign_in = sign_in.or_insert_with(|| SignIn::new(place, kind));
+                sign_in.take(provider, terraform::settings(block.body));
             }
         }
-        Some(tree)
+        for call in file.entries_at("module") {
+            if let Some(source) = call.value.literal("source") {
+                self.calls.insert(call.key.into(), source.into());
+            }
+        }
     }
 }
 
-impl Program {
-    fn note_terraform(&mut self, path: &Path, file: Node<'_>) {
-        let providers = file
-            .entries_at("provider")
-            .filter(|block| terraform::PROVIDERS.contains(&block.key));
-        for block in providers {
-            self.unnamed_client |= block.value.get("client_id").is_none();
-            self.note_settings(
-                path,
-                Provider::TerraformAzure,
-                &terraform::settings(block.value),
-            );
-        }
-        let states = file
-            .all("remote_state")
-            .chain(file.all("data/terraform_remote_state/*"));
-        let configs = states
-            .filter(|state| state.literal("backend") == Some("azurerm"))
-            .flat_map(|state| state.all("config"));
-        for config in file.all("terraform/backend/azurerm").chain(configs) {
-            self.note_settings(
-                path,
-                Provider::TerraformBackend,
-                &terraform::settings(config),
-            );
-        }
-        let mut names = [
-            "provider",
-            "terraform/required_providers",
-            "resource",
-            "data",
-        ]
-        .into_iter()
-        .flat_map(|path| file.entries_at(path));
-        self.databricks |= names.any(|entry| entry.key.starts_with("databricks"));
+/// Notes whether the text reads a client id, and parses it if it can hold anything more.
+pub(super) fn scan(path: &Path, text: &str, program: &mut Program) -> Option<Tree> {
+    if program.reads_client_id.is_none() {
+        program.reads_client_id =
+            line_that_reads_client_id(text).map(|line| Place::new(path, line));
     }
+    if !WORDS.iter().any(|word| text.contains(word)) {
+        return None;
+    }
+    program.or_unread(path, parse(path, text))
+}
+
+pub(super) fn parse(path: &Path, text: &str) -> Result<Tree, crate::state::Unreadable> {
+    if path.extension().is_some_and(|ending| ending == "json") {
+        json::parse_hcl(text)
+    } else {
+        terraform::parse(text)
+    }
+}
+
+/// The tree drops what lies inside a function's call or a string, so this reads the text.
+fn line_that_reads_client_id(text: &str) -> Option<u32> {
+    if !text.contains(CLIENT_CONFIG) {
+        return None;
+    }
+    let mut is_in_depends_on = false;
+    let reads = |line: &str| {
+        let line = line.trim_start();
+        let only_depends = is_in_depends_on || line.starts_with("depends_on");
+        is_in_depends_on = only_depends && !line.contains(']');
+        let is_comment = line.starts_with('#') || line.starts_with("//");
+        !only_depends && !is_comment && line.split(CLIENT_CONFIG).skip(1).any(may_be_client_id)
+    };
+    let index = text.lines().position(reads)?;
+    Some(index as u32 + 1)
+}
+
+/// `rest` is as in `current[0].tenant_id`. With no attribute, the whole object is passed on.
+fn may_be_client_id(rest: &str) -> bool {
+    let is_name = |c: char| c.is_alphanumeric() || "_-".contains(c);
+    let mut rest = rest.trim_start_matches(is_name);
+    if let Some((_, after_index)) = rest
+        .strip_prefix('[')
+        .and_then(|index| index.split_once(']'))
+    {
+        rest = after_index;
+    }
+    let attribute = rest.trim_start_matches(|c: char| c.is_ascii_digit() || ".*".contains(c));
+    attribute.len() == rest.len()
+        || !attribute.starts_with(is_name)
+        || attribute.starts_with("client_id")
 }

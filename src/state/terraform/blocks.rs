@@ -7,6 +7,8 @@ use crate::state::tree::{Entry, Node, Shape, hcl, json};
 
 pub(crate) struct Block<'a> {
     pub name: String,
+    /// The name by which the module knows the provider. A backend has none.
+    pub local_name: Option<&'a str>,
     pub provider: Provider,
     pub body: Node<'a>,
     /// It is the backend block, or the block of one of Azure's own providers under its usual name.
@@ -26,6 +28,7 @@ pub(crate) fn blocks<'a>(file: Node<'a>, module: &'a Module) -> impl Iterator<It
                 Some(alias) => format!("provider {}.{alias}", entry.key),
                 None => format!("provider {}", entry.key),
             },
+            local_name: Some(entry.key),
             provider,
             body,
             is_exact,
@@ -33,6 +36,7 @@ pub(crate) fn blocks<'a>(file: Node<'a>, module: &'a Module) -> impl Iterator<It
     });
     let backend = |name: String, body, is_exact| Block {
         name,
+        local_name: None,
         provider: Provider::TerraformBackend,
         body,
         is_exact,
@@ -68,6 +72,7 @@ pub(crate) fn blocks<'a>(file: Node<'a>, module: &'a Module) -> impl Iterator<It
         .entries_at("terraform/extra_arguments")
         .map(|entry| Block {
             name: format!("extra_arguments {}", entry.key),
+            local_name: None,
             provider: Provider::Other,
             body: entry.value,
             is_exact: false,

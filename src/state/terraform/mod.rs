@@ -1,7 +1,7 @@
 //! The files of Terraform, OpenTofu and Terragrunt.
 
 pub(crate) mod backend_cache;
-mod blocks;
+pub(super) mod blocks;
 mod module;
 pub(crate) mod plan;
 pub(crate) mod remote_state;

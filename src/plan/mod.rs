@@ -1,0 +1,52 @@
+//! Decides a run: its route, its variables, and what the user is told first. Nothing here does I/O.
+//!
+//! Every way to start a run gathers [`Facts`], calls [`plan`], and applies the [`Plan`].
+
+mod draft;
+mod facts;
+mod ledger;
+mod notices;
+mod proxy;
+mod question;
+mod route;
+#[cfg(test)]
+mod tests;
+mod tools;
+
+use std::path::PathBuf;
+
+use draft::Draft;
+pub(crate) use facts::{Facts, RunningBroker, StandIn, Start};
+pub(crate) use ledger::Changes;
+pub(crate) use proxy::system_proxy_advice;
+pub(crate) use question::{Verdict, verdict};
+pub(crate) use route::Route;
+pub(crate) use tools::key_for_url;
+#[cfg(unix)]
+pub(crate) use tools::server_of;
+
+use crate::model::Failure;
+
+pub(crate) struct Plan {
+    pub changes: Changes,
+    pub notices: Vec<String>,
+    /// The folder in which the real `az` is to find the run's account, with no sign-in.
+    pub signed_out_az: Option<PathBuf>,
+}
+
+pub(crate) fn plan(facts: &Facts) -> Result<Plan, Failure> {
+    let own = facts.env.users_own();
+    let mut draft = Draft::new(facts, &own, route::choose(facts, &own)?);
+    for tool in tools::ALL {
+        tool.prepare(&mut draft)?;
+    }
+    let mut changes = Changes::recording(draft.set, facts, &own);
+    proxy::keep_off_loopback(facts, &mut changes);
+    let mut notices = notices::general(facts, &own, &changes);
+    notices.append(&mut draft.notices);
+    Ok(Plan {
+        changes,
+        notices,
+        signed_out_az: draft.signed_out_az,
+    })
+}
