@@ -94,7 +94,7 @@ impl Broker {
         drop(turn);
         self.stats
             .count_upstream_call(attempt.is_ok(), start.elapsed());
-        // The laptop slept while the source was answering.
+        // A token can expire on its way, if the laptop sleeps while the source is answering.
         let ran_out = |token: &Token| (asked_at..self.now().wall).contains(&token.expires_on);
         match attempt {
             Ok(token) if ran_out(&token) => Err(entry::expired().transient()),

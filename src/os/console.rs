@@ -40,7 +40,7 @@ pub(crate) fn encode(text: &str) -> Option<Vec<u8>> {
     (length > 0 && is_lossy == 0).then_some(bytes)
 }
 
-/// Here the code page of the cmd that will read it is not known, so only ASCII is safe.
+/// On Unix the code page of the cmd that will read the text is not known, so only ASCII is safe.
 #[cfg(unix)]
 pub(crate) fn encode(text: &str) -> Option<Vec<u8>> {
     text.is_ascii().then(|| text.into())

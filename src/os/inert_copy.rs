@@ -12,7 +12,7 @@ use super::files;
 const MOST_ENTRIES: usize = 1000;
 const MODULE_EXTENSIONS: [&str; 5] = ["py", "pyc", "pyw", "pyd", "so"];
 
-/// It is deleted when it is dropped.
+/// The copy is deleted when this value is dropped.
 pub(crate) struct InertCopy {
     /// The counterpart of the working folder.
     pub folder: PathBuf,

@@ -22,7 +22,7 @@ pub(crate) fn ensure_headroom() {
     std::hint::black_box(Vec::<u8>::with_capacity(HEADROOM));
 }
 
-/// Its methods are not inlined, because a copy at each allocation would make the binary much larger.
+/// This allocator's methods are not inlined, because a copy at each allocation would make the binary much larger.
 struct Explaining;
 
 // SAFETY: every call goes to the system's allocator as it is, and none unwinds.

@@ -12,7 +12,7 @@ use windows_sys::Win32::System::JobObjects::{
 use windows_sys::Win32::System::Threading::{OpenProcess, PROCESS_ACCESS_RIGHTS};
 use windows_sys::core::BOOL;
 
-pub(crate) fn check(succeeded: BOOL) -> io::Result<()> {
+pub(super) fn check(succeeded: BOOL) -> io::Result<()> {
     if succeeded == 0 {
         return Err(io::Error::last_os_error());
     }
@@ -21,7 +21,7 @@ pub(crate) fn check(succeeded: BOOL) -> io::Result<()> {
 
 /// # Safety
 /// `handle` was just returned by a call that opens one, and nothing else will close it.
-pub(crate) unsafe fn own(handle: HANDLE) -> io::Result<OwnedHandle> {
+pub(super) unsafe fn own(handle: HANDLE) -> io::Result<OwnedHandle> {
     if handle.is_null() || handle == INVALID_HANDLE_VALUE {
         return Err(io::Error::last_os_error());
     }
@@ -29,19 +29,19 @@ pub(crate) unsafe fn own(handle: HANDLE) -> io::Result<OwnedHandle> {
     Ok(unsafe { OwnedHandle::from_raw_handle(handle) })
 }
 
-pub(crate) fn open_process(pid: u32, access: PROCESS_ACCESS_RIGHTS) -> io::Result<OwnedHandle> {
+pub(super) fn open_process(pid: u32, access: PROCESS_ACCESS_RIGHTS) -> io::Result<OwnedHandle> {
     // SAFETY: the call takes no pointer and returns a new handle.
     unsafe { own(OpenProcess(access, 0, pid)) }
 }
 
-pub(crate) fn new_job(flags: JOB_OBJECT_LIMIT) -> io::Result<OwnedHandle> {
+pub(super) fn new_job(flags: JOB_OBJECT_LIMIT) -> io::Result<OwnedHandle> {
     // SAFETY: both arguments may be null, and the handle is new.
     let job_object = unsafe { own(CreateJobObjectW(null(), null())) }?;
     set_job_limits(&job_object, flags)?;
     Ok(job_object)
 }
 
-pub(crate) fn set_job_limits(job_object: &OwnedHandle, flags: JOB_OBJECT_LIMIT) -> io::Result<()> {
+pub(super) fn set_job_limits(job_object: &OwnedHandle, flags: JOB_OBJECT_LIMIT) -> io::Result<()> {
     let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
     limits.BasicLimitInformation.LimitFlags = flags;
     // SAFETY: the structure and the size are those of the class.

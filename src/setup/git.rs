@@ -24,7 +24,7 @@ pub(crate) struct Request {
 }
 
 impl Request {
-    /// `None` unless it is for Azure DevOps, over HTTPS.
+    /// Gives `None` unless the request is for Azure DevOps, over HTTPS.
     pub(crate) fn parse(input: &str) -> Option<Self> {
         let lines = || input.lines().take_while(|line| !line.is_empty());
         let last = |key: &str| lines().filter_map(|line| line.strip_prefix(key)).last();
@@ -138,7 +138,7 @@ impl Request {
 /// How much of a request's host an entry in git's configuration applies to.
 enum Reach {
     Host,
-    /// Some of its paths or users, which git does not tell a helper.
+    /// The entry covers some of the host's paths or users, and git does not tell a helper which one is meant.
     Part,
     Elsewhere,
 }
@@ -178,7 +178,7 @@ pub(crate) async fn unregister(env: &Env) -> Result<(), Failure> {
     Ok(())
 }
 
-/// Returns whether there were any.
+/// Takes our entries out of git's configuration, and returns whether there were any.
 async fn remove_entries(env: &Env) -> Result<bool, Failure> {
     let mut had_any = false;
     for key in KEYS {

@@ -62,7 +62,7 @@ impl Manager {
         paths.ok_or_else(no_home)
     }
 
-    /// These are in the order of `paths`.
+    /// The files' contents, in the order of `paths`.
     fn contents(self, daemon: &Daemon, env: &Env) -> Result<Vec<String>, Failure> {
         Ok(match self {
             Self::Systemd => vec![daemon.systemd_socket(), daemon.systemd_service()],
@@ -207,7 +207,7 @@ pub(crate) async fn status(manager: Manager, context: &Context) -> Result<Standi
     })
 }
 
-/// It ignores `AZBROKER_URL`, which may name a run.
+/// This client ignores `AZBROKER_URL`, which may name a run.
 fn daemon_client(context: &Context) -> Result<Client, Failure> {
     context
         .with_settings(Link::at(base_url(context.settings.listen), &context.env))?

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-/// Every file says this, so that we never replace or remove one that the user wrote.
+/// Every file that we write holds these words, so that we never replace or remove one that the user wrote.
 pub(crate) const MARK: &str = "Written by azbroker service install";
 
 pub(crate) struct Daemon {

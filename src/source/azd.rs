@@ -37,7 +37,7 @@ struct Install {
 struct Azd {
     install: Arc<Install>,
     watch: SignInWatch,
-    /// This is `Null` when azd was signed out, or its file could not be read.
+    /// The user is `Null` when azd was signed out, or its file could not be read.
     user: Value,
     account: Account,
 }

@@ -4,7 +4,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::model::{Failure, Retry};
 
-/// No try starts later than this before its deadline, where it would turn a cause into a bare timeout.
+/// No try starts with less than this time left, since it would replace the real cause with a timeout.
 const LAST_TRY: Duration = Duration::from_millis(200);
 
 /// The pauses between tries after a transient failure.

@@ -29,7 +29,7 @@ const BUNDLE_LIMIT: u64 = 8 * 1024 * 1024;
 
 pub(crate) struct Http {
     env: Env,
-    /// These are indexed by `[proxied][tls]`. Each is built on demand, because loading the TLS roots
+    /// The clients are indexed by `[proxied][tls]`. Each is built on demand, because loading the TLS roots
     /// takes longer than a whole run on IMDS.
     clients: [[OnceCell<Client>; 2]; 2],
     clock_skew: Mutex<Option<ClockSkew>>,
@@ -85,7 +85,7 @@ impl Http {
         self.exchange(peer, request, proxied).await
     }
 
-    /// Sends with no proxy. It is for the host's own identity endpoint.
+    /// Sends with no proxy, as the host's own identity endpoint needs.
     pub(crate) async fn send_direct(
         &self,
         peer: &str,
@@ -175,7 +175,7 @@ impl Http {
         let https = first(&[vars::HTTPS_PROXY, vars::HTTPS_PROXY_LOWER]).or_else(for_all);
         let http = first(&[vars::HTTP_PROXY, vars::HTTP_PROXY_LOWER]).or_else(for_all);
         let spared = first(&[vars::NO_PROXY, vars::NO_PROXY_LOWER]);
-        // reqwest would silently connect with no proxy.
+        // reqwest ignores a proxy whose scheme it does not know, and would connect directly.
         let is_unknown = |url: &String| {
             url.split_once("://")
                 .is_some_and(|(scheme, _)| !PROXY_SCHEMES.contains(&&*scheme.to_lowercase()))

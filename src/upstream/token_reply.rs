@@ -48,7 +48,7 @@ pub(crate) fn checked(
     Token::new(secret, expires_on.min(now + LONGEST_LIFE)).ok_or_else(|| malformed(peer))
 }
 
-/// This never quotes the reply, which may hold a token in a shape that we do not know.
+/// This failure never quotes the reply, which may hold a token in a shape that we do not know.
 pub(crate) fn malformed(peer: &str) -> Failure {
     Failure::upstream(
         format!("{peer} answered, but not with a well-formed token"),

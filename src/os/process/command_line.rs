@@ -1,7 +1,7 @@
 //! A Windows command line is one string, which each program splits by rules of its own.
 
 /// What follows the first `count` words, as they are split for this program.
-pub(crate) fn after_words(line: &[u16], count: usize) -> &[u16] {
+pub(super) fn after_words(line: &[u16], count: usize) -> &[u16] {
     let is_blank = |unit: u16| unit == u16::from(b' ') || unit == u16::from(b'\t');
     let mut rest = line;
     for word in 0..count {

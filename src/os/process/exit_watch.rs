@@ -76,7 +76,7 @@ mod unix {
         }
 
         #[cfg(all(test, target_os = "linux"))]
-        pub(crate) fn by_polling(mut self) -> Self {
+        pub(in crate::os::process) fn by_polling(mut self) -> Self {
             self.notice = None;
             self
         }

@@ -1,12 +1,12 @@
 //! `exec` as the first process of a container.
 //!
 //! Orphans become that process's children, and all end at once when it exits. So the command must
-//! not be it: it would find the broker among its children, and cut the broker's last writes short.
+//! not be that process: it would find the broker among its children, and cut the broker's last writes short.
 
 use std::mem::MaybeUninit;
 use std::time::{Duration, Instant};
 
-/// How long what is left gets to end after the command has.
+/// How long the other processes get to end, once the command has ended.
 const GRACE: Duration = Duration::from_secs(5);
 const GRACE_POLL: Duration = Duration::from_millis(2);
 
@@ -39,16 +39,19 @@ fn supervise(command: libc::pid_t, signals: &libc::sigset_t) -> i32 {
             let (mut info, mut status): (libc::siginfo_t, _) = (std::mem::zeroed(), 0);
             match libc::sigwaitinfo(signals, &mut info) {
                 libc::SIGCHLD | ..=0 => {}
-                // The terminal has sent it to the command too.
+                // The terminal has sent this signal to the command too.
                 _ if info.si_code == libc::SI_KERNEL => {}
                 signal => _ = libc::kill(command, signal),
             }
             while let ended @ 1.. = libc::waitpid(-1, &mut status, libc::WNOHANG) {
-                match ended == command {
-                    true if libc::WIFSIGNALED(status) => return 128 + libc::WTERMSIG(status),
-                    true => return libc::WEXITSTATUS(status),
-                    false => {}
+                if ended != command {
+                    continue;
                 }
+                return if libc::WIFSIGNALED(status) {
+                    128 + libc::WTERMSIG(status)
+                } else {
+                    libc::WEXITSTATUS(status)
+                };
             }
         }
     }

@@ -34,7 +34,7 @@ pub(crate) fn own_program() -> io::Result<PathBuf> {
     Ok(path)
 }
 
-/// Windows has no such number.
+/// The user's Unix id. Windows has no such number, and gives 0.
 pub(crate) fn user_id() -> u32 {
     #[cfg(unix)]
     return rustix::process::getuid().as_raw();

@@ -11,7 +11,7 @@ use rustix::process::{Resource, getrlimit, setrlimit, setsid};
 const WANTED_DESCRIPTORS: u64 = 4096;
 
 /// Forks twice, so that the command that replaces this process does not inherit a child.
-pub(crate) fn spawn_orphan(mut command: Command) -> io::Result<Option<ChildStdout>> {
+pub(super) fn spawn_orphan(mut command: Command) -> io::Result<Option<ChildStdout>> {
     // SAFETY: the closure makes only system calls that are allowed between fork and exec.
     unsafe {
         command.pre_exec(|| {
@@ -42,7 +42,7 @@ pub(crate) fn become_command(
         .exec()
 }
 
-/// Unix has no ways of its own for `become_command` to fail.
+/// `become_command` has no failure that is special to Unix, so there is no special fix.
 pub(crate) fn remedy(_program: &OsStr, _error: &io::Error) -> Option<String> {
     None
 }

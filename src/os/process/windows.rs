@@ -27,7 +27,7 @@ use crate::os::win32;
 
 const STANDARD_STREAMS: [STD_HANDLE; 3] = [STD_INPUT_HANDLE, STD_OUTPUT_HANDLE, STD_ERROR_HANDLE];
 
-pub(crate) fn spawn_orphan(mut command: Command) -> io::Result<Option<ChildStdout>> {
+pub(super) fn spawn_orphan(mut command: Command) -> io::Result<Option<ChildStdout>> {
     // A child would otherwise inherit stray copies of these, which it could never close.
     for stream in STANDARD_STREAMS {
         // SAFETY: neither call takes a pointer, and both accept a handle that is not open.
@@ -141,7 +141,7 @@ impl Drop for KillOnExit {
     }
 }
 
-/// The console has sent the same event to the command.
+/// Ignores Ctrl-C and Ctrl-Break, which the console has sent to the command too.
 extern "system" fn leave_to_command(event: u32) -> BOOL {
     matches!(event, CTRL_C_EVENT | CTRL_BREAK_EVENT).into()
 }
@@ -163,7 +163,7 @@ pub(crate) fn release_inherited_files(kept: &[i32]) {
     }
 }
 
-/// Windows has no such limit.
+/// Windows does not limit descriptors.
 pub(crate) fn raise_descriptor_limit() -> u64 {
     u32::MAX.into()
 }

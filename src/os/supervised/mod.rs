@@ -34,7 +34,7 @@ pub(crate) struct Job {
     pub args: Vec<String>,
     /// The whole environment. The program does not run in our folder, so paths must be absolute.
     pub env: BTreeMap<OsString, OsString>,
-    /// Where it runs. The default is a system folder, from which Python can load nothing of a project's.
+    /// The program's working folder. The default is a system folder, from which Python can load nothing of a project's.
     pub folder: Option<PathBuf>,
     /// One of these files exists while the program is rewriting something that a kill would corrupt.
     pub busy_files: Vec<PathBuf>,
@@ -42,7 +42,7 @@ pub(crate) struct Job {
     pub stdout_limit: usize,
 }
 
-/// It has no `Debug`, because `stdout` holds a token.
+/// This type has no `Debug`, because `stdout` holds a token.
 pub(crate) struct Output {
     pub success: bool,
     /// The program died by a signal.

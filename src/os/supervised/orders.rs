@@ -15,13 +15,13 @@ use crate::os::process::own_program;
 
 /// The first argument that makes this binary a guard.
 pub(crate) const GUARD_COMMAND: &str = "__guard";
-/// The busy files come before it, and the program after it.
+/// In the guard's arguments, the busy files come before this word and the program after it.
 const SEPARATOR: &str = "--";
-/// The guard's own failures use other exit codes.
+/// The exit codes for an `Ending` start here. The guard's own failures use others.
 const FIRST_CODE: u8 = 80;
 
 /// The command that starts a guard for `job`, with pipes for the program's output.
-pub(crate) fn guard_command(job: &Job, default_folder: &Path) -> io::Result<Command> {
+pub(super) fn guard_command(job: &Job, default_folder: &Path) -> io::Result<Command> {
     let mut command = Command::new(own_program()?);
     command.arg(GUARD_COMMAND);
     for file in &job.busy_files {
@@ -39,14 +39,14 @@ pub(crate) fn guard_command(job: &Job, default_folder: &Path) -> io::Result<Comm
     Ok(command)
 }
 
-pub(crate) struct Orders {
+pub(super) struct Orders {
     pub busy_files: Vec<PathBuf>,
     pub command: std::process::Command,
 }
 
 impl Orders {
     /// `args` are those after [`GUARD_COMMAND`].
-    pub(crate) fn read(args: Vec<OsString>) -> io::Result<Self> {
+    pub(super) fn read(args: Vec<OsString>) -> io::Result<Self> {
         let mut args = args.into_iter();
         let files = args.by_ref().take_while(|arg| arg != OsStr::new(SEPARATOR));
         let busy_files = files.map(PathBuf::from).collect();
@@ -61,18 +61,18 @@ impl Orders {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Ending {
+pub(super) enum Ending {
     Succeeded,
     Failed,
     Killed,
 }
 
 impl Ending {
-    pub(crate) fn exit_code(self) -> u8 {
+    pub(super) fn exit_code(self) -> u8 {
         FIRST_CODE + self as u8
     }
 
-    pub(crate) fn of_exit_code(code: i32) -> Option<Self> {
+    pub(super) fn of_exit_code(code: i32) -> Option<Self> {
         [Self::Succeeded, Self::Failed, Self::Killed]
             .into_iter()
             .find(|ending| i32::from(ending.exit_code()) == code)

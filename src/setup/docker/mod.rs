@@ -16,7 +16,7 @@ use crate::upstream::http::{Http, form_post};
 
 /// Docker runs the program of this name, followed by the helper's name in its configuration.
 pub(crate) const PROGRAM_PREFIX: &str = "docker-credential-";
-/// A dash and a profile's name may follow.
+/// Our name as a helper. A dash and a profile's name may follow it.
 pub(crate) const HELPER: &str = "azbroker";
 /// Clients go on without credentials after exactly these words.
 pub(crate) const NOT_OURS: &str = "credentials not found in native keychain";

@@ -16,7 +16,7 @@ use super::contents::Contents;
 use super::problem::Problem;
 use crate::model::{Failure, Secret};
 
-/// The longest that Entra advises.
+/// This is the longest life that Entra advises for an assertion.
 const ASSERTION_SECONDS: i64 = 600;
 /// A certificate made a moment ago, by a machine whose clock is ahead, is good to use.
 const CLOCK_SKEW_SECONDS: i64 = 300;

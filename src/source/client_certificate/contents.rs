@@ -40,7 +40,7 @@ impl Contents {
         })
     }
 
-    /// `None` if it is neither DER nor PEM.
+    /// Gives `None` if the bytes are neither DER nor PEM.
     fn from_file(bytes: &[u8], password: &str) -> Option<Result<Self, Problem>> {
         // These bytes start a long ASN.1 sequence. No text starts with them.
         if let [0x30, 0x80..=0x84, ..] = bytes {
@@ -128,7 +128,7 @@ fn pkcs8_key(der: &[u8]) -> Result<RsaKeyPair, Problem> {
     if info.algorithm.oid != RSA_ENCRYPTION {
         return Err(Problem::NotRsa);
     }
-    // The bare key, without the attributes that Windows puts beside it.
+    // Only the bare key is read, since Windows puts attributes beside it.
     RsaKeyPair::from_der(info.private_key.as_bytes()).map_err(rejection)
 }
 

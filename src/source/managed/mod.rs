@@ -47,11 +47,11 @@ const ASSIGN_ONE: &str = "run on an Azure host that has a managed identity, or r
 /// Why we are looking for a managed identity.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Occasion {
-    /// This comes before the CLIs, and applies only if the host, the user or `az` points to one.
+    /// This look comes before the CLIs, and applies only if the host, the user or `az` points to one.
     IfAskedFor,
-    /// This comes after the CLIs.
+    /// This look comes after the CLIs.
     LastResort,
-    /// It is in `source`.
+    /// The setting `source` names the managed identity.
     Named,
 }
 

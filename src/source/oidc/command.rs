@@ -48,7 +48,7 @@ impl Command {
             })?,
             args: args.to_vec(),
             env,
-            // It ends before the request does, so that the request's error can name it.
+            // The program's time ends before the request's, so that the error can name the program.
             time_limit: settings.request_timeout * 3 / 4,
         })
     }

@@ -83,7 +83,7 @@ async fn find(machine: &Machine, is_named: bool) -> Result<Verdict, Failure> {
                 .first([vars::CI, vars::TF_BUILD, vars::SYSTEM_OIDCREQUESTURI])
                 .is_none();
         return match asked_by {
-            // A team's env file often holds CI's switches, and azurerm then goes on to az.
+            // A laptop may load a team's file that sets ARM_USE_OIDC. With no assertion, azurerm goes on to az too.
             Some(variable) if may_use_az && machine.az_sign_in().await?.is_some() => {
                 tracing::warn!(
                     variable,

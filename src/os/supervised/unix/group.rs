@@ -13,17 +13,17 @@ use rustix::process::{
 use crate::os::supervised::kill::{FREEZE_DELAY, Members, freeze_while_idle, kill_all};
 use crate::os::supervised::orders::Ending;
 
-pub(crate) struct Group {
+pub(super) struct Group {
     leader: Pid,
     ending: Option<Ending>,
 }
 
 impl Group {
-    pub(crate) fn start(command: &mut Command) -> io::Result<Self> {
+    pub(super) fn start(command: &mut Command) -> io::Result<Self> {
         // SAFETY: the closure makes only system calls that are allowed between fork and exec.
         unsafe {
             command.pre_exec(|| {
-                // A new session has no terminal, so a prompt fails. In a new group it would hang.
+                // A new session has no terminal, so a prompt fails. In a mere new group a prompt would hang.
                 setsid()?;
                 // This ends the program if the broker and the guard are killed together.
                 #[cfg(target_os = "linux")]
@@ -38,16 +38,16 @@ impl Group {
         })
     }
 
-    pub(crate) fn id(&self) -> i32 {
+    pub(super) fn id(&self) -> i32 {
         self.leader.as_raw_pid()
     }
 
-    pub(crate) fn leader_has_ended(&mut self) -> bool {
+    pub(super) fn leader_has_ended(&mut self) -> bool {
         self.collect_zombies();
         self.ending.is_some()
     }
 
-    pub(crate) fn end(mut self, busy_files: &[PathBuf]) -> Ending {
+    pub(super) fn end(mut self, busy_files: &[PathBuf]) -> Ending {
         self.collect_zombies();
         // A launcher script that exited has waited for its children. A killed one has not.
         if let None | Some(Ending::Killed) = self.ending {

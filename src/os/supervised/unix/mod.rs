@@ -19,16 +19,16 @@ use super::orders::{Ending, guard_command};
 use super::{Job, exit_code_of};
 
 /// The pipes close with the group, unless a process that left the group holds them.
-pub(crate) const PIPE_LIMIT: Duration = Duration::from_millis(100);
+pub(super) const PIPE_LIMIT: Duration = Duration::from_millis(100);
 
-pub(crate) struct Running {
+pub(super) struct Running {
     /// The guard. It exits once the program's group is gone.
     pub child: Child,
     lifeline: UnixStream,
 }
 
 impl Running {
-    pub(crate) fn start(job: &Job) -> io::Result<Self> {
+    pub(super) fn start(job: &Job) -> io::Result<Self> {
         // If we inherited an ignored SIGCHLD, exit statuses are lost until it has a handler.
         drop(signal(SignalKind::child())?);
         let (lifeline, guards_end) = UnixStream::pair()?;

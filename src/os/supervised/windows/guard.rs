@@ -12,11 +12,11 @@ use super::job_object::JobObject;
 use crate::os::supervised::kill::{freeze_while_idle, kill_all};
 use crate::os::supervised::orders::{Ending, Orders};
 
-/// The upper half of such an exit code. Windows leaves this bit to applications.
+/// This marks an exit code as a failure to start. Windows leaves this bit to applications.
 const NOT_STARTED: i32 = 0x2000_0000;
 const ERROR_BITS: i32 = 0xFFFF;
 
-pub(crate) fn start_error_in(exit_code: i32) -> Option<io::Error> {
+pub(super) fn start_error_in(exit_code: i32) -> Option<io::Error> {
     (exit_code & !ERROR_BITS == NOT_STARTED)
         .then(|| io::Error::from_raw_os_error(exit_code & ERROR_BITS))
 }

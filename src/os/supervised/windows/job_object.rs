@@ -35,16 +35,16 @@ struct PidList {
     pids: [usize; MOST_LISTED],
 }
 
-pub(crate) struct JobObject {
+pub(super) struct JobObject {
     handle: OwnedHandle,
     /// Suspensions add up, so each process gets one at most.
     frozen: BTreeMap<u32, OwnedHandle>,
 }
 
 impl JobObject {
-    pub(crate) fn start(command: &mut Command) -> io::Result<(Self, Child)> {
+    pub(super) fn start(command: &mut Command) -> io::Result<(Self, Child)> {
         let handle = new_job(JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE)?;
-        // It starts suspended, so that it can make no child before it is in the job.
+        // The program starts suspended, so that it can make no child before it is in the job.
         let mut child = command
             .stdin(Stdio::null())
             .creation_flags(CREATE_SUSPENDED)

@@ -22,21 +22,21 @@ use super::{Job, exit_code_of};
 
 /// No process can leave the job object and keep the pipes open. But other threads read them, and
 /// on a busy machine those can be far behind.
-pub(crate) const PIPE_LIMIT: Duration = Duration::from_secs(10);
+pub(super) const PIPE_LIMIT: Duration = Duration::from_secs(10);
 
-pub(crate) struct Running {
+pub(super) struct Running {
     /// The guard. It exits once its job object is empty.
     pub child: Child,
     lifeline: Option<ChildStdin>,
 }
 
 impl Running {
-    pub(crate) fn start(job: &Job) -> io::Result<Self> {
+    pub(super) fn start(job: &Job) -> io::Result<Self> {
         let mut command = guard_command(job, &system_directory()?)?;
         command.stdin(Stdio::piped());
         // With a console of its own, the guard outlives Ctrl-C and the closing of our window.
         let mut spawn = |flags| command.creation_flags(CREATE_NO_WINDOW | flags).spawn();
-        // It must also outlive a job object that we are in, where that allows it.
+        // The guard must also outlive a job object that we are in, if that job lets it leave.
         let mut child = spawn(CREATE_BREAKAWAY_FROM_JOB).or_else(|_| spawn(0))?;
         Ok(Self {
             lifeline: child.stdin.take(),
