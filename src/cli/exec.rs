@@ -1,8 +1,9 @@
 use std::ffi::OsString;
 use std::io::ErrorKind;
+use std::net::SocketAddr;
 
 use super::output::Exit;
-use crate::config::Flags;
+use crate::config::{Flags, is_loopback, setting};
 use crate::env::Env;
 use crate::handoff::stand_in;
 use crate::log::{self, Prefix};
@@ -37,6 +38,7 @@ pub(crate) struct Args {
 pub(crate) fn run(mut args: Args, env: Env) -> Result<(), Exit> {
     #[cfg(target_os = "linux")]
     crate::os::process::init::leave_an_init_behind();
+    check_listen(&args.flags).map_err(|failure| Exit::from(failure).with_code(OWN_FAILURE))?;
     let context = Context::new(args.flags, env, Prefix::OurName);
     let context = context.map_err(|mistakes| Exit::from(mistakes).with_code(OWN_FAILURE))?;
     if let Some(pid) = args.helper_of {
@@ -86,4 +88,16 @@ pub(crate) fn run(mut args: Args, env: Env) -> Result<(), Exit> {
         remedy(program, &error).unwrap_or_else(|| fix.into()),
     ))
     .with_code(code))
+}
+
+/// An address off loopback in a variable or the settings file is the daemon's, but a flag asks it of this run.
+fn check_listen(flags: &Flags) -> Result<(), Failure> {
+    let flag = flags.values.get(setting::listen.name);
+    match flag.and_then(|text| text.trim().parse::<SocketAddr>().ok()) {
+        Some(address) if !is_loopback(address.ip()) => Err(Failure::usage(
+            format!("--listen {address} is off loopback, and a run serves only its own command"),
+            "leave out --listen, or serve other machines and containers with `azbroker serve`",
+        )),
+        _ => Ok(()),
+    }
 }

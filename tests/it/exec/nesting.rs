@@ -344,6 +344,9 @@ fn an_address_off_loopback_is_the_daemons_and_not_execs() {
     let exec = sandbox.exec([]);
     assert!(exec.url.starts_with("http://127.0.0.1:"), "{}", exec.url);
     exec.ask(VAULT).token();
+    for address in ["192.0.2.1:16925", "0.0.0.0:0"] {
+        failed_exec(&sandbox, ["--listen", address]).says(&["off loopback", "azbroker serve"]);
+    }
     let shell = sandbox.run(["env", "--format", "json"]).json();
     assert_mentions(
         &shell["set"]["ARM_MSI_ENDPOINT"].to_string(),
