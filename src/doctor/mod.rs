@@ -22,9 +22,10 @@ use crate::vars;
 pub(crate) async fn examine(context: &Context, mut redactor: Redactor) -> Report {
     redactor.hide_settings(&context.settings);
     let machine = Arc::new(Machine::new(Arc::clone(&context.settings), &context.env));
-    let (mut examined, running, header, authority, state) = tokio::join!(
+    let (mut examined, running, stray, header, authority, state) = tokio::join!(
         sources::examine(&machine, &context.settings),
         running_broker(context),
+        surroundings::stray_variable(context),
         own_files::exported_header(context),
         surroundings::authority(&machine, &context.settings),
         surroundings::state(&context.settings),
@@ -98,6 +99,7 @@ pub(crate) async fn examine(context: &Context, mut redactor: Redactor) -> Report
     checks.extend(
         [
             own_files::key_file(&context.settings),
+            stray,
             header.filter(|_| has_broker),
             own_files::audit_log(&context.settings).await,
             surroundings::proxy(env),

@@ -5,15 +5,17 @@ use std::time::Duration;
 
 use super::report::{Check, Level};
 use crate::azcli::is_stand_in_folder;
-use crate::client::Client;
+use crate::client::{Client, Link};
 use crate::config::{Settings, base_url, loopback_address};
 use crate::endpoint::cannot_listen;
 use crate::env::Env;
 use crate::model::{Code, Failure, Retry};
 use crate::os::process::program_in;
 use crate::os::{blocking, port};
+use crate::peer::{Peer, check};
 use crate::plan::system_proxy_advice;
 use crate::protocol::{self, Holder};
+use crate::run::Context;
 use crate::source::Machine;
 use crate::state::{self, Rank};
 use crate::vars::{self, Role};
@@ -90,6 +92,20 @@ pub(crate) fn variables(env: &Env) -> Vec<Check> {
         ));
     }
     checks
+}
+
+pub(crate) async fn stray_variable(context: &Context) -> Option<Check> {
+    let peer = Peer {
+        link: context.with_settings(Link::from_env(&context.env)?).ok()?,
+        patience: CHECK_LIMIT.min(context.settings.request_timeout),
+    };
+    let name = check::stray_variable(&peer, &context.env).await?;
+    Some(Check::new(
+        "variables",
+        Level::Problem,
+        format!("{name} names another sign-in than the broker's, which tools here still get"),
+        format!("unset {name}, or start the tools with `azbroker exec`"),
+    ))
 }
 
 pub(crate) fn proxy(env: &Env) -> Option<Check> {

@@ -1,9 +1,10 @@
 //! Whether a shell's providers, which call the daemon directly, get what the settings ask for.
 
 use super::outer::inherit;
-use super::{Peer, Request};
+use super::{Peer, Request, Wanted};
 use crate::client::{Client, Error};
 use crate::config::{Settings, Via};
+use crate::env::Env;
 use crate::model::{Account, Ask, Claims, Code, Failure, Id, Kind};
 use crate::policy::{self, Evidence};
 use crate::vars;
@@ -123,6 +124,26 @@ pub(crate) async fn profile(daemon: &Peer, ours: Option<&Account>) -> Result<(),
         },
     }
     Ok(())
+}
+
+/// The variable, set since `env` or `exec`, that names another sign-in than providers get from `peer`.
+pub(crate) async fn stray_variable(peer: &Peer, env: &Env) -> Option<&'static str> {
+    let theirs = peer.status().await.ok()?.account;
+    let profile = env.users_own().text(vars::AZBROKER_PROFILE);
+    let by_profile = Wanted {
+        profile: profile.and_then(|name| name.try_into().ok()),
+        ..Wanted::default()
+    };
+    let by_folder = Wanted {
+        az_folder: peer.users_az_folder(env, &theirs),
+        ..Wanted::default()
+    };
+    [
+        (vars::AZBROKER_PROFILE, by_profile),
+        (vars::AZURE_CONFIG_DIR, by_folder),
+    ]
+    .into_iter()
+    .find_map(|(name, wanted)| (!wanted.is_met_by(&theirs)).then_some(name))
 }
 
 fn within(daemon: &Peer, failure: Failure) -> Failure {

@@ -9,14 +9,18 @@ mod identity;
 mod outer;
 mod source;
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use identity::Wanted;
 pub(crate) use outer::{IfRunEnded, Outer, Request, take_exported_ids};
 
 use crate::client::{Client, Error, Link};
+use crate::config::Callers;
+use crate::env::Env;
 use crate::model::{Account, Ask, Code, Failure, Kind, Reason, Retry, Token};
 use crate::protocol::Status;
+use crate::vars;
 
 #[derive(Clone)]
 pub(crate) struct Peer {
@@ -60,6 +64,20 @@ impl Peer {
             self.status_as(account).await?;
         }
         Ok(token)
+    }
+
+    /// A path means the same to both of us only if we are one user's, on one machine.
+    fn shares_our_paths(&self) -> bool {
+        let link = &self.link;
+        link.run.is_some()
+            || (link.loopback_address().is_some() && link.callers == Some(Callers::SameUser))
+    }
+
+    /// The folder in `AZURE_CONFIG_DIR`, if the user has put it there and the peer's az could have it.
+    fn users_az_folder(&self, env: &Env, theirs: &Account) -> Option<PathBuf> {
+        let folder = std::path::absolute(env.path(vars::AZURE_CONFIG_DIR)?).ok()?;
+        let is_comparable = theirs.az_folder.is_some() && self.shares_our_paths();
+        (is_comparable && !env.is_exported(vars::AZURE_CONFIG_DIR)).then_some(folder)
     }
 
     /// Whether `error` means that the peer is no longer there. A live run passes on the errors of its

@@ -4,7 +4,7 @@ use parking_lot::Mutex;
 
 use super::Peer;
 use super::identity::{Difference, Wanted};
-use crate::config::{Callers, Cloud, Flags, Settings, setting};
+use crate::config::{Cloud, Flags, Settings, setting};
 use crate::env::Env;
 use crate::log::{showing_wait, tell};
 use crate::model::{Account, Code, Failure, Id, Resource, SubscriptionRef};
@@ -135,20 +135,13 @@ impl Request<'_> {
 
     /// Only a flag insists on a source. A `source` from elsewhere gets a notice.
     fn is_served_by(&self, peer: &Peer, theirs: &Account) -> Result<bool, Failure> {
-        let (link, mut wanted) = (&peer.link, Wanted::by(self.settings));
+        let mut wanted = Wanted::by(self.settings);
         wanted.credential = self.credential();
-        // AZURE_CONFIG_DIR says nothing to a broker with no az, or when a run has exported it.
-        if theirs.az_folder.is_some() && !self.env.is_exported(vars::AZURE_CONFIG_DIR) {
-            let named = || std::path::absolute(self.env.path(vars::AZURE_CONFIG_DIR)?).ok();
-            wanted.az_folder = wanted.az_folder.or_else(named);
-        }
-        // A path means the same to both brokers only if they are one user's, on one machine.
-        let is_local = link.run.is_some()
-            || (link.loopback_address().is_some() && link.callers == Some(Callers::SameUser));
-        if !is_local {
-            wanted.az_folder = None;
-        }
-        let who = format!("the broker at {} is {theirs}", link.url);
+        wanted.az_folder = match wanted.az_folder {
+            Some(folder) => peer.shares_our_paths().then_some(folder),
+            None => peer.users_az_folder(self.env, theirs),
+        };
+        let who = format!("the broker at {} is {theirs}", peer.link.url);
         match wanted.differences(theirs).first() {
             Some(Difference::SignIn) => {
                 let own = wanted.credential.unwrap_or("another az folder");
