@@ -83,6 +83,21 @@ pub(crate) fn of_applications() -> impl Iterator<Item = &'static str> {
         .flat_map(holding)
 }
 
+/// Whether the variable decides who a tool is, or in which subscription it works.
+pub(crate) fn says_who(name: &str) -> bool {
+    let ids = [
+        ARM_CLIENT_ID,
+        ARM_CLIENT_ID_FILE_PATH,
+        AZURE_CLIENT_ID,
+        ARM_TENANT_ID,
+        AZURE_TENANT_ID,
+        ARM_SUBSCRIPTION_ID,
+        AZURE_SUBSCRIPTION_ID,
+        ARM_USE_MSI,
+    ];
+    credentials().chain(ids).any(|known| known == name)
+}
+
 /// Every name that would take a tool around the broker.
 pub(crate) fn bypasses() -> impl Iterator<Item = &'static str> {
     credentials().chain(with_role(Bypass))

@@ -1,4 +1,8 @@
-use std::io::Write;
+use std::ffi::OsString;
+use std::io::{IsTerminal, Write};
+
+use clap::ValueEnum;
+use clap::error::ErrorKind;
 
 use super::output::{Exit, print};
 use crate::config::{Flags, parse_origin, setting};
@@ -42,23 +46,51 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args, env: Env) -> Result<(), Exit> {
     let format = args.format.unwrap_or_else(|| Format::usual(&env));
-    if args.unset {
-        return print(render(&shell::leave(&env)?, format)?);
-    }
-    let is_local = args.url.is_none();
     let profile = args.flags.values.get(setting::profile.name).cloned();
-    let profile = profile.or_else(|| env.users_own().text(vars::AZBROKER_PROFILE));
-    enter(args, format, &env).inspect_err(|_| {
-        if format.is_shell()
-            && is_local
-            && let Some(mut changes) = profile.and_then(|name| shell::shut_out(&name, &env))
-        {
-            if format.can_keep_copies() {
-                changes.save_users_values(&env);
-            }
-            drop(render_what_fits(changes, format).map(print));
+    if args.unset {
+        return unset(format, &env).inspect_err(|_| drop(print(format.failing_script())));
+    }
+    enter(args, format, &env).inspect_err(|_| shut_out(profile, format, &env))
+}
+
+/// A command line that cannot be parsed leaves the shell as any other failure would.
+pub(crate) fn after_wrong_usage(args: &[OsString], usage: &clap::Error, env: &Env) {
+    let words = Vec::from_iter(args.iter().map(|word| word.to_string_lossy()));
+    let value_of = |flag: &str| {
+        let at = words.iter().position(|word| word.starts_with(flag))?;
+        Some(match words[at][flag.len()..].trim_start_matches('=') {
+            "" => words.get(at + 1).map_or("", |next| next),
+            joined => joined,
+        })
+    };
+    let format = value_of("--format").and_then(|name| Format::from_str(name, true).ok());
+    let format = format.unwrap_or_else(|| Format::usual(env));
+    match value_of("--profile").or(value_of("-p")) {
+        None if value_of("--unset").is_some() => drop(print(format.failing_script())),
+        // A word that we do not know may have been meant as `-p`, or as its value.
+        None if usage.kind() == ErrorKind::UnknownArgument => {
+            shut_out(Some(String::new()), format, env);
         }
-    })
+        profile => shut_out(profile.map(String::from), format, env),
+    }
+}
+
+/// If a profile was asked for, this keeps the shell from going on as whoever it was before.
+fn shut_out(flag: Option<String>, format: Format, env: &Env) {
+    let profile = flag.or_else(|| env.users_own().text(vars::AZBROKER_PROFILE));
+    if format.is_shell()
+        && !std::io::stdout().is_terminal()
+        && let Some(mut changes) = profile.and_then(|name| shell::shut_out(&name, env))
+    {
+        if format.can_keep_copies() {
+            changes.save_users_values(env);
+        }
+        drop(render_what_fits(changes, format).map(print));
+    }
+}
+
+fn unset(format: Format, env: &Env) -> Result<(), Exit> {
+    print(render(&shell::leave(env)?, format)?)
 }
 
 fn enter(args: Args, format: Format, env: &Env) -> Result<(), Exit> {

@@ -93,15 +93,7 @@ pub fn run() -> ExitCode {
         }
         _ => match parse(&args, called_as) {
             Ok(cli) => dispatch(cli.command, env),
-            Err(usage) => {
-                drop(usage.print());
-                let wrong_usage = if is_exec(&args) {
-                    exec::OWN_FAILURE
-                } else {
-                    output::WRONG_INPUT
-                };
-                return ExitCode::from(if usage.use_stderr() { wrong_usage } else { 0 });
-            }
+            Err(usage) => Err(report_usage(&usage, &args, &env)),
         },
     };
     log::finish();
@@ -117,13 +109,23 @@ fn parse(args: &[OsString], called_as: &OsStr) -> Result<Cli, clap::Error> {
     Cli::from_arg_matches(&command.try_get_matches_from(args)?)
 }
 
-/// Whether the first command that is named is `exec`, even after a misplaced flag.
-fn is_exec(args: &[OsString]) -> bool {
+/// Prints the help, the version or a mistake in the command line.
+fn report_usage(usage: &clap::Error, args: &[OsString], env: &Env) -> Exit {
+    drop(usage.print());
+    // The command is the first one that is named, even after a misplaced flag.
     let commands = Cli::command();
     let mut words = args.iter().skip(1).take_while(|word| *word != "--");
-    words
-        .find(|word| commands.find_subcommand(word).is_some())
-        .is_some_and(|word| word == "exec")
+    let command = words.find_map(|word| commands.find_subcommand(word));
+    let code = match command.map(clap::Command::get_name) {
+        _ if !usage.use_stderr() => 0,
+        Some("exec") => exec::OWN_FAILURE,
+        Some("env") => {
+            env::after_wrong_usage(&args[1..], usage, env);
+            output::WRONG_INPUT
+        }
+        _ => output::WRONG_INPUT,
+    };
+    Exit::quietly(code.into())
 }
 
 fn dispatch(command: Command, env: Env) -> Result<(), Exit> {

@@ -47,6 +47,16 @@ impl Format {
     pub(crate) fn can_keep_copies(self) -> bool {
         matches!(self, Self::Sh | Self::Fish | Self::Powershell)
     }
+
+    /// A script that only fails. A shell that evaluates our output does not see our exit code.
+    pub(crate) fn failing_script(self) -> &'static str {
+        match self {
+            Self::Sh | Self::Fish => "false\n",
+            Self::Powershell => "throw 'azbroker env --unset has changed nothing'\n",
+            Self::Cmd => "cmd /c exit 1\r\n",
+            Self::Dotenv | Self::Github | Self::Json => "",
+        }
+    }
 }
 
 pub(crate) fn render(changes: &Changes, format: Format) -> Result<Vec<u8>, Failure> {
@@ -96,6 +106,11 @@ fn script(changes: &Changes, format: Format) -> Result<String, Failure> {
         })?;
         set.insert(name.as_str(), text);
     }
+    let restored = changes.restored.iter().map(String::as_str);
+    let needed = Vec::from_iter(restored.filter(|name| vars::says_who(name)));
+    if !needed.is_empty() && !format.can_keep_copies() {
+        return Err(no_copies(&needed));
+    }
     if format == Format::Json {
         return Ok(format!(
             "{:#}\n",
@@ -126,7 +141,7 @@ fn script(changes: &Changes, format: Format) -> Result<String, Failure> {
             ),
             Format::Powershell => format!("Remove-Item -ErrorAction SilentlyContinue Env:{name}\n"),
             Format::Cmd => format!("set \"{name}=\"\n"),
-_ => format!("unset {name}\n"),
+            _ => format!("unset {name}\n"),
         })
     });
     let saving = changes.saved.iter().map(|name| Ok(saving(format, name)));
@@ -144,14 +159,42 @@ _ => format!("unset {name}\n"),
         .iter()
         .filter(|_| format.is_shell())
         .map(|name| Ok(restoring(format, name)));
-    saving
-        .chain(removals)
-        .chain(assignments)
-        .chain(restoring)
-        .collect()
+    let lines = saving.chain(removals).chain(assignments).chain(restoring);
+    let script = lines.collect::<Result<String, _>>()?;
+    Ok(only_with_copies(&needed, script, format))
 }
 
-/// A shell that traces its commands, or exports every variable, would give the value away, so it keeps no copy.
+/// Without its own credential or ids, a shell that left the broker would go on as someone else.
+fn only_with_copies(names: &[&str], script: String, format: Format) -> String {
+    let error = format!("'azbroker: error: {}'", no_copies(names).with_fix());
+    let each = |test: fn(&str) -> String| String::from_iter(names.iter().map(|name| test(name)));
+    let failing = format.failing_script();
+    match format {
+        _ if names.is_empty() => script,
+        Format::Sh => format!(
+            "if {}[ \"${{-#*x}}\" = \"$-\" ]; then\n{script}else\necho {error} >&2\n{failing}fi\n",
+            each(|name| format!("[ \"${{_azbroker_{name}+set}}\" ] && "))
+        ),
+        Format::Fish => format!(
+            "if {}not set -q fish_trace;\n{script}else;\necho {error} >&2;\n{failing}end;\n",
+            each(|name| format!("set -q _azbroker_{name}; and "))
+        ),
+        _ => format!(
+            "if ({}$true) {{\n{script}}} else {{\nthrow {error}\n}}\n",
+            each(|name| format!("(Test-Path Variable:_azbroker_{name}) -and "))
+        ),
+    }
+}
+
+fn no_copies(names: &[&str]) -> Failure {
+    let names = names.join(", ");
+    cannot(
+        format!("this shell has no copy of your own {names}, so nothing was changed"),
+        "set those again and repeat this, or open a new shell",
+    )
+}
+
+/// A shell that traces its commands would give the value away, so it keeps no copy.
 fn saving(format: Format, name: &str) -> String {
     match format {
         Format::Fish => format!(
@@ -159,7 +202,8 @@ fn saving(format: Format, name: &str) -> String {
         ),
         Format::Powershell => format!("$global:_azbroker_{name} = $env:{name}\n"),
         _ => format!(
-            "case $-:${{{name}+set}} in *[ax]*:*) ;; *:set) _azbroker_{name}=${name} ;; esac;\n"
+            "case $-:${{{name}+set}} in *x*:* | *:) ;; \
+             *a*:*) set +a; _azbroker_{name}=${name}; set -a ;; *) _azbroker_{name}=${name} ;; esac;\n"
         ),
     }
 }

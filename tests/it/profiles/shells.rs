@@ -273,6 +273,12 @@ fn after_env_fails_for_a_profile_the_shell_is_nobody_until_unset() {
         "-p ../x",
         "-p admin --tenant-id other.example",
         "-p admin --config missing",
+        "-p admin --url http://127.0.0.1:1",
+        "-p admin --tenantid x",
+        "--format bash --profile=admin",
+        "--profle admin",
+        "admin",
+        "-p",
     ] {
         let script = format!(
             r#"eval "$("$0" env {flags})"
@@ -283,5 +289,37 @@ fn after_env_fails_for_a_profile_the_shell_is_nobody_until_unset() {
         let (url, token) = output.stdout.split_once('\n').unwrap();
         assert!(url.starts_with("http://127.0.0.1:0/"), "{flags}");
         Claims::of(token).assert_is(&Identity::person());
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn after_unset_fails_the_shell_is_as_before_and_knows_it() {
+    let (mut sandbox, _az, _entra) = with_profiles();
+    fix_port(&mut sandbox);
+    sandbox.eval_env(&["-p", "admin"]);
+    let script = r#"eval "$("$0" env --unset --typo)" || "$0" token"#;
+    finish(sandbox.program("/bin/sh").args(["-c", script, azbroker()]))
+        .claims()
+        .assert_is(&Identity::other_person());
+}
+
+#[test]
+fn doctor_objects_to_a_variable_that_names_another_sign_in_than_the_shells() {
+    let (mut sandbox, _az, _entra) = with_profiles();
+    fix_port(&mut sandbox);
+    let _daemon = ready(&sandbox);
+    let admins_folder = profile_folder(&sandbox, "admin");
+    for flags in [&[][..], &["-p", "admin"]] {
+        for (name, value) in [
+            ("AZBROKER_PROFILE", "deploy".into()),
+            ("AZURE_CONFIG_DIR", admins_folder.with_file_name("other")),
+        ] {
+            let objection = format!("{name} names another sign-in");
+            let says = |sandbox: &Sandbox| sandbox.run(["doctor", "--json"]).stdout;
+            assert!(!says(sandbox.eval_env(flags)).contains(&objection));
+            assert_mentions(&says(sandbox.set(name, value)), &[&objection]);
+            sandbox.unset(name).eval_env(&["--unset"]);
+        }
     }
 }

@@ -9,8 +9,7 @@ const AWKWARD_KEY: &str = r#"PLANTED'"$HOME$(echo)`echo`;&|<>!#~{a,b}*\'\\"#;
 
 const SH: &str = r#"eval "$("$BROKER" env --stand-in)"; /usr/bin/env -0"#;
 
-/// The variables that a child of `shell` gets. `script` ends by printing them.
-fn variables_after(sandbox: &Sandbox, shell: &str, script: &str) -> BTreeMap<String, String> {
+fn shell_command(sandbox: &Sandbox, shell: &str) -> std::process::Command {
     let mut command = sandbox.program(on_path(shell));
     command.env("BROKER", azbroker()).env("LANG", "C.UTF-8");
     if shell == "pwsh" {
@@ -20,7 +19,12 @@ fn variables_after(sandbox: &Sandbox, shell: &str, script: &str) -> BTreeMap<Str
             .env("POWERSHELL_UPDATECHECK", "Off");
         command.env("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1");
     }
-    let output = finish(command.args(["-c", script])).success();
+    command
+}
+
+/// The variables that a child of `shell` gets. `script` ends by printing them.
+fn variables_after(sandbox: &Sandbox, shell: &str, script: &str) -> BTreeMap<String, String> {
+    let output = finish(shell_command(sandbox, shell).args(["-c", script])).success();
     assert_eq!(output.stderr, "");
     let pairs = output
         .stdout
@@ -219,27 +223,49 @@ fn unset_gives_each_shell_its_own_values_back_and_no_child_sees_them_meanwhile()
 }
 
 #[test]
-fn a_shell_that_traces_or_exports_everything_keeps_no_copy_of_a_secret() {
+fn a_shell_that_exports_everything_keeps_its_copy_of_a_secret_to_itself() {
     let mut sandbox = Sandbox::new();
     fix_port(sandbox.set("ARM_CLIENT_SECRET", CLIENT_SECRET));
-    let script = r#"eval "$("$0" env)"; /usr/bin/env; eval "$("$0" env --unset)""#;
-    for (shell, option) in [
-        ("bash", "-x"),
-        ("bash", "-a"),
-        ("dash", "-x"),
-        ("zsh", "-a"),
-    ] {
-        let output =
-            finish(
-                sandbox
-                    .program(on_path(shell))
-                    .args([option, "-c", script, azbroker()]),
-            );
-        assert_no_secrets(
-            &output
-                .success()
-                .says(&["no copy of your own ARM_CLIENT_SECRET"])
-                .stdout,
-        );
+    let script = r#"set -ea; eval "$("$0" env)"; /usr/bin/env; eval "$("$0" env --unset)"
+        LATER=exported; /usr/bin/printenv LATER; /usr/bin/printenv ARM_CLIENT_SECRET | /usr/bin/wc -c"#;
+    for shell in ["bash", "dash", "zsh"] {
+        let mut command = sandbox.program(on_path(shell));
+        let stdout = finish(command.args(["-c", script, azbroker()]))
+            .success()
+            .stdout;
+        assert_no_secrets(&stdout);
+        let ending = format!("exported\n{}\n", CLIENT_SECRET.len() + 1);
+        assert!(stdout.ends_with(&ending), "{shell}: {stdout}");
     }
+}
+
+#[test]
+fn unset_changes_nothing_and_fails_in_a_shell_that_has_no_copy_of_a_secret() {
+    let mut sandbox = Sandbox::new();
+    fix_port(sandbox.set("ARM_CLIENT_SECRET", CLIENT_SECRET));
+    let unset = r#"eval "$("$BROKER" env --unset)" || echo "failed at $AZBROKER_URL""#;
+    let fish = r#"$BROKER env --unset --format fish | source; or echo "failed at $AZBROKER_URL""#;
+    let pwsh = r#"try { & $env:BROKER env --unset --format powershell | Out-String | Invoke-Expression }
+        catch { [Console]::Error.WriteLine($_); "failed at $env:AZBROKER_URL" }"#;
+    let traced = format!(r#"set -x; eval "$("$BROKER" env)"; {unset}"#);
+    let assert_fails = |sandbox: &Sandbox, shell: &str, script: &str| {
+        let output = finish(shell_command(sandbox, shell).args(["-c", script])).success();
+        let output = output.says(&["no copy of your own ARM_CLIENT_SECRET"]);
+        assert_mentions(&output.stdout, &["failed at http://127.0.0.1"]);
+    };
+    assert_fails(&sandbox, "bash", &traced);
+    assert_fails(&sandbox, "dash", &traced);
+    // Each of these is a child of the shell that evaluated `env`.
+    sandbox.eval_env(&[]);
+    for (shell, script) in [
+        ("bash", unset),
+        ("zsh", unset),
+        ("fish", fish),
+        ("pwsh", pwsh),
+    ] {
+        assert_fails(&sandbox, shell, script);
+    }
+    let set_again = format!(r#"export ARM_CLIENT_SECRET=new; {unset}; echo "[$AZBROKER_URL]""#);
+    let output = finish(shell_command(&sandbox, "dash").args(["-c", &set_again]));
+    assert_eq!(output.success().stdout, "[]\n");
 }
