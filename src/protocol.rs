@@ -25,6 +25,8 @@ pub(crate) const FLUSH: &str = "/azbroker/v1/flush";
 pub(crate) const STOP: &str = "/azbroker/v1/stop";
 /// Takes the pid of an inner run's broker. The outer broker then stays as long as that does.
 pub(crate) const ATTACH: &str = "/azbroker/v1/attach";
+/// Fails if this run, or one around it, has limits that a command must not get away from.
+pub(crate) const LEAVE: &str = "/azbroker/v1/leave";
 /// Gives the `RunId` of the run that a token request from this caller would reach, or null.
 pub(crate) const ROUTE: &str = "/azbroker/v1/route";
 /// Takes a `Registration` and gives the `Holder`. A GET only gives the `Holder`.
@@ -74,6 +76,8 @@ pub(crate) struct Status {
     /// True under `exec`, where the identity cannot change.
     pub pinned: bool,
     pub guards: Guards,
+    /// Whether this broker or one further out has any limit.
+    pub is_limited: bool,
     pub graph_url: Option<String>,
     pub client_id_aliases: Vec<Id>,
     /// The standard port, as an `exec` knows it. Its inner runs use the same one.

@@ -188,6 +188,11 @@ impl Client {
             .map(drop)
     }
 
+    /// Asks a run whether a command inside it may use another sign-in.
+    pub(crate) async fn leave(&self) -> Result<(), Error> {
+        self.call(Method::POST, protocol::LEAVE).await
+    }
+
     /// Returns when the daemon has drained. If it has a `shutdown_delay`, this returns that delay at once.
     pub(crate) async fn stop(&self) -> Result<Duration, Error> {
         let asking = async {

@@ -127,8 +127,15 @@ impl Settings {
     /// The values of the identity settings that `flags` or the profile outrank.
     pub(crate) fn overruled(&self, flags: &Flags, env: &Env) -> Vec<Overruled> {
         let identity = profiles::WHO.into_iter().chain([setting::subscription_id]);
-        let outranked =
-            Vec::from_iter(identity.filter(|setting| flags.has(setting) || self.profile.is_some()));
+        let is_outranked = |setting: &&Setting| {
+            let is_sign_in = profiles::SIGN_INS
+                .iter()
+                .any(|one| one.name == setting.name);
+            flags.has(setting)
+                || self.profile.is_some()
+                || (is_sign_in && flags.has(setting::source))
+        };
+        let outranked = Vec::from_iter(identity.filter(is_outranked));
         if outranked.is_empty() {
             return Vec::new();
         }
@@ -246,10 +253,22 @@ impl Settings {
 
     /// The resource whose token shows that the source works: ARM, unless that may not be served.
     pub(crate) fn first_resource(&self) -> Resource {
-        match self.allow_resources.first() {
-            Some(first) if !self.allow_resources.contains(&self.arm_url) => first.clone(),
+        let allowed = self.allowed_resources();
+        match allowed.first() {
+            Some(first) if !allowed.contains(&self.arm_url) => first.clone(),
             _ => self.arm_url.clone(),
         }
+    }
+
+    /// What both this broker and the outer ones allow, or else our own list. An empty list allows anything.
+    pub(crate) fn allowed_resources(&self) -> Vec<Resource> {
+        let (ours, theirs) = (&self.allow_resources, &self.outer.allow_resources);
+        let both = Vec::from_iter(ours.iter().filter(|one| theirs.contains(one)).cloned());
+        [&both, ours, theirs]
+            .into_iter()
+            .find(|list| !list.is_empty())
+            .cloned()
+            .unwrap_or_default()
     }
 }
 

@@ -42,6 +42,13 @@ impl Setting {
     }
 }
 
+/// The limits of the brokers that these tokens come through. Those brokers apply them, and record refusals.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct OuterLimits {
+    pub allow_resources: Vec<Resource>,
+    pub any: bool,
+}
+
 /// Each declaration gives the help, the name and type, how the value is shown and defaulted, and the
 /// method of `Layers` that reads it. That method's arguments may use the settings declared above.
 macro_rules! settings {
@@ -57,6 +64,7 @@ macro_rules! settings {
             pub named_file: Option<PathBuf>,
             /// What a profile says in place of an account or a tenant that it does not name.
             pub implied_identity: Vec<String>,
+            pub outer: OuterLimits,
         }
 
         /// The declarations by name, so that the compiler checks code that mentions a setting.
@@ -77,7 +85,7 @@ macro_rules! settings {
         impl Settings {
             pub(super) fn read($layers: &Layers<'_>) -> Self {
                 $(let $name = $layers.$read(setting::$name, $($argument),*);)*
-                Self { $($name,)* named_file: None, implied_identity: Vec::new() }
+                Self { $($name,)* named_file: None, implied_identity: Vec::new(), outer: OuterLimits::default() }
             }
         }
     };

@@ -32,7 +32,10 @@ impl Endpoint {
         };
         let outcome = self.admit_and_run(&mut attempt, request, body).await;
         outcome.unwrap_or_else(|failure| {
-            if matches!(failure.code, Code::NotAdmitted | Code::InvalidRequest) {
+            if matches!(
+                failure.code,
+                Code::NotAdmitted | Code::NotAllowed | Code::InvalidRequest
+            ) {
                 self.record(&attempt, Err(&failure));
             }
             reply::refusal(&failure, request.path.starts_with(protocol::PREFIX))
@@ -124,6 +127,7 @@ impl Endpoint {
                 }
                 self.flush(broker).await
             }
+            (&Method::POST, protocol::LEAVE) => self.let_leave().await.map(|()| reply::ok(&())),
             (&Method::POST, protocol::STOP) => self.stop(connection).await,
             (&Method::GET, path) => {
                 self.describe(broker, connection, path, head.uri.query())
@@ -182,13 +186,14 @@ impl Endpoint {
             guards: Guards {
                 expect_principal: settings.expect_principal.clone(),
                 allow_resources: settings
-                    .allow_resources
+                    .allowed_resources()
                     .iter()
                     .map(ToString::to_string)
                     .collect(),
                 allow_tenants: settings.allow_tenants.clone(),
                 audit_log: self.audit.is_some(),
             },
+            is_limited: settings.restricts() || settings.outer.any,
             client_id_aliases: settings.client_id_aliases.clone(),
             standard_address: run.map(|_| settings.listen),
             daemon_url: run.and_then(|run| run.daemon_url.clone()),
@@ -233,6 +238,24 @@ impl Endpoint {
             delay_ms: millis(self.settings.shutdown_delay),
             drain_ms: millis(self.settings.request_timeout + Duration::from_secs(3)),
         }))
+    }
+
+    /// The outer run is asked first, so that its audit log gets the refusal too.
+    async fn let_leave(&self) -> Result<(), Failure> {
+        let Some(run) = &self.run else {
+            return Ok(());
+        };
+        if let Some(outer) = run.outer.as_ref().filter(|outer| outer.run.is_some()) {
+            outer.client(self.settings.request_timeout)?.leave().await?;
+        }
+        if self.settings.restricts() {
+            return Err(Failure::new(
+                Code::NotAllowed,
+                "this run has limits, so a command inside it cannot sign in by itself or leave it",
+                "run that command outside this `azbroker exec`",
+            ));
+        }
+        Ok(())
     }
 
     fn attach(&self, inner_broker: u32) -> Result<(), Failure> {
