@@ -18,7 +18,7 @@ pub(crate) const WHOAMI: &str = "/azbroker/v1/whoami";
 pub(crate) const ACCOUNT: &str = "/azbroker/v1/account";
 /// The IMDS dialect, plus a `tenant` parameter.
 pub(crate) const TOKEN: &str = "/azbroker/v1/token";
-/// Takes `tenants`, a list of further tenants to ask ARM in.
+/// Takes `tenants`, a list of further tenants to ask ARM in, and `recent=true` if an earlier listing will do.
 pub(crate) const SUBSCRIPTIONS: &str = "/azbroker/v1/subscriptions";
 pub(crate) const FLUSH: &str = "/azbroker/v1/flush";
 /// Gives `Stopping`. The connection then stays open until the daemon has drained.

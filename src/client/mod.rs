@@ -138,12 +138,24 @@ impl Client {
     }
 
     pub(crate) async fn subscriptions(&self, further_tenants: &[Id]) -> Result<Listing, Error> {
-        let tenants = Vec::from_iter(further_tenants.iter().map(Id::as_str)).join(",");
-        self.call(
-            Method::GET,
-            &format!("{}?tenants={tenants}", protocol::SUBSCRIPTIONS),
-        )
-        .await
+        self.listing(further_tenants, false).await
+    }
+
+    /// The broker may answer with a listing that it made a few minutes ago.
+    pub(crate) async fn recent_subscriptions(
+        &self,
+        further_tenants: &[Id],
+    ) -> Result<Listing, Error> {
+        self.listing(further_tenants, true).await
+    }
+
+    async fn listing(&self, tenants: &[Id], is_recent: bool) -> Result<Listing, Error> {
+        let tenants = Vec::from_iter(tenants.iter().map(Id::as_str)).join(",");
+        let target = format!(
+            "{}?tenants={tenants}&recent={is_recent}",
+            protocol::SUBSCRIPTIONS
+        );
+        self.call(Method::GET, &target).await
     }
 
     pub(crate) async fn token(&self, ask: &Ask) -> Result<Token, Error> {

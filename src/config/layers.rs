@@ -9,7 +9,7 @@ use super::mistake::{Mistake, first_of};
 use super::parse;
 use super::settings::{SETTINGS, Setting, WHO, of_profiles, setting};
 use crate::env::{Env, export_mark};
-use crate::model::{ProfileName, one_line};
+use crate::model::{Id, ProfileName, one_line};
 use crate::vars::{self, Role};
 
 pub(crate) struct Layers<'a> {
@@ -31,6 +31,13 @@ struct Given {
 }
 
 impl Given {
+    /// Applications set `AZURE_TENANT_ID=common` for their own sign-in page.
+    fn names_no_tenant(&self) -> bool {
+        let text = self.value.as_ref().ok().and_then(toml::Value::as_str);
+        text.and_then(Id::parse)
+            .is_some_and(|id| id.names_no_tenant())
+    }
+
     fn mark(&self, setting: &Setting) -> String {
         export_mark(
             setting.name,
@@ -273,7 +280,8 @@ impl<'a> Layers<'a> {
         let fallbacks = setting
             .fallbacks
             .iter()
-            .filter_map(|name| self.variable(name));
+            .filter_map(|name| self.variable(name))
+            .filter(|given| setting.name != setting::tenant_id.name || !given.names_no_tenant());
         self.variable(&setting.variable())
             .into_iter()
             .chain(key())

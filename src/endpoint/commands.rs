@@ -164,12 +164,16 @@ impl Endpoint {
                 }
             }
             protocol::SUBSCRIPTIONS => {
-                let tenants = Id::list(
-                    query
-                        .and_then(|query| query.strip_prefix("tenants="))
-                        .unwrap_or_default(),
-                );
-                Ok(reply::ok(&broker.subscriptions(&tenants, deadline).await?))
+                let parameter = |wanted: &str| {
+                    let mut all = form_urlencoded::parse(query.unwrap_or_default().as_bytes());
+                    all.find_map(|(name, value)| (name == wanted).then_some(value))
+                };
+                let tenants = Id::list(&parameter("tenants").unwrap_or_default());
+                let listing = match parameter("recent").as_deref() {
+                    Some("true") => broker.recent_subscriptions(&tenants, deadline).await?,
+                    _ => broker.subscriptions(&tenants, deadline).await?,
+                };
+                Ok(reply::ok(&listing))
             }
             _ => Err(no_such_route()),
         }
