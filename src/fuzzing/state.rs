@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::assert_one_line;
 
-use crate::os::text;
+use crate::os::text::Text;
 use crate::state::{self, Content, Finding, Modules, Origin, Removal, Unreadable};
 
 const AZURE_PROVIDERS: [&str; 4] = ["azure", "azure-native", "azapi", "azuread"];
@@ -21,7 +21,7 @@ fn content<'a>(name: &'a str, bytes: &'a [u8]) -> Content<'a> {
     Content {
         name: Path::new(name),
         bytes,
-        origin: Origin::Strict,
+        origin: Origin::InUse,
     }
 }
 
@@ -84,7 +84,7 @@ pub fn state_scrub(data: &[u8]) {
 /// `None` for what a tree cannot hold: compression, a huge number, half of a surrogate pair, or a
 /// key that comes twice.
 fn tree(bytes: &[u8]) -> Option<Value> {
-    let (text, _) = text::decode(bytes.into()).ok()?;
+    let text = Text::decode(bytes).intact().ok()?.content;
     let tree: Value = serde_json::from_str(&text).ok()?;
     (count_keys(&text) == count_keys(&tree.to_string())).then_some(tree)
 }

@@ -4,7 +4,7 @@ pub(crate) use system::{copy, is_hard_linked, restrict_to_owner};
 
 #[cfg(unix)]
 mod system {
-    use std::fs::Permissions;
+    use std::fs::{File, Permissions};
     use std::io;
     use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
     use std::path::Path;
@@ -27,7 +27,64 @@ mod system {
                 io::Error::new(error.kind(), format!("its group cannot be kept: {error}"))
             })?;
         }
-        file.set_permissions(old.permissions())
+        // The ACL comes first, because without it the mode of a file that has one admits the whole group.
+        copy_acl(from, file).map_err(|error| {
+            io::Error::new(error.kind(), format!("its ACL cannot be kept: {error}"))
+        })?;
+        // Setting a mode can rewrite an ACL of NFS.
+        if file.metadata()?.mode() != old.mode() {
+            file.set_permissions(old.permissions())?;
+        }
+        Ok(())
+    }
+
+    #[cfg(target_os = "linux")]
+    fn copy_acl(from: &Path, to: &File) -> io::Result<()> {
+        use rustix::fs::{XattrFlags, fremovexattr, fsetxattr, getxattr};
+        use rustix::io::Errno;
+
+        const POSIX: &str = "system.posix_acl_access";
+        const LARGEST_ATTRIBUTE: usize = 64 * 1024;
+        let mut acl = vec![0; LARGEST_ATTRIBUTE];
+        for name in [POSIX, "system.nfs4_acl"] {
+            let outcome = match getxattr(from, name, &mut acl[..]) {
+                // The owner's rights would pass to whoever owns the copy.
+                Ok(_) if name == POSIX && to.metadata()?.uid() != from.metadata()?.uid() => {
+                    Err(Errno::PERM)
+                }
+                Ok(length) => {
+                    fsetxattr(to, name, &acl[..length], XattrFlags::empty())?;
+                    continue;
+                }
+                // A new file inherits its folder's default ACL, which the old one need not have.
+                Err(Errno::NODATA) => fremovexattr(to, name),
+                Err(error) => Err(error),
+            };
+            match outcome {
+                Ok(()) | Err(Errno::NODATA | Errno::NOTSUP) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(())
+    }
+
+    #[cfg(target_os = "macos")]
+    fn copy_acl(from: &Path, to: &File) -> io::Result<()> {
+        use std::os::fd::AsRawFd;
+
+        let (from, no_state) = (File::open(from)?, std::ptr::null_mut());
+        // SAFETY: both descriptors are open, and the call takes a null state.
+        match unsafe {
+            libc::fcopyfile(
+                from.as_raw_fd(),
+                to.as_raw_fd(),
+                no_state,
+                libc::COPYFILE_ACL,
+            )
+        } {
+            0 => Ok(()),
+            _ => Err(io::Error::last_os_error()),
+        }
     }
 
     pub(crate) fn is_hard_linked(path: &Path) -> bool {

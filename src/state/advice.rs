@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::shell;
 use super::terms::{Fault, FileKind, Location, Origin, OwnCredentials, Rank, Removal};
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub(crate) struct Advice {
     pub breaks: String,
     pub fix: String,
@@ -44,24 +44,24 @@ pub(crate) struct Subject<'a> {
 }
 
 pub(crate) fn on(fault: Fault, rank: Rank, location: Location, file: &Subject) -> Advice {
-    let scrub = if fault.is_removable() {
-        location.removal()
-    } else {
-        Removal::Never
+    let scrub = location.removal(fault);
+    let location = match (location, scrub) {
+        (Location::PulumiProvider(_), Removal::Default) => Location::PulumiProvider(None),
+        _ => location,
     };
     let is_external = matches!(
         fault,
         Fault::ComputedCredential
             | Fault::EphemeralCredential
             | Fault::CredentialFile
+            | Fault::MappedCredential
             | Fault::KubeconfigFile
     );
     Advice {
         breaks: breaks(fault, rank, location),
         fix: fix(fault, rank, location, file),
         command: match (scrub, file.origin) {
-            (Removal::Default, Origin::Backend) => shell::scrub_stack_command(file.path),
-            (Removal::Default, _) => shell::scrub_command(file.path),
+            (Removal::Default, Origin::InUse) => shell::scrub_command(file.path),
             _ => None,
         },
         scrub,
@@ -99,9 +99,14 @@ fn breaks(fault: Fault, rank: Rank, location: Location) -> String {
             "It looks like a placeholder. The credential that takes its place will bypass the broker."
         }
         Fault::BrokerUrl => {
-            "With managed identity on, the broker's own URL makes this state or program need the broker."
+            "It is the broker's own URL, so a managed-identity sign-in fails wherever no broker runs."
         }
-
+        Fault::IdleBrokerUrl => {
+            "The provider's SDK recorded it under the broker. With useMsi false, no run asks that URL."
+        }
+        Fault::MappedCredential => {
+            "It gives the provider a credential from another variable, which `azbroker exec` does not remove, and so bypasses the broker."
+        }
         Fault::TokenEndpoint => {
             "It outranks ARM_MSI_ENDPOINT, so runs hang or fail wherever that address is not served."
         }
@@ -152,6 +157,9 @@ fn fix(fault: Fault, rank: Rank, location: Location, file: &Subject) -> String {
         Fault::Kubeconfig | Fault::KubeconfigFile => {
             "Give the kubeconfig an exec user that runs `azbroker token --format kube`. Preview \
              first: a changed kubeconfig can replace the cluster's resources."
+        }
+        Fault::MappedCredential => {
+            "Drop the credential from the provider's `envVarMappings` option, then run `pulumi up` under `azbroker exec`."
         }
         Fault::BrokenKubeconfig => "Correct the kubeconfig, then check again.",
         Fault::Kafka => {
@@ -205,7 +213,7 @@ fn removal(location: Location, file: &Subject) -> String {
              under `azbroker exec`. Earlier versions of the state still hold it."
         }
         Location::Plan => {
-            "Delete the setting from the module, then delete the saved plan and its JSON."
+            "Delete the setting from the module, its variables and -backend-config, then delete the saved plan and its JSON."
         }
         Location::Copy => "Delete this copy once you no longer need it.",
     };

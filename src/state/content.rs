@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use super::error::Unreadable;
-use super::finding::{Finding, Findings};
+use super::finding::{Finding, Findings, Repairs, UnreadPart};
 use super::packing::{self, Unpacked};
 use super::syntax::{Name, Syntax};
-use super::terms::{FileKind, Origin, Removal};
+use super::terms::{FileKind, Origin};
 use super::terraform::{self, Modules};
-use super::{accept, document, json, limits, shapes, sniff, stack_config, tree};
+use super::{accept, document, json, limits, plan_archive, shapes, sniff, stack_config, tree};
 
 /// A state without its auth settings.
 pub(crate) struct Scrubbed {
@@ -17,8 +17,7 @@ pub(crate) struct Scrubbed {
     pub format: FileKind,
     pub removed: Vec<Finding>,
     pub left: Vec<Finding>,
-    /// A provider was scrubbed although its client or tenant id could not be compared.
-    pub encrypted_ids: bool,
+    pub unread: Vec<UnreadPart>,
     pub pending_operations: usize,
 }
 
@@ -44,47 +43,44 @@ pub(crate) fn scrub_bytes(
     modules: &mut Modules,
     all_providers: bool,
 ) -> Result<Scrubbed, Unreadable> {
-    let (findings, Unpacked { text, packing }) = read(content, modules)?;
-    let wanted = |removal| match removal {
-        Removal::Default => true,
-        Removal::AllProviders => all_providers,
-        Removal::Never => false,
+    let (findings, unpacked) = read(content, modules)?;
+    let Repairs {
+        default,
+        all_providers: for_all,
+    } = findings.repairs;
+    let edits = if all_providers { for_all } else { default };
+    let bytes = match unpacked {
+        Some(Unpacked { text, packing }) if !edits.is_empty() => {
+            Some(packing.pack(&json::apply(&text, edits))?)
+        }
+        _ => None,
     };
-    let repairs: Vec<_> = findings
-        .repairs
-        .into_iter()
-        .filter(|r| wanted(r.removal))
-        .collect();
-    let encrypted_ids = repairs.iter().any(|repair| repair.encrypted_ids);
-    let edits: Vec<_> = repairs.into_iter().flat_map(|r| r.edits).collect();
-    let bytes = (!edits.is_empty())
-        .then(|| packing.pack(&json::apply(&text, edits)))
-        .transpose()?;
     let (removed, left) = findings
         .list
         .into_iter()
-        .partition(|finding| wanted(finding.advice.scrub));
+        .partition(|finding| finding.advice.scrub.applies(all_providers));
     Ok(Scrubbed {
         bytes,
         format: findings.format,
         removed,
         left,
-        encrypted_ids,
+        unread: findings.unread,
         pending_operations: findings.pending_operations,
     })
 }
 
+/// A saved plan has no text to edit.
 fn read<'a>(
     content: &Content<'a>,
     modules: &mut Modules,
-) -> Result<(Findings, Unpacked<'a>), Unreadable> {
+) -> Result<(Findings, Option<Unpacked<'a>>), Unreadable> {
     let Content {
         name: path,
         bytes,
         origin,
     } = *content;
     if sniff::is_saved_plan(bytes) {
-        return Err(Unreadable::SavedPlan);
+        return Ok((plan_archive::read(path, bytes, origin)?, None));
     }
     let name = Name::of(path);
     // A stack can have any name, such as `main.tf`.
@@ -95,19 +91,13 @@ fn read<'a>(
     };
     let unpacked = packing::unpack(bytes, syntax.size_limit())?;
     let text = &*unpacked.text;
-    // Only these sources fail the gate for more than a credential.
-    let is_exact = name.ends_with(&[".tf", ".tofu", ".yaml", ".yml"]);
-    let new = |format| {
-        Findings::new(
-            path,
-            format,
-            if origin == Origin::Strict && !is_exact {
-                Origin::Lenient
-            } else {
-                origin
-            },
-        )
-    };
+    // An empty source is valid, but no JSON is empty.
+    let may_be_empty =
+        matches!(syntax, Syntax::Hcl(_)) || (syntax == Syntax::Yaml && name.is_pulumi_file);
+    if !may_be_empty && text.trim_start().is_empty() {
+        return Err(Unreadable::Empty);
+    }
+    let new = |format| Findings::new(path, format, origin);
     let pulumi_config = |tree: tree::Tree| {
         let mut findings = new(FileKind::PulumiConfig);
         stack_config::read(tree.root(), &mut findings).map(|()| findings)
@@ -162,7 +152,7 @@ fn read<'a>(
     };
     if findings.format.is_source() {
         shapes::find(text, &mut findings);
-        findings.accepted = accept::take_accepted(text, &mut findings.list);
+        accept::apply_comments(text, &mut findings);
     }
-    Ok((findings, unpacked))
+    Ok((findings, Some(unpacked)))
 }

@@ -13,7 +13,7 @@ use super::go_json::{AnyCase, Kept, present};
 use super::json::{self, JsonText};
 use super::pulumi::{self, Checkpoint, Deployment};
 use super::stack_config;
-use super::terms::{FileKind, Location, Origin};
+use super::terms::{FileKind, Location, Meaning, Origin};
 use super::terraform::{backend_cache, plan, remote_state};
 
 const OLDEST_VERSION: u32 = 3;
@@ -65,14 +65,19 @@ pub(crate) fn read(name: &Path, text: &str, origin: Origin) -> Result<Findings, 
     json::check_depth(text)?;
     let AnyCase::<Typed>(root) =
         serde_json::from_str(text).map_err(|error| explain(text, &error))?;
-    let mut findings = Findings::new(name, root.format()?, origin);
+    let format = root.format()?;
+    let origin = if format == FileKind::PulumiHistory {
+        Origin::Unused
+    } else {
+        origin
+    };
+    let mut findings = Findings::new(name, format, origin);
     let source = JsonText::new(text);
     match findings.format {
         FileKind::TerraformPlan => plan::read(text, &mut findings)?,
         FileKind::PulumiHistory => {
-            for setting in source.object(root.config)?.settings {
-                stack_config::judge([setting], Location::Copy, false, &mut findings)?;
-            }
+            let config = source.object(root.config)?.settings;
+            stack_config::judge(config, Location::Copy, Meaning::Known, &mut findings)?;
         }
         _ if let Some(Some(AnyCase(deployment))) = root.deployment => {
             pulumi::read_deployment(deployment, &source, &mut findings)?

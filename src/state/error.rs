@@ -13,7 +13,7 @@ pub(crate) enum Unreadable {
     Io(#[from] io::Error),
     #[error("it is empty")]
     Empty,
-    #[error("it is not UTF-8 or UTF-16 text")]
+    #[error("it is not UTF-8 text, or UTF-16 text with a BOM")]
     NotText,
     #[error("it is truncated: the JSON ends early, at line {line}")]
     Truncated { line: usize },
@@ -29,8 +29,6 @@ pub(crate) enum Unreadable {
     Unknown,
     #[error("it does not start with `{{`, so it is not a Pulumi state or a Terraform state")]
     NotJson,
-    #[error("it is a saved plan, which only Terraform or OpenTofu can open")]
-    SavedPlan,
     #[error("it is encrypted")]
     Encrypted,
     #[error("its text comes from an expression")]
@@ -61,8 +59,6 @@ pub(crate) enum Unreadable {
     NothingFound,
     #[error("its locks cannot be listed: {0}")]
     Locks(io::Error),
-    #[error("compressing it with zstd again did not give the same text back")]
-    Recompression,
 }
 
 impl Unreadable {
@@ -86,20 +82,19 @@ impl Unreadable {
                 "pass a Pulumi or Terraform state, the output of `terraform show -json`, or a file or \
                  folder of their sources"
             }
-            Self::SavedPlan => "run `terraform show -json PLAN | azbroker state check -`",
             Self::Encrypted => {
                 "pipe `tofu state pull` or `tofu show -json PLAN` into `azbroker state check -`"
             }
-            Self::Computed => "run `terragrunt init`, then check the files that it generated",
+            Self::Computed => {
+                "write the text in the block, or check what it generates and put `# azbroker:accept unread` above its `contents`"
+            }
             Self::BackendUrl => {
                 "run `pulumi login URL`, then `azbroker state check --stacks`; for Terraform, pipe \
                  `terraform state pull` into `azbroker state check -`"
             }
             Self::NewerVersion(_) => "upgrade azbroker",
             Self::OlderVersion(_) => "write it again with a current Pulumi or Terraform",
-            Self::ExpandsTooFar | Self::Recompression => {
-                "if you trust the file, decompress it and pass the result"
-            }
+            Self::ExpandsTooFar => "if you trust the file, decompress it and pass the result",
             Self::TooLarge(_) | Self::TooManyFiles => {
                 "check that it is the right file; if so, split it"
             }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use super::accept::AcceptedUnread;
 use super::error::Unreadable;
 use super::finding::Findings;
 use super::limits::{SOURCE_BYTES, STATE_BYTES};
@@ -15,12 +16,23 @@ use crate::os::text;
 pub(crate) enum Input {
     Stdin,
     Named(PathBuf),
-    /// A search found this file. Unless `certain`, only its first bytes suggest that it is ours.
     Found {
         path: PathBuf,
         origin: Origin,
-        certain: bool,
+        evidence: Evidence,
     },
+}
+
+/// Why a search takes a file for one of these tools', from the strongest reason to the weakest.
+#[derive(Clone, Copy)]
+pub(crate) enum Evidence {
+    /// It lies where only a backend writes.
+    Place,
+    Name,
+    /// Its first bytes look right.
+    Content,
+    /// Other programs have such files too, so only reading it can tell.
+    Hint,
 }
 
 /// What it means that a file could not be read.
@@ -29,8 +41,7 @@ pub(crate) enum OnReadError {
     Nothing,
     /// It is named like one of ours, but is some other program's.
     OtherContent,
-    /// It is named in the report, but does not fail the gate.
-    Unread,
+    /// It may hold a credential, so the command fails unless the user accepts the file.
     Error,
 }
 
@@ -45,7 +56,7 @@ impl Input {
     pub(crate) fn origin(&self) -> Origin {
         match self {
             Self::Found { origin, .. } => *origin,
-            _ => Origin::Strict,
+            _ => Origin::InUse,
         }
     }
 
@@ -63,22 +74,27 @@ impl Input {
     }
 
     pub(crate) fn on_read_error(&self, error: &Unreadable) -> OnReadError {
-        let name = Name::of(self.path());
-        let (is_source, is_lenient) = (name.syntax() != Syntax::State, self.origin().is_lenient());
-        let is_found = matches!(self, Self::Found { .. });
-        match error {
-            Unreadable::Unknown | Unreadable::NoVersion
-                if matches!(self, Self::Found { certain: false, .. }) =>
-            {
-                OnReadError::Nothing
-            }
-            Unreadable::Unknown if name.is_pulumi_file || (is_found && is_source) => {
-                OnReadError::OtherContent
-            }
-            // An empty `outputs.tf` is valid, and Terraform leaves an empty state after moving it to a backend.
-            Unreadable::Empty if is_found && (is_source || is_lenient) => OnReadError::Nothing,
-            _ if is_lenient => OnReadError::Unread,
+        use Unreadable::{Empty, NoVersion, Unknown};
+        let Self::Found { evidence, .. } = self else {
+            return match error {
+                Unknown if Name::of(self.path()).is_pulumi_file => OnReadError::OtherContent,
+                _ => OnReadError::Error,
+            };
+        };
+        match (evidence, error) {
+            (Evidence::Place, _) => OnReadError::Error,
+            // Terraform leaves an empty state after moving it to a backend.
+            (_, Empty) | (Evidence::Content, Unknown | NoVersion) => OnReadError::Nothing,
+            (_, Unknown) | (Evidence::Hint, _) => OnReadError::OtherContent,
             _ => OnReadError::Error,
+        }
+    }
+
+    /// Whoever names a file can leave it out, so only a found one needs the way to accept it.
+    pub(crate) fn fix(&self, error: &Unreadable) -> String {
+        match self {
+            Self::Found { path, .. } => AcceptedUnread::fix(path, error),
+            _ => error.fix().to_owned(),
         }
     }
 }

@@ -1,7 +1,8 @@
 //! What a check reports. The serialized names are the public contract of `--json`.
 
 use std::cmp::Ordering;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -10,8 +11,9 @@ use serde::{Serialize, Serializer};
 use super::advice::{self, Advice, Subject};
 use super::error::Unreadable;
 use super::json::Edit;
+use super::shell::printable;
 pub(crate) use super::terms::Rank;
-use super::terms::{Fault, FileKind, Location, Omission, Origin, Removal};
+use super::terms::{Fault, FileKind, Location, Meaning, Omission, Origin};
 
 use super::rules::Violation;
 
@@ -32,9 +34,9 @@ pub(crate) struct Finding {
 }
 
 impl Finding {
-    const UNREAD: &str = "unread";
+    pub(crate) const UNREAD: &str = "unread";
 
-    /// Names a file, or a `part` of one, that could not be checked.
+    /// Stands for a file, or a `part` of one, that the user accepts unread.
     pub(crate) fn unread(path: Arc<Path>, line: Option<u32>, part: &str, why: &Unreadable) -> Self {
         let breaks = format!("It was not checked and may hold a credential: {why}.");
         let (initial, rest) = why.fix().split_at(1);
@@ -68,11 +70,50 @@ pub(super) fn lossy<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, 
     serializer.serialize_str(&path.to_string_lossy())
 }
 
-/// The edits that scrub one provider or backend.
-pub(crate) struct Repair {
-    pub removal: Removal,
-    pub edits: Vec<Edit>,
-    pub encrypted_ids: bool,
+/// A part of a file that could not be read, such as the text of a `generate` block.
+pub(crate) struct UnreadPart {
+    pub name: String,
+    pub line: Option<u32>,
+    pub why: Unreadable,
+}
+
+impl fmt::Display for UnreadPart {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let line = self.line.map(|line| format!(" at line {line}"));
+        write!(
+            f,
+            "{}{}: {}",
+            printable(&self.name),
+            line.unwrap_or_default(),
+            self.why
+        )
+    }
+}
+
+/// The edits of `scrub`, without `--all-providers` and with it.
+#[derive(Default)]
+pub(crate) struct Repairs {
+    pub default: Vec<Edit>,
+    pub all_providers: Vec<Edit>,
+}
+
+impl Repairs {
+    /// `edits` gives the edits that remove the settings at some indexes of one object.
+    pub(crate) fn add(
+        &mut self,
+        location: Location,
+        violations: &[Violation],
+        edits: impl Fn(&[usize]) -> Vec<Edit>,
+    ) {
+        for (list, all_providers) in [(&mut self.default, false), (&mut self.all_providers, true)] {
+            let removed = violations
+                .iter()
+                .filter(|violation| location.removal(violation.fault).applies(all_providers));
+            list.extend(edits(&Vec::from_iter(
+                removed.map(|violation| violation.index),
+            )));
+        }
+    }
 }
 
 /// Collects what a reader finds in one file.
@@ -85,7 +126,8 @@ pub(crate) struct Findings {
     pub pending_operations: usize,
     pub list: Vec<Finding>,
     pub accepted: Vec<Finding>,
-    pub repairs: Vec<Repair>,
+    pub unread: Vec<UnreadPart>,
+    pub repairs: Repairs,
     pub omissions: Vec<Omission>,
     /// Kubeconfigs named by path, each with the finding that holds if that file has a credential.
     pub kubeconfig_files: Vec<(String, Finding)>,
@@ -102,7 +144,8 @@ impl Findings {
             pending_operations: 0,
             list: Vec::new(),
             accepted: Vec::new(),
-            repairs: Vec::new(),
+            unread: Vec::new(),
+            repairs: Repairs::default(),
             omissions: Vec::new(),
             kubeconfig_files: Vec::new(),
             advice: HashMap::new(),
@@ -114,7 +157,7 @@ impl Findings {
         &mut self,
         provider: &str,
         location: Location,
-        is_exact: bool,
+        meaning: Meaning,
         mut violations: Vec<Violation>,
     ) {
         sort(&mut violations, |a, b| {
@@ -125,25 +168,24 @@ impl Findings {
             b.rank.cmp(&a.rank).then(a.line.cmp(&b.line))
         });
         for violation in violations {
-            self.push(provider, location, is_exact, violation);
+            self.push(provider, location, meaning, violation);
         }
     }
 
-    /// Unless we know the place exactly, only a credential ranks above `info`.
     pub(crate) fn push(
         &mut self,
         provider: &str,
         location: Location,
-        is_exact: bool,
+        meaning: Meaning,
         mut violation: Violation,
     ) {
-        if !is_exact || self.origin.is_lenient() {
-            violation = violation.lenient();
+        if meaning == Meaning::Guessed || self.origin == Origin::Unused {
+            violation = violation.discounted();
         }
-        let location = if self.origin == Origin::Copy {
-            Location::Copy
-        } else {
-            location
+        let location = match (self.origin, self.format) {
+            (Origin::Unused, _) => Location::Copy,
+            (_, FileKind::TerraformPlan) => Location::Plan,
+            _ => location,
         };
         let (fault, rank) = (violation.fault, violation.rank);
         let subject = Subject {
@@ -170,6 +212,30 @@ impl Findings {
             Some(file) => self.kubeconfig_files.push((file, finding)),
             None => self.list.push(finding),
         }
+    }
+
+    /// Collects for one part of this file, such as a source in a saved plan.
+    pub(crate) fn for_part(&self) -> Self {
+        Self::new(&self.path, self.format, self.origin)
+    }
+
+    /// Takes over what was found in the part with that name.
+    pub(crate) fn absorb(&mut self, name: &str, part: Self) {
+        let placed = |finding: Finding| Finding {
+            provider: format!("{} of {name}", finding.provider).into(),
+            ..finding
+        };
+        self.list.extend(part.list.into_iter().map(placed));
+        self.accepted.extend(part.accepted.into_iter().map(placed));
+        self.unread.extend(part.unread);
+    }
+
+    /// Keeps the worst finding for each key of a provider, since a plan repeats its settings in several places.
+    pub(crate) fn keep_worst_of_each(&mut self) {
+        put_worst_first(&mut self.list);
+        let mut seen = HashSet::new();
+        self.list
+            .retain(|finding| seen.insert((finding.provider.clone(), finding.key.clone())));
     }
 
     /// Puts the findings in the file's order, and keeps the worst where two readers saw one setting.

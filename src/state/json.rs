@@ -108,7 +108,7 @@ impl Object {
         let inner = indexes[..indexes.len() - at_the_end].iter();
         let inner = inner.map(|&index| places[index].key_start..places[index + 1].key_start);
         // Members at the end have no comma after them, so they take the one before.
-        let last = places.last().filter(|_| at_the_end > 0).map(|last| {
+        let last = places[places.len() - at_the_end..].last().map(|last| {
             let kept = places[..places.len() - at_the_end].last();
             kept.map_or(self.start + 1, |kept| kept.value.end)..last.value.end
         });
@@ -119,11 +119,12 @@ impl Object {
         inner.chain(last).map(cut).collect()
     }
 
-    pub(crate) fn set_null(&self, index: usize) -> Edit {
-        Edit {
+    pub(crate) fn set_null(&self, indexes: &[usize]) -> Vec<Edit> {
+        let null = |&index: &usize| Edit {
             span: self.places[index].value.clone(),
             replacement: "null",
-        }
+        };
+        indexes.iter().map(null).collect()
     }
 }
 

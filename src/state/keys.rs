@@ -1,6 +1,6 @@
 //! Which keys are sign-in settings, for each kind of provider.
 
-use super::terms::Fault;
+use super::terms::{Fault, Meaning};
 use crate::vars::{self, Role};
 
 /// Azure's auth keys as Terraform spells them. Pulumi has the same in camel case.
@@ -32,6 +32,25 @@ const AZURE_KEYS: &[(&str, Fault)] = &[
 const BACKEND_KEYS: &[(&str, Fault)] = &[
     ("access_key", Fault::StorageKey),
     ("sas_token", Fault::StorageKey),
+];
+/// The other arguments of the azurerm backend, which say where the state is.
+const BACKEND_TARGETS: &[&str] = &[
+    "container_name",
+    "customer_provided_key",
+    "encryption_scope",
+    "endpoint",
+    "environment",
+    "key",
+    "lookup_blob_endpoint",
+    "metadata_host",
+    "resource_group_name",
+    "snapshot",
+    "storage_account_name",
+    "subscription_id",
+    "tenant_id",
+    "timeout_seconds",
+    "use_azuread_auth",
+    "use_microsoft_graph",
 ];
 /// The further keys of the providers for Azure DevOps, Fabric and Power Platform.
 const SERVICE_KEYS: &[(&str, Fault)] = &[
@@ -135,7 +154,15 @@ impl Provider {
         )
     }
 
-    /// Whether we know its keys exactly. Only then can a setting that is no credential fail the gate.
+    pub(crate) fn meaning(self) -> Meaning {
+        if self.is_exact() {
+            Meaning::Known
+        } else {
+            Meaning::Guessed
+        }
+    }
+
+    /// Whether its keys are known exactly.
     pub(crate) fn is_exact(self) -> bool {
         !matches!(self, Self::Service | Self::Other | Self::Variables { .. })
     }
@@ -194,6 +221,10 @@ impl Provider {
             Self::Variables { are_for_azure } => fault_of_variable(key, are_for_azure),
         }
     }
+}
+
+pub(crate) fn is_backend_argument(key: &str) -> bool {
+    BACKEND_TARGETS.contains(&key) || Provider::TerraformBackend.fault_of(key).is_some()
 }
 
 /// The keys of a backend that hold a credential.

@@ -10,6 +10,8 @@ pub(crate) const SOURCE_BYTES: u64 = 4 * MIB;
 /// Compressed input may grow this many times, or to [`EXPANSION_FLOOR`] if that is more.
 pub(crate) const EXPANSION_RATIO: u64 = 500;
 const EXPANSION_FLOOR: u64 = 32 * MIB;
+/// What a saved plan holds, once expanded.
+pub(crate) const PLAN_BYTES: u64 = 256 * MIB;
 /// How many files a saved plan may hold.
 pub(crate) const PLAN_FILES: usize = 20_000;
 

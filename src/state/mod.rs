@@ -6,6 +6,7 @@
 mod accept;
 mod advice;
 mod backend;
+mod backups;
 mod content;
 mod document;
 mod error;
@@ -19,6 +20,7 @@ mod limits;
 mod lock;
 mod packing;
 mod placeholder;
+mod plan_archive;
 mod program;
 mod pulumi;
 mod replace;
@@ -35,18 +37,20 @@ mod terms;
 mod terraform;
 mod tree;
 
+pub(crate) use accept::AcceptedUnread;
 pub(crate) use backend::{Backend, Stack, StackError};
+pub(crate) use backups::Backups;
 pub(crate) use content::{Content, Scrubbed, scrub_bytes};
 pub(crate) use error::{MORE_MEMORY, Unreadable};
 pub(crate) use files::{Input, OnReadError};
 pub(crate) use finding::Finding;
-pub(crate) use packing::is_compressed;
 pub(crate) use program::{Command, Given, Program, SignIn};
+pub(crate) use sniff::is_compressed;
 pub(crate) use terms::{FileKind, Omission, Origin, OwnCredentials, Rank};
 #[cfg(fuzzing)]
 pub(crate) use {content::check_bytes, terms::Removal};
 
-pub(crate) use replace::{NotReplaced, replace};
+pub(crate) use replace::{NotReplaced, Replaced, replace};
 pub(crate) use report::Report;
 pub(crate) use search::{Hit, inputs, is_folder};
 pub(crate) use shell::printable;

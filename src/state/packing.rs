@@ -5,14 +5,10 @@ use std::io::{self, Read, Write};
 
 use flate2::bufread::MultiGzDecoder;
 use flate2::write::GzEncoder;
-use ruzstd::decoding::StreamingDecoder;
-use ruzstd::encoding::{CompressionLevel, compress_to_vec};
 
 use super::error::Unreadable;
 use super::limits::expansion_limit;
-use crate::os::text::{self, Encoding};
-
-const BOM: &str = "\u{FEFF}";
+use crate::os::text::{Encoding, Text};
 
 pub(crate) struct Unpacked<'a> {
     pub text: Cow<'a, str>,
@@ -34,22 +30,20 @@ pub(crate) fn is_compressed(bytes: &[u8]) -> bool {
     Compression::of(bytes).is_some()
 }
 
-/// Gives the text in `bytes`, which may be neither empty nor longer than `limit`.
+/// Gives the text in `bytes`, which may be no longer than `limit`.
 pub(crate) fn unpack(bytes: &[u8], limit: u64) -> Result<Unpacked<'_>, Unreadable> {
     if bytes.len() as u64 > limit {
         return Err(Unreadable::TooLarge(limit));
     }
     let compression = Compression::of(bytes);
     let (text, encoding) = match compression {
-        Some(compression) => decode(compression.expand_within_limits(bytes, limit)?)?,
-        None => match borrow_utf8(bytes) {
-            Some(borrowed) => borrowed,
-            None => decode(bytes.to_vec())?,
-        },
+        Some(compression) => {
+            let expanded = compression.expand_within_limits(bytes, limit)?;
+            let text = decode(&expanded)?;
+            (text.content.into_owned().into(), text.encoding)
+        }
+        None => decode(bytes).map(|text| (text.content, text.encoding))?,
     };
-    if text.trim_start().is_empty() {
-        return Err(Unreadable::Empty);
-    }
     let packing = Packing {
         compression,
         encoding,
@@ -69,38 +63,16 @@ pub(crate) fn peek_ascii(start: &[u8], length: u64) -> Vec<u8> {
     ascii
 }
 
-/// Borrows plain UTF-8, which avoids copying a large state.
-fn borrow_utf8(bytes: &[u8]) -> Option<(Cow<'_, str>, Encoding)> {
-    let looks_like_utf16 = bytes.iter().take(2).any(|&byte| byte == 0);
-    let text = str::from_utf8(bytes).ok().filter(|_| !looks_like_utf16)?;
-    let rest = text.strip_prefix(BOM);
-    let bom = rest.is_some();
-    Some((rest.unwrap_or(text).into(), Encoding::Utf8 { bom }))
-}
-
-fn decode(bytes: Vec<u8>) -> Result<(Cow<'static, str>, Encoding), Unreadable> {
-    let (text, encoding) = text::decode(bytes).map_err(|_| Unreadable::NotText)?;
-    Ok((text.into(), encoding))
+fn decode(bytes: &[u8]) -> Result<Text<'_>, Unreadable> {
+    Text::decode(bytes)
+        .intact()
+        .map_err(|_| Unreadable::NotText)
 }
 
 impl Packing {
     /// Stores `pieces`, joined, the way that the input was stored.
-    pub(crate) fn pack(&self, pieces: &[&str]) -> Result<Vec<u8>, Unreadable> {
-        let (Encoding::Utf8 { bom } | Encoding::Utf16 { bom, .. }) = self.encoding;
-        let pieces = bom.then_some(BOM).into_iter().chain(pieces.iter().copied());
-        let mut bytes = Vec::with_capacity(pieces.clone().map(str::len).sum());
-        match self.encoding {
-            Encoding::Utf8 { .. } => pieces.for_each(|piece| bytes.extend(piece.as_bytes())),
-            Encoding::Utf16 { big_endian, .. } => {
-                bytes.extend(pieces.flat_map(str::encode_utf16).flat_map(|unit| {
-                    if big_endian {
-                        unit.to_be_bytes()
-                    } else {
-                        unit.to_le_bytes()
-                    }
-                }));
-            }
-        }
+    pub(crate) fn pack(&self, pieces: &[&str]) -> io::Result<Vec<u8>> {
+        let bytes = self.encoding.encode(pieces);
         match self.compression {
             Some(compression) => compression.compress(&bytes),
             None => Ok(bytes),
@@ -135,64 +107,26 @@ impl Compression {
 
     /// Stops without an error once `out` holds `most` bytes.
     fn expand(self, bytes: &[u8], most: u64, out: &mut Vec<u8>) -> io::Result<()> {
-        match self {
-            Self::Gzip => MultiGzDecoder::new(bytes)
-                .take(most)
-                .read_to_end(out)
-                .map(drop),
-            Self::Zstd => expand_zstd(bytes, most, out),
-        }
+        let decoder: Box<dyn Read> = match self {
+            Self::Gzip => Box::new(MultiGzDecoder::new(bytes)),
+            Self::Zstd => Box::new(zstd::Decoder::with_buffer(bytes)?),
+        };
+        decoder.take(most).read_to_end(out).map(drop)
     }
 
-    fn compress(self, bytes: &[u8]) -> Result<Vec<u8>, Unreadable> {
+    fn compress(self, bytes: &[u8]) -> io::Result<Vec<u8>> {
         match self {
             Self::Gzip => {
                 let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::default());
                 encoder.write_all(bytes)?;
-                Ok(encoder.finish()?)
+                encoder.finish()
             }
             Self::Zstd => {
-                let packed = compress_to_vec(bytes, CompressionLevel::Fastest);
-                // This encoder is young, and its output is about to replace someone's state.
-                // Reading it back checks the frame's checksum against the text.
-                let length = StreamingDecoder::new(&packed[..])
-                    .map_err(io::Error::other)
-                    .and_then(|mut frame| {
-                        let length = io::copy(&mut frame, &mut io::sink())?;
-                        verify_checksum(&frame.decoder).map(|()| length)
-                    });
-                match length {
-                    Ok(length) if length == bytes.len() as u64 => Ok(packed),
-                    _ => Err(Unreadable::Recompression),
-                }
+                let mut encoder = zstd::Encoder::new(Vec::new(), zstd::DEFAULT_COMPRESSION_LEVEL)?;
+                encoder.include_checksum(true)?;
+                encoder.write_all(bytes)?;
+                encoder.finish()
             }
         }
-    }
-}
-
-/// The decoder reads a single frame and leaves its checksum to the caller.
-fn expand_zstd(mut bytes: &[u8], most: u64, out: &mut Vec<u8>) -> io::Result<()> {
-    while !bytes.is_empty() {
-        if let [0x50..=0x5F, 0x2A, 0x4D, 0x18, a, b, c, d, rest @ ..] = bytes {
-            let skipped = u32::from_le_bytes([*a, *b, *c, *d]) as usize;
-            bytes = rest.get(skipped..).ok_or(io::ErrorKind::UnexpectedEof)?;
-            continue;
-        }
-        let mut frame = StreamingDecoder::new(&mut bytes).map_err(io::Error::other)?;
-        let room = most - out.len() as u64;
-        if frame.by_ref().take(room).read_to_end(out)? as u64 == room {
-            break;
-        }
-        verify_checksum(&frame.decoder)?;
-    }
-    Ok(())
-}
-
-fn verify_checksum(frame: &ruzstd::decoding::FrameDecoder) -> io::Result<()> {
-    match frame.get_checksum_from_data() {
-        stored @ Some(_) if stored != frame.get_calculated_checksum() => {
-            Err(io::ErrorKind::InvalidData.into())
-        }
-        _ => Ok(()),
     }
 }

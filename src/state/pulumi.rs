@@ -6,13 +6,25 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::error::Unreadable;
-use super::finding::{Findings, Repair};
+use super::finding::Findings;
 use super::go_json::{AnyCase, Kept, Sifted};
 use super::json::{self, JsonText, Object};
 use super::keys::Provider;
 use super::rules::{self, Violation};
 use super::stack_config;
-use super::terms::{Fault, Location, OwnCredentials, Value};
+use super::terms::{Fault, Location, Meaning, OwnCredentials, Value};
+
+/// The key of an id, and then those of files that hold it.
+type IdKeys = &'static [&'static str];
+const CLIENT_KEYS: IdKeys = &["clientId", "clientIdFilePath"];
+const TENANT_KEYS: IdKeys = &["tenantId"];
+
+#[derive(PartialEq)]
+enum Id {
+    /// The id in lower case.
+    Readable(String),
+    Hidden,
+}
 
 #[derive(Deserialize)]
 pub(crate) struct Checkpoint<'a> {
@@ -59,7 +71,12 @@ pub(crate) fn read_checkpoint(
 ) -> Result<(), Unreadable> {
     findings.stack = checkpoint.stack.and_then(json::string);
     let config = source.object(checkpoint.config)?;
-    stack_config::judge(config.settings, Location::CheckpointConfig, true, findings)?;
+    stack_config::judge(
+        config.settings,
+        Location::CheckpointConfig,
+        Meaning::Known,
+        findings,
+    )?;
     match checkpoint.latest {
         Some(AnyCase(deployment)) => read_deployment(deployment, source, findings),
         None => Ok(()),
@@ -87,28 +104,25 @@ pub(crate) fn read_deployment(
     if findings.stack.is_none() {
         findings.stack = providers.first().and_then(|judged| stack_of(&judged.urn));
     }
-    let [clients_unknown, tenants_unknown] =
-        ["clientId", "tenantId"].map(|key| are_several(&providers, key));
-    let clients_differ = ids_differ(&providers, "clientId");
-    let tenants_differ = ids_differ(&providers, "tenantId");
+    let clients = disagreement(&providers, CLIENT_KEYS, OwnCredentials::ClientIdsDiffer);
+    let tenants = disagreement(&providers, TENANT_KEYS, OwnCredentials::TenantIdsDiffer);
     for judged in providers {
         let own_credentials = if judged.has(Fault::AuxiliaryTenants) {
             Some(OwnCredentials::AuxiliaryTenants)
-        } else if clients_differ && judged.readable("clientId").is_some() {
-            Some(OwnCredentials::ClientIdsDiffer)
-        } else if tenants_differ && judged.readable("tenantId").is_some() {
-            Some(OwnCredentials::TenantIdsDiffer)
+        } else if judged.has(Fault::MappedCredential) {
+            Some(OwnCredentials::MappedCredential)
         } else {
-            None
+            judged
+                .id(CLIENT_KEYS)
+                .and(clients)
+                .or(judged.id(TENANT_KEYS).and(tenants))
         };
-        let encrypted_ids = (clients_unknown && judged.is_encrypted("clientId"))
-            || (tenants_unknown && judged.is_encrypted("tenantId"));
         let location = if judged.provider.is_exact() {
             Location::PulumiProvider(own_credentials)
         } else {
             Location::OtherPulumiProvider
         };
-        judged.report(location, encrypted_ids, findings);
+        judged.report(location, findings);
     }
     Ok(())
 }
@@ -122,25 +136,27 @@ fn stack_of(urn: &str) -> Option<String> {
     )
 }
 
-/// Whether more than one provider has such an id, so that there is something to compare.
-fn are_several(providers: &[Judged], key: &str) -> bool {
-    let mut naming = providers
-        .iter()
-        .filter(|judged| judged.readable(key).is_some() || judged.is_encrypted(key));
-    naming
-        .next()
-        .is_some_and(|first| naming.any(|other| other.urn != first.urn))
-}
-
+/// Why the providers that name an id cannot be taken for one identity, if they cannot.
+///
 /// Copies of one provider, such as the one in a pending operation, share a URN and count as one.
-fn ids_differ(providers: &[Judged], key: &str) -> bool {
-    let named: Vec<_> = (providers.iter())
-        .filter_map(|judged| Some((&judged.urn, judged.readable(key)?)))
-        .collect();
-    named.first().is_some_and(|(first_urn, first_id)| {
-        named.iter().any(|(urn, _)| urn != first_urn)
-            && (named.iter()).any(|(_, id)| !id.eq_ignore_ascii_case(first_id))
-    })
+fn disagreement(
+    providers: &[Judged],
+    keys: IdKeys,
+    differ: OwnCredentials,
+) -> Option<OwnCredentials> {
+    let named = Vec::from_iter(
+        providers
+            .iter()
+            .filter_map(|judged| Some((&judged.urn, judged.id(keys)?))),
+    );
+    let (first_urn, first_id) = named.first()?;
+    if named.iter().all(|(urn, _)| urn == first_urn) {
+        None
+    } else if named.iter().any(|(_, id)| *id == Id::Hidden) {
+        Some(OwnCredentials::IdsHidden)
+    } else {
+        named.iter().any(|(_, id)| id != first_id).then_some(differ)
+    }
 }
 
 impl Judged {
@@ -164,43 +180,36 @@ impl Judged {
         violations.any(|violation| violation.fault == fault)
     }
 
-    /// An Azure provider's values for `key`, inputs first.
-    fn values(&self, key: &str) -> impl Iterator<Item = &Value> {
-        (self.sides.iter().flat_map(|(object, _)| &object.settings))
-            .filter(move |setting| self.provider.is_pulumi_azure() && setting.key == key)
-            .map(|setting| &setting.value)
-    }
-
-    fn readable(&self, key: &str) -> Option<&str> {
-        self.values(key).find_map(|value| match value {
-            Value::Clear(id) if !id.is_empty() => Some(id.as_str()),
-            _ => None,
+    /// The id that an Azure provider names, in its inputs or else in its outputs.
+    fn id(&self, keys: IdKeys) -> Option<Id> {
+        if !self.provider.is_pulumi_azure() {
+            return None;
+        }
+        let settings = self.sides.iter().flat_map(|(object, _)| &object.settings);
+        let mut naming = settings.filter(|setting| keys.contains(&setting.key.as_str()));
+        naming.find_map(|setting| match &setting.value {
+            Value::Unset => None,
+            Value::Clear(id) if id.is_empty() => None,
+            Value::Clear(id) if setting.key == keys[0] => {
+                Some(Id::Readable(id.to_ascii_lowercase()))
+            }
+            _ => Some(Id::Hidden),
         })
     }
 
-    fn is_encrypted(&self, key: &str) -> bool {
-        self.values(key).any(|id| matches!(id, Value::Encrypted))
-    }
-
-    fn report(self, location: Location, encrypted_ids: bool, findings: &mut Findings) {
-        let (mut edits, mut all) = (Vec::new(), Vec::new());
+    fn report(self, location: Location, findings: &mut Findings) {
+        let mut all = Vec::new();
         for (object, violations) in self.sides {
-            let removable = violations.iter().filter(|v| v.fault.is_removable());
-            edits.extend(object.remove(&removable.map(|v| v.index).collect::<Vec<_>>()));
+            findings
+                .repairs
+                .add(location, &violations, |indexes| object.remove(indexes));
             all.extend(violations);
-        }
-        if !edits.is_empty() && self.provider.is_exact() {
-            findings.repairs.push(Repair {
-                removal: location.removal(),
-                edits,
-                encrypted_ids,
-            });
         }
         let suffix = if self.pending { " (pending)" } else { "" };
         findings.add(
             &format!("{}{suffix}", self.urn),
             location,
-            self.provider.is_exact(),
+            self.provider.meaning(),
             all,
         );
     }

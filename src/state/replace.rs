@@ -1,18 +1,17 @@
 //! Replaces a state file so that it is, at every moment, the old one or the new one, whole.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use jiff::Timestamp;
 use tempfile::{NamedTempFile, TempPath};
 
+use super::backups::{self, Backups, sync_folder_of, write_private};
 use super::error::Unreadable;
 use super::finding::Finding;
 use super::lock;
 use crate::os::{held_signals::HeldSignals, out_of_memory, permissions};
 
-const MOST_BACKUPS_A_SECOND: u32 = 100;
 /// Pulumi takes the newest of the files that one stack has under these endings.
 const TWIN_ENDINGS: [&str; 3] = [".json", ".json.gz", ".json.zst"];
 
@@ -20,6 +19,8 @@ pub(crate) struct Replaced {
     pub backup: PathBuf,
     /// The old content lives on under another name.
     pub hard_linked: bool,
+    /// Another program wrote the file in the instant before it was replaced, and this is what it wrote.
+    pub overwritten: Option<PathBuf>,
 }
 
 /// Why the file was left as it was.
@@ -33,23 +34,39 @@ pub(crate) enum NotReplaced {
     Interrupted,
     #[error("{0}")]
     Unreadable(#[from] Unreadable),
+    #[error("its backup cannot be written: {0}")]
+    Backup(io::Error),
+    #[error("who may use it cannot be kept: {0}")]
+    Access(io::Error),
     #[error("{0}")]
     Io(#[from] io::Error),
 }
 
-/// Windows starts a canonical path with a mark that only a long one needs, and the backup's path is shown.
-fn as_people_write_it(path: PathBuf) -> PathBuf {
-    let plain = path.to_str().and_then(|text| text.strip_prefix(r"\\?\"));
-    match plain.filter(|plain| plain.len() < 200 && plain.get(1..2) == Some(":")) {
-        Some(plain) => plain.into(),
-        None => path,
+impl NotReplaced {
+    pub(crate) fn fix(&self) -> &'static str {
+        match self {
+            Self::Locked(_) => "scrub again once the lock is gone; azbroker never removes one",
+            Self::Changed => "wait for whatever is writing it, then scrub again",
+            Self::Interrupted => "scrub again",
+            Self::Unreadable(why) => why.fix(),
+            Self::Backup(_) => backups::FIX,
+            Self::Access(_) => "scrub it as its owner or as root",
+            Self::Io(error) if cfg!(windows) && matches!(error.raw_os_error(), Some(5 | 32)) => {
+                "close any program that has the file open, and check that its folder is writable"
+            }
+            Self::Io(_) => "its folder must be writable, with room for another copy of the file",
+        }
     }
 }
 
 /// Puts `new` in the place of `old`, which is what was read from `path`. A link stays a link.
-pub(crate) fn replace(path: &Path, old: &[u8], new: &[u8]) -> Result<Replaced, NotReplaced> {
-    refuse_if_locked(path)?;
-    let target = as_people_write_it(fs::canonicalize(path)?);
+pub(crate) fn replace(
+    path: &Path,
+    old: &[u8],
+    new: &[u8],
+    backups: &Backups,
+) -> Result<Replaced, NotReplaced> {
+    let target = dunce::canonicalize(path)?;
     let folder = target.parent().unwrap_or(&target);
 
     // Neither a signal nor a lack of memory may end the process while it has temporary files.
@@ -61,9 +78,10 @@ pub(crate) fn replace(path: &Path, old: &[u8], new: &[u8]) -> Result<Replaced, N
             .as_file()
             .set_modified(target.metadata()?.modified()?)?;
     }
-    permissions::copy(&target, &replacement)?;
-    let mut backup = keep_backup(write_private(folder, old)?, &target)?;
-    sync(folder);
+    permissions::copy(&target, &replacement).map_err(NotReplaced::Access)?;
+    let mut backup = backups
+        .keep(&target.to_string_lossy(), old)
+        .map_err(NotReplaced::Backup)?;
 
     // These checks come last, to leave another writer the least time. Taking Pulumi's lock would close the
     // gap, but a kill would then leave the stack locked.
@@ -75,13 +93,40 @@ pub(crate) fn replace(path: &Path, old: &[u8], new: &[u8]) -> Result<Replaced, N
         return Err(NotReplaced::Interrupted);
     }
     let hard_linked = permissions::is_hard_linked(&target);
-    replacement.persist(&target).map_err(|e| e.error)?;
+    let displaced = put_in_place(replacement, &target)?;
     backup.disable_cleanup(true);
-    sync(folder);
+    let overwritten = displaced.and_then(|displaced| rescue(displaced, old, &target, backups));
+    sync_folder_of(&target);
     Ok(Replaced {
         backup: backup.to_path_buf(),
         hard_linked,
+        overwritten,
     })
+}
+
+/// Returns the file that was at `target`, where the file system can exchange two names in one step.
+fn put_in_place(replacement: NamedTempFile, target: &Path) -> io::Result<Option<TempPath>> {
+    #[cfg(any(target_os = "linux", target_os = "macos"))]
+    {
+        use rustix::fs::{CWD, RenameFlags, renameat_with};
+        if renameat_with(CWD, replacement.path(), CWD, target, RenameFlags::EXCHANGE).is_ok() {
+            return Ok(Some(replacement.into_temp_path()));
+        }
+    }
+    replacement.persist(target)?;
+    Ok(None)
+}
+
+/// Keeps a displaced file that is not the one that was scrubbed, and returns where.
+fn rescue(displaced: TempPath, old: &[u8], target: &Path, backups: &Backups) -> Option<PathBuf> {
+    if holds(&displaced, old).unwrap_or(false) {
+        return None;
+    }
+    let backup =
+        fs::read(&displaced).and_then(|update| backups.keep(&target.to_string_lossy(), &update));
+    let mut kept = backup.unwrap_or(displaced);
+    kept.disable_cleanup(true);
+    Some(kept.to_path_buf())
 }
 
 fn has_twin(path: &Path) -> bool {
@@ -101,36 +146,6 @@ fn refuse_if_locked(path: &Path) -> Result<(), NotReplaced> {
     lock::find(path)?.map_or(Ok(()), |lock| Err(NotReplaced::Locked(Box::new(lock))))
 }
 
-pub(super) fn write_private(folder: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
-    let mut file = tempfile::Builder::new()
-        .prefix(".azbroker-")
-        .suffix(".tmp")
-        .tempfile_in(folder)?;
-    permissions::restrict_to_owner(&file)?;
-    file.as_file_mut().write_all(bytes)?;
-    file.as_file().sync_all()?;
-    Ok(file)
-}
-
-/// Names the backup so that it replaces no other, and Pulumi does not take it for a stack.
-/// It is deleted again when dropped.
-pub(super) fn keep_backup(mut copy: NamedTempFile, target: &Path) -> io::Result<TempPath> {
-    let time = Timestamp::now().strftime("%Y%m%dT%H%M%SZ");
-    for attempt in 1..=MOST_BACKUPS_A_SECOND {
-        let mut name = target.as_os_str().to_owned();
-        name.push(match attempt {
-            1 => format!(".azbroker-{time}.bak"),
-            _ => format!(".azbroker-{time}-{attempt}.bak"),
-        });
-        match copy.persist_noclobber(&name) {
-            Ok(_) => return TempPath::try_from_path(name),
-            Err(taken) if taken.error.kind() == ErrorKind::AlreadyExists => copy = taken.file,
-            Err(failed) => return Err(failed.error),
-        }
-    }
-    Err(ErrorKind::AlreadyExists.into())
-}
-
 /// Compares content, since a size and a time can both survive a change. The time then covers a
 /// change to a part that had been compared already.
 fn holds(path: &Path, mut expected: &[u8]) -> io::Result<bool> {
@@ -147,25 +162,50 @@ fn holds(path: &Path, mut expected: &[u8]) -> io::Result<bool> {
     }
 }
 
-/// Makes a rename outlast a power cut, where the system can sync a folder.
-fn sync(folder: &Path) {
-    let _ = File::open(folder).and_then(|folder| folder.sync_all());
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn folders() -> (tempfile::TempDir, tempfile::TempDir, Backups) {
+        let [folder, data] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        let backups = Backups(Some(data.path().to_owned()));
+        (folder, data, backups)
+    }
+
+    fn names_in(folder: &Path) -> Vec<std::ffi::OsString> {
+        fs::read_dir(folder)
+            .unwrap()
+            .map(|entry| entry.unwrap().file_name())
+            .collect()
+    }
+
     #[test]
     fn a_file_that_is_not_what_was_read_is_left_with_nothing_beside_it() {
         for now in ["odd", "ol", "older", ""] {
-            let folder = tempfile::tempdir().unwrap();
+            let (folder, data, backups) = folders();
             let path = folder.path().join("state.json");
             fs::write(&path, now).unwrap();
-            let outcome = replace(&path, b"old", b"new");
+            let outcome = replace(&path, b"old", b"new", &backups);
             assert!(matches!(outcome, Err(NotReplaced::Changed)), "{now}");
             assert_eq!(fs::read_to_string(&path).unwrap(), now);
-            assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+            assert_eq!(names_in(folder.path()), ["state.json"]);
+            assert_eq!(names_in(data.path()), [".gitignore"]);
         }
+    }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn a_write_that_lands_after_the_last_look_is_kept_among_the_backups() {
+        let (folder, data, backups) = folders();
+        let path = folder.path().join("state.json");
+        fs::write(&path, "update").unwrap();
+        let displaced = put_in_place(write_private(folder.path(), b"new").unwrap(), &path).unwrap();
+        let update = rescue(displaced.unwrap(), b"old", &path, &backups).unwrap();
+        assert!(update.starts_with(data.path()));
+        assert_eq!(
+            [update, path].map(|file| fs::read_to_string(file).unwrap()),
+            ["update", "new"]
+        );
+        assert_eq!(names_in(folder.path()), ["state.json"]);
     }
 }

@@ -1,11 +1,13 @@
 //! One run of `check`: what was read, what was found and what was left out. It is what `--json` prints.
 
 use std::collections::HashSet;
+use std::fmt::Display;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use super::accept::AcceptedUnread;
 use super::backend::{Backend, Stack, StackError};
 use super::content::{Content, check_bytes};
 use super::error::Unreadable;
@@ -26,6 +28,8 @@ pub(crate) struct Report {
     /// It stands for `~` in the path of a kubeconfig.
     #[serde(skip)]
     home: Option<PathBuf>,
+    #[serde(skip)]
+    accepted_unread: AcceptedUnread,
     #[serde(skip)]
     seen: HashSet<PathBuf>,
     #[serde(skip)]
@@ -55,9 +59,10 @@ pub(crate) struct Skipped {
 }
 
 impl Report {
-    pub(crate) fn new(home: Option<PathBuf>) -> Self {
+    pub(crate) fn new(home: Option<PathBuf>, accepted_unread: AcceptedUnread) -> Self {
         Self {
             home,
+            accepted_unread,
             ..Self::default()
         }
     }
@@ -74,9 +79,8 @@ impl Report {
                     self.skipped.push(Skipped { path, reason })
                 }
                 Hit::Omitted(..) => {}
-                Hit::Failed(path, why, origin) if origin.is_lenient() => self.unread(&path, &why),
-                Hit::Failed(path, why, _) => {
-                    self.fail(&path, &why);
+                Hit::Failed(path, why) => {
+                    self.not_read(&path, &why, why.fix().to_owned());
                     has_verdict = true;
                 }
             }
@@ -94,11 +98,7 @@ impl Report {
     }
 
     pub(crate) fn fail_stack(&mut self, name: &str, why: &StackError) {
-        self.errors.push(FileError {
-            path: name.into(),
-            cause: why.to_string(),
-            fix: why.fix(),
-        });
+        self.error(Path::new(name), why, why.fix());
     }
 
     /// Puts the worst findings first.
@@ -126,16 +126,13 @@ impl Report {
                 path: path.to_owned(),
                 reason: Omission::OtherContent,
             }),
-            Err((OnReadError::Unread, why)) => {
-                self.unread(path, &why);
-                return false;
-            }
-            Err((OnReadError::Error, why)) => self.fail(path, &why),
+            Err((OnReadError::Error, why)) => self.not_read(path, &why, input.fix(&why)),
         }
-        match (origin == Origin::Strict).then(|| lock::find(path)) {
-            Some(Ok(lock)) => self.findings.extend(lock),
-            Some(Err(why)) => self.fail(path, &why),
-            None => {}
+        if origin == Origin::InUse {
+            match lock::find(path) {
+                Ok(lock) => self.findings.extend(lock),
+                Err(why) => self.fail(path, &why),
+            }
         }
         true
     }
@@ -153,6 +150,22 @@ impl Report {
                 reason,
             }));
         self.accepted.append(&mut findings.accepted);
+        for part in &findings.unread {
+            if self.accepted_unread.contains(&findings.path) {
+                self.accepted.push(Finding::unread(
+                    findings.path.clone(),
+                    part.line,
+                    &part.name,
+                    &part.why,
+                ));
+            } else {
+                self.error(
+                    &findings.path,
+                    part,
+                    AcceptedUnread::fix(&findings.path, &part.why),
+                );
+            }
+        }
         // One file can have so many findings that a copy of them would count.
         if self.findings.is_empty() {
             self.findings = findings.list
@@ -161,16 +174,24 @@ impl Report {
         }
     }
 
-    fn unread(&mut self, path: &Path, why: &Unreadable) {
-        self.findings
-            .push(Finding::unread(path.into(), None, "file", why));
+    fn not_read(&mut self, path: &Path, why: &Unreadable, fix: String) {
+        if self.accepted_unread.contains(path) {
+            self.accepted
+                .push(Finding::unread(path.into(), None, "file", why));
+        } else {
+            self.error(path, why, fix);
+        }
     }
 
     fn fail(&mut self, path: &Path, why: &Unreadable) {
+        self.error(path, why, why.fix().to_owned());
+    }
+
+    fn error(&mut self, path: &Path, cause: impl Display, fix: String) {
         self.errors.push(FileError {
             path: path.to_owned(),
-            cause: why.to_string(),
-            fix: why.fix().to_owned(),
+            cause: cause.to_string(),
+            fix,
         });
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use walkdir::{DirEntry, WalkDir};
 
 use super::error::Unreadable;
-use super::files::Input;
+use super::files::{Evidence, Input};
 use super::sniff::Start;
 use super::syntax::{Name, Syntax};
 use super::terms::{FileKind, Omission, Origin};
@@ -29,7 +29,7 @@ const OTHER_HCL: &[&str] = &[
 pub(crate) enum Hit {
     File(Input),
     Omitted(PathBuf, Omission),
-    Failed(PathBuf, Unreadable, Origin),
+    Failed(PathBuf, Unreadable),
 }
 
 /// What one argument stands for: stdin, a file, or the files under a folder.
@@ -52,15 +52,12 @@ pub(crate) fn inputs(path: &Path, skip_unknown: bool) -> Vec<Hit> {
             .collect();
     }
     // The rest of a URL can hold a password or a SAS.
-    if let Some((scheme, _)) = path
-        .to_str()
-        .and_then(|text| text.split_once("://"))
-        .filter(|_| !path.exists())
+    if let Some((scheme, _)) = path.to_str().and_then(|text| text.split_once("://"))
+        && !path.exists()
     {
         return vec![Hit::Failed(
             format!("{scheme}://...").into(),
             Unreadable::BackendUrl,
-            Origin::Strict,
         )];
     }
     if !skip_unknown || path.symlink_metadata().is_err() {
@@ -124,15 +121,10 @@ fn walk(folder: &Path, enter: fn(&DirEntry) -> bool) -> impl Iterator<Item = Hit
             Ok(entry) => entry,
             Err(error) => {
                 let path = error.path().unwrap_or(Path::new("")).to_owned();
-                let origin = if !was_named && is_among_copies(&real(&path)) {
-                    Origin::Copy
-                } else {
-                    Origin::Strict
-                };
                 return Some(
                     error
                         .into_io_error()
-                        .map(|cause| Hit::Failed(path, cause.into(), origin)),
+                        .map(|cause| Hit::Failed(path, cause.into())),
                 );
             }
         };
@@ -172,61 +164,79 @@ fn is_among_copies(path: &Path) -> bool {
 
 fn recognise(path: &Path, real: &Path, is_in_history: bool) -> Option<Input> {
     let name = Name::of(path);
-    let found = |origin, certain| {
-        let origin = if name.is_copy || is_in_history {
-            Origin::Copy
-        } else {
-            origin
-        };
-        Some(Input::Found {
-            path: path.to_owned(),
-            origin,
-            certain,
-        })
+    let is_unused = name.is_copy || name.is_example() || is_in_history;
+    let evidence = match name.syntax() {
+        Syntax::Hcl(format) => evidence_of_hcl(path, &name, format)?,
+        Syntax::HclJson(_) => Evidence::Name,
+        Syntax::Yaml if name.is_pulumi_file || path.ends_with(YAML_PROGRAM) => Evidence::Name,
+        Syntax::Yaml => return None,
+        Syntax::State => evidence_of_other(path, real, &name)?,
     };
-    let is_json = name.ends_with(&[".json"]);
-    let in_backend = (real.ancestors().skip(1).take(2)).any(|up| up.ends_with(".pulumi/stacks"));
+    Some(Input::Found {
+        path: path.to_owned(),
+        origin: if is_unused {
+            Origin::Unused
+        } else {
+            Origin::InUse
+        },
+        evidence,
+    })
+}
+
+fn evidence_of_hcl(path: &Path, name: &Name, format: FileKind) -> Option<Evidence> {
     // Terraform passes over hidden sources. Any other hidden file can be named in a flag or an include.
     let is_passed_over = name.base.starts_with(".#")
-        || (name.base.starts_with('.')
-            && name.syntax().format() == Some(FileKind::TerraformSource));
-    match name.syntax() {
-        Syntax::Hcl(_) if is_passed_over || name.ends_with(OTHER_HCL) => None,
-        Syntax::Hcl(_) if name.ends_with(&[".tf", ".tofu"]) => found(Origin::Strict, true),
-        Syntax::Hcl(FileKind::TerraformBackendConfig) if !name.ends_with(&[".tfbackend"]) => {
-            let is_ours = Start::of(path, false).is_ok_and(|start| start.is_backend_config());
-            found(Origin::Lenient, false).filter(|_| is_ours)
-        }
-        Syntax::Hcl(_) | Syntax::HclJson(_) => found(Origin::Lenient, true),
-        Syntax::Yaml if name.is_pulumi_file && !name.ends_with(&[".deploy.yaml"]) => {
-            found(Origin::Strict, true)
-        }
-        Syntax::Yaml if name.is_pulumi_file || path.ends_with(YAML_PROGRAM) => {
-            found(Origin::Lenient, true)
-        }
-        Syntax::Yaml => None,
-        Syntax::State
-            if real.ends_with(".terraform/terraform.tfstate") || (is_json && in_backend) =>
-        {
-            found(Origin::Strict, true)
-        }
-        Syntax::State => match Start::of(path, is_json) {
-            // A file that we cannot inspect counts as a possible state, so that it is reported and not called clean.
-            Err(_) if is_json => found(Origin::Strict, false),
-            Ok(start) if is_json && (start.is_pulumi_state() || start.is_opaque) => {
-                found(Origin::Strict, false)
+        || (name.base.starts_with('.') && format == FileKind::TerraformSource);
+    match format {
+        _ if is_passed_over || name.ends_with(OTHER_HCL) => None,
+        FileKind::TerraformBackendConfig if !name.ends_with(&[".tfbackend"]) => {
+            match Start::of(path, false) {
+                Ok(start) if !start.is_backend_config() => None,
+                Ok(start) if start.opens_with_backend() || name.may_be_backend_config() => {
+                    Some(Evidence::Content)
+                }
+                Ok(_) => Some(Evidence::Hint),
+                Err(_) => name.may_be_backend_config().then_some(Evidence::Name),
             }
-            _ if name.ends_with(&[".tfstate", ".tfplan"])
-                || (is_json && (name.is_pulumi_file || is_among_copies(real))) =>
-            {
-                found(Origin::Lenient, true)
+        }
+        FileKind::TerragruntConfig if !name.is_terragrunt_file() => match Start::of(path, false) {
+            Ok(start) if !start.has_terragrunt_block() && !start.is_backend_config() => {
+                Some(Evidence::Hint)
             }
-            Ok(start) if start.is_saved_plan => found(Origin::Lenient, true),
-            Ok(start) => found(Origin::Lenient, false).filter(|_| {
-                start.is_tools_json() || (name.may_be_backend_config() && start.is_backend_config())
-            }),
-            Err(_) => None,
+            _ => Some(Evidence::Name),
         },
+        _ => Some(Evidence::Name),
+    }
+}
+
+/// A state, a plan and a backend's settings can have any name.
+fn evidence_of_other(path: &Path, real: &Path, name: &Name) -> Option<Evidence> {
+    let is_json = name.ends_with(&[".json"]);
+    let in_backend = (real.ancestors().skip(1).take(2)).any(|up| up.ends_with(".pulumi/stacks"));
+    if real.ends_with(".terraform/terraform.tfstate") || (is_json && in_backend && !name.is_copy) {
+        return Some(Evidence::Place);
+    }
+    if name.ends_with(&[".tfstate", ".tfplan"])
+        || (is_json && (name.is_pulumi_file || in_backend || is_among_copies(real)))
+    {
+        return Some(Evidence::Name);
+    }
+    let Ok(start) = Start::of(path, is_json) else {
+        // A file that cannot be opened counts as a possible state, so that it is not called clean.
+        return (is_json || name.ends_with(&["tfplan"]) || name.may_be_backend_config())
+            .then_some(Evidence::Content);
+    };
+    if start.is_saved_plan
+        || start.is_tools_json()
+        || (is_json && (start.is_pulumi_state() || start.is_opaque))
+    {
+        Some(Evidence::Content)
+    } else if !name.may_be_backend_config() || !start.is_backend_config() {
+        None
+    } else if is_json || (start.opens_with_backend() && !name.is_example()) {
+        Some(Evidence::Content)
+    } else {
+        Some(Evidence::Hint)
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use super::finding::Findings;
 use super::rules::Violation;
-use super::terms::{Fault, Location, Rank};
+use super::terms::{Fault, Location, Meaning, Rank};
 
 type Test = fn(&str) -> bool;
 
@@ -35,7 +35,12 @@ pub(crate) fn find(text: &str, findings: &mut Findings) {
     {
         if let Some((key, fault, _)) = SHAPES.iter().find(|(_, _, is_in)| is_in(line)) {
             let secret = Violation::new(key, number, *fault, Rank::ClearCredential);
-            findings.push("a value of that shape", Location::Variable, false, secret);
+            findings.push(
+                "a value of that shape",
+                Location::Variable,
+                Meaning::Guessed,
+                secret,
+            );
         }
     }
     findings.merge_repeats();

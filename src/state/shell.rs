@@ -5,17 +5,25 @@ use std::path::Path;
 use crate::model::{Quoting, is_unprintable};
 
 pub(crate) fn scrub_command(path: &Path) -> Option<String> {
-    let path = path.to_str().filter(|path| *path != "-")?;
-    let not_a_flag = if path.starts_with('-') { "./" } else { "" };
-    let word = quote(&format!("{not_a_flag}{path}"))?;
-    Some(format!("azbroker state scrub --write {word}"))
+    Some(format!("azbroker state scrub --write {}", path_word(path)?))
 }
 
-pub(crate) fn scrub_stack_command(stack: &Path) -> Option<String> {
-    Some(format!(
+pub(crate) fn scrub_stack_command(stack: &Path, project: Option<&Path>) -> Option<String> {
+    let command = format!(
         "azbroker state scrub --write --stack={}",
         quote(stack.to_str()?)?
-    ))
+    );
+    match project {
+        Some(folder) => Some(format!("{command} {}", path_word(folder)?)),
+        None => Some(command),
+    }
+}
+
+/// A path as one argument, which cannot pass for a flag. Stdin has none.
+pub(crate) fn path_word(path: &Path) -> Option<String> {
+    let path = path.to_str().filter(|path| *path != "-")?;
+    let not_a_flag = if path.starts_with('-') { "./" } else { "" };
+    quote(&format!("{not_a_flag}{path}"))
 }
 
 pub(crate) fn cancel_command(stack: &str) -> Option<String> {
@@ -24,14 +32,28 @@ pub(crate) fn cancel_command(stack: &str) -> Option<String> {
 
 /// Exports one stack and imports it again, through `filters`. With no name, Pulumi would take the selected stack.
 pub(crate) fn import_pipe(stack: Option<&str>, filters: &[&str]) -> String {
-    // The pipe is shown between backquotes.
-    let stack = stack.filter(|name| !name.contains('`')).and_then(quote);
-    let stack = stack.as_deref().unwrap_or("STACK");
+    let stack = stack_word(stack);
     let [export, import] =
         ["export", "import"].map(|verb| format!("pulumi stack {verb} --stack {stack}"));
     [&[export.as_str()], filters, &[import.as_str()]]
         .concat()
         .join(" | ")
+}
+
+/// Imports the state that an update left. Only Pulumi's cloud gives its updates a `version` above 0.
+pub(crate) fn recover_update_pipe(stack: &str, version: u64) -> String {
+    let stack = stack_word(Some(stack));
+    let source = match version {
+        0 => "jq '{version, deployment: .checkpoint.latest}' FILE".to_owned(),
+        _ => format!("pulumi stack export --stack {stack} --version {version}"),
+    };
+    format!("{source} | pulumi stack import --stack {stack}")
+}
+
+/// The pipes are shown between backquotes, so a name that has one is left out.
+fn stack_word(stack: Option<&str>) -> String {
+    let word = stack.filter(|name| !name.contains('`')).and_then(quote);
+    word.unwrap_or_else(|| "STACK".to_owned())
 }
 
 pub(crate) fn restore_command(stack: &str, backup: &Path) -> Option<String> {

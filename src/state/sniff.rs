@@ -7,11 +7,11 @@ use std::path::Path;
 use memchr::memmem;
 
 use super::limits::MIB;
-use super::packing;
+use super::{keys, packing};
 
 const PEEKED_TEXT: u64 = 16 * 1024;
-/// zstd yields nothing until it has filled its window, so the start that is read must be long.
-const PEEKED_COMPRESSED: u64 = 16 * MIB;
+/// zstd yields nothing until it has read a whole block.
+const PEEKED_COMPRESSED: u64 = MIB;
 const BACKEND_ASSIGNMENTS: &[&str] = &[
     "storage_account_name=",
     "\"storage_account_name\":",
@@ -21,7 +21,14 @@ const BACKEND_ASSIGNMENTS: &[&str] = &[
     "access_key=\"",
     "sas_token=\"",
     "client_secret=\"",
+    "client_certificate_password=\"",
+    "oidc_token=\"",
+    "msi_endpoint=\"",
+    "use_msi=",
+    "use_oidc=",
+    "backend\"azurerm\"{",
 ];
+const TERRAGRUNT_BLOCKS: &[&str] = &["generate\"", "inputs=", "locals{", "remote_state"];
 
 /// The printable ASCII at the start of a file's text.
 pub(crate) struct Start {
@@ -34,6 +41,10 @@ pub(crate) struct Start {
 /// A saved plan is a zip archive, whose first entry has this name.
 pub(crate) fn is_saved_plan(bytes: &[u8]) -> bool {
     bytes.starts_with(b"PK\x03\x04") && bytes.get(30..36) == Some(b"tfplan")
+}
+
+pub(crate) fn is_compressed(bytes: &[u8]) -> bool {
+    packing::is_compressed(bytes) || is_saved_plan(bytes)
 }
 
 impl Start {
@@ -97,6 +108,7 @@ impl Start {
                 && (folded.has(r#""lineage":"#)
                     || folded.has(r#""format_version":"#)
                     || folded.has(r#""backend":{"#)))
+            || (folded.ascii.starts_with(br#"{"kind":""#) && folded.has(r#""starttime":"#))
             || (folded.has(r#""meta":{"key_provider."#) && folded.has(r#""encrypted_data":"#))
     }
 
@@ -104,6 +116,17 @@ impl Start {
         BACKEND_ASSIGNMENTS
             .iter()
             .any(|assignment| self.has(assignment))
+    }
+
+    pub(crate) fn has_terragrunt_block(&self) -> bool {
+        TERRAGRUNT_BLOCKS.iter().any(|block| self.has(block))
+    }
+
+    /// Whether a file with a backend's settings has nothing before them, as a script or a manual would.
+    pub(crate) fn opens_with_backend(&self) -> bool {
+        let first = self.ascii.split(|byte| b"={".contains(byte)).next();
+        let first = first.and_then(|word| str::from_utf8(word).ok());
+        first.is_some_and(|word| word == "terraform" || keys::is_backend_argument(word))
     }
 
     fn has(&self, text: &str) -> bool {

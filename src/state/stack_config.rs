@@ -8,7 +8,8 @@ use super::finding::Findings;
 use super::keys::{self, Provider};
 use super::rules::walk;
 use super::rules::{self, Violation};
-use super::terms::{Location, Omission, StoredSetting, Value};
+use super::syntax::Name;
+use super::terms::{Location, Meaning, Omission, StoredSetting, Value};
 use super::tree::{Node, Shape};
 
 /// A file of Pulumi's that has any top-level key has one of these.
@@ -36,8 +37,8 @@ pub(crate) fn read(file: Node, findings: &mut Findings) -> Result<(), Unreadable
         file.bodies()
             .filter(|document| document.shape() != Shape::Null)
     };
-    if documents().next().is_none() {
-        return Err(Unreadable::Empty);
+    if documents().next().is_none() && Name::of(&findings.path).is_pulumi_file {
+        return Ok(());
     }
     let is_known = |document: &Node| {
         document.shape() == Shape::Map
@@ -53,7 +54,7 @@ pub(crate) fn read(file: Node, findings: &mut Findings) -> Result<(), Unreadable
             judge(
                 settings_of(map, value_of),
                 Location::StackConfig,
-                false,
+                Meaning::Guessed,
                 findings,
             )?;
         }
@@ -82,7 +83,7 @@ fn read_document(document: Node, findings: &mut Findings) -> Result<(), Unreadab
         judge(
             settings_of(config.value, value_of),
             Location::StackConfig,
-            true,
+            Meaning::Known,
             findings,
         )?;
     }
@@ -90,7 +91,7 @@ fn read_document(document: Node, findings: &mut Findings) -> Result<(), Unreadab
         judge(
             settings_of(config, property_value),
             Location::StackConfig,
-            false,
+            Meaning::Known,
             findings,
         )?;
     }
@@ -105,7 +106,7 @@ fn read_document(document: Node, findings: &mut Findings) -> Result<(), Unreadab
                     Violation::of(spot.key, spot.line, spot.fault, &property_value(spot.node))
                         .filter(Violation::is_clear_credential)
                 {
-                    findings.push("environment", Location::Variable, false, secret);
+                    findings.push("environment", Location::Variable, Meaning::Guessed, secret);
                 }
             },
         );
@@ -145,7 +146,7 @@ fn judge_program(project: Node, findings: &mut Findings) -> Result<(), Unreadabl
         findings.add(
             &format!("resource {name}"),
             Location::YamlProgram,
-            provider.is_exact(),
+            provider.meaning(),
             rules::judge(provider, &settings)?,
         );
         wanted.extend(properties.entries().filter_map(|entry| {
@@ -155,6 +156,16 @@ fn judge_program(project: Node, findings: &mut Findings) -> Result<(), Unreadabl
             let text = entry.value.get("fn::secret").unwrap_or(entry.value).text();
             Some((text.strip_prefix("${")?.strip_suffix('}')?, fault))
         }));
+    }
+    for resource in project.entries_at("resources") {
+        if let Some(mapping) = resource.value.get("options").and_then(rules::of_options) {
+            findings.push(
+                &format!("resource {}", resource.key),
+                Location::YamlProgram,
+                Meaning::Known,
+                mapping,
+            );
+        }
     }
     // A credential that is written as `${name}` may have its value elsewhere in the file.
     for section in ["variables", "config", "configuration"] {
@@ -169,7 +180,7 @@ fn judge_program(project: Node, findings: &mut Findings) -> Result<(), Unreadabl
                 Violation::of(entry.key, entry.line, fault, &value).filter(|_| !is_declaration)
             });
             if let Some(secret) = found.filter(Violation::is_clear_credential) {
-                findings.push(section, Location::Variable, false, secret);
+                findings.push(section, Location::Variable, Meaning::Guessed, secret);
             }
         }
     }
@@ -205,7 +216,7 @@ pub(crate) fn property_value(node: Node) -> Value {
     }
 }
 
-/// Splits `package:key`, or `package:config:key` as old versions wrote it.
+/// Splits `package:key`, or `package:config:key` which Pulumi reads as the same key.
 pub(crate) fn split_package(setting: StoredSetting) -> Option<(String, StoredSetting)> {
     let (package, key) = setting.key.split_once(':')?;
     let (package, key) = (
@@ -215,11 +226,11 @@ pub(crate) fn split_package(setting: StoredSetting) -> Option<(String, StoredSet
     Some((package, StoredSetting { key, ..setting }))
 }
 
-/// Judges a stack's config. Unless `is_exact`, only a credential in it fails the gate.
+/// Judges a stack's config.
 pub(crate) fn judge(
     config: impl IntoIterator<Item = StoredSetting>,
     location: Location,
-    is_exact: bool,
+    meaning: Meaning,
     findings: &mut Findings,
 ) -> Result<(), Unreadable> {
     // The keys of one of these packages bear on each other.
@@ -235,12 +246,17 @@ pub(crate) fn judge(
             let is_provider = provider == Provider::Service || MIXED_PACKAGES.contains(&&*package);
             let mut violations = rules::judge(provider, &[setting])?;
             violations.retain(|violation| is_provider || violation.is_clear_credential());
-            findings.add(&format!("config {package}"), location, false, violations);
+            findings.add(
+                &format!("config {package}"),
+                location,
+                Meaning::Guessed,
+                violations,
+            );
         }
     }
     for (package, settings) in packages {
         let violations = rules::judge(Provider::of_pulumi_package(&package), &settings)?;
-        findings.add(&format!("config {package}"), location, is_exact, violations);
+        findings.add(&format!("config {package}"), location, meaning, violations);
     }
     Ok(())
 }

@@ -47,7 +47,7 @@ pub(crate) fn survey(folder: &Path, time: Duration) -> Survey {
         let mut modules = Modules::until(deadline);
         // No run uses a backup, so it cannot explain a failure.
         let in_use = search::search_shallow(&folder).filter(|hit| match hit {
-            Hit::File(input) => input.origin() != Origin::Copy,
+            Hit::File(input) => input.origin() != Origin::Unused,
             Hit::Omitted(..) => false,
             Hit::Failed(..) => true,
         });
@@ -57,7 +57,7 @@ pub(crate) fn survey(folder: &Path, time: Duration) -> Survey {
                 _ if is_last => Some(Progress::Skipped),
                 Hit::File(input) => look_at(&input, &folder, &mut modules),
                 Hit::Omitted(..) => None,
-                Hit::Failed(path, error, _) => {
+                Hit::Failed(path, error) => {
                     Some(Progress::Unreadable(relative(&path, &folder), error))
                 }
             };

@@ -55,7 +55,7 @@ impl Syntax {
 
 /// A file's name, without the endings of compression and of a backup.
 pub(crate) struct Name {
-    /// This is in lower case.
+    /// The name in lower case.
     pub base: String,
     pub is_copy: bool,
     /// The capital letter matters, because `pulumi.yml` is a common name for a CI workflow.
@@ -89,10 +89,17 @@ impl Name {
         endings.iter().any(|ending| self.base.ends_with(ending))
     }
 
-    /// Whether it is a name that people give to a backend's settings, with no ending of its own.
+    /// `-backend-config` takes a file of any name, but people put this word in it.
     pub(crate) fn may_be_backend_config(&self) -> bool {
         self.base.contains("backend")
-            && (!self.base.contains('.') || self.ends_with(&[".json", ".txt"]))
+    }
+
+    pub(crate) fn is_terragrunt_file(&self) -> bool {
+        self.base.starts_with("terragrunt.") || self.base.starts_with("root.")
+    }
+
+    pub(crate) fn is_example(&self) -> bool {
+        self.ends_with(&[".example", ".sample", ".template", ".tmpl", ".tpl", ".dist"])
     }
 
     pub(crate) fn syntax(&self) -> Syntax {

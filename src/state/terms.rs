@@ -37,6 +37,11 @@ pub(crate) enum Fault {
     EphemeralCredential,
     Placeholder,
     BrokerUrl,
+    /// The same beside `useMsi: false`, as azuread's SDK records it.
+    IdleBrokerUrl,
+    /// The provider is told to take a credential from a variable that `exec` does not know.
+    MappedCredential,
+
     TokenEndpoint,
     OidcEndpoint,
     OidcOnly,
@@ -65,6 +70,7 @@ impl Fault {
         !matches!(
             self,
             Self::AuxiliaryTenants
+                | Self::MappedCredential
                 | Self::Kubeconfig
                 | Self::KubeconfigFile
                 | Self::BrokenKubeconfig
@@ -153,6 +159,12 @@ pub(crate) enum Removal {
     Never,
 }
 
+impl Removal {
+    pub(crate) fn applies(self, all_providers: bool) -> bool {
+        self == Self::Default || (self == Self::AllProviders && all_providers)
+    }
+}
+
 /// What a check leaves out on purpose.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::VariantArray)]
 #[serde(rename_all = "kebab-case")]
@@ -169,20 +181,20 @@ pub(crate) enum Omission {
 /// Where the content came from, which decides how it is ranked and how it is mended.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Origin {
-    /// A place where any sign-in setting fails the gate, and so does a file that cannot be read.
-    Strict,
-    /// A place where only a credential fails the gate.
-    Lenient,
-    /// History or a backup, which no run uses. It is lenient too.
-    Copy,
+    /// A file that a run may use.
+    InUse,
+    /// History, a backup or an example. No run uses it, so only a credential in it fails the gate.
+    Unused,
     /// What `pulumi` exported for `--stacks`.
     Backend,
 }
 
-impl Origin {
-    pub(crate) fn is_lenient(self) -> bool {
-        matches!(self, Self::Lenient | Self::Copy)
-    }
+/// How sure a reader is that a key is one of Azure's sign-in settings.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Meaning {
+    /// Only its name or its neighbours say so, and so only a credential in it fails the gate.
+    Guessed,
+    Known,
 }
 
 /// Where a setting is kept, which decides how to get rid of it.
@@ -204,10 +216,12 @@ pub(crate) enum Location {
 }
 
 impl Location {
-    pub(crate) fn removal(self) -> Removal {
+    pub(crate) fn removal(self, fault: Fault) -> Removal {
         match self {
-            Self::PulumiProvider(None) | Self::BackendCache => Removal::Default,
-            Self::PulumiProvider(Some(_)) => Removal::AllProviders,
+            _ if !fault.is_removable() => Removal::Never,
+            // The broker's URL is part of no identity.
+            Self::PulumiProvider(Some(_)) if fault != Fault::BrokerUrl => Removal::AllProviders,
+            Self::PulumiProvider(_) | Self::BackendCache => Removal::Default,
             _ => Removal::Never,
         }
     }
@@ -219,4 +233,7 @@ pub(crate) enum OwnCredentials {
     AuxiliaryTenants,
     ClientIdsDiffer,
     TenantIdsDiffer,
+    /// An id is encrypted or lies in a file, and another provider names one too.
+    IdsHidden,
+    MappedCredential,
 }

@@ -8,18 +8,18 @@ use super::stacks::{BACKEND, StackArgs};
 use super::{ExitLevel, github, print, sarif, text};
 use crate::config::parse_variant;
 use crate::env::Env;
-use crate::state::{Rank, Report};
+use crate::state::{AcceptedUnread, Rank, Report};
 
 /// Report Azure sign-in settings in the files of Pulumi, Terraform and Terragrunt, without printing any value
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   azbroker state check
   azbroker state check --stacks
-  terraform show -json plan.tfplan | azbroker state check -
+  terraform state pull | azbroker state check -
   azbroker state check --fail-on pinned-endpoint --format github infra
 
 A comment `# azbroker:accept KEY` on a finding's line, or just above it, accepts that finding.
-Exits with 0 when clean, 1 with findings and 2 when a file that is named, a .tf file, a stack or its config cannot be read.")]
+Exits with 0 when clean, 1 with findings and 2 when a file or a stack that could hold a credential cannot be read.")]
 pub(crate) struct Args {
     /// Files, folders to search, or - for stdin. The default is the working folder, unless stacks are taken
     #[arg(value_name = "PATH")]
@@ -36,6 +36,9 @@ pub(crate) struct Args {
     /// Pass over each named file that a search would not take
     #[arg(long, hide_short_help = true)]
     skip_unknown: bool,
+    /// Let this file pass if it cannot be read, such as an encrypted state. It can be repeated
+    #[arg(long, value_name = "PATH", hide_short_help = true)]
+    accept_unread: Vec<PathBuf>,
     #[command(flatten)]
     stacks: StackArgs,
 }
@@ -54,7 +57,7 @@ fn rank_parser() -> impl TypedValueParser<Value = Rank> {
 }
 
 pub(crate) fn run(args: &Args, env: &Env) -> ExitLevel {
-    let mut report = Report::new(env.home());
+    let mut report = Report::new(env.home(), AcceptedUnread::new(&args.accept_unread));
     if args.paths.is_empty() && !args.stacks.are_given() {
         report.check_path(Path::new("."), args.skip_unknown);
     }
@@ -62,9 +65,9 @@ pub(crate) fn run(args: &Args, env: &Env) -> ExitLevel {
         report.check_path(path, args.skip_unknown);
     }
     if args.stacks.are_given()
-        && let Err(why) = args
-            .stacks
-            .for_each(env, |backend, stack| report.check_stack(backend, stack))
+        && let Err(why) = args.stacks.for_each(env, &args.paths, |backend, stack| {
+            report.check_stack(backend, stack)
+        })
     {
         report.fail_stack(BACKEND, &why);
     }

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use crate::log::tell;
-use crate::state::{Finding, Unreadable, printable};
+use crate::state::{Finding, printable};
 
 pub(crate) fn stderr(line: &str) {
     let _ = writeln!(io::stderr(), "{line}");
@@ -16,10 +16,6 @@ pub(crate) fn stderr(line: &str) {
 pub(crate) fn error(message: &str, fix: &str) {
     tell(format_args!("error: {message}"));
     tell(format_args!("fix: {fix}"));
-}
-
-pub(crate) fn unreadable(file: &Path, why: &Unreadable) {
-    error(&cannot_read(file, why), why.fix());
 }
 
 pub(crate) fn cannot_read(file: &Path, cause: impl Display) -> String {

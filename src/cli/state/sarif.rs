@@ -52,12 +52,17 @@ fn result(finding: &Finding, is_accepted: bool, fail_on: Rank) -> Value {
         Rank::Info => "note",
         _ => "warning",
     };
+    let accepted_where = if finding.is_unread() && finding.line.is_none() {
+        "external"
+    } else {
+        "inSource"
+    };
     json!({
         "ruleId": finding.rank.name(),
         "level": level,
         "message": message(&print::in_full(finding)),
         "locations": locations(&finding.path, finding.line),
-        "suppressions": Value::from_iter(is_accepted.then(|| json!({"kind": "inSource"}))),
+        "suppressions": Value::from_iter(is_accepted.then(|| json!({"kind": accepted_where}))),
     })
 }
 
@@ -85,6 +90,8 @@ fn meaning(rank: Rank) -> &'static str {
         Rank::PinnedEndpoint => "A setting that sends sign-in past the broker",
         Rank::PinnedIdentity => "A setting that fixes the identity or the way to sign in",
         Rank::Notice => "Something that the broker cannot serve, or a lock",
-        Rank::Info => "A setting or an unread file that does not fail the gate by default",
+        Rank::Info => {
+            "A setting that does not fail the gate by default, or a file that is accepted unread"
+        }
     }
 }

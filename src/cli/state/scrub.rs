@@ -1,3 +1,4 @@
+use std::fmt::Display;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
@@ -5,10 +6,10 @@ use super::stacks::{BACKEND, StackArgs};
 use super::{ExitLevel, print, summary, text};
 use crate::cli::output;
 use crate::env::Env;
-use crate::log::tell;
+
 use crate::state::{
-    self, Content, Finding, Hit, Input, Modules, NotReplaced, OnReadError, Origin, Rank,
-    Unreadable, printable,
+    self, AcceptedUnread, Backups, Content, FileKind, Finding, Hit, Input, Modules, NotReplaced,
+    OnReadError, Origin, Rank, Replaced, Scrubbed, StackError, Unreadable, printable,
 };
 
 /// Remove auth settings from a Pulumi state or Terraform's backend cache, keeping every other byte
@@ -21,55 +22,60 @@ use crate::state::{
 The state goes to stdout and the summary to stderr. Other files are reported, and pass through unchanged.
 Without --write, --stacks only says what it would remove.")]
 pub(crate) struct Args {
-    /// A state file, - for stdin, or with --write a folder to search
-    #[arg(required_unless_present_any = ["stacks", "stack"], conflicts_with_all = ["stacks", "stack"])]
+    /// A state file, - for stdin, with --write a folder to search, or with --stacks the folder of Pulumi projects
+    #[arg(required_unless_present_any = ["stacks", "stack"])]
     path: Option<PathBuf>,
     /// Replace the file or import each stack, and keep a backup
     #[arg(long)]
     write: bool,
-    /// Also scrub providers that have auxiliary tenants, or whose client or tenant ids differ
+    /// Also scrub providers that have auxiliary tenants, or whose client or tenant ids differ or cannot be compared
     #[arg(long)]
     all_providers: bool,
+    /// Let this file pass if it cannot be read, such as an encrypted state. It can be repeated
+    #[arg(long, value_name = "PATH", hide_short_help = true)]
+    accept_unread: Vec<PathBuf>,
     #[command(flatten)]
     stacks: StackArgs,
 }
 
 pub(crate) fn run(args: &Args, env: &Env) -> ExitLevel {
     match &args.path {
-        Some(path) => scrub_path(path, args),
-        None => scrub_stacks(args, env),
+        Some(path) if !args.stacks.are_given() => scrub_path(path, args, env),
+        _ => scrub_stacks(args, env),
     }
 }
 
 fn scrub_stacks(args: &Args, env: &Env) -> ExitLevel {
     let (mut exit, mut notes) = (ExitLevel::Success, Vec::new());
     let (mut changed, mut clean, mut failed) = (0, 0, 0);
-    let outcome = args.stacks.for_each(env, |backend, stack| {
-        match backend.scrub(stack, args.all_providers, args.write) {
-            Ok((scrubbed, backup)) => {
-                *(if scrubbed.removed.is_empty() {
-                    &mut clean
-                } else {
-                    &mut changed
-                }) += 1;
-                let name = format!("stack {}", printable(&stack.name));
-                summary::outcome(&name, &scrubbed, backup.as_deref(), !args.write);
-                notes.extend(summary::notes(&scrubbed, backup.is_some(), false));
+    let outcome = args
+        .stacks
+        .for_each(env, args.path.as_slice(), |backend, stack| {
+            match backend.scrub(stack, args.all_providers, args.write) {
+                Ok((scrubbed, backup)) => {
+                    *(if scrubbed.removed.is_empty() {
+                        &mut clean
+                    } else {
+                        &mut changed
+                    }) += 1;
+                    let name = format!("stack {}", printable(&stack.name));
+                    summary::outcome(&name, &scrubbed, backup.as_deref(), !args.write);
+                    notes.extend(summary::notes(&scrubbed, backup.is_some(), false));
+                }
+                Err(why) => {
+                    print::error(
+                        &format!("stack {} was not scrubbed: {why}", printable(&stack.name)),
+                        &why.fix(),
+                    );
+                    failed += 1;
+                    exit = exit.max(if why.was_read() {
+                        ExitLevel::Failure
+                    } else {
+                        ExitLevel::BadInput
+                    });
+                }
             }
-            Err(why) => {
-                print::error(
-                    &format!("stack {} was not scrubbed: {why}", printable(&stack.name)),
-                    &why.fix(),
-                );
-                failed += 1;
-                exit = exit.max(if why.was_read() {
-                    ExitLevel::Failure
-                } else {
-                    ExitLevel::BadInput
-                });
-            }
-        }
-    });
+        });
     summary::print_notes(notes);
     if changed + clean + failed > 0 {
         let verb = if args.write {
@@ -89,7 +95,7 @@ fn scrub_stacks(args: &Args, env: &Env) -> ExitLevel {
     exit
 }
 
-fn scrub_path(path: &Path, args: &Args) -> ExitLevel {
+fn scrub_path(path: &Path, args: &Args, env: &Env) -> ExitLevel {
     let is_stdin = path.as_os_str() == "-";
     if is_stdin && args.write {
         print::error(
@@ -105,71 +111,135 @@ fn scrub_path(path: &Path, args: &Args) -> ExitLevel {
         );
         return ExitLevel::BadInput;
     }
-    let unreadable = |path: &Path, why| {
-        print::unreadable(path, &why);
-        ExitLevel::BadInput
+    let mut files = Files {
+        args,
+        is_search: state::is_folder(path),
+        accepted_unread: AcceptedUnread::new(&args.accept_unread),
+        backups: Backups::of(env),
+        modules: Modules::default(),
+        clean: 0,
     };
-    let mut modules = Modules::default();
-    let exits = state::inputs(path, false)
+    let worst = state::inputs(path, false)
         .into_iter()
-        .filter_map(|hit| match hit {
-            // A backup is there to keep what it has.
-            Hit::File(input) if input.origin() == Origin::Copy => None,
-            Hit::File(input) => scrub(&input, args, &mut modules).map_or_else(
-                |why| match input.on_read_error(&why) {
-                    OnReadError::Nothing => None,
-                    OnReadError::OtherContent if args.write => Some(ExitLevel::Success),
-                    OnReadError::Unread => {
-                        tell(print::cannot_read(input.path(), why));
-                        None
-                    }
-                    _ => Some(unreadable(input.path(), why)),
-                },
-                Some,
-            ),
-            Hit::Failed(path, why, Origin::Strict) => Some(unreadable(&path, why)),
-            Hit::Failed(..) | Hit::Omitted(..) => None,
-        });
-    (exits.max()).unwrap_or_else(|| unreadable(path, Unreadable::NothingFound))
+        .filter_map(|hit| files.take(hit))
+        .max();
+    if files.clean > 0 {
+        print::stderr(&format!(
+            "nothing to remove from {}",
+            print::count(files.clean, "file")
+        ));
+    }
+    worst.unwrap_or_else(|| {
+        let why = Unreadable::NothingFound;
+        print::error(&print::cannot_read(path, &why), why.fix());
+        ExitLevel::BadInput
+    })
 }
 
-fn scrub(input: &Input, args: &Args, modules: &mut Modules) -> Result<ExitLevel, Unreadable> {
-    let (path, old) = (input.path(), input.read(io::stdin())?);
-    let content = Content {
-        name: path,
-        bytes: &old,
-        origin: input.origin(),
-    };
-    let scrubbed = state::scrub_bytes(&content, modules, args.all_providers)?;
-    let replaced = match (&scrubbed.bytes, args.write) {
-        (None, true) => None,
-        (Some(new), true) => match state::replace(path, &old, new) {
-            Ok(replaced) => Some(replaced),
-            Err(refusal) => return Ok(refuse(path, &refusal)),
-        },
-        // A file that is only reported passes through too, or `scrub FILE > new && mv new FILE` would empty it.
-        (new, false) => {
-            if let Err(outcome) = to_stdout(new.as_deref().unwrap_or(&old)) {
-                return Ok(outcome);
-            }
-            None
+/// The scrub of the files that one path stands for.
+struct Files<'a> {
+    args: &'a Args,
+    is_search: bool,
+    accepted_unread: AcceptedUnread,
+    backups: Backups,
+    modules: Modules,
+    /// A search only counts the files that have no findings.
+    clean: usize,
+}
+
+impl Files<'_> {
+    /// A file with nothing of ours in it has no exit level.
+    fn take(&mut self, hit: Hit) -> Option<ExitLevel> {
+        match hit {
+            // A backup is there to keep what it has.
+            Hit::File(input) if input.origin() == Origin::Unused => None,
+            Hit::File(input) => match self
+                .scrub(&input)
+                .map_err(|why| (input.on_read_error(&why), why))
+            {
+                Ok(exit) => Some(exit),
+                Err((OnReadError::Nothing, _)) => None,
+                Err((OnReadError::OtherContent, _)) if self.args.write => Some(ExitLevel::Success),
+                Err((_, why)) => Some(self.not_read(input.path(), &why, &input.fix(&why))),
+            },
+            Hit::Failed(path, why) => Some(self.not_read(&path, &why, why.fix())),
+            Hit::Omitted(..) => None,
         }
-    };
-    if !scrubbed.format.is_scrubbed() {
-        return Ok(only_report(path, &scrubbed.left));
     }
-    summary::outcome(
-        &print::path(path),
-        &scrubbed,
-        replaced.as_ref().map(|replaced| &*replaced.backup),
-        false,
+
+    fn not_read(&self, path: &Path, cause: impl Display, fix: &str) -> ExitLevel {
+        // An empty stdout must never pass for the scrubbed file.
+        if self.args.write && self.accepted_unread.contains(path) {
+            return ExitLevel::Success;
+        }
+        print::error(&print::cannot_read(path, cause), fix);
+        ExitLevel::BadInput
+    }
+
+    fn scrub(&mut self, input: &Input) -> Result<ExitLevel, Unreadable> {
+        let (path, old) = (input.path(), input.read(io::stdin())?);
+        let content = Content {
+            name: path,
+            bytes: &old,
+            origin: input.origin(),
+        };
+        let scrubbed = state::scrub_bytes(&content, &mut self.modules, self.args.all_providers)?;
+        let written = match (&scrubbed.bytes, self.args.write) {
+            (None, true) => Ok(None),
+            (Some(new), true) => state::replace(path, &old, new, &self.backups)
+                .map(Some)
+                .map_err(|refusal| refuse(path, &refusal)),
+            (_, false)
+                if scrubbed.format == FileKind::PulumiExport && scrubbed.pending_operations > 0 =>
+            {
+                let why = StackError::Pending;
+                print::error(
+                    &format!("{} was not scrubbed: {why}", print::path(path)),
+                    &why.fix(),
+                );
+                Err(ExitLevel::Failure)
+            }
+            // A file that is only reported passes through too, or `scrub FILE > new && mv new FILE` would empty it.
+            (new, false) => to_stdout(new.as_deref().unwrap_or(&old)).map(|()| None),
+        };
+        let exit = match written {
+            Err(exit) => exit,
+            Ok(None) if self.is_search && scrubbed.left.is_empty() => {
+                self.clean += usize::from(scrubbed.unread.is_empty());
+                ExitLevel::Success
+            }
+            Ok(_) if !scrubbed.format.is_scrubbed() => only_report(path, &scrubbed.left),
+            Ok(replaced) => summarize(path, &scrubbed, replaced),
+        };
+        let unread = scrubbed
+            .unread
+            .iter()
+            .map(|part| self.not_read(path, part, part.why.fix()));
+        Ok(unread.fold(exit, ExitLevel::max))
+    }
+}
+
+fn summarize(path: &Path, scrubbed: &Scrubbed, replaced: Option<Replaced>) -> ExitLevel {
+    let backup = replaced.as_ref().map(|replaced| &*replaced.backup);
+    let is_hard_linked = replaced
+        .as_ref()
+        .is_some_and(|replaced| replaced.hard_linked);
+    summary::outcome(&print::path(path), scrubbed, backup, false);
+    summary::print_notes(summary::notes(scrubbed, backup.is_some(), is_hard_linked));
+    let Some(update) = replaced.and_then(|replaced| replaced.overwritten) else {
+        return ExitLevel::Success;
+    };
+    print::error(
+        &format!(
+            "another program wrote {} just before it was replaced",
+            print::path(path)
+        ),
+        &format!(
+            "copy what it wrote back from {}, then scrub again",
+            print::path(&update)
+        ),
     );
-    summary::print_notes(summary::notes(
-        &scrubbed,
-        replaced.is_some(),
-        replaced.is_some_and(|replaced| replaced.hard_linked),
-    ));
-    Ok(ExitLevel::Success)
+    ExitLevel::Failure
 }
 
 fn to_stdout(bytes: &[u8]) -> Result<(), ExitLevel> {
@@ -205,22 +275,10 @@ fn only_report(path: &Path, findings: &[Finding]) -> ExitLevel {
 }
 
 fn refuse(path: &Path, refusal: &NotReplaced) -> ExitLevel {
-    let fix = match refusal {
-        NotReplaced::Locked(lock) => {
-            let _ = text::findings(&mut io::stderr(), std::slice::from_ref(lock));
-            "scrub again once the lock is gone; azbroker never removes one"
-        }
-        NotReplaced::Changed => "wait for whatever is writing it, then scrub again",
-        NotReplaced::Interrupted => "scrub again",
-        NotReplaced::Unreadable(why) => why.fix(),
-        NotReplaced::Io(error) if cfg!(windows) && matches!(error.raw_os_error(), Some(5 | 32)) => {
-            "close any program that has the file open, and check that its folder is writable"
-        }
-        NotReplaced::Io(_) => {
-            "its folder must be writable, with room for two more copies of the file"
-        }
-    };
+    if let NotReplaced::Locked(lock) = refusal {
+        let _ = text::findings(&mut io::stderr(), std::slice::from_ref(lock));
+    }
     let message = format!("{} was not replaced: {refusal}", print::path(path));
-    print::error(&message, fix);
+    print::error(&message, refusal.fix());
     ExitLevel::Failure
 }

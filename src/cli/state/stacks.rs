@@ -1,5 +1,6 @@
 //! The flags and the progress lines that `check` and `scrub` share for a whole Pulumi backend.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::config::parse_timeout;
@@ -13,10 +14,10 @@ pub(crate) const BACKEND: &str = "the Pulumi backend";
 #[derive(clap::Args)]
 #[group(skip)]
 pub(crate) struct StackArgs {
-    /// Take every stack of the backend that `pulumi` is logged in to
+    /// Take the stacks of the Pulumi projects at PATH, or with no PATH every stack of the backend
     #[arg(long)]
     stacks: bool,
-    /// Take only this stack of that backend. It can be repeated
+    /// Take only this stack. It can be repeated
     #[arg(long, value_name = "NAME", hide_short_help = true)]
     stack: Vec<String>,
     /// How long one run of `pulumi` may take
@@ -33,10 +34,15 @@ impl StackArgs {
     pub(crate) fn for_each(
         &self,
         env: &Env,
+        paths: &[PathBuf],
         mut work: impl FnMut(&mut Backend, &Stack),
     ) -> Result<(), StackError> {
         let mut backend = Backend::open(env, self.timeout)?;
-        let stacks = backend.stacks(&self.stack)?;
+        let paths = paths
+            .iter()
+            .map(PathBuf::as_path)
+            .filter(|path| path.as_os_str() != "-");
+        let stacks = backend.stacks(&self.stack, &Vec::from_iter(paths))?;
         for (stack, number) in stacks.iter().zip(1..) {
             if backend.was_interrupted() {
                 return Err(StackError::Interrupted);

@@ -23,6 +23,12 @@ pub(crate) fn outcome(file: &str, scrubbed: &Scrubbed, backup: Option<&Path>, is
             Some(OwnCredentials::AuxiliaryTenants) => "it has auxiliary tenants",
             Some(OwnCredentials::ClientIdsDiffer) => "the providers' client ids differ",
             Some(OwnCredentials::TenantIdsDiffer) => "the providers' tenant ids differ",
+            Some(OwnCredentials::IdsHidden) => {
+                "the providers' ids cannot be compared, since one is encrypted or in a file"
+            }
+            Some(OwnCredentials::MappedCredential) => {
+                "it takes a credential from a variable of its own"
+            }
             None => "never rewritten; `azbroker state check` gives the fix",
         };
         format!("  left {keys}: {why}")
@@ -52,11 +58,6 @@ pub(crate) fn notes(
             left.iter()
                 .any(|finding| finding.advice.own_credentials.is_some()),
             "providers that may need their own credentials were left; --all-providers scrubs them too",
-        ),
-        (
-            scrubbed.encrypted_ids,
-            "encrypted ids cannot be compared, so those providers were scrubbed, encrypted client \
-             ids included; if they were different identities, do not use this result",
         ),
         (
             any_removed(|finding| finding.rank == Rank::ClearCredential),

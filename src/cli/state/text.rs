@@ -96,23 +96,17 @@ fn words_for(reason: Omission) -> &'static str {
         Omission::ProgramCode => "the program's code beside",
         Omission::EscEnvironment => "the ESC environments named in",
         Omission::PlanBackend => {
-            "the backend's settings, which a saved plan holds but `show -json` left out of"
+            "the backend's settings, which are in the saved plan itself and not in"
         }
     }
 }
 
 fn verdict(report: &Report, fail_on: Rank) -> String {
     let unread = report
-        .findings
+        .accepted
         .iter()
         .filter(|finding| finding.is_unread())
         .count();
-    let settings = || {
-        report
-            .findings
-            .iter()
-            .filter(|finding| !finding.is_unread())
-    };
     let files = print::count(report.files.len(), "file");
     let mut verdict = match (
         report.findings.len() + report.errors.len(),
@@ -122,16 +116,21 @@ fn verdict(report: &Report, fail_on: Rank) -> String {
         (0, _) => format!("clean: {files} checked"),
         _ => format!(
             "{} in {files} checked",
-            print::count(settings().count(), "finding")
+            print::count(report.findings.len(), "finding")
         ),
     };
     for (count, words) in [
         (
-            settings().filter(|finding| finding.rank < fail_on).count(),
+            report
+                .findings
+                .iter()
+                .filter(|finding| finding.rank < fail_on)
+                .count(),
             "below --fail-on",
         ),
-        (report.accepted.len(), "accepted by a comment"),
-        (report.errors.len() + unread, "could not be read"),
+        (report.accepted.len() - unread, "accepted by a comment"),
+        (unread, "accepted unread"),
+        (report.errors.len(), "could not be read"),
     ] {
         if count > 0 {
             verdict += &format!("; {count} {words}");

@@ -6,7 +6,8 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use tokio::runtime::Runtime;
 
-use super::StackError;
+use super::history::{self, Update};
+use super::{Stack, StackError};
 use crate::env::Env;
 use crate::model::without_secrets;
 use crate::os::process::program_in;
@@ -58,38 +59,64 @@ impl Pulumi {
         })
     }
 
-    pub(crate) fn list(&mut self) -> Result<Vec<u8>, StackError> {
-        self.run(
-            "ls",
-            &["--all", "--json", "--fully-qualify-stack-names"],
-            true,
-        )
+    /// The stacks of the project in that folder, or else of the whole backend.
+    pub(super) fn list(&mut self, project: Option<&Path>) -> Result<Vec<Stack>, StackError> {
+        let flags = ["--all", "--json", "--fully-qualify-stack-names"];
+        let flags = if project.is_some() {
+            &flags[1..]
+        } else {
+            &flags
+        };
+        serde_json::from_slice(&self.run("ls", flags, project, true)?)
+            .map_err(|_| StackError::NotAList("ls"))
     }
 
     /// Secrets stay encrypted, so this needs no passphrase.
-    pub(crate) fn export(
+    pub(super) fn export(
         &mut self,
-        stack: &str,
+        stack: &Stack,
         is_interruptible: bool,
     ) -> Result<Vec<u8>, StackError> {
-        self.run("export", &[&format!("--stack={stack}")], is_interruptible)
+        self.run(
+            "export",
+            &[&stack.flag()],
+            stack.project.as_deref(),
+            is_interruptible,
+        )
+    }
+
+    pub(super) fn history(
+        &mut self,
+        stack: &Stack,
+        is_interruptible: bool,
+    ) -> Result<Vec<Update>, StackError> {
+        let flags = [
+            &stack.flag(),
+            "--json",
+            &format!("--page-size={}", history::PAGE),
+        ];
+        let json = self.run(
+            "history",
+            &flags,
+            stack.project.as_deref(),
+            is_interruptible,
+        )?;
+        serde_json::from_slice(&json).map_err(|_| StackError::NotAList("history"))
     }
 
     /// A signal does not cut it short, because a killed import leaves the stack locked.
-    pub(crate) fn import(&mut self, stack: &str, file: &Path) -> Result<(), StackError> {
+    pub(super) fn import(&mut self, stack: &Stack, file: &Path) -> Result<(), StackError> {
         match self.run(
             "import",
-            &[
-                &format!("--stack={stack}"),
-                &format!("--file={}", file.display()),
-            ],
+            &[&stack.flag(), &format!("--file={}", file.display())],
+            stack.project.as_deref(),
             false,
         ) {
             Err(StackError::Failed { said, .. })
                 if LOCKED.iter().any(|words| said.contains(words)) =>
             {
                 Err(StackError::Locked {
-                    stack: stack.to_owned(),
+                    stack: stack.name.clone(),
                 })
             }
             outcome => outcome.map(drop),
@@ -110,6 +137,7 @@ impl Pulumi {
         &mut self,
         verb: &'static str,
         flags: &[&str],
+        project: Option<&Path>,
         is_interruptible: bool,
     ) -> Result<Vec<u8>, StackError> {
         if is_interruptible && self.was_interrupted() {
@@ -125,7 +153,7 @@ impl Pulumi {
                 .collect(),
             env: self.env.as_map().clone(),
             // The project in the working folder can name the backend.
-            folder: Some(".".into()),
+            folder: Some(project.unwrap_or(Path::new(".")).into()),
             busy_files: Vec::new(),
             time_limit: self.time_limit,
             stdout_limit: STATE_BYTES as usize,
@@ -159,10 +187,9 @@ impl Pulumi {
             return "it gave no reason".to_owned();
         };
         // The query of a backend's URL can be a SAS.
-        let words = error.split(' ').map(|word| {
-            word.split_once('?')
-                .filter(|_| word.contains("://"))
-                .map_or(word, |(url, _)| url)
+        let words = error.split(' ').map(|word| match word.split_once('?') {
+            Some((url, _)) if word.contains("://") => url,
+            _ => word,
         });
         let is_secret = |name: &&str| {
             name.starts_with("PULUMI_")

@@ -4,6 +4,7 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::state::backups;
 use crate::state::error::Unreadable;
 use crate::state::shell::{self, printable};
 
@@ -18,10 +19,16 @@ pub(crate) enum StackError {
     /// `said` is Pulumi's own error, shortened and without secrets.
     #[error("`pulumi stack {verb}` failed: {said}")]
     Failed { verb: &'static str, said: String },
-    #[error("`pulumi stack ls` printed something other than a list of stacks")]
-    NotAList,
-    #[error("the backend has no stack")]
+    #[error("`pulumi stack {0}` printed something other than a list")]
+    NotAList(&'static str),
+    #[error("it has no stack, or none of those projects")]
     NoStacks,
+    #[error(
+        "--stacks with a path takes the stacks of the Pulumi projects there, and there is none"
+    )]
+    NoProject,
+    #[error("in {}, {}", printable(&.0.to_string_lossy()), .1)]
+    InProject(PathBuf, Box<Self>),
     #[error("the command was interrupted")]
     Interrupted,
     #[error("its export cannot be read: {0}")]
@@ -36,6 +43,12 @@ pub(crate) enum StackError {
     Backup(io::Error),
     #[error("after the import it does not hold what was imported")]
     Differs,
+    #[error("an update ran during the scrub, and the import may have overwritten it")]
+    Overwrote {
+        stack: String,
+        version: u64,
+        backup: PathBuf,
+    },
     /// The import began, so the stack may have changed.
     #[error("{cause}")]
     Unsure {
@@ -54,6 +67,7 @@ impl StackError {
                 | Self::Pending
                 | Self::Changed
                 | Self::Backup(_)
+                | Self::Overwrote { .. }
                 | Self::Unsure { .. }
                 | Self::Interrupted
         )
@@ -68,7 +82,25 @@ impl StackError {
             Self::Failed { .. } => {
                 "make that command work here without a prompt: it may need `pulumi login`, a passphrase in a variable, or `azbroker exec`"
             }
-            Self::NotAList => "check that `pulumi` on PATH is the Pulumi CLI",
+            Self::NoProject => {
+                "name a folder that has a Pulumi.yaml, or leave out the path to take every stack of the backend"
+            }
+            Self::InProject(_, cause) => &cause.fix(),
+            Self::Overwrote {
+                stack,
+                version,
+                backup,
+            } => &format!(
+                "the backend's history has that update's state. Import it with `{}`{}, then scrub again. The state from before the update is in {}",
+                shell::recover_update_pipe(stack, *version),
+                if *version == 0 {
+                    ", where FILE is the stack's newest *.checkpoint.json under .pulumi/history"
+                } else {
+                    ""
+                },
+                printable(&backup.to_string_lossy())
+            ),
+            Self::NotAList(_) => "check that `pulumi` on PATH is the Pulumi CLI",
             Self::NoStacks => {
                 "check with `pulumi whoami --verbose` that this is the backend that you mean"
             }
@@ -82,7 +114,7 @@ impl StackError {
             ),
             Self::Pending => "settle them with `pulumi refresh`, then scrub again",
             Self::Changed => "wait for whatever is updating it, then scrub again",
-            Self::Backup(_) => "make room in azbroker's data folder, or set XDG_DATA_HOME",
+            Self::Backup(_) => backups::FIX,
             Self::Differs => "check whether an update ran meanwhile",
             Self::Unsure {
                 cause,

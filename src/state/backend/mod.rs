@@ -2,26 +2,26 @@
 
 mod cli;
 mod error;
+mod history;
+mod projects;
 
-use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 
 pub(crate) use error::StackError;
 
+use super::backups::Backups;
 use super::content::{Content, Scrubbed, check_bytes, scrub_bytes};
 use super::finding::Findings;
-use super::replace::{keep_backup, write_private};
-use super::terms::Origin;
+use super::shell;
+use super::terms::{Origin, Removal};
 use super::terraform::Modules;
 use crate::env::Env;
-use crate::os::files::create_private_dir;
-use cli::Pulumi;
 
-const NOT_IN_FILE_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
+use cli::Pulumi;
 
 #[derive(Deserialize)]
 pub(crate) struct Stack {
@@ -29,39 +29,70 @@ pub(crate) struct Stack {
     /// Only Pulumi's cloud tells. A self-managed backend refuses the import instead.
     #[serde(default, rename = "updateInProgress")]
     is_updating: bool,
+    /// `pulumi` runs in this folder, since a project can name its own backend.
+    #[serde(skip)]
+    project: Option<PathBuf>,
+}
+
+impl Stack {
+    fn flag(&self) -> String {
+        format!("--stack={}", self.name)
+    }
 }
 
 pub(crate) struct Backend {
     pulumi: Pulumi,
-    backups: Option<PathBuf>,
+    backups: Backups,
 }
 
 impl Backend {
     /// `time_limit` holds for each run of `pulumi`.
     pub(crate) fn open(env: &Env, time_limit: Duration) -> Result<Self, StackError> {
-        let backups = env.data_folder().map(|folder| folder.join("backups"));
         Ok(Self {
             pulumi: Pulumi::find(env, time_limit)?,
-            backups,
+            backups: Backups::of(env),
         })
     }
 
-    /// The stacks that are `named`, or else all that the backend has.
-    pub(crate) fn stacks(&mut self, named: &[String]) -> Result<Vec<Stack>, StackError> {
+    /// The stacks that are `named`, or else those of the projects at `paths`, or else all that the backend has.
+    pub(crate) fn stacks(
+        &mut self,
+        named: &[String],
+        paths: &[&Path],
+    ) -> Result<Vec<Stack>, StackError> {
+        let projects = projects::folders(paths);
         if !named.is_empty() {
-            return Ok(named
-                .iter()
-                .map(|name| Stack {
-                    name: name.clone(),
-                    is_updating: false,
-                })
-                .collect());
+            let project = if let [only] = &projects[..] {
+                Some(only)
+            } else {
+                None
+            };
+            let stack = |name: &String| Stack {
+                name: name.clone(),
+                is_updating: false,
+                project: project.cloned(),
+            };
+            return Ok(named.iter().map(stack).collect());
         }
-        let stacks: Vec<Stack> =
-            serde_json::from_slice(&self.pulumi.list()?).map_err(|_| StackError::NotAList)?;
-        Some(stacks)
-            .filter(|stacks| !stacks.is_empty())
-            .ok_or(StackError::NoStacks)
+        let mut stacks = match (paths, &projects[..]) {
+            ([], _) => self.pulumi.list(None)?,
+            (_, []) => return Err(StackError::NoProject),
+            _ => Vec::new(),
+        };
+        for project in projects {
+            let listed = self
+                .pulumi
+                .list(Some(&project))
+                .map_err(|cause| StackError::InProject(project.clone(), cause.into()))?;
+            stacks.extend(listed.into_iter().map(|stack| Stack {
+                project: Some(project.clone()),
+                ..stack
+            }));
+        }
+        if stacks.is_empty() {
+            return Err(StackError::NoStacks);
+        }
+        Ok(stacks)
     }
 
     pub(crate) fn was_interrupted(&mut self) -> bool {
@@ -69,11 +100,17 @@ impl Backend {
     }
 
     pub(super) fn check(&mut self, stack: &Stack) -> Result<Findings, StackError> {
-        let export = self.pulumi.export(&stack.name, true)?;
-        Ok(check_bytes(
-            &content(stack, &export),
-            &mut Modules::default(),
-        )?)
+        let export = self.pulumi.export(stack, true)?;
+        let mut findings = check_bytes(&content(stack, &export), &mut Modules::default())?;
+        let command = shell::scrub_stack_command(Path::new(&stack.name), stack.project.as_deref());
+        for finding in &mut findings.list {
+            if finding.advice.scrub == Removal::Default {
+                Arc::make_mut(&mut finding.advice)
+                    .command
+                    .clone_from(&command);
+            }
+        }
+        Ok(findings)
     }
 
     /// Returns the backup too, if the stack was changed. Without `write` it never is.
@@ -83,7 +120,7 @@ impl Backend {
         all_providers: bool,
         write: bool,
     ) -> Result<(Scrubbed, Option<PathBuf>), StackError> {
-        let old = self.pulumi.export(&stack.name, true)?;
+        let old = self.pulumi.export(stack, true)?;
         let scrubbed = scrub_bytes(
             &content(stack, &old),
             &mut Modules::default(),
@@ -109,33 +146,42 @@ impl Backend {
         new: &[u8],
         all_providers: bool,
     ) -> Result<PathBuf, StackError> {
-        let write_files = || {
-            let folder = self
-                .backups
-                .as_ref()
-                .ok_or_else(|| io::Error::other("there is no home folder"))?;
-            create_private_dir(folder)?;
-            let name = folder.join(format!(
-                "{}.json",
-                utf8_percent_encode(&stack.name, NOT_IN_FILE_NAMES)
-            ));
-            Ok((
-                keep_backup(write_private(folder, old)?, &name)?,
-                write_private(folder, new)?.into_temp_path(),
-            ))
-        };
-        let (mut backup, import) = write_files().map_err(StackError::Backup)?;
+        let mut backup = self
+            .backups
+            .keep(&format!("{}.json", stack.name), old)
+            .map_err(StackError::Backup)?;
+        let import = self
+            .backups
+            .write_temporary(new)
+            .map_err(StackError::Backup)?
+            .into_temp_path();
+        let updates = self.pulumi.history(stack, true)?;
         // An import overwrites whatever is there, so look once more just before it.
-        if self.pulumi.export(&stack.name, true)? != old {
+        if self.pulumi.export(stack, true)? != old {
             return Err(StackError::Changed);
         }
-        let outcome = self.pulumi.import(&stack.name, &import);
+        let outcome = self.pulumi.import(stack, &import);
         drop(import);
         if let Err(locked @ StackError::Locked { .. }) = outcome {
             return Err(locked);
         }
         backup.disable_cleanup(true);
-        match outcome.and_then(|()| self.verify(stack, new, all_providers)) {
+        // Pulumi has no import that is conditional, so an update in between can only be noticed afterwards.
+        let intruder = self
+            .pulumi
+            .history(stack, false)
+            .map(|now| history::intruder(&updates, &now).map(|update| update.version));
+        if let (Ok(()), Ok(Some(version))) = (&outcome, &intruder) {
+            return Err(StackError::Overwrote {
+                stack: stack.name.clone(),
+                version: *version,
+                backup: backup.to_path_buf(),
+            });
+        }
+        match outcome
+            .and(intruder)
+            .and_then(|_| self.verify(stack, new, all_providers))
+        {
             Ok(()) => Ok(backup.to_path_buf()),
             Err(cause) => Err(StackError::Unsure {
                 cause: cause.into(),
@@ -152,7 +198,7 @@ impl Backend {
         imported: &[u8],
         all_providers: bool,
     ) -> Result<(), StackError> {
-        let now = self.pulumi.export(&stack.name, false)?;
+        let now = self.pulumi.export(stack, false)?;
         let is_clean = scrub_bytes(
             &content(stack, &now),
             &mut Modules::default(),

@@ -52,8 +52,12 @@ fn rank_of_user(user: Node) -> Option<Rank> {
         .filter_map(|value| Some(Spot::new("", 0, Fault::Secret, value).violation()?.rank))
         .max();
     // A wrapper may fill in the placeholders of a command.
-    let mut note =
-        |spot: Spot| worst = worst.max(spot.violation().map(|violation| violation.lenient().rank));
+    let mut note = |spot: Spot| {
+        worst = worst.max(
+            spot.violation()
+                .map(|violation| violation.discounted().rank),
+        )
+    };
     let is_credential = |name: &str| {
         let fault = Provider::Variables {
             are_for_azure: false,

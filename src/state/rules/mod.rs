@@ -49,8 +49,8 @@ impl Violation {
         }
     }
 
-    /// For a place in which nothing but a credential may fail the gate.
-    pub(crate) fn lenient(mut self) -> Self {
+    /// Where the key's meaning is a guess, or no run uses the file, all but a real credential ranks as `info`.
+    pub(crate) fn discounted(mut self) -> Self {
         if self.is_placeholder {
             self.fault = Fault::Placeholder;
         }
@@ -71,14 +71,23 @@ pub(crate) fn judge(
     settings: &[StoredSetting],
 ) -> Result<Vec<Violation>, Unreadable> {
     let provider = provider.beside(settings.iter().map(|setting| setting.key.as_str()));
-    let recorded_under_broker = provider == Provider::PulumiAzuread
-        && settings.iter().any(|setting| {
-            setting.key == "msiEndpoint"
-                && matches!(&setting.value, Value::Clear(url) if is_standard(url))
-        });
+    let has = |key: &str, test: fn(&str) -> bool| {
+        settings.iter().any(|setting| {
+            setting.key == key && matches!(&setting.value, Value::Clear(text) if test(text))
+        })
+    };
+    let has_idle_broker_url = provider == Provider::PulumiAzuread
+        && has("msiEndpoint", is_standard)
+        && has("useMsi", is_false);
     let mut violations = Vec::new();
     for (index, StoredSetting { key, value, line }) in settings.iter().enumerate() {
-        let mut violation = match (provider.fault_of(key), value) {
+        let violation = match (provider.fault_of(key), value) {
+            _ if has_idle_broker_url && matches!(key.as_str(), "msiEndpoint" | "useMsi") => {
+                Some(Violation::new(key, *line, Fault::IdleBrokerUrl, Rank::Info))
+            }
+            (None, Value::Clear(json)) if key == "__internal" => tree::json::parse(json, *line)
+                .ok()
+                .and_then(|options| of_options(options.root())),
             (Some(Fault::Kubeconfig), Value::Clear(text)) => of_kubeconfig(key, *line, text)?,
             (Some(fault), _) => Violation::of(key, *line, fault, value),
             (None, Value::Clear(json)) if !provider.is_exact() && keys::names_azure(key) => {
@@ -86,15 +95,30 @@ pub(crate) fn judge(
             }
             (None, _) => None,
         };
-        if let Some(flag) = violation
-            .as_mut()
-            .filter(|_| recorded_under_broker && key == "useMsi")
-        {
-            (flag.fault, flag.rank) = (Fault::BrokerUrl, Rank::Info);
-        }
         violations.extend(violation.map(|violation| Violation { index, ..violation }));
     }
     Ok(violations)
+}
+
+/// Judges the options of a Pulumi provider, which can give it any variable under the name of a credential.
+pub(crate) fn of_options(options: tree::Node) -> Option<Violation> {
+    const KEY: &str = "envVarMappings";
+    let holds_credential = |variable: &str| {
+        let fault = Provider::Variables {
+            are_for_azure: false,
+        }
+        .fault_of(variable);
+        fault.is_some_and(|fault| fault.is_credential() || fault == Fault::CredentialFile)
+    };
+    let mapping = options
+        .entries_at(KEY)
+        .find(|mapping| holds_credential(mapping.value.text()))?;
+    Some(Violation::new(
+        KEY,
+        mapping.line,
+        Fault::MappedCredential,
+        Rank::PinnedEndpoint,
+    ))
 }
 
 fn of_kubeconfig(key: &str, line: u32, text: &str) -> Result<Option<Violation>, Unreadable> {
@@ -115,7 +139,7 @@ fn of_object(key: &str, line: u32, json: &str) -> Option<Violation> {
     let object = tree::json::parse(json, line).ok()?;
     let mut worst: Option<Violation> = None;
     walk::settings(Provider::Service, object.root(), &mut |spot| {
-        let found = spot.violation().map(Violation::lenient);
+        let found = spot.violation().map(Violation::discounted);
         worst = worst
             .take()
             .into_iter()
@@ -142,12 +166,12 @@ fn rank(fault: Fault, value: &Value) -> Option<(Fault, Rank)> {
             return Some((Fault::ComputedCredential, Rank::PinnedEndpoint));
         }
         (TokenEndpoint, Value::Clear(url)) if is_standard(url) => {
-            return Some((Fault::BrokerUrl, Rank::Info));
+            return Some((Fault::BrokerUrl, Rank::PinnedEndpoint));
         }
         (TokenEndpoint | OidcEndpoint, Value::Clear(url)) if has_password(url) => {
             Rank::ClearCredential
         }
-        (Fault::OidcOnly, Value::Clear(flag)) if flag.eq_ignore_ascii_case("false") => {
+        (Fault::OidcOnly, Value::Clear(flag)) if is_false(flag) => {
             return Some((Fault::Mode, Rank::PinnedIdentity));
         }
         (TokenEndpoint | OidcEndpoint | Fault::OidcOnly | Fault::CredentialFile, _) => {
@@ -156,6 +180,10 @@ fn rank(fault: Fault, value: &Value) -> Option<(Fault, Rank)> {
         _ => Rank::PinnedIdentity,
     };
     Some((fault, rank))
+}
+
+fn is_false(flag: &str) -> bool {
+    flag.eq_ignore_ascii_case("false")
 }
 
 fn is_standard(url: &str) -> bool {

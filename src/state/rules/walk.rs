@@ -3,7 +3,7 @@
 use super::Violation;
 use crate::state::keys::Provider;
 use crate::state::placeholder::is_placeholder;
-use crate::state::terms::{Fault, Value};
+use crate::state::terms::{Fault, Meaning, Value};
 use crate::state::tree::{Entry, Node, Shape};
 
 /// Under these keys lie the arguments of a child process.
@@ -15,15 +15,15 @@ const SECRET_FLAGS: &[&str] = &[
     "--password",
 ];
 /// What may come before `NAME=VALUE` in one of Terraform's arguments.
-const ASSIGNING_FLAGS: &[&str] = &["backend-config=", "var="];
+const ASSIGNING_FLAGS: &[&str] = &[BACKEND_FLAG, "var="];
+const BACKEND_FLAG: &str = "backend-config=";
 
 /// One sign-in setting.
 pub(crate) struct Spot<'a> {
     pub key: &'a str,
     pub line: u32,
     pub fault: Fault,
-    /// It is a direct argument of a provider whose keys we know exactly.
-    pub is_exact: bool,
+    pub meaning: Meaning,
     pub node: Node<'a>,
     /// Where the value starts in the node's text, when that is `NAME=VALUE`.
     offset: usize,
@@ -35,7 +35,7 @@ impl<'a> Spot<'a> {
             key,
             line,
             fault,
-            is_exact: false,
+            meaning: Meaning::Guessed,
             node: unwrapped(node),
             offset: 0,
         }
@@ -111,7 +111,7 @@ pub(crate) fn setting<'a>(provider: Provider, entry: Entry<'a>, visit: &mut dyn 
     let value = unwrapped(entry.value);
     if let Some(fault) = provider.fault_of(entry.key) {
         visit(Spot {
-            is_exact: provider.is_exact(),
+            meaning: provider.meaning(),
             ..Spot::new(entry.key, entry.line, fault, value)
         });
     } else if ARGUMENT_LISTS.contains(&entry.key) {
@@ -135,15 +135,20 @@ pub(crate) fn arguments<'a>(list: Node<'a>, visit: &mut dyn FnMut(Spot<'a>)) {
                 .iter()
                 .find_map(|flag| bare.strip_prefix(flag));
             let assignment = assignment.or((bare == text).then_some(text));
+            let provider = if bare.starts_with(BACKEND_FLAG) {
+                Provider::TerraformBackend
+            } else {
+                Provider::Variables {
+                    are_for_azure: true,
+                }
+            };
             if let Some((name, value)) =
                 assignment.and_then(|assignment| assignment.split_once('='))
-                && let Some(fault) = (Provider::Variables {
-                    are_for_azure: true,
-                })
-                .fault_of(name)
+                && let Some(fault) = provider.fault_of(name)
             {
                 visit(Spot {
                     offset: text.len() - value.len(),
+                    meaning: provider.meaning(),
                     ..Spot::new(name, line, fault, word)
                 });
             }

@@ -4,11 +4,11 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::state::error::Unreadable;
-use crate::state::finding::{Findings, Repair};
+use crate::state::finding::Findings;
 use crate::state::json::{self, JsonText};
 use crate::state::keys::Provider;
 use crate::state::rules;
-use crate::state::terms::{Location, Removal};
+use crate::state::terms::{Location, Meaning};
 
 #[derive(Deserialize)]
 pub(crate) struct Backend<'a> {
@@ -32,12 +32,16 @@ pub(crate) fn read(
     let config = source.object(backend.config)?;
     let violations = rules::judge(Provider::TerraformBackend, &config.settings)?;
     // Terraform writes an unset key as null. `hash` stays, or it would ask for a new `init`.
-    let removable = violations.iter().filter(|v| v.fault.is_removable());
-    findings.repairs.push(Repair {
-        removal: Removal::Default,
-        edits: removable.map(|v| config.set_null(v.index)).collect(),
-        encrypted_ids: false,
-    });
-    findings.add("backend azurerm", Location::BackendCache, true, violations);
+    findings
+        .repairs
+        .add(Location::BackendCache, &violations, |indexes| {
+            config.set_null(indexes)
+        });
+    findings.add(
+        "backend azurerm",
+        Location::BackendCache,
+        Meaning::Known,
+        violations,
+    );
     Ok(())
 }

@@ -1,8 +1,9 @@
 //! The blocks of a source file that hold sign-in settings, and the files that Terragrunt generates.
 
-use super::{Module, PROVIDERS};
+use super::{Module, remote_state};
 use crate::state::error::Unreadable;
 use crate::state::keys::Provider;
+use crate::state::terms::Meaning;
 use crate::state::tree::{Entry, Node, Shape, hcl, json};
 
 pub(crate) struct Block<'a> {
@@ -11,18 +12,13 @@ pub(crate) struct Block<'a> {
     pub local_name: Option<&'a str>,
     pub provider: Provider,
     pub body: Node<'a>,
-    /// It is the backend block, or the block of one of Azure's own providers under its usual name.
-    pub is_exact: bool,
+    /// It is a guess where an expression gives the type of the backend.
+    pub meaning: Meaning,
 }
 
 pub(crate) fn blocks<'a>(file: Node<'a>, module: &'a Module) -> impl Iterator<Item = Block<'a>> {
     let providers = file.entries_at("provider").flat_map(move |entry| {
-        let is_exact = PROVIDERS.contains(&entry.key);
-        let provider = if is_exact {
-            Provider::TerraformAzure
-        } else {
-            module.provider_named(entry.key)
-        };
+        let provider = module.provider_named(entry.key);
         entry.value.bodies().map(move |body| Block {
             name: match body.literal("alias") {
                 Some(alias) => format!("provider {}.{alias}", entry.key),
@@ -31,19 +27,19 @@ pub(crate) fn blocks<'a>(file: Node<'a>, module: &'a Module) -> impl Iterator<It
             local_name: Some(entry.key),
             provider,
             body,
-            is_exact,
+            meaning: Meaning::Known,
         })
     });
-    let backend = |name: String, body, is_exact| Block {
+    let backend = |name: String, body, meaning| Block {
         name,
         local_name: None,
         provider: Provider::TerraformBackend,
         body,
-        is_exact,
+        meaning,
     };
     let backends = file
         .all("terraform/backend/azurerm")
-        .map(move |body| backend("backend azurerm".into(), body, true));
+        .map(move |body| backend("backend azurerm".into(), body, Meaning::Known));
     let data_sources = (file
         .entries_at("data/terraform_remote_state")
         .chain(file.entries_at("check/*/data/terraform_remote_state")))
@@ -57,16 +53,17 @@ pub(crate) fn blocks<'a>(file: Node<'a>, module: &'a Module) -> impl Iterator<It
         .all("remote_state")
         .map(|state| ("remote_state".to_owned(), state))
         .chain(data_sources))
-    // A backend that comes from an expression may be Azure's.
-    .filter(|(_, state)| {
-        state
-            .literal("backend")
-            .is_none_or(super::remote_state::is_azure)
+    .filter_map(|(name, state)| {
+        Some((
+            name,
+            state,
+            remote_state::meaning_of_config(state.literal("backend"))?,
+        ))
     })
-    .flat_map(move |(name, state)| {
+    .flat_map(move |(name, state, meaning)| {
         state
             .all("config")
-            .map(move |config| backend(name.clone(), config, false))
+            .map(move |config| backend(name.clone(), config, meaning))
     });
     let extra_arguments = file
         .entries_at("terraform/extra_arguments")
@@ -75,7 +72,7 @@ pub(crate) fn blocks<'a>(file: Node<'a>, module: &'a Module) -> impl Iterator<It
             local_name: None,
             provider: Provider::Other,
             body: entry.value,
-            is_exact: false,
+            meaning: Meaning::Known,
         });
     providers
         .chain(backends)
@@ -87,6 +84,7 @@ pub(crate) fn blocks<'a>(file: Node<'a>, module: &'a Module) -> impl Iterator<It
 pub(crate) struct Generated<'a> {
     pub name: &'a str,
     pub is_variables: bool,
+    pub path: &'a str,
     pub line: u32,
     text: Node<'a>,
     is_json: bool,
@@ -120,6 +118,7 @@ pub(crate) fn generated(file: Node<'_>) -> impl Iterator<Item = Generated<'_>> {
                     .map(move |text| Generated {
                         name,
                         is_variables,
+                        path,
                         line,
                         text,
                         is_json,

@@ -4,6 +4,7 @@ pub(crate) mod backend_cache;
 pub(super) mod blocks;
 mod module;
 pub(crate) mod plan;
+pub(crate) mod plan_message;
 pub(crate) mod remote_state;
 pub(crate) mod saved_plan;
 pub(crate) mod source;
@@ -12,12 +13,26 @@ mod wanted;
 pub(crate) use module::{Module, Modules};
 
 use super::error::Unreadable;
+use super::keys::Provider;
 use super::rules::walk;
 use super::terms::StoredSetting;
 use super::tree::{Node, Tree, hcl};
 
 /// The local names of the providers whose keys we know exactly.
 pub(crate) const PROVIDERS: &[&str] = &["azurerm", "azuread", "azapi"];
+
+/// Takes a provider's type, or its whole source address.
+fn provider_of(source: &str) -> Provider {
+    let kind = source.rsplit('/').next().unwrap_or(source);
+    if PROVIDERS
+        .iter()
+        .any(|known| known.eq_ignore_ascii_case(kind))
+    {
+        Provider::TerraformAzure
+    } else {
+        Provider::of_source(source)
+    }
+}
 
 pub(crate) fn parse(text: &str) -> Result<Tree, Unreadable> {
     if text.contains('\r') {

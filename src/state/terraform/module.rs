@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use super::blocks::{self, Block};
 use super::wanted::Wanted;
-use super::{provider_sources, source};
+use super::{provider_of, provider_sources, source};
 use crate::os::text;
 use crate::state::keys::{self, Provider};
 use crate::state::limits::SOURCE_BYTES;
@@ -19,8 +19,6 @@ use crate::state::tree::Node;
 
 /// How many locals a value is followed through.
 const LONGEST_CHAIN: usize = 8;
-/// How many fields of one object are followed on to what it is made from.
-const MOST_FIELDS: usize = 32;
 /// How far below its module a variable file may lie, as in `envs/prod/main.tfvars`.
 const LEVELS_BELOW: usize = 2;
 const TESTS: &[&str] = &[
@@ -40,6 +38,8 @@ pub(crate) struct Module {
     /// Names such as `var.secret`, whose values are never stored.
     ephemeral: HashSet<String>,
     has_sources: bool,
+    /// The modules that it calls, by name. Only a saved plan has them at hand.
+    pub(super) called: HashMap<String, Module>,
     /// It has providers or resources, and no word of Azure.
     pub(super) is_for_another_cloud: bool,
 }
@@ -100,9 +100,17 @@ impl Module {
             .flatten();
         let is_source = |path: &PathBuf| {
             let name = Name::of(path);
-            !name.is_copy && !name.base.starts_with('.') && matches!(name.syntax().format(), Some(FileKind::TerraformSource | FileKind::TerragruntConfig))
-                // The kernel's own files claim to be empty, and reading one can wait for ever.
-                && path.metadata().is_ok_and(|file| (1..=SOURCE_BYTES).contains(&file.len()))
+            let is_loaded = !name.is_copy && !name.base.starts_with('.');
+            let format = name.syntax().format();
+            // The kernel's own files claim to be empty, and reading one can wait for ever.
+            is_loaded
+                && matches!(
+                    format,
+                    Some(FileKind::TerraformSource | FileKind::TerragruntConfig)
+                )
+                && path
+                    .metadata()
+                    .is_ok_and(|file| (1..=SOURCE_BYTES).contains(&file.len()))
         };
         let files = Vec::from_iter(entries.map(|entry| entry.path()).filter(is_source));
         // Each pass reads the files again, so that only one of them is in memory at a time.
@@ -113,10 +121,21 @@ impl Module {
                 .take_while(|_| in_time())
                 .filter_map(|path| Some((Syntax::of(path), text::read(path, SOURCE_BYTES).ok()?)))
         };
+        Self {
+            has_sources: !files.is_empty(),
+            ..Self::of_texts(texts, HashMap::new())
+        }
+    }
+
+    /// `texts` gives the module's files, once for each pass.
+    pub(crate) fn of_texts<T: AsRef<str>, I: Iterator<Item = (Syntax, T)>>(
+        texts: impl Fn() -> I,
+        called: HashMap<String, Self>,
+    ) -> Self {
         let each_with = |words: &[&str], read: &mut dyn FnMut(Node)| {
             let trees = texts()
                 .filter(|(_, text)| mentions(text, words))
-                .filter_map(|(syntax, text)| source::parse(syntax, &text).ok());
+                .filter_map(|(syntax, text)| source::parse(syntax, text.as_ref()).ok());
             for tree in trees {
                 read(tree.root());
                 blocks::generated(tree.root()).for_each(|file| _ = file.open(&mut *read));
@@ -124,7 +143,7 @@ impl Module {
         };
 
         let mut module = Self {
-            has_sources: !files.is_empty(),
+            called,
             ..Self::default()
         };
         module.is_for_another_cloud = !texts().any(|(_, text)| mentions(&text, AZURE_WORDS))
@@ -136,7 +155,8 @@ impl Module {
         });
         let mut wanted = Wanted::default();
         each_with(&["var.", "local."], &mut |file| {
-            blocks::blocks(file, &module).for_each(|block| note_uses(&block, &mut wanted))
+            blocks::blocks(file, &module).for_each(|block| note_uses(&block, &mut wanted));
+            module.note_calls(file, &mut wanted);
         });
         module.wanted = wanted;
         for _ in 0..LONGEST_CHAIN {
@@ -155,7 +175,7 @@ impl Module {
         self.providers
             .get(local_name)
             .copied()
-            .unwrap_or_else(|| Provider::of_source(local_name))
+            .unwrap_or_else(|| provider_of(local_name))
     }
 
     pub(super) fn is_ephemeral(&self, reference: &str) -> bool {
@@ -167,10 +187,10 @@ impl Module {
     }
 
     fn note_declarations(&mut self, file: Node) {
-        let declared = provider_sources(file)
-            .map(|(name, source)| (name.to_owned(), Provider::of_source(source)));
+        let declared =
+            provider_sources(file).map(|(name, source)| (name.to_owned(), provider_of(source)));
         self.providers
-            .extend(declared.filter(|(_, provider)| *provider == Provider::Service));
+            .extend(declared.filter(|(_, provider)| *provider != Provider::Other));
         let variables = file
             .entries_at("variable")
             .filter(|entry| entry.value.literal("ephemeral") == Some("true"));
@@ -178,17 +198,24 @@ impl Module {
             .extend(variables.map(|entry| format!("var.{}", entry.key)));
     }
 
+    /// What a called module wants of an argument is wanted of what the argument is made from.
+    fn note_calls(&self, file: Node, wanted: &mut Wanted) {
+        for call in file.entries_at("module") {
+            if let Some(called) = self.called.get(call.key) {
+                call.value
+                    .entries()
+                    .for_each(|argument| wanted.add_sources(&called.wanted, "var", argument));
+            }
+        }
+    }
+
     /// What a wanted local is made from is wanted too.
     fn note_locals(&mut self, file: Node, wanted: &Wanted) {
         for local in file.entries_at("locals") {
+            self.wanted.add_sources(wanted, "local", local);
             wanted.follow("local", local, &mut |reached| {
-                for reference in walk::references(reached.node) {
-                    if self.is_ephemeral(reference) {
-                        self.ephemeral.insert(format!("local.{}", local.key));
-                    }
-                    for (rest, fault) in wanted.from(reached.path).take(MOST_FIELDS) {
-                        self.wanted.add(&format!("{reference}{rest}"), fault);
-                    }
+                if walk::references(reached.node).any(|reference| self.is_ephemeral(reference)) {
+                    self.ephemeral.insert(format!("local.{}", local.key));
                 }
             });
         }
@@ -209,6 +236,6 @@ fn note_uses(block: &Block, wanted: &mut Wanted) {
     }
 }
 
-fn mentions(text: &str, words: &[&str]) -> bool {
-    words.iter().any(|word| text.contains(word))
+fn mentions(text: impl AsRef<str>, words: &[&str]) -> bool {
+    words.iter().any(|word| text.as_ref().contains(word))
 }

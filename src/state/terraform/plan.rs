@@ -1,15 +1,15 @@
 //! What `terraform show -json` prints for a saved plan or a state.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
-use super::remote_state;
 use super::wanted::Wanted;
+use super::{provider_of, remote_state};
 use crate::state::error::Unreadable;
-use crate::state::finding::{Findings, put_worst_first};
+use crate::state::finding::Findings;
 use crate::state::keys::Provider;
 use crate::state::rules::Violation;
 use crate::state::rules::walk::{self, Spot};
-use crate::state::terms::{Location, Omission};
+use crate::state::terms::{Location, Meaning, Omission};
 use crate::state::tree::{Entry, Node, json};
 
 pub(crate) fn read(text: &str, findings: &mut Findings) -> Result<(), Unreadable> {
@@ -31,7 +31,7 @@ pub(crate) fn read(text: &str, findings: &mut Findings) -> Result<(), Unreadable
             .all("change/before")
             .chain(change.all("change/after"))
         {
-            remote_state::judge(address_of(change), values, Location::Plan, findings);
+            remote_state::judge(address_of(change), values, findings);
         }
     }
     if let Some(configuration) = plan.get("configuration") {
@@ -57,20 +57,15 @@ pub(crate) fn read(text: &str, findings: &mut Findings) -> Result<(), Unreadable
             }
         }
     }
-    // A plan repeats a data source in its planned values, its changes and its prior state.
-    put_worst_first(&mut findings.list);
-    let mut seen = HashSet::new();
-    findings
-        .list
-        .retain(|finding| seen.insert((finding.provider.clone(), finding.key.clone())));
+    findings.keep_worst_of_each();
     Ok(())
 }
 
 fn read_resources(module: Node, findings: &mut Findings) {
     for resource in remote_states(module, "resources") {
-        resource.all("values").for_each(|values| {
-            remote_state::judge(address_of(resource), values, Location::Plan, findings)
-        });
+        resource
+            .all("values")
+            .for_each(|values| remote_state::judge(address_of(resource), values, findings));
     }
     module
         .all("child_modules")
@@ -104,7 +99,7 @@ fn read_providers<'a>(
     let mut wanted: HashMap<_, Wanted> = HashMap::new();
     for entry in configuration.entries_at("provider_config") {
         let (provider, name) = (
-            Provider::of_source(source_of(entry.value)),
+            provider_of(source_of(entry.value)),
             format!("provider {}", entry.key),
         );
         let wanted = wanted
@@ -117,9 +112,9 @@ fn read_providers<'a>(
                 {
                     wanted.add(&reference, spot.fault);
                 }
-                spot.violation()
-                    .into_iter()
-                    .for_each(|violation| findings.push(&name, Location::Plan, false, violation));
+                spot.violation().into_iter().for_each(|violation| {
+                    findings.push(&name, Location::Plan, spot.meaning, violation)
+                });
             });
         }
     }
@@ -136,9 +131,7 @@ fn read_module(
     let mut wanted = by_module.remove(address).unwrap_or_default();
     // A data source with a count of 0 is nowhere else in the plan.
     for resource in remote_states(module, "resources").filter(|resource| {
-        resource
-            .literal("expressions/backend/constant_value")
-            .is_some_and(remote_state::is_azure)
+        resource.literal("expressions/backend/constant_value") == Some("azurerm")
     }) {
         let address = format!(
             "{address}{}{}",
@@ -147,10 +140,9 @@ fn read_module(
         );
         for config in resource.all("expressions/config/constant_value") {
             walk::settings(Provider::TerraformBackend, config, &mut |spot| {
-                spot.violation()
-                    .filter(Violation::is_clear_credential)
-                    .into_iter()
-                    .for_each(|secret| findings.push(&address, Location::Plan, false, secret));
+                if let Some(violation) = spot.violation() {
+                    findings.push(&address, Location::Plan, spot.meaning, violation);
+                }
             });
         }
     }
@@ -199,7 +191,7 @@ fn reference_of(expression: Node) -> Option<String> {
     Some(whole.replace('[', ".").replace([']', '"'], ""))
 }
 
-fn read_variable(
+pub(super) fn read_variable(
     place: &str,
     name: &str,
     value: Node,
@@ -209,7 +201,7 @@ fn read_variable(
 ) {
     let mut add = |spot: Spot| {
         if let Some(secret) = spot.violation().filter(Violation::is_clear_credential) {
-            findings.push(place, Location::Plan, false, secret);
+            findings.push(place, Location::Plan, Meaning::Guessed, secret);
         }
     };
     let variable = Entry {

@@ -11,7 +11,7 @@ use crate::state::go_json::{Kept, Sifted};
 use crate::state::json::{self, JsonText};
 use crate::state::keys::Provider;
 use crate::state::rules::walk::{self, Spot};
-use crate::state::terms::Location;
+use crate::state::terms::{Location, Meaning};
 use crate::state::tree::Node;
 
 pub(crate) const TYPE: &str = "terraform_remote_state";
@@ -54,7 +54,7 @@ pub(crate) fn read(
             .all("attributes")
             .chain(instances.root().all("attributes_flat"))
         {
-            judge(&address, attributes, Location::RemoteStateData, findings);
+            judge(&address, attributes, findings);
         }
     }
     if let Some(modules) = modules {
@@ -67,35 +67,29 @@ pub(crate) fn read(
             resource
                 .value
                 .all("primary/attributes")
-                .for_each(|attributes| {
-                    judge(
-                        resource.key,
-                        attributes,
-                        Location::RemoteStateData,
-                        findings,
-                    )
-                });
+                .for_each(|attributes| judge(resource.key, attributes, findings));
         }
     }
     Ok(())
 }
 
-/// Old versions of Terraform had the shorter name.
-pub(crate) fn is_azure(backend: &str) -> bool {
-    ["azurerm", "azure"].contains(&backend)
+/// How sure it is that the `config` beside this `backend` is Azure's. One that is no literal may be.
+pub(crate) fn meaning_of_config(backend: Option<&str>) -> Option<Meaning> {
+    match backend {
+        Some("azurerm") => Some(Meaning::Known),
+        Some(_) => None,
+        None => Some(Meaning::Guessed),
+    }
 }
 
-pub(crate) fn judge(address: &str, attributes: Node, location: Location, findings: &mut Findings) {
-    if attributes
-        .literal("backend")
-        .is_some_and(|kind| !is_azure(kind))
-    {
+pub(crate) fn judge(address: &str, attributes: Node, findings: &mut Findings) {
+    let Some(meaning) = meaning_of_config(attributes.literal("backend")) else {
         return;
-    }
+    };
     let mut add = |spot: Spot| {
-        spot.violation()
-            .into_iter()
-            .for_each(|violation| findings.push(address, location, false, violation))
+        if let Some(violation) = spot.violation() {
+            findings.push(address, Location::RemoteStateData, meaning, violation);
+        }
     };
     for config in attributes.all("config") {
         // The state keeps a value of no fixed type beside its type.

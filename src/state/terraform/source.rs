@@ -3,16 +3,15 @@
 use super::Module;
 use super::blocks::{self, Block};
 use crate::state::error::Unreadable;
-use crate::state::finding::{Finding, Findings};
-use crate::state::keys::Provider;
+use crate::state::finding::{Findings, UnreadPart};
+use crate::state::keys::{self, Provider};
 use crate::state::rules::Violation;
 use crate::state::rules::walk::{self, Spot};
 use crate::state::syntax::{Name, Syntax};
-use crate::state::terms::{Fault, FileKind, Location};
+use crate::state::terms::{Fault, FileKind, Location, Meaning};
 use crate::state::tree::{Entry, Node, Tree, json};
 
-/// Many tools use the ending `.hcl`. Terragrunt's files have such a name, or one of these keys at their top level.
-const TERRAGRUNT_NAMES: &[&str] = &["terragrunt.", "root."];
+/// Many tools use the ending `.hcl`. Terragrunt's files have a name of its own, or one of these keys at their top level.
 const TERRAGRUNT_KEYS: &[&str] = &[
     "dependencies",
     "dependency",
@@ -41,12 +40,10 @@ pub(crate) fn parse(syntax: Syntax, text: &str) -> Result<Tree, Unreadable> {
 }
 
 pub(crate) fn read(file: Node, module: &Module, findings: &mut Findings) -> Result<(), Unreadable> {
-    let name = Name::of(&findings.path).base;
-    let is_terragrunt_file = || {
-        TERRAGRUNT_NAMES.iter().any(|start| name.starts_with(start))
-            || TERRAGRUNT_KEYS.iter().any(|key| file.get(key).is_some())
-    };
-    let is_backends = |key| {
+    let name = Name::of(&findings.path);
+    let is_terragrunt_file =
+        || name.is_terragrunt_file() || TERRAGRUNT_KEYS.iter().any(|key| file.get(key).is_some());
+    let is_backend_setting = |key| {
         key == "storage_account_name"
             || Provider::Variables {
                 are_for_azure: true,
@@ -60,16 +57,20 @@ pub(crate) fn read(file: Node, module: &Module, findings: &mut Findings) -> Resu
         generated_by: None,
     };
     match reader.findings.format {
-        FileKind::TerraformSource => reader.source(file),
-        FileKind::TerraformVariables => reader.assignments("variables", file),
+        FileKind::TerraformSource | FileKind::TerraformPlan => reader.source(file),
+        FileKind::TerraformVariables => reader.variable_file("variables", &name.base, file),
         FileKind::TerragruntConfig if is_terragrunt_file() => reader.source(file),
         // `-backend-config` takes a file of any name.
-        FileKind::TerragruntConfig if !file.entries().any(|entry| is_backends(entry.key)) => {
+        FileKind::TerragruntConfig
+            if !file.entries().any(|entry| is_backend_setting(entry.key)) =>
+        {
             return Err(Unreadable::Unknown);
         }
+        // A script copies such a whole block into the module.
+        _ if file.get("terraform/backend").is_some() => reader.source(file),
         _ => {
             reader.findings.format = FileKind::TerraformBackendConfig;
-            reader.assignments("backend config", file);
+            reader.variable_file("backend config", &name.base, file);
         }
     }
     findings.merge_repeats();
@@ -120,6 +121,16 @@ impl Reader<'_> {
                 );
             }
         }
+        for call in file.entries_at("module") {
+            if let Some(called) = self.module.called.get(call.key) {
+                let place = format!("module {}", call.key);
+                for argument in call.value.entries() {
+                    called
+                        .wanted
+                        .credentials_in("var", argument, &mut |spot| self.secret(&place, &spot));
+                }
+            }
+        }
         if self.generated_by.is_none() {
             self.generated(file);
         }
@@ -134,19 +145,17 @@ impl Reader<'_> {
             };
             let outcome = generated.open(|file| {
                 if generated.is_variables {
-                    inner.assignments("variables", file)
+                    inner.variable_file("variables", generated.path, file)
                 } else {
                     inner.source(file)
                 }
             });
             if let Err(why) = outcome {
-                let (path, part) = (
-                    self.findings.path.clone(),
-                    format!("generate {}", generated.name),
-                );
-                self.findings
-                    .list
-                    .push(Finding::unread(path, Some(generated.line), &part, &why));
+                self.findings.unread.push(UnreadPart {
+                    name: format!("generate {}", generated.name),
+                    line: Some(generated.line),
+                    why,
+                });
             }
         }
     }
@@ -164,10 +173,31 @@ impl Reader<'_> {
             self.push(
                 &block.name,
                 Location::TerraformBlock,
-                block.is_exact && spot.is_exact,
+                block.meaning.min(spot.meaning),
                 violation,
             );
         });
+    }
+
+    /// Reads a file for `-var-file` or `-backend-config`. Its name and its keys together tell which.
+    fn variable_file(&mut self, place: &str, name: &str, body: Node) {
+        self.assignments(place, body);
+        let has_account = body.get("storage_account_name").is_some();
+        let fits_backend = body
+            .entries()
+            .all(|entry| keys::is_backend_argument(entry.key));
+        let is_backend_config = if name.contains(".tfvars") {
+            name.contains("backend") && fits_backend
+        } else {
+            has_account || fits_backend
+        };
+        if is_backend_config {
+            walk::settings(Provider::TerraformBackend, body, &mut |spot| {
+                if let Some(violation) = spot.violation() {
+                    self.push(place, Location::Variable, spot.meaning, violation);
+                }
+            });
+        }
     }
 
     /// Reads `name = value` pairs that are given to Terraform.
@@ -177,7 +207,7 @@ impl Reader<'_> {
                 .violation()
                 .filter(|violation| violation.fault != Fault::Blank)
             {
-                self.push(place, Location::Variable, false, violation);
+                self.push(place, Location::Variable, Meaning::Guessed, violation);
             }
         });
         body.entries()
@@ -209,7 +239,7 @@ impl Reader<'_> {
 
     fn secret(&mut self, place: &str, spot: &Spot) {
         if let Some(secret) = spot.violation().filter(Violation::is_clear_credential) {
-            self.push(place, Location::Variable, false, secret);
+            self.push(place, Location::Variable, Meaning::Guessed, secret);
         }
     }
 
@@ -219,15 +249,15 @@ impl Reader<'_> {
         }
     }
 
-    fn push(&mut self, place: &str, location: Location, is_exact: bool, violation: Violation) {
+    fn push(&mut self, place: &str, location: Location, meaning: Meaning, violation: Violation) {
         match self.generated_by {
             Some(name) => self.findings.push(
                 &format!("{place} of generate {name}"),
                 location,
-                false,
+                meaning,
                 violation,
             ),
-            None => self.findings.push(place, location, is_exact, violation),
+            None => self.findings.push(place, location, meaning, violation),
         }
     }
 }

@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use crate::state::rules::walk::Spot;
+use crate::state::rules::walk::{self, Spot};
 use crate::state::terms::Fault;
 use crate::state::tree::{Entry, Node, Shape};
 
 /// These bound the work on a file that is made to be slow. Each use is reported where it stands in any case.
 const MOST_PATHS: usize = 50_000;
 const LONGEST_PATH: usize = 6;
-/// This is how the parser spells an index that is not a literal.
+/// How many fields of one object are followed on to what it is made from.
+const MOST_FIELDS: usize = 32;
+/// How the parser spells an index that is not a literal.
 const ANY_KEY: &str = "*";
 
 #[derive(Clone, Default)]
@@ -30,6 +32,17 @@ impl Wanted {
         if is_defined_here && self.0.len() < MOST_PATHS && path.split('.').count() <= LONGEST_PATH {
             self.0.entry(path.to_owned()).or_insert(fault);
         }
+    }
+
+    /// Adds the references from which those parts of a definition are made that `known` wants.
+    pub(crate) fn add_sources(&mut self, known: &Self, scope: &str, definition: Entry) {
+        known.follow(scope, definition, &mut |reached| {
+            for reference in walk::references(reached.node) {
+                for (rest, fault) in known.from(reached.path).take(MOST_FIELDS) {
+                    self.add(&format!("{reference}{rest}"), fault);
+                }
+            }
+        });
     }
 
     pub(crate) fn len(&self) -> usize {

@@ -209,7 +209,8 @@ impl<'a> Parser<'a> {
             self.push(Shape::Text, number);
         } else {
             let mut name = self.name()?;
-            while self.eat("::", false) {
+            while self.eat("::", multiline) {
+                self.skip(multiline);
                 name = self.name()?;
             }
             match name {

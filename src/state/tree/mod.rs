@@ -4,6 +4,7 @@
 
 pub(crate) mod hcl;
 pub(crate) mod json;
+pub(crate) mod msgpack;
 pub(crate) mod yaml;
 
 use std::collections::HashSet;

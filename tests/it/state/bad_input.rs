@@ -35,7 +35,7 @@ fn nested(open: &str, close: &str, levels: usize) -> String {
 
 #[test]
 fn empty_input() {
-    for name in ["s.json", "Pulumi.a.yaml", "a.tf"] {
+    for name in ["s.json", "a.yaml", "a.tf.json"] {
         for bytes in [&b""[..], b" \r\n", b"\xEF\xBB\xBF", b"\xFF\xFE", &gzip(b"")] {
             assert_refused(name, bytes, "empty");
         }
@@ -47,6 +47,22 @@ fn empty_input() {
         Folder::new()
             .run(&[command, "gone.json"])
             .ends(2, &["gone.json"]);
+    }
+}
+
+#[test]
+fn an_empty_source_is_valid_whether_it_is_named_or_found() {
+    for name in [
+        "a.tf",
+        "a.tfvars",
+        "a.tfbackend",
+        "terragrunt.hcl",
+        "Pulumi.a.yaml",
+    ] {
+        for (path, text) in [(name, ""), (name, "\u{FEFF}\r\n"), (".", "")] {
+            let run = Folder::with(name, text).run(&["check", path]);
+            assert!(run.ends(0, &[]).text().ends_with("clean: 1 file checked\n"));
+        }
     }
 }
 
@@ -103,7 +119,7 @@ fn unknown_files() {
     );
     assert_refused("s.json", CACHE.replace("azurerm", "AzureRM "), "line 5");
     assert_refused("s.json", b"{\"CANARY\xE9\"}", "not UTF-8");
-    assert_refused("plan", saved_plan(), "terraform show -json");
+    assert_refused("plan", damaged_plan(), "zip data is truncated");
     assert_refused("terraform.tfstate", ENCRYPTED_STATE, "tofu state pull");
     assert_refused("a.tfvars", "client_secret = \"CANARY", "not valid HCL");
     assert_refused("a.tf.json", "{\"CANARY\":", "not valid JSON");

@@ -164,19 +164,23 @@ fn the_worse_of_inputs_and_outputs_is_reported() {
 }
 
 #[test]
-fn only_the_standard_url_and_azureads_flag_beside_it_rank_as_info() {
+fn the_brokers_url_fails_the_gate_unless_azuread_has_managed_identity_off() {
     let beside = |url: &str, flag: &str| json!({"msiEndpoint": url, "useMsi": flag});
-    for flag in ["true", "false"] {
+    assert_eq!(
+        findings_in("azuread", beside(STANDARD_URL, "false")),
+        ["msiEndpoint info", "useMsi info"]
+    );
+    let (url_only, flag_only) = (["msiEndpoint pinned-endpoint"], ["useMsi pinned-identity"]);
+    for package in ["azuread", "azure"] {
         assert_eq!(
-            findings_in("azuread", beside(STANDARD_URL, flag)),
-            ["msiEndpoint info", "useMsi info"]
+            findings_in(package, beside(STANDARD_URL, "true")),
+            [url_only[0], flag_only[0]]
+        );
+        assert_eq!(
+            findings_in(package, json!({"msiEndpoint": STANDARD_URL})),
+            url_only
         );
     }
-    let flag_only = ["useMsi pinned-identity"];
-    assert_eq!(
-        findings_in("azure", beside(STANDARD_URL, "true")),
-        [flag_only[0], "msiEndpoint info"]
-    );
     assert_eq!(findings_in("azuread", json!({"useMsi": "true"})), flag_only);
     for url in [
         STANDARD_URL.replace("16925", "16926"),
@@ -220,6 +224,38 @@ fn escapes_in_keys_and_types_hide_nothing() {
         .replace("inputs", r"\u0069nputs");
     let found = Folder::with("s", text).findings("s");
     assert_eq!(found, ["clientSecret clear-credential"]);
+}
+
+#[test]
+fn a_variable_that_is_mapped_to_a_credential_is_an_external_credential() {
+    for (target, is_credential) in [
+        ("ARM_CLIENT_SECRET", true),
+        ("AZURE_CLIENT_CERTIFICATE_PATH", true),
+        ("ARM_OIDC_TOKEN", true),
+        ("ARM_SUBSCRIPTION_ID", false),
+    ] {
+        let settings = json!({"__internal": {"envVarMappings": {"CANARY": target}}});
+        let program = format!(
+            "runtime: yaml\nresources:\n  p:\n    type: pulumi:providers:azure\n    options:\n      envVarMappings: {{CANARY: {target}}}"
+        );
+        for (name, text) in [
+            ("s", export(&[provider("azure", "p", settings)])),
+            ("Pulumi.yaml", program),
+        ] {
+            let run = Folder::with(name, text).run(&[
+                "check",
+                "--json",
+                "--fail-on",
+                "pinned-endpoint",
+                name,
+            ]);
+            assert_eq!(
+                run.ends(is_credential.into(), &[])
+                    .fields(&["key", "heading", "scrub"]),
+                vec!["envVarMappings external-credential never"; is_credential.into()]
+            );
+        }
+    }
 }
 
 #[test]
@@ -280,7 +316,7 @@ fn fail_on_changes_the_exit_code_and_hides_nothing() {
 #[test]
 fn a_closed_stdout_is_no_crash() {
     // More than a pipe holds, since another test's child can hold the reading end for a moment.
-    let large = EXPORT.to_owned() + &" ".repeat(2 << 20);
+    let large = checkpoint(EXPORT) + &" ".repeat(2 << 20);
     let folder = Folder::with("s", large);
     for (command, in_stderr) in [("check", ""), ("scrub", "incomplete")] {
         let (reader, writer) = std::io::pipe().unwrap();

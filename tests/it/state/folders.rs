@@ -33,7 +33,6 @@ fn a_search_takes_every_kind_of_file_and_no_other() {
         // Passed over:
         (".git/x.tf", MAIN_TF),
         (".pulumi/stacks/legacy.json.attrs", "{}"),
-        ("app/Pulumi.new.yaml", "# nothing yet\n"),
         ("app/Pulumi.prod.deploy.yaml", "settings: {}"),
         ("app/Pulumi.seed.yaml", "users: [a]"),
         ("sdk/Pulumi.yaml", "name: p\nlanguage: go"),
@@ -51,7 +50,6 @@ fn a_search_takes_every_kind_of_file_and_no_other() {
         ("app/site.json", r#"{"deployment":{"manifest":{}}}"#),
         ("app/tsconfig.json", "// comments\n{}"),
         ("tf/.terraform/modules/m/main.tf", MAIN_TF),
-        ("tf/outputs.tf", ""),
         ("tf/terraform.tfstate", ""),
     ] {
         folder.put(name, text);
@@ -160,53 +158,11 @@ fn another_programs_file_with_pulumis_name_is_no_error() {
 }
 
 #[test]
-fn a_file_in_a_lenient_place_that_cannot_be_read_is_named_and_fails_only_at_info() {
-    let unknown_contents = "generate \"p\" {\n path = \"p.tf\"\n contents = file(\"CANARY\")\n}";
-    let broken_contents =
-        "generate \"p\" {\n path = \"p.tf\"\n contents = \"provider CANARY {\"\n}";
-    for (name, bytes) in [
-        ("prod.tfvars", &b"client_secret = \"CANARY"[..]),
-        ("prod.tfbackend", b"\xFFCANARY"),
-        ("a.tf.json", b"{\"CANARY\""),
-        ("terragrunt.hcl", b"inputs = {CANARY"),
-        ("terragrunt.hcl", unknown_contents.as_bytes()),
-        ("terragrunt.hcl", broken_contents.as_bytes()),
-        ("Pulumi.dev.json", b"{\"config\":{\"CANARY"),
-        ("terraform.tfstate", ENCRYPTED_STATE.as_bytes()),
-        (
-            "terraform.tfstate.backup",
-            br#"{"version":5,"lineage":"l","resources":[]}"#,
-        ),
-        ("any name", &saved_plan()),
-        (".pulumi/history/a/b/b-1.history.json", b"{\"kind\""),
-        (".pulumi/stacks/a/b.json.bak", &EXPORT.as_bytes()[..900]),
-    ] {
-        let folder = Folder::with(name, bytes);
-        folder.put("ok.tf", "locals {}");
-        let run = folder.run(&["check"]);
-        let text = run.ends(0, &[]).text().replace('\\', "/");
-        assert!(
-            text.starts_with(&format!("./{name}")) && text.contains(": info: unread "),
-            "{text}"
-        );
-        assert!(
-            text.ends_with("; 1 could not be read\n") && !text.contains("clean"),
-            "{text}"
-        );
-        folder.run(&["check", "--fail-on", "info"]).ends(1, &[]);
-        folder.run(&["scrub", "--write", "."]).ends(0, &[]);
-    }
-    Folder::with("plan", saved_plan())
-        .run(&["check"])
-        .ends(2, &["that can be read"]);
-}
-
-#[test]
 fn skip_unknown_treats_named_files_as_a_search_does() {
     let files = [
         ("README.md", "CANARY"),
         ("package.json", "{}"),
-        ("outputs.tf", ""),
+        ("terraform.tfstate", ""),
         ("node_modules/a/main.tf", MAIN_TF),
         ("ci.yml", "on: push"),
     ];
@@ -235,4 +191,45 @@ fn skip_unknown_treats_named_files_as_a_search_does() {
     folder
         .run(&["check", "--skip-unknown", "gone.tf"])
         .ends(2, &["gone.tf"]);
+}
+
+#[test]
+fn a_backends_settings_are_found_under_any_name_that_says_so() {
+    let block = "terraform {\n  backend \"azurerm\" {\n    access_key = \"CANARY\"\n    use_msi = true\n  }\n}\n";
+    let flat = "access_key = \"CANARY\"\nuse_msi = true\n";
+    for text in [block, flat] {
+        for name in [
+            "backend.azurerm",
+            "backend.prod",
+            "prod-backend",
+            "backend.conf",
+            "a.tfbackend",
+        ] {
+            assert_eq!(
+                Folder::with(name, text).findings("."),
+                ["access_key clear-credential", "use_msi pinned-identity"],
+                "{name}"
+            );
+        }
+        assert_eq!(
+            Folder::with("backend.tf.example", text).findings("."),
+            ["access_key clear-credential", "use_msi info"]
+        );
+    }
+}
+
+#[test]
+fn a_history_that_was_copied_out_of_its_backend_is_read() {
+    let entry = r#"{"kind":"update","startTime":1,"config":{"azure:clientSecret":"CANARY","azure:useMsi":"true"}}"#;
+    for (name, bytes) in [
+        ("history/a/b-1.history.json", entry.into()),
+        ("b-1.history.json.gz", gzip(entry.as_bytes())),
+        ("renamed", entry.into()),
+    ] {
+        assert_eq!(
+            Folder::with(name, bytes).findings("."),
+            ["clientSecret clear-credential", "useMsi info"],
+            "{name}"
+        );
+    }
 }

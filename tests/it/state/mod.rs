@@ -10,11 +10,13 @@ mod planted;
 mod properties;
 mod reports;
 mod saved_forms;
+mod saved_plans;
 mod scrub;
 mod sources;
 #[cfg(unix)]
 mod stacks;
 pub mod support;
+mod unread;
 mod write;
 #[cfg(unix)]
 mod write_faults;

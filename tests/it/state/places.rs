@@ -1,4 +1,4 @@
-//! The lenient places, where nothing but a credential fails the gate, and comments that accept a finding.
+//! How the place of a setting bears on its rank, and comments that accept a finding.
 
 use serde_json::json;
 
@@ -9,9 +9,94 @@ fn found(files: &[(&str, &str)]) -> Vec<String> {
 }
 
 #[test]
-fn what_is_no_credential_ranks_as_info() {
-    let remote_state =
-        "data terraform_remote_state a {\n backend = \"azurerm\"\n config = { use_msi = true }\n}";
+fn a_setting_has_one_rank_wherever_it_is_written() {
+    let renames = "terraform {\n required_providers {\n id = { source = \"hashicorp/azuread\" }\n }\n}\nprovider id { @ }";
+    let remote_state = r#"{"type":"terraform_remote_state","name":"a","instances":[{"attributes":{"backend":"azurerm","config":{"value":{@}}}}]}"#;
+    let state = format!(r#"{{"version":4,"lineage":"l","resources":[{remote_state}]}}"#);
+    let plan = r#"{"format_version":"1.2","terraform_version":"1.9","configuration":{"provider_config":{"a":{"name":"azurerm","expressions":{@}}}}}"#;
+    let program = "resources:\n  p:\n    type: pulumi:providers:azure\n    properties: {@}";
+    for (key, camel, value, rank) in [
+        (
+            "msi_endpoint",
+            "msiEndpoint",
+            "http://CANARY",
+            "pinned-endpoint",
+        ),
+        (
+            "msi_endpoint",
+            "msiEndpoint",
+            STANDARD_URL,
+            "pinned-endpoint",
+        ),
+        ("use_msi", "useMsi", "true", "pinned-identity"),
+        (
+            "client_certificate",
+            "clientCertificate",
+            "CANARY",
+            "clear-credential",
+        ),
+    ] {
+        let (hcl, json) = (format!("{key} = {value:?}"), format!("{key:?}:{value:?}"));
+        let (property, config) = (
+            format!("{camel}: {value:?}"),
+            format!("\"azure:{camel}\": {value:?}"),
+        );
+        for (name, text, setting) in [
+            ("main.tf", "provider azurerm { @ }", &hcl),
+            ("main.tf", renames, &hcl),
+            (
+                "main.tf",
+                "data terraform_remote_state a {\n backend = \"azurerm\"\n config = { @ }\n}",
+                &hcl,
+            ),
+            ("main.tf.json", r#"{"provider":{"azurerm":{@}}}"#, &json),
+            ("a.tftest.hcl", "provider azurerm { @ }", &hcl),
+            ("a.tfbackend", "@", &hcl),
+            ("backend.tfvars", "@", &hcl),
+            ("prod.hcl", "storage_account_name = \"a\"\n@", &hcl),
+            (
+                "root.hcl",
+                "remote_state {\n backend = \"azurerm\"\n config = { @ }\n}",
+                &hcl,
+            ),
+            (
+                "root.hcl",
+                "generate p {\n path = \"p.tf\"\n contents = <<E\nprovider azurerm { @ }\nE\n}",
+                &hcl,
+            ),
+            (
+                "root.hcl",
+                "terraform {\n extra_arguments a {\n arguments = [\"-backend-config=@\"]\n }\n}",
+                &format!("{key}={value}"),
+            ),
+            ("terraform.tfstate", &state, &json),
+            (
+                "plan.json",
+                plan,
+                &format!(r#"{key:?}:{{"constant_value":{value:?}}}"#),
+            ),
+            ("Pulumi.dev.yaml", "config: {@}", &config),
+            ("Pulumi.dev.json", r#"{"config":{@}}"#, &config),
+            (
+                "Pulumi.dev.yaml",
+                "environment: {values: {pulumiConfig: {@}}}",
+                &config,
+            ),
+            ("Main.yaml", program, &property),
+        ] {
+            let key = if setting.contains(camel) { camel } else { key };
+            let text = text.replace('@', setting);
+            assert_eq!(
+                found(&[(name, &text)]),
+                [format!("{key} {rank}")],
+                "{name}: {text}"
+            );
+        }
+    }
+}
+
+#[test]
+fn what_is_no_credential_ranks_as_info_where_its_meaning_is_a_guess_or_no_run_uses_the_file() {
     let backup = checkpoint(&export(&[provider(
         "azure",
         "p",
@@ -19,7 +104,11 @@ fn what_is_no_credential_ranks_as_info() {
     )]));
     let history = r#"{"kind":"update","startTime":1,"config":{"azure:useMsi":"true"}}"#;
     for (name, text, key) in [
-        ("main.tf", remote_state, "use_msi"),
+        (
+            "main.tf",
+            "data terraform_remote_state a {\n backend = var.b\n config = { use_msi = true }\n}",
+            "use_msi",
+        ),
         (
             "main.tf",
             "provider databricks { azure_use_msi = true }",
@@ -31,35 +120,14 @@ fn what_is_no_credential_ranks_as_info() {
             "client_secret",
         ),
         (
-            "main.tf.json",
-            r#"{"provider":{"azurerm":{"client_secret":"${var.s}"}}}"#,
-            "client_secret",
-        ),
-        (
-            "main.tf.json",
-            r#"{"provider":{"azurerm":{"auxiliary_tenant_ids":["t"]}}}"#,
-            "auxiliary_tenant_ids",
-        ),
-        (
-            "main.tf.bak",
-            "provider azurerm { use_cli = true }",
-            "use_cli",
-        ),
-        ("a.tfbackend", "client_id = \"CANARY\"", "client_id"),
-        (
             "a.tfvars",
             "client_certificate_path = \"CANARY\"",
             "client_certificate_path",
         ),
         (
-            "root.hcl",
-            "remote_state {\n backend = \"azurerm\"\n config = { access_key = get_env(\"K\", \"\") }\n}",
-            "access_key",
-        ),
-        (
-            "root.hcl",
-            "generate p {\n path = \"p.tf\"\n contents = \"provider azurerm { use_oidc = true }\"\n}",
-            "use_oidc",
+            "backend.tfvars",
+            "client_id = \"CANARY\"\nreplicas = 2",
+            "client_id",
         ),
         (
             "Pulumi.dev.yaml",
@@ -67,9 +135,9 @@ fn what_is_no_credential_ranks_as_info() {
             "useMsi",
         ),
         (
-            "Pulumi.dev.json",
-            r#"{"config":{"azure-native:useOidc":"true"}}"#,
-            "useOidc",
+            "main.tf.bak",
+            "provider azurerm { use_cli = true }",
+            "use_cli",
         ),
         (".pulumi/stacks/a.json.bak", &backup, "msiEndpoint"),
         (".pulumi/history/a/a-1.history.json", history, "useMsi"),
@@ -259,8 +327,8 @@ fn terragrunts_findings_have_the_lines_of_its_own_file() {
             "2 locals login clear-credential",
             "9 remote_state access_key clear-credential",
             "21 provider azurerm of generate provider oidc_token clear-credential",
-            "10 remote_state use_oidc info",
-            "20 provider azurerm of generate provider client_secret info",
+            "20 provider azurerm of generate provider client_secret pinned-endpoint",
+            "10 remote_state use_oidc pinned-identity",
         ]
     );
 }

@@ -145,7 +145,12 @@ fn pulumi_state() -> impl Strategy<Value = Case> {
     parts.prop_map(|(resources, pending, space, stored)| {
         let write = |side: fn(&Case) -> &str| {
             let resources = resources.iter().map(side).collect::<Vec<_>>().join(",");
-            let pending = format!(r#"[{{"resource":{},"type":"creating"}}]"#, side(&pending));
+            // An export with a pending operation is refused.
+            let pending = if stored {
+                format!(r#"[{{"resource":{},"type":"creating"}}]"#, side(&pending))
+            } else {
+                "[]".to_owned()
+            };
             let body = format!(r#"{{"pending_operations":{pending},"resources":[{resources}]}}"#);
             let export = format!(r#"{space}{{"version":3,"deployment":{body}}}{space}"#);
             if stored { checkpoint(&export) } else { export }

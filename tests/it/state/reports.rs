@@ -39,7 +39,7 @@ fn the_summary_says_what_was_read_and_what_was_not() {
         ("tf/plan.json", plan),
         ("tf/prod.tfvars", "a = 1"),
     ]);
-    folder.put("tf/plan", saved_plan());
+
     std::os::unix::fs::symlink("tf", folder.path("link")).unwrap();
     insta::assert_snapshot!(folder.run(&["check"]).ends(0, &[]).text());
 }
@@ -74,7 +74,7 @@ fn json_is_the_same_under_both_flags() {
 fn github_gets_one_annotation_for_each_finding_at_the_gates_level() {
     let folder = Folder::of(&[
         ("in/main.tf", MAIN_TF),
-        ("a.tfbackend", "use_msi = true"),
+        ("a.tfvars", "use_msi = true"),
         ("broken.tf", "{"),
     ]);
     let run = folder.run(&[
@@ -97,7 +97,7 @@ fn github_gets_one_annotation_for_each_finding_at_the_gates_level() {
             "warning file=in/main.tf,line=13,title=azbroker external-credential",
             "warning file=in/main.tf,line=14,title=azbroker pinned-endpoint",
             "warning file=in/main.tf,line=18,title=azbroker pinned-identity",
-            "notice file=a.tfbackend,line=1,title=azbroker info",
+            "notice file=a.tfvars,line=1,title=azbroker info",
         ]
     );
 }

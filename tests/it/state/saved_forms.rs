@@ -11,8 +11,7 @@ fn forms(text: &str) -> Vec<Vec<u8>> {
     vec![
         utf16(&marked, u16::to_le_bytes),
         utf16(&marked, u16::to_be_bytes),
-        utf16(&crlf, u16::to_le_bytes),
-        utf16(text, u16::to_be_bytes),
+        utf16(&format!("\u{FEFF}{crlf}"), u16::to_le_bytes),
         text.trim_end().into(),
         format!("{text}\n\n").into(),
         marked.into(),
@@ -39,7 +38,10 @@ fn every_kind_of_file_reads_the_same_in_every_form() {
 
 #[test]
 fn a_scrub_keeps_the_encoding_and_the_line_ends() {
-    for (old, new) in forms(EXPORT).into_iter().zip(forms(SCRUBBED)) {
+    for (old, new) in forms(&checkpoint(EXPORT))
+        .into_iter()
+        .zip(forms(&checkpoint(SCRUBBED)))
+    {
         let folder = Folder::with("s", &old);
         assert!(folder.run(&["scrub", "s"]).stdout == new);
         folder.run(&["scrub", "--write", "s"]).ends(0, &[]);
@@ -51,11 +53,12 @@ fn a_scrub_keeps_the_encoding_and_the_line_ends() {
 fn a_scrub_keeps_the_compression_whatever_the_name() {
     type Codec = fn(&[u8]) -> Vec<u8>;
     let codecs: [(Codec, Codec); 2] = [(gzip, gunzip), (zstd, unzstd)];
-    let wide = |text| utf16(text, u16::to_le_bytes);
+    let wide = |text: &str| utf16(&format!("\u{FEFF}{text}"), u16::to_le_bytes);
+    let [before, after] = [EXPORT, SCRUBBED].map(checkpoint);
     for (compress, expand) in codecs {
         for (old, new) in [
-            (EXPORT.into(), SCRUBBED.into()),
-            (wide(EXPORT), wide(SCRUBBED)),
+            (before.clone().into(), after.clone().into()),
+            (wide(&before), wide(&after)),
         ] {
             let old = compress(&old);
             let folder = Folder::with("s.json", &old);
@@ -63,7 +66,7 @@ fn a_scrub_keeps_the_compression_whatever_the_name() {
             assert!(expand(&folder.pipe(&["scrub", "-"], &old).stdout) == new);
             folder.run(&["scrub", "--write", "s.json"]).ends(0, &[]);
             assert!(expand(&folder.get("s.json")) == new);
-            assert!(folder.get(&folder.list("", ".bak")[0]) == old);
+            assert!(folder.only_backup() == old);
         }
     }
 }
@@ -88,5 +91,16 @@ fn an_ending_may_be_in_capitals() {
         ("MAIN.TF", MAIN_TF),
     ] {
         assert!(!Folder::with(name, text).findings(".").is_empty());
+    }
+}
+
+#[test]
+fn utf16_with_no_bom_is_an_error_that_names_the_cause() {
+    for (name, text) in [("export.json", EXPORT), ("main.tf", MAIN_TF)] {
+        for unit in [u16::to_le_bytes, u16::to_be_bytes] {
+            Folder::with(name, utf16(text, unit))
+                .run(&["check"])
+                .ends(2, &[name, "with a BOM"]);
+        }
     }
 }

@@ -23,18 +23,35 @@ fn scrub(providers: &[(&str, Value)], flags: &[&str]) -> (Run, Vec<bool>) {
 
 #[test]
 fn the_state_goes_to_stdout_and_the_summary_to_stderr() {
-    let folder = Folder::with("export.json", EXPORT);
+    let folder = Folder::with("export.json", settled(EXPORT));
     let run = folder.run(&["scrub", "export.json"]);
-    assert_eq!(run.ends(0, &[]).text(), SCRUBBED);
+    assert_eq!(run.ends(0, &[]).text(), settled(SCRUBBED));
     insta::assert_snapshot!(run.stderr);
-    assert_eq!(folder.get("export.json"), EXPORT.as_bytes());
+    assert_eq!(folder.get("export.json"), settled(EXPORT).as_bytes());
     assert_eq!(folder.list("", ""), ["export.json"]);
 }
 
 #[test]
 fn a_clean_state_passes_through_a_pipe() {
-    let run = Folder::new().pipe(&["scrub", "-"], SCRUBBED.as_bytes());
-    assert_eq!(run.ends(0, &["nothing to remove"]).text(), SCRUBBED);
+    let run = Folder::new().pipe(&["scrub", "-"], settled(SCRUBBED).as_bytes());
+    assert_eq!(
+        run.ends(0, &["nothing to remove"]).text(),
+        settled(SCRUBBED)
+    );
+}
+
+#[test]
+fn an_export_with_pending_operations_never_reaches_stdout_since_an_import_would_drop_them() {
+    for export in [EXPORT, SCRUBBED] {
+        for path in ["-", "s"] {
+            let run = Folder::with("s", export).pipe(&["scrub", path], export.as_bytes());
+            assert_eq!(
+                run.ends(1, &["pending operations", "pulumi refresh"])
+                    .text(),
+                ""
+            );
+        }
+    }
 }
 
 #[test]
@@ -119,15 +136,50 @@ fn one_identity_is_not_several() {
 }
 
 #[test]
-fn encrypted_ids_are_removed_and_the_summary_says_so() {
-    let providers = [
-        ("a", json!({"clientId": encrypted()})),
-        ("b", json!({"clientId": "b"})),
-    ];
-    let (run, kept) = scrub(&providers, &[]);
-    run.ends(0, &["encrypted ids cannot be compared"]);
-    assert_eq!(kept, [false, false]);
-    assert!(!run.text().contains("clientId"));
+fn providers_whose_ids_cannot_be_compared_are_named_and_left() {
+    for (first, second) in [
+        (
+            json!({"clientId": encrypted()}),
+            json!({"clientId": encrypted()}),
+        ),
+        (json!({"clientId": encrypted()}), json!({"clientId": "b"})),
+        (json!({"tenantId": encrypted()}), json!({"tenantId": "b"})),
+        (json!({"clientIdFilePath": "a"}), json!({"clientId": "a"})),
+    ] {
+        let providers = [("a", first), ("b", second), ("ambient", json!({}))];
+        let (run, kept) = scrub(&providers, &[]);
+        run.ends(
+            0,
+            &[
+                "::b: the providers' ids cannot be compared",
+                "--all-providers",
+            ],
+        );
+        assert_eq!(kept, [true, true, false]);
+        assert_eq!(scrub(&providers, &["--all-providers"]).1, [false; 3]);
+    }
+}
+
+#[test]
+fn a_provider_that_maps_a_variable_to_its_secret_keeps_its_client_id() {
+    let mapped =
+        json!({"clientId": "a", "__internal": {"envVarMappings": {"MINE": "ARM_CLIENT_SECRET"}}});
+    let text = export(&[provider("azure", "p", mapped)]);
+    let run = Folder::new().pipe(&["scrub", "-"], text.as_bytes());
+    assert_eq!(run.ends(0, &["a variable of its own"]).text(), text);
+}
+
+#[test]
+fn the_brokers_url_goes_even_from_a_provider_that_keeps_its_identity() {
+    let state = |url: Option<&str>| {
+        export(&["a", "b"].map(|id| {
+            let mut settings = json!({"clientId": id, "useMsi": "true"});
+            url.inspect(|url| settings["msiEndpoint"] = json!(url));
+            provider("azuread", id, settings)
+        }))
+    };
+    let run = Folder::new().pipe(&["scrub", "-"], state(Some(STANDARD_URL)).as_bytes());
+    assert_eq!(run.ends(0, &["left clientId, useMsi"]).text(), state(None));
 }
 
 #[test]
@@ -158,22 +210,14 @@ fn an_imported_checkpoint_is_scrubbed_and_keeps_its_capitals() {
 }
 
 #[test]
-fn the_standard_url_is_said_to_need_the_broker_and_is_removed() {
+fn a_state_that_needs_the_broker_fails_the_gate_and_is_cured() {
     let state = |settings| export(&[provider("azuread", "p", settings)]);
     let folder = Folder::with(
         "s",
         state(json!({"msiEndpoint": STANDARD_URL, "useMsi": "true"})),
     );
-    assert!(
-        folder
-            .run(&["check", "s"])
-            .ends(0, &[])
-            .text()
-            .contains("need the broker")
-    );
-    folder
-        .run(&["check", "--fail-on", "info", "s"])
-        .ends(1, &[]);
+    let run = folder.run(&["check", "--fail-on", "pinned-endpoint", "s"]);
+    assert!(run.ends(1, &[]).text().contains("wherever no broker runs"));
     assert_eq!(
         folder.run(&["scrub", "s"]).ends(0, &[]).text(),
         state(json!({}))

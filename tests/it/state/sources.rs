@@ -58,7 +58,7 @@ fn unset_arguments_are_no_findings() {
     assert_eq!(found, ["auxiliary_tenant_ids notice"]);
     assert_eq!(
         in_provider(&format!("msi_endpoint = \"{STANDARD_URL}\"")),
-        ["msi_endpoint info"]
+        ["msi_endpoint pinned-endpoint"]
     );
 }
 
@@ -78,6 +78,8 @@ fn an_expression_may_break_lines_wherever_terraform_allows() {
         "[for k in x\n ? a : b : \"$${${{ for v in k : v =>\n !\n v }}\"]",
         "f(<<-EOT\n  # \" (\n  ${a\n}\n  EOT\n, /* ) */ !\n b)",
         "[{\n format = 1\n b = 2\n}]",
+        "provider :: azapi:: parse(a)",
+        "[provider::\n azapi\n ::parse(a)]",
     ] {
         let text = format!("provider azapi {{\n for = {expression}\n use_cli = true\n}}\n");
         let run = Folder::with("a.tf", &text).run(&["check", "--json", "a.tf"]);

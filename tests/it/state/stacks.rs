@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 
 use super::support::*;
 
-const BACKUPS: &str = ".local/share/azbroker/backups";
 /// It knows only the command lines that the real one was seen to accept. A file named `before-VERB`
 /// or `after-VERB` is run at that point.
 const PULUMI: &str = r#"#!/bin/sh
@@ -19,6 +18,8 @@ state=stacks/$(printf %s "${1#--stack=}" | tr / +)
 [ ! -f "before-$verb" ] || . "./before-$verb"
 case "$verb $# $*" in
 "ls 3 --all --json --fully-qualify-stack-names") cat list ;;
+"ls 2 --json --fully-qualify-stack-names") cat own-list ;;
+"history 3 --stack="*" --json --page-size=10") cat history 2>/dev/null || echo [] ;;
 "export 1 --stack="*) cat "$state" ;;
 "import 2 --stack="*" --file="*) cp "${2#--file=}" "$state" ;;
 *) exit 64 ;;
@@ -122,13 +123,10 @@ fn a_scrub_imports_only_with_write_and_keeps_a_private_backup() {
         ],
     );
     assert_eq!(folder.get(&file_of("org/../dev")), scrubbed().as_bytes());
-    let [backup] = &folder.list(BACKUPS, "")[..] else {
-        panic!("not one backup")
-    };
-    let backup = format!("{BACKUPS}/{backup}");
-    assert_eq!(folder.get(&backup), with_secret().as_bytes());
+    assert_eq!(folder.only_backup(), with_secret().as_bytes());
+    let backup = &folder.backups()[0];
     assert_eq!(
-        [BACKUPS, &backup].map(|path| folder.path(path).metadata().unwrap().mode() & 0o777),
+        [backup.parent().unwrap(), backup].map(|path| path.metadata().unwrap().mode() & 0o777),
         [0o700, 0o600]
     );
 }
@@ -158,7 +156,7 @@ fn a_stack_that_is_in_use_is_refused_and_left_with_no_backup() {
         folder.put(file, content);
         run(&folder, SCRUB).ends(1, &[words, "0 stacks scrubbed"]);
         assert!(folder.get("stacks/dev").starts_with(state.as_bytes()));
-        assert!(!folder.path(BACKUPS).exists() || folder.list(BACKUPS, "").is_empty());
+        assert!(folder.backups().is_empty());
     }
 }
 
@@ -181,14 +179,73 @@ fn an_import_that_fails_or_loses_something_keeps_the_backup_and_says_how_to_rest
         folder.put("empty", export(&[]));
         folder.put(file, script);
         run(&folder, SCRUB).ends(1, &[words, "pulumi stack import --stack dev --file "]);
-        assert_eq!(
-            (
-                folder.list(BACKUPS, "").len(),
-                folder.list(BACKUPS, ".bak").len()
-            ),
-            (1, 1)
-        );
+        assert_eq!(folder.only_backup(), with_secret().as_bytes());
     }
+}
+
+#[test]
+fn an_update_just_before_the_import_fails_the_scrub_and_both_versions_are_named() {
+    let update = |version, kind| json!({"version": version, "kind": kind, "startTime": "now"});
+    let cloud =
+        |newest: u32| Vec::from_iter((1..=newest).rev().map(|version| update(version, "update")));
+    let imported = |newest| [vec![update(newest + 1, "import")], cloud(newest)].concat();
+    let self_managed = |count| vec![update(0, "update"); count];
+    for (before, after, way_back) in [
+        (cloud(30), imported(30), None),
+        (
+            cloud(30),
+            imported(31),
+            Some("pulumi stack export --stack dev --version 31 |"),
+        ),
+        (cloud(0), imported(1), Some("--version 1 |")),
+        (self_managed(2), self_managed(2), None),
+        (self_managed(2), self_managed(3), Some(".checkpoint.json")),
+    ] {
+        let folder = backend(&[("dev", &with_secret())]);
+        for (file, updates) in [("history", before), ("later", after)] {
+            folder.put(
+                file,
+                Value::from_iter(updates.into_iter().take(10)).to_string(),
+            );
+        }
+        folder.put("after-import", "cp later history");
+        match way_back {
+            Some(words) => run(&folder, SCRUB).ends(1, &["may have overwritten", words, ".bak"]),
+            None => run(&folder, SCRUB).ends(0, &["1 stack scrubbed"]),
+        };
+        assert_eq!(folder.only_backup(), with_secret().as_bytes());
+    }
+}
+
+#[test]
+fn with_a_path_only_the_stacks_of_the_projects_there_are_taken() {
+    let folder = backend(&[("elsewhere", &with_secret())]);
+    for app in ["web", "api"] {
+        folder.put(&format!("apps/{app}/Pulumi.yaml"), "runtime: go");
+        folder.put(&format!("apps/{app}/src/main.tf"), "locals {}");
+        folder.put(
+            &format!("apps/{app}/own-list"),
+            json!([{"name": app}]).to_string(),
+        );
+        folder.put(&format!("apps/{app}/stacks/{app}"), with_secret());
+    }
+    folder.put("apps/sdk/Pulumi.yaml", "language: go");
+    let check = |path| run(&folder, &["check", "--json", "--stacks", path]);
+    check("apps").ends(1, &["stack 1 of 2: api", "stack 2 of 2: web"]);
+    assert_eq!(
+        check("apps/web/src").ends(1, &[]).fields(&["path"]),
+        ["web"]
+    );
+    check("bin").ends(2, &["there is none", "leave out the path"]);
+
+    let command = check("apps/web").fields(&["command"]).pop().unwrap();
+    assert_eq!(
+        command,
+        "azbroker state scrub --write --stack=web ./apps/web"
+    );
+    run(&folder, &Vec::from_iter(command.split(' ').skip(2))).ends(0, &["1 stack scrubbed"]);
+    run(&folder, &[SCRUB, &["apps"]].concat()).ends(0, &["1 stack scrubbed, 1 with nothing"]);
+    assert_eq!(folder.get("stacks/elsewhere"), with_secret().as_bytes());
 }
 
 #[test]
@@ -239,5 +296,5 @@ fn a_signal_lets_an_import_finish_and_starts_no_other() {
         [folder.get("stacks/a"), folder.get("stacks/b")],
         [scrubbed().into_bytes(), with_secret().into_bytes()]
     );
-    assert_eq!(folder.list(BACKUPS, "").len(), 1);
+    assert_eq!(folder.backups().len(), 1);
 }

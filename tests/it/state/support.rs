@@ -17,8 +17,8 @@ pub const STACK_CONFIG: &str = include_str!("../../fixtures/state/Pulumi.prod.ya
 pub const TERRAGRUNT: &str = include_str!("../../fixtures/state/terragrunt.hcl");
 pub const MAIN_TF: &str = include_str!("../../fixtures/state/main.tf");
 
-/// A temporary working directory, which is also the home directory.
-pub struct Folder(tempfile::TempDir);
+/// A temporary working directory, which is also the home directory, and a data folder apart from it.
+pub struct Folder(tempfile::TempDir, tempfile::TempDir);
 
 pub struct Run {
     pub code: i32,
@@ -28,7 +28,7 @@ pub struct Run {
 
 impl Folder {
     pub fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
+        Self(tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap())
     }
 
     pub fn with(name: &str, content: impl AsRef<[u8]>) -> Self {
@@ -67,10 +67,30 @@ impl Folder {
         names
     }
 
+    /// Every file in the folder of backups but its `.gitignore`, sorted.
+    pub fn backups(&self) -> Vec<PathBuf> {
+        let entries = fs::read_dir(self.1.path().join("azbroker/backups"))
+            .into_iter()
+            .flatten();
+        let mut files = Vec::from_iter(entries.map(|entry| entry.unwrap().path()));
+        files.retain(|file| !file.ends_with(".gitignore"));
+        files.sort();
+        files
+    }
+
+    /// The content of the one backup that there must be.
+    #[track_caller]
+    pub fn only_backup(&self) -> Vec<u8> {
+        let backups = self.backups();
+        assert_eq!(backups.len(), 1, "{backups:?}");
+        fs::read(&backups[0]).unwrap()
+    }
+
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
         (command.current_dir(self.0.path()).env_clear())
             .envs(["HOME", "USERPROFILE"].map(|name| (name, self.0.path())))
+            .envs(["XDG_DATA_HOME", "LOCALAPPDATA"].map(|name| (name, self.1.path())))
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
@@ -179,6 +199,17 @@ pub fn checkpoint(export: &str) -> String {
     }
 }
 
+/// The same export with no pending operation, which a scrub to stdout would refuse.
+pub fn settled(export: &str) -> String {
+    let start = export.find(r#""pending_operations""#).unwrap();
+    let end = export.rfind(']').unwrap();
+    format!(
+        r#"{}"pending_operations": [{}"#,
+        &export[..start],
+        &export[end..]
+    )
+}
+
 pub fn encrypted() -> Value {
     secret("ciphertext", "v1:CANARY")
 }
@@ -204,7 +235,10 @@ pub fn gzip(bytes: &[u8]) -> Vec<u8> {
 }
 
 pub fn zstd(bytes: &[u8]) -> Vec<u8> {
-    ruzstd::encoding::compress_to_vec(bytes, ruzstd::encoding::CompressionLevel::Fastest)
+    let mut encoder = zstd::Encoder::new(Vec::new(), 1).unwrap();
+    encoder.include_checksum(true).unwrap();
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
 }
 
 pub fn gunzip(bytes: &[u8]) -> Vec<u8> {
@@ -212,7 +246,7 @@ pub fn gunzip(bytes: &[u8]) -> Vec<u8> {
 }
 
 pub fn unzstd(bytes: &[u8]) -> Vec<u8> {
-    read_all(ruzstd::decoding::StreamingDecoder::new(bytes).unwrap())
+    zstd::decode_all(bytes).unwrap()
 }
 
 fn read_all(mut reader: impl Read) -> Vec<u8> {
@@ -224,6 +258,6 @@ fn read_all(mut reader: impl Read) -> Vec<u8> {
 pub const ENCRYPTED_STATE: &str = r#"{"serial":1,"lineage":"l","meta":{"key_provider.pbkdf2.k":"e30="},"encrypted_data":"CANARY","encryption_version":"v0"}"#;
 
 /// The start of the zip archive that `terraform plan -out` writes.
-pub fn saved_plan() -> Vec<u8> {
+pub fn damaged_plan() -> Vec<u8> {
     [&b"PK\x03\x04"[..], &[0; 22], b"\x06\0\0\0tfplan\xFFCANARY"].concat()
 }

@@ -30,14 +30,15 @@ fn the_file_is_replaced_and_each_backup_is_kept() {
         );
         assert_eq!(run.text(), "");
         assert_eq!(folder.get("s.json"), SCRUBBED.as_bytes());
-        assert_eq!(folder.list("", "").len(), 2 + round);
+        assert_eq!(folder.backups().len(), round);
     }
-    let mut backups = folder.list("", ".bak");
-    assert_eq!(folder.get(&backups.pop().unwrap()), b"Pulumi's own");
+    assert_eq!(folder.list("", ""), ["s.json", "s.json.bak"]);
+    assert_eq!(folder.get("s.json.bak"), b"Pulumi's own");
     assert!(
-        backups
+        folder
+            .backups()
             .iter()
-            .all(|name| folder.get(name) == EXPORT.as_bytes())
+            .all(|backup| fs::read(backup).unwrap() == EXPORT.as_bytes())
     );
     assert_eq!(folder.findings("s.json"), [""; 0]);
 }
@@ -64,22 +65,29 @@ fn a_folder_has_its_states_scrubbed_and_its_sources_reported() {
     folder.put("main.tf", MAIN_TF);
     (folder.run(&["scrub", "--write", "."])).ends(1, &["removed 9", "nulled 2", "only reported"]);
     assert_eq!(folder.get(STACK), checkpoint(SCRUBBED).as_bytes());
-    // Only the source and the backups still have findings.
     let left = folder.run(&["check", "--json"]).fields(&["path"]);
     assert!(
-        left.iter()
-            .all(|path| path.ends_with("main.tf") || path.ends_with(".bak")),
+        left.iter().all(|path| path.ends_with("main.tf")),
         "{left:?}"
     );
-    let backups = folder.list(".terraform", ".bak");
-    folder
-        .run(&["scrub", "--write", "."])
-        .ends(1, &["nothing to remove"]);
-    assert_eq!(folder.list(".terraform", ".bak"), backups);
-    assert_eq!(
-        folder.get(&format!(".terraform/{}", backups[0])),
-        CACHE.as_bytes()
+    let again = folder.run(&["scrub", "--write", "."]);
+    assert!(
+        !again
+            .ends(1, &["nothing to remove from 2 files"])
+            .stderr
+            .contains("prod.json")
     );
+    assert_eq!(folder.backups().len(), 2);
+}
+
+#[test]
+fn with_no_place_for_a_backup_the_file_is_left() {
+    let folder = Folder::with("s.json", EXPORT);
+    let mut scrub = folder.state(&["scrub", "--write", "s.json"]);
+    scrub.envs(["XDG_DATA_HOME", "LOCALAPPDATA"].map(|name| (name, folder.path("s.json"))));
+    Run::of(scrub.spawn().unwrap()).ends(1, &["backup cannot be written", "XDG_DATA_HOME"]);
+    assert_eq!(folder.get("s.json"), EXPORT.as_bytes());
+    assert_eq!(folder.list("", ""), ["s.json"]);
 }
 
 #[test]
@@ -131,6 +139,7 @@ fn a_locked_stack_is_refused_and_stays_locked() {
         assert_eq!(&folder.get(stack), bytes);
         assert_eq!(folder.get(lock), content.as_bytes());
         assert_eq!(folder.list(inside, ""), [name]);
+        assert!(folder.backups().is_empty());
         // Printing changes nothing, so a lock does not stop it.
         folder.run(&["scrub", stack]).ends(0, &[]);
     }
@@ -209,7 +218,45 @@ mod unix {
             let before = access("s.json");
             folder.run(&["scrub", "--write", "s.json"]).ends(0, &[]);
             assert_eq!(access("s.json"), before);
-            assert_eq!(access(&folder.list("", ".bak")[0]).0, 0o600);
+            assert_eq!(
+                folder.backups()[0].metadata().unwrap().mode() & 0o7777,
+                0o600
+            );
+        }
+    }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn an_acl_is_kept_and_none_is_inherited_from_the_folder() {
+        use rustix::fs::{XattrFlags, getxattr, setxattr};
+
+        const ACCESS: &str = "system.posix_acl_access";
+        // The owner and the user 0 may read and write, and the group may do nothing.
+        let entries: [(u16, u16, u32); 5] =
+            [(1, 6, !0), (2, 6, 0), (4, 0, !0), (16, 6, !0), (32, 0, !0)];
+        let mut acl = 2_u32.to_le_bytes().to_vec();
+        for (tag, rights, id) in entries {
+            acl.extend(
+                [
+                    &tag.to_le_bytes()[..],
+                    &rights.to_le_bytes(),
+                    &id.to_le_bytes(),
+                ]
+                .concat(),
+            );
+        }
+        for (holder, attribute, expected) in [
+            ("s.json", ACCESS, Some(&acl[..])),
+            ("", "system.posix_acl_default", None),
+        ] {
+            let folder = Folder::with("s.json", EXPORT);
+            setxattr(folder.path(holder), attribute, &acl, XattrFlags::empty()).unwrap();
+            folder
+                .run(&["scrub", "--write", "s.json"])
+                .ends(0, &["removed 9"]);
+            let mut buffer = [0; 256];
+            let length = getxattr(folder.path("s.json"), ACCESS, &mut buffer[..]).ok();
+            assert_eq!(length.map(|length| &buffer[..length]), expected);
         }
     }
 

@@ -1,10 +1,11 @@
-//! `scrub --write` against a full disk, a kill and another writer.
+//! `scrub --write` against a full disk, a kill and a signal.
 
 use std::os::unix::fs::MetadataExt;
+
+use std::path::Path;
 use std::process::Child;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use serde_json::json;
 
 use super::support::*;
@@ -20,13 +21,19 @@ fn state(kept: usize, secret: usize) -> (Vec<u8>, Vec<u8>) {
     (old, with(json!({"a": filler})))
 }
 
-/// Whatever is left behind is either private or free of secrets, and a backup is whole.
-fn assert_nothing_exposed(folder: &Folder, old: &[u8], new: &[u8]) {
-    for name in folder.list(STACKS, "").iter().filter(|n| *n != "prod.json") {
-        let path = format!("{STACKS}/{name}");
-        let mode = folder.path(&path).metadata().unwrap().mode();
-        assert!(mode & 0o077 == 0 || folder.get(&path) == new, "{name}");
-        assert!(name.ends_with(".tmp") || folder.get(&path) == old, "{name}");
+/// A backup is private and whole, and nothing beside the state has wider rights than the state.
+fn assert_nothing_exposed(folder: &Folder, old: &[u8]) {
+    let mode = |path: &Path| path.metadata().unwrap().mode();
+    for name in folder.list(STACKS, "") {
+        assert_eq!(
+            mode(&folder.path(STACKS).join(&name)) & !mode(&folder.path(STACK)),
+            0,
+            "{name}"
+        );
+    }
+    for backup in folder.backups() {
+        assert_eq!(mode(&backup) & 0o077, 0);
+        assert!(backup.extension().unwrap() == "tmp" || std::fs::read(&backup).unwrap() == old);
     }
 }
 
@@ -47,7 +54,7 @@ fn a_write_that_fails_or_dies_at_any_point_leaves_the_old_file() {
             let run = Run::of(shell.spawn().unwrap());
             assert_ne!(run.code, 0);
             assert!(folder.get(STACK) == old);
-            assert_nothing_exposed(&folder, &old, &new);
+            assert!(folder.backups().is_empty());
             assert_eq!(folder.list(STACKS, ""), ["prod.json"]);
             if trap.contains("''") {
                 run.ends(1, &["was not replaced", "room"]);
@@ -62,91 +69,73 @@ fn a_write_that_fails_or_dies_at_any_point_leaves_the_old_file() {
 #[test]
 fn a_full_stdout_is_a_failure() {
     for command in ["check", "scrub"] {
-        let folder = Folder::with("s", SCRUBBED);
+        let folder = Folder::with("s", settled(SCRUBBED));
         let full = std::fs::File::create("/dev/full").unwrap();
         let child = folder.state(&[command, "s"]).stdout(full).spawn().unwrap();
         Run::of(child).ends(1, &["cannot write"]);
     }
 }
 
-/// Starts a scrub and returns once it has put a file with this `ending` beside the state.
-fn scrub_until(folder: &Folder, ending: &str) -> Child {
+/// Starts a scrub and returns once it has begun to write, or with `backed_up` once it has made its backup.
+fn scrub_until(folder: &Folder, backed_up: bool) -> Child {
     let child = folder.state(&["scrub", "--write", STACK]).spawn().unwrap();
     let deadline = Instant::now() + Duration::from_secs(120);
-    let has = |ending| !folder.list(STACKS, ending).is_empty();
-    while !has(ending) && !has(".bak") && Instant::now() < deadline {
+    let has_begun = || !backed_up && !folder.list(STACKS, ".tmp").is_empty();
+    while !has_begun() && !has_backup(folder) && Instant::now() < deadline {
         std::thread::sleep(Duration::from_micros(100));
     }
     child
 }
 
+fn has_backup(folder: &Folder) -> bool {
+    folder
+        .backups()
+        .iter()
+        .any(|file| file.extension().unwrap() == "bak")
+}
+
 #[test]
 fn a_kill_leaves_the_old_file_or_the_new_one() {
     let (old, new) = state(1 << 20, 1000);
-    for ending in [".tmp", ".bak"] {
+    for backed_up in [false, true] {
         for micros in [0, 200, 500, 1000, 3000, 10_000] {
             let folder = Folder::with(STACK, &old);
-            let mut child = scrub_until(&folder, ending);
+            let mut child = scrub_until(&folder, backed_up);
             std::thread::sleep(Duration::from_micros(micros));
             child.kill().unwrap();
             child.wait().unwrap();
             let now = folder.get(STACK);
-            let has_backup = !folder.list(STACKS, ".bak").is_empty();
-            assert!(now == old || (now == new && has_backup));
-            assert_nothing_exposed(&folder, &old, &new);
+
+            assert!(now == old || (now == new && has_backup(&folder)));
+            assert_nothing_exposed(&folder, &old);
         }
     }
 }
 
-/// Stops a scrub after it has read the file and before it has made its backup, and interferes.
-fn interrupted(old: &[u8], interfere: impl Fn(&Folder, Pid)) -> (Folder, Run) {
-    for _ in 0..200 {
-        let folder = Folder::with(STACK, old);
-        let child = scrub_until(&folder, ".tmp");
-        let pid = Pid::from_child(&child);
-        let _ = kill_process(pid, Signal::STOP);
-        let settled = WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
-        waitid(WaitId::Pid(pid), settled).unwrap();
-        let in_time = folder.list(STACKS, ".bak").is_empty();
-        if in_time {
-            interfere(&folder, pid);
-        }
-        let _ = kill_process(pid, Signal::CONT);
-        let run = Run::of(child);
-        if in_time {
-            return (folder, run);
-        }
-    }
-    panic!("the scrub was never caught in mid-write");
-}
-
-#[test]
-fn a_file_that_changes_meanwhile_is_refused() {
-    let (old, _) = state(4 << 20, 1000);
-    let mut same_length = old.clone();
-    same_length[old.len() / 4] = b'y';
-    let (folder, run) = interrupted(&old, |folder, _| folder.put(STACK, &same_length));
-    run.ends(1, &["changed"]);
-    assert!(folder.get(STACK) == same_length);
-    assert_eq!(folder.list(STACKS, ""), ["prod.json"]);
-}
-
-#[test]
-fn a_lock_that_appears_meanwhile_is_respected() {
-    let (old, _) = state(4 << 20, 1000);
-    let lock = ".pulumi/locks/organization/shop/prod/1.json";
-    let (folder, run) = interrupted(&old, |folder, _| folder.put(lock, "{}"));
-    run.ends(1, &["is locked"]);
-    assert!(folder.get(STACK) == old);
-    assert_eq!(folder.list(STACKS, ""), ["prod.json"]);
-}
-
+/// The kernel sends the signal itself, at the moment when the scrub creates a file beside the state.
+#[cfg(target_os = "linux")]
 #[test]
 fn a_signal_in_mid_write_leaves_the_old_file_and_nothing_else() {
-    let (old, _) = state(4 << 20, 1000);
-    let (folder, run) = interrupted(&old, |_, pid| kill_process(pid, Signal::TERM).unwrap());
-    assert_ne!(run.code, 0);
-    assert!(folder.get(STACK) == old);
+    use std::os::unix::process::{CommandExt, ExitStatusExt};
+
+    const F_SETSIG: libc::c_int = 10;
+    const DN_CREATE: libc::c_int = 4;
+    let (old, _) = state(1000, 1000);
+    let folder = Folder::with(STACK, &old);
+    let mut scrub = folder.state(&["scrub", "--write", STACK]);
+    // SAFETY: these calls are safe in a forked child, and the path ends in a zero.
+    unsafe {
+        scrub.pre_exec(|| {
+            let stacks = libc::open(c".pulumi/stacks/shop".as_ptr(), libc::O_RDONLY);
+            libc::fcntl(stacks, F_SETSIG, libc::SIGTERM);
+            match libc::fcntl(stacks, libc::F_NOTIFY, DN_CREATE) {
+                0 => Ok(()),
+                _ => Err(std::io::Error::last_os_error()),
+            }
+        });
+    }
+    assert_eq!(scrub.output().unwrap().status.signal(), Some(libc::SIGTERM));
+    assert!(folder.get(STACK) == old && folder.backups().is_empty());
     assert_eq!(folder.list(STACKS, ""), ["prod.json"]);
 }
 

@@ -107,3 +107,20 @@ fn sarif_is_valid_by_its_schema() {
         validate(&report.replace("\"driver\"", "\"pilot\"")).exits(1);
     }
 }
+
+#[test]
+fn git_never_stages_a_backup_even_with_the_data_folder_in_the_checkout() {
+    let cloud = Cloud::start();
+    let (runner, project) = (Machine::runner(&cloud), Project::empty());
+    let export = in_repository("tests/fixtures/state/export.json");
+    let script = format!(
+        "git init -q; echo export.json >.gitignore; cp {export:?} .
+         XDG_DATA_HOME=$PWD/data azbroker state scrub --write export.json
+         git add -A; git ls-files"
+    );
+    let staged = shell(&runner, project.path(), &script)
+        .success()
+        .says(&["backup: "])
+        .stdout;
+    assert!(!staged.contains("export"), "{staged}");
+}

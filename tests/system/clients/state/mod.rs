@@ -24,9 +24,9 @@ fn blocks(heading: &str, language: &str) -> Vec<String> {
         .split("\n## ")
         .find(|section| section.starts_with(heading))
         .expect("the heading");
-    let fenced = section.split("```").skip(1).step_by(2);
-    fenced
-        .filter_map(|block| Some(block.strip_prefix(language)?.to_owned()))
+    fenced_blocks(section, language)
+        .into_iter()
+        .map(str::to_owned)
         .collect()
 }
 

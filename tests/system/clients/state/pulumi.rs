@@ -55,7 +55,7 @@ fn the_recipe_cures_a_stack_whose_secret_was_rotated() {
     );
     recipe.next("config rm").success();
     recipe
-        .next("scrub --stacks --write")
+        .next("scrub --stacks --write .")
         .success()
         .says(&["1 stack scrubbed, 1 with nothing to remove"]);
     recipe.next("refresh").success();
@@ -123,6 +123,11 @@ fn a_locked_stack_and_one_with_pending_operations_are_refused_and_the_rest_is_sc
     ]);
 
     assert_no_secrets(&(scrub.stderr + &read("-dash")));
+    let pipe =
+        "pulumi stack export -s pending | azbroker state scrub - | pulumi stack import -s pending";
+    shell(&runner, &folder, pipe)
+        .exits(255)
+        .says(&["stdin was not scrubbed: it has pending"]);
     assert_eq!(["locked", "pending"].map(read), before);
     assert!(lock.exists());
 }
@@ -158,4 +163,106 @@ fn the_stacks_of_an_azblob_backend_are_checked_and_scrubbed_under_exec() {
         .stdout;
     assert_mentions(&export, &["pulumi:providers:azure-native::p"]);
     assert_no_secrets(&export);
+}
+
+#[test]
+fn an_update_that_the_import_overwrites_fails_the_scrub_and_the_fix_brings_it_back() {
+    let cloud = Cloud::start();
+    let runner = Machine::runner(&cloud);
+    let project = Stack::project(
+        "azure-native",
+        "import pulumi\n\npulumi.export('by', 'colleague')\n",
+    );
+    let folder = project.path();
+    shell(&runner, &folder, &import_script("prod")).success();
+    let real = tools::installed("conda/bin/pulumi");
+    project.write(
+        "late",
+        &format!("#!/bin/sh\n[ \"$2\" != import ] || {real} up -yf >&2\nexec {real} \"$@\"\n"),
+    );
+
+    let scrub = "mkdir bin; install late bin/pulumi; PATH=$PWD/bin:$PATH azbroker state scrub --stacks --write";
+    let said = shell(&runner, &folder, scrub)
+        .exits(1)
+        .says(&["may have overwritten"])
+        .stderr;
+
+    let output = || {
+        shell(&runner, &folder, "pulumi stack output --json")
+            .success()
+            .json()
+    };
+    assert_eq!(output(), json!({}));
+    let words = Vec::from_iter(said.split_whitespace()).join(" ");
+    let newest = format!(
+        "$(ls {}/.pulumi/history/app/prod/*.checkpoint.json | tail -1)",
+        project.backend().display()
+    );
+    shell(
+        &runner,
+        &folder,
+        &words.split('`').nth(1).unwrap().replace("FILE", &newest),
+    )
+    .success();
+    assert_eq!(output(), json!({"by": "colleague"}));
+}
+
+#[test]
+fn a_path_picks_its_projects_stacks_out_of_a_shared_backend() {
+    let cloud = Cloud::start();
+    let runner = Machine::runner(&cloud);
+    let project = Stack::project("azure-native", PROGRAM);
+    let other = "mkdir ../other; sed 's/name: app/name: other/' Pulumi.yaml >../other/Pulumi.yaml; cd ../other; pulumi stack init dev";
+    shell(
+        &runner,
+        &project.path(),
+        &format!("{}; {other}", import_script("prod")),
+    )
+    .success();
+    let run = |arguments: &str| {
+        shell(
+            &runner,
+            &project.path().join(".."),
+            &format!("azbroker state {arguments}"),
+        )
+    };
+
+    run("check --stacks other")
+        .success()
+        .says(&["stack 1 of 1: organization/other/dev"]);
+    run("check --stacks app")
+        .exits(1)
+        .says(&["stack 1 of 1: organization/app/prod"]);
+    run("scrub --stacks --write app")
+        .success()
+        .says(&["1 stack scrubbed, 0 with"]);
+    run("check --stacks app other")
+        .success()
+        .says(&["stack 2 of 2"]);
+}
+
+#[test]
+fn a_stack_that_needs_the_broker_fails_the_gate_until_it_is_scrubbed() {
+    let cloud = Cloud::start();
+    let runner = Machine::runner(&cloud);
+    let project = Stack::project("azure-native", PROGRAM);
+    let needs_broker =
+        r#""useMsi":"true","msiEndpoint":"http://127.0.0.1:16925/metadata/identity/oauth2/token""#;
+    let import = import_script("prod")
+        .replace("azure-native", "azuread")
+        .replace(&format!("\"clientSecret\":{CLIENT_SECRET:?}"), needs_broker);
+    let run = |script: &str| shell(&runner, &project.path(), script);
+    run(&import).success();
+    let gate = format!(
+        "azbroker state check --fail-on pinned-endpoint {:?}",
+        project.checkpoint()
+    );
+
+    assert_mentions(
+        &run(&gate).exits(1).stdout,
+        &["pinned-endpoint: msiEndpoint"],
+    );
+    run("azbroker state scrub --stacks --write").success();
+    run(&gate).success();
+    assert!(!run("pulumi stack export").success().stdout.contains("Msi"));
 }

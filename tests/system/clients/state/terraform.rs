@@ -47,17 +47,16 @@ fn the_recipe_clears_the_cache_the_sources_and_the_remote_state() {
         "prod.tfbackend:3",
         "remote.tf:10",
         ".terraform/terraform.tfstate:",
-        "tfplan: info: unread",
+        "tfplan: clear-credential: client_secret in backend azurerm",
+        "tfplan: clear-credential: client_secret in data.terraform_remote_state.own",
     ] {
         assert_mentions(&report, &[&format!("./{file}")]);
     }
-    for source in ["state pull", "show -json"] {
-        let report = recipe.next(source).exits(1).stdout;
-        assert_mentions(
-            &report,
-            &["clear-credential: client_secret in data.terraform_remote_state.own"],
-        );
-    }
+    let report = recipe.next("state pull").exits(1).stdout;
+    assert_mentions(
+        &report,
+        &["clear-credential: client_secret in data.terraform_remote_state.own"],
+    );
     std::fs::remove_file(folder.join("prod.tfbackend")).unwrap();
     project.write("remote.tf", &reading(""));
     cloud.entra.change_app(|app| app.secret = "rotated".into());
@@ -71,7 +70,7 @@ fn the_recipe_clears_the_cache_the_sources_and_the_remote_state() {
     assert_called_only_by(&cloud.blob.server, &runner.identity);
     assert_no_secrets(&cloud.blob.state().to_string());
     std::fs::remove_file(folder.join("tfplan")).unwrap();
-    assert_secret_only_in(&runner, &[folder], &[".bak"]);
+    assert_secret_only_in(&runner, &[folder], &[]);
 }
 
 #[test]
@@ -142,8 +141,16 @@ fn a_saved_plan_shows_a_secret_that_reaches_a_renamed_provider_through_a_variabl
             ],
         );
         assert_no_secrets(&report);
-        shell(&runner, project.path(), "azbroker state check saved")
-            .exits(2)
-            .says(&["saved plan"]);
+        let report = shell(&runner, project.path(), "azbroker state check saved")
+            .exits(1)
+            .stdout;
+        assert_mentions(
+            &report,
+            &[
+                "saved: clear-credential: prod in the value of variable login",
+                "client_secret in provider id of main.tf",
+            ],
+        );
+        assert_no_secrets(&report);
     }
 }
