@@ -43,4 +43,7 @@ mod terminal;
 mod upstream;
 mod vars;
 
-pub use cli::run;
+/// Runs the `azbroker` command. Call it before any thread is started.
+pub fn run() -> std::process::ExitCode {
+    os::startup::enter(cli::run)
+}

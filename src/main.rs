@@ -1,39 +1,3 @@
 fn main() -> std::process::ExitCode {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    if cfg!(target_feature = "crt-static") {
-        use_built_in_resolvers();
-    }
-    if cfg!(windows) {
-        return run_with_unix_stack();
-    }
     azbroker::run()
-}
-
-/// The limits on nesting, as in a query, count on the 8 MiB that Unix gives. Windows gives 1 MiB.
-fn run_with_unix_stack() -> std::process::ExitCode {
-    match std::thread::Builder::new()
-        .stack_size(8 << 20)
-        .spawn(azbroker::run)
-    {
-        Ok(thread) => thread
-            .join()
-            .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-        Err(_) => azbroker::run(),
-    }
-}
-
-/// A static glibc would load the modules that the host's nsswitch.conf names. They are built for
-/// the host's glibc, and can crash ours.
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-fn use_built_in_resolvers() {
-    use std::ffi::{c_char, c_int};
-
-    unsafe extern "C" {
-        fn __nss_configure_lookup(database: *const c_char, services: *const c_char) -> c_int;
-    }
-    // `passwd` is read for the home folder when HOME is not set.
-    for (database, services) in [(c"hosts", c"files dns"), (c"passwd", c"files")] {
-        // SAFETY: both strings end in a zero and are static, and there is no other thread yet.
-        unsafe { __nss_configure_lookup(database.as_ptr(), services.as_ptr()) };
-    }
 }

@@ -74,7 +74,7 @@ enum Command {
     clippy::disallowed_methods,
     reason = "this is where the real environment becomes a value"
 )]
-pub fn run() -> ExitCode {
+pub(crate) fn run() -> ExitCode {
     let mut args: Vec<OsString> = std::env::args_os().collect();
     if args.get(1).is_some_and(|word| word == launcher::AS_COMMAND) && args.len() > 2 {
         args.drain(..2);

@@ -15,6 +15,7 @@ pub(crate) mod signals;
 pub(crate) mod socket_owner;
 pub(crate) mod spool;
 pub(crate) mod stamp;
+pub(crate) mod startup;
 pub(crate) mod supervised;
 pub(crate) mod system_proxy;
 pub(crate) mod systemd;

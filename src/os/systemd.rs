@@ -4,52 +4,27 @@ use std::ffi::OsStr;
 use std::io;
 use std::net::TcpListener;
 
-/// Takes the socket that `LISTEN_PID` and `LISTEN_FDS` announce, if it is meant for this process.
+/// Takes the socket that systemd passed to this process, if any. This edits the environment, so
+/// there must be no other thread yet.
 #[cfg(target_os = "linux")]
-pub(crate) fn inherited_listener(
-    listen_pid: Option<&str>,
-    listen_fds: Option<&str>,
-) -> io::Result<Option<TcpListener>> {
-    use std::os::fd::{BorrowedFd, FromRawFd, RawFd};
-
-    use rustix::io::{FdFlags, fcntl_setfd};
-
-    const FIRST_PASSED: RawFd = 3;
-
-    if listen_pid.and_then(|pid| pid.parse().ok()) != Some(std::process::id()) {
-        return Ok(None);
+pub(crate) fn inherited_listener() -> io::Result<Option<TcpListener>> {
+    let mut sockets = listenfd::ListenFd::from_env();
+    if let count @ 2.. = sockets.len() {
+        return Err(io::Error::other(format!(
+            "LISTEN_FDS is {count}, and exactly one socket is needed"
+        )));
     }
-    match listen_fds {
-        None | Some("0") => return Ok(None),
-        Some("1") => {}
-        Some(count) => {
-            return Err(io::Error::other(format!(
-                "LISTEN_FDS is {count:?}, and exactly one socket is needed"
-            )));
+    match sockets.take_tcp_listener(0) {
+        Ok(None) => Ok(None),
+        // A unit with `Accept=yes` passes a connection, which the crate takes for a listener.
+        Ok(Some(listener)) if rustix::net::sockopt::socket_acceptconn(&listener)? => {
+            listener.set_nonblocking(true)?;
+            Ok(Some(listener))
         }
-    }
-    // Whatever this process opened, or took here before, is close-on-exec.
-    // SAFETY: asking for flags is harmless for any number, open or not.
-    let inherited = unsafe { libc::fcntl(FIRST_PASSED, libc::F_GETFD) } == 0;
-    // SAFETY: the call above found it open.
-    if !inherited || !is_tcp_listener(unsafe { BorrowedFd::borrow_raw(FIRST_PASSED) }) {
-        return Err(io::Error::other(
+        _ => Err(io::Error::other(
             "the descriptor that LISTEN_FDS announces is not a listening TCP socket",
-        ));
+        )),
     }
-    // SAFETY: it was inherited, so nothing else in this process owns it.
-    let listener = unsafe { TcpListener::from_raw_fd(FIRST_PASSED) };
-    fcntl_setfd(&listener, FdFlags::CLOEXEC)?;
-    listener.set_nonblocking(true)?;
-    Ok(Some(listener))
-}
-
-#[cfg(target_os = "linux")]
-fn is_tcp_listener(socket: std::os::fd::BorrowedFd<'_>) -> bool {
-    use rustix::net::{ipproto, sockopt};
-
-    sockopt::socket_acceptconn(socket) == Ok(true)
-        && sockopt::socket_protocol(socket) == Ok(Some(ipproto::TCP))
 }
 
 /// Sends a state such as `READY=1` to `NOTIFY_SOCKET`: a path, or an abstract name after `@`.
@@ -68,10 +43,7 @@ pub(crate) fn notify(socket: &OsStr, state: &str) -> io::Result<()> {
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(crate) fn inherited_listener(
-    _listen_pid: Option<&str>,
-    _listen_fds: Option<&str>,
-) -> io::Result<Option<TcpListener>> {
+pub(crate) fn inherited_listener() -> io::Result<Option<TcpListener>> {
     Ok(None)
 }
 
@@ -82,42 +54,10 @@ pub(crate) fn notify(_socket: &OsStr, _state: &str) -> io::Result<()> {
 
 #[cfg(all(test, target_os = "linux"))]
 mod tests {
-    use std::fs::File;
-    use std::net::{TcpStream, UdpSocket};
-    use std::os::fd::AsFd;
     use std::os::linux::net::SocketAddrExt;
-    use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
+    use std::os::unix::net::{SocketAddr, UnixDatagram};
 
     use super::*;
-
-    #[test]
-    fn sockets_meant_for_another_process_are_left_alone() {
-        let parent = std::os::unix::process::parent_id().to_string();
-        for pid in [None, Some("x"), Some(parent.as_str())] {
-            assert!(inherited_listener(pid, Some("1")).unwrap().is_none());
-        }
-    }
-
-    #[test]
-    fn two_sockets_are_refused() {
-        let pid = std::process::id().to_string();
-        let error = inherited_listener(Some(&pid), Some("2")).unwrap_err();
-        assert!(error.to_string().contains("exactly one"), "{error}");
-    }
-
-    #[test]
-    fn only_a_listening_tcp_socket_will_do() {
-        let folder = tempfile::tempdir().unwrap();
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let connected = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
-        let udp = UdpSocket::bind("127.0.0.1:0").unwrap();
-        let unix = UnixListener::bind(folder.path().join("socket")).unwrap();
-        let file = File::create(folder.path().join("file")).unwrap();
-        assert!(is_tcp_listener(listener.as_fd()));
-        for other in [connected.as_fd(), udp.as_fd(), unix.as_fd(), file.as_fd()] {
-            assert!(!is_tcp_listener(other));
-        }
-    }
 
     #[test]
     fn a_notice_reaches_a_path_or_an_abstract_name() {

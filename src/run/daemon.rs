@@ -17,10 +17,13 @@ use crate::os::{port, systemd};
 use crate::peer::cache;
 use crate::vars;
 
-pub(crate) async fn serve(context: &Context) -> Result<(), Failure> {
+/// The socket that systemd passed, if it passed one.
+type Inherited = std::io::Result<Option<std::net::TcpListener>>;
+
+pub(crate) async fn serve(context: &Context, inherited: Inherited) -> Result<(), Failure> {
     let mut signals = StopSignals::listen().map_err(cannot_handle_signals)?;
     let suspensions = Suspensions::listen().map_err(cannot_handle_signals)?;
-    let activated = socket_from_systemd(context)?;
+    let activated = socket_from_systemd(inherited, context)?;
     let is_activated = activated.is_some();
     let mut settings = Arc::clone(&context.settings);
     let listener = activated.or_else(|| port::listen(settings.listen).ok());
@@ -95,24 +98,23 @@ async fn suspend_unless_needed(endpoint: &Endpoint, mut suspensions: Suspensions
     }
 }
 
-fn socket_from_systemd(context: &Context) -> Result<Option<TcpListener>, Failure> {
-    let Context { env, settings, .. } = context;
+fn socket_from_systemd(
+    inherited: Inherited,
+    context: &Context,
+) -> Result<Option<TcpListener>, Failure> {
     let wrong = |cause: String| {
         Failure::system(cause, "give the socket unit one ListenStream, on 127.0.0.1")
             .because(Reason::WrongSetting)
     };
-    let listener = systemd::inherited_listener(
-        env.text(vars::LISTEN_PID).as_deref(),
-        env.text(vars::LISTEN_FDS).as_deref(),
-    )
-    .and_then(|listener| listener.map(TcpListener::from_std).transpose())
-    .map_err(|error| wrong(format!("cannot use systemd's socket: {error}")))?;
+    let listener = inherited
+        .and_then(|listener| listener.map(TcpListener::from_std).transpose())
+        .map_err(|error| wrong(format!("cannot use systemd's socket: {error}")))?;
     let is_exposed = |listener: &TcpListener| {
         !listener
             .local_addr()
             .is_ok_and(|address| is_loopback(address.ip()))
     };
-    if settings.key_file.is_none() && listener.as_ref().is_some_and(is_exposed) {
+    if context.settings.key_file.is_none() && listener.as_ref().is_some_and(is_exposed) {
         return Err(wrong(
             "systemd's socket is off loopback, which needs key_file".into(),
         ));

@@ -1,8 +1,8 @@
 //! systemd's socket activation and readiness notice.
 
-use std::net::{TcpListener, UdpSocket};
+use std::net::{TcpListener, TcpStream, UdpSocket};
 use std::os::fd::AsRawFd;
-use std::os::unix::net::UnixDatagram;
+use std::os::unix::net::{UnixDatagram, UnixListener};
 
 use kit::*;
 
@@ -39,6 +39,19 @@ fn a_socket_of_the_wrong_kind_or_number_exits_2() {
     let sandbox = emulated();
     let datagrams = activate(&sandbox, UdpSocket::bind("127.0.0.1:0").unwrap(), "1");
     datagrams.wait().exits(2).says(&["TCP", "ListenStream"]);
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let connected = activate(
+        &sandbox,
+        TcpStream::connect(listener.local_addr().unwrap()).unwrap(),
+        "1",
+    );
+    connected.wait().exits(2).says(&["listening TCP"]);
+    let local = activate(
+        &sandbox,
+        UnixListener::bind(sandbox.path("socket")).unwrap(),
+        "1",
+    );
+    local.wait().exits(2).says(&["listening TCP"]);
     let two = activate(&sandbox, TcpListener::bind("127.0.0.1:0").unwrap(), "2");
     two.wait().exits(2).says(&["LISTEN_FDS", "ListenStream"]);
 }
@@ -46,9 +59,8 @@ fn a_socket_of_the_wrong_kind_or_number_exits_2() {
 #[test]
 fn a_socket_that_was_meant_for_another_process_is_left_alone() {
     let mut sandbox = emulated();
-    sandbox
-        .set("LISTEN_PID", std::process::id().to_string())
-        .set("LISTEN_FDS", "1");
+    sandbox.set("LISTEN_FDS", "1").serve().ask(VAULT).token();
+    sandbox.set("LISTEN_PID", std::process::id().to_string());
     sandbox.serve().ask(VAULT).token();
 }
 
