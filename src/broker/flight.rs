@@ -58,7 +58,7 @@ impl Broker {
     /// Starts a renewal in the background. Only a few run at once, so callers never queue behind
     /// many, and half of the flights stay free for callers.
     pub(super) fn renew(self: &Arc<Self>, session: &Arc<Session>, key: &Ask) {
-        let room = (session.source.traits().at_once * 4).min(FLIGHT_LIMIT / 2);
+        let room = (session.source.capabilities().at_once * 4).min(FLIGHT_LIMIT / 2);
         if session.flights.lock().len() < room {
             drop(self.flight(session, key));
         }
@@ -71,8 +71,8 @@ impl Broker {
         deadline: Instant,
     ) -> Result<Token, Failure> {
         let source = &session.source;
-        let traits = source.traits();
-        let gate = self.gate.get_or_init(|| Gate::new(traits));
+        let capabilities = source.capabilities();
+        let gate = self.gate.get_or_init(|| Gate::new(capabilities));
         let too_late = |_| timed_out(session.upstream(), self.settings.request_timeout).transient();
         let turn = timeout_at(deadline, gate.enter()).await.map_err(too_late)?;
         if !self.is_current(session) {
@@ -82,10 +82,10 @@ impl Broker {
             wall: asked_at,
             monotonic: start,
         } = self.now();
-        let end = if traits.overtime.is_zero() {
+        let end = if capabilities.overtime.is_zero() {
             deadline
         } else {
-            deadline.max(start + traits.overtime + ENDING_TIME)
+            deadline.max(start + capabilities.overtime + ENDING_TIME)
         };
         let attempt = timeout_at(end, source.fetch(key))
             .await

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 use tokio::time::{Instant, sleep_until};
 
-use crate::source::Traits;
+use crate::source::Capabilities;
 
 pub(crate) struct Gate {
     turns: Semaphore,
@@ -15,10 +15,10 @@ pub(crate) struct Gate {
 }
 
 impl Gate {
-    pub(crate) fn new(traits: Traits) -> Self {
+    pub(crate) fn new(capabilities: Capabilities) -> Self {
         Self {
-            turns: Semaphore::new(traits.at_once),
-            per_second: traits.per_second,
+            turns: Semaphore::new(capabilities.at_once),
+            per_second: capabilities.per_second,
             recent_starts: Mutex::default(),
         }
     }

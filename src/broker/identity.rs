@@ -76,7 +76,7 @@ impl Rules {
         Ok(Cow::Owned(Ask {
             resource: ask.resource.clone(),
             tenant: tenant
-                .filter(|_| session.source.traits().spans_tenants)
+                .filter(|_| session.source.capabilities().spans_tenants)
                 .cloned(),
             selector: foreign
                 .filter(|_| account.kind == Kind::ManagedIdentity)
@@ -93,7 +93,7 @@ impl Rules {
     ) -> Result<Grant, Failure> {
         let (account, holder) = (session.source.account(), grant.principal());
         if let Some(tenant) = ask.tenant.as_ref().filter(|tenant| {
-            !session.source.traits().spans_tenants && !self.is_home(holder, tenant)
+            !session.source.capabilities().spans_tenants && !self.is_home(holder, tenant)
         }) {
             return Err(Failure::new(
                 Code::WrongIdentity,

@@ -255,7 +255,7 @@ impl Broker {
         }
         account.profile = self.settings.profile.clone().or(account.profile);
         account.has_other_tenants |=
-            session.source.traits().spans_tenants && self.settings.allow_tenants.len() > 1;
+            session.source.capabilities().spans_tenants && self.settings.allow_tenants.len() > 1;
         Ok(account)
     }
 
@@ -282,7 +282,7 @@ impl Broker {
             .with_deadline(deadline, self.session())
             .await?
             .source
-            .traits()
+            .capabilities()
             .overtime;
         self.whoami(deadline.max(Instant::now() + overtime)).await
     }

@@ -93,7 +93,7 @@ impl Session {
     }
 
     pub(crate) fn upstream(&self) -> &'static str {
-        self.source.traits().upstream
+        self.source.capabilities().upstream
     }
 
     pub(crate) fn grant(&self, key: &Ask, now: Moment) -> Option<Grant> {

@@ -115,7 +115,7 @@ impl Broker {
     async fn listed_by_arm(self: &Arc<Self>, session: &Session, further_tenants: &[Id]) -> Listing {
         let account = session.account();
         let is_other = |tenant: &&Id| {
-            session.source.traits().spans_tenants
+            session.source.capabilities().spans_tenants
                 && account.principal.tenant_id.as_ref() != Some(tenant)
         };
         // A list of allowed tenants holds all that could be asked.

@@ -13,7 +13,7 @@ use crate::config::Settings;
 use crate::model::{
     Account, Ask, Code, Failure, Id, Kind, Listing, OtherClients, Principal, Retry, Selector, Token,
 };
-use crate::source::{Choice, SignInWatch, Source, SourceFinder, Traits};
+use crate::source::{Capabilities, Choice, SignInWatch, Source, SourceFinder};
 
 /// The source of an application that an outer run serves beside its own.
 const OUTER_RUN: &str = "outer-run";
@@ -147,10 +147,10 @@ impl Source for PeerSource {
         &self.account
     }
 
-    fn traits(&self) -> Traits {
-        Traits {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
             spans_tenants: self.account.kind != Kind::ManagedIdentity,
-            ..Traits::of_service(UPSTREAM)
+            ..Capabilities::of_service(UPSTREAM)
         }
     }
 

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use url::Url;
 
 use super::grant::{GrantRequest, Proof};
-use super::{AssertionSupplier, Machine, SharedCache, Source, Step, Traits};
+use super::{AssertionSupplier, Capabilities, Machine, SharedCache, Source, Step};
 use crate::model::{Account, Ask, Failure, Id, Kind, Principal, Token};
 use crate::upstream::http::Http;
 use crate::vars;
@@ -110,8 +110,8 @@ impl Source for Application {
         &self.account
     }
 
-    fn traits(&self) -> Traits {
-        Traits::of_service(self.upstream)
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::of_service(self.upstream)
     }
 
     fn assertions(&self) -> Option<&dyn AssertionSupplier> {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::{Machine, SignInWatch, Source, Step, Traits, Verdict};
+use super::{Capabilities, Machine, SignInWatch, Source, Step, Verdict};
 use crate::azcli::{Runner, SignInProgram};
 use crate::config::Settings;
 use crate::model::{Account, Ask, Code, Failure, Id, Kind, Principal, Token};
@@ -123,8 +123,8 @@ impl Source for Azd {
         &self.account
     }
 
-    fn traits(&self) -> Traits {
-        Traits::of_program(AZD.name)
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::of_program(AZD.name)
     }
 
     async fn fetch(&self, ask: &Ask) -> Result<Token, Failure> {

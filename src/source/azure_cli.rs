@@ -5,7 +5,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::{
-    Choice, MANAGED_IDENTITY, Machine, SharedCache, SignInWatch, Source, Step, Traits, Verdict,
+    Capabilities, Choice, MANAGED_IDENTITY, Machine, SharedCache, SignInWatch, Source, Step,
+    Verdict,
 };
 use crate::azcli::{self, AZ, AzFolder, Profile, Runner, SignIn};
 use crate::config::Settings;
@@ -242,8 +243,8 @@ impl Source for Az {
         &self.account
     }
 
-    fn traits(&self) -> Traits {
-        Traits::of_program(AZ.name)
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::of_program(AZ.name)
     }
 
     async fn fetch(&self, ask: &Ask) -> Result<Token, Failure> {

@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::json;
 
-use super::{Machine, Source, Step, Traits, Verdict};
+use super::{Capabilities, Machine, Source, Step, Verdict};
 use crate::model::{
     Account, Ask, Failure, Id, Kind, Listing, Principal, Secret, Token, epoch_seconds,
 };
@@ -54,8 +54,8 @@ impl Source for Emulator {
         &self.0
     }
 
-    fn traits(&self) -> Traits {
-        Traits::of_service(STEP.waits_for)
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::of_service(STEP.waits_for)
     }
 
     async fn fetch(&self, ask: &Ask) -> Result<Token, Failure> {

@@ -38,7 +38,7 @@ pub(crate) trait Source: Send + Sync {
     /// What is known without a token.
     fn account(&self) -> &Account;
 
-    fn traits(&self) -> Traits;
+    fn capabilities(&self) -> Capabilities;
 
     /// Makes one attempt. The caller bounds it and retries it.
     async fn fetch(&self, ask: &Ask) -> Result<Token, Failure>;
@@ -91,7 +91,7 @@ pub(crate) trait SharedCache: Send + Sync {
 
 /// What the broker must know about a source to use it well.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Traits {
+pub(crate) struct Capabilities {
     /// What the source asks, by the name that users know it by.
     pub upstream: &'static str,
     pub at_once: usize,
@@ -102,7 +102,7 @@ pub(crate) struct Traits {
     pub spans_tenants: bool,
 }
 
-impl Traits {
+impl Capabilities {
     pub(crate) const fn of_service(upstream: &'static str) -> Self {
         Self {
             upstream,

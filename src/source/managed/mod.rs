@@ -11,7 +11,7 @@ use tokio::time::{Instant, timeout_at};
 use host::{Host, Protocol};
 
 use super::credential::refuse_if_removed;
-use super::{Backoff, Choice, MANAGED_IDENTITY, Machine, Source, Step, Traits, Verdict};
+use super::{Backoff, Capabilities, Choice, MANAGED_IDENTITY, Machine, Source, Step, Verdict};
 use crate::config::Platform;
 use crate::env::Env;
 use crate::model::{
@@ -212,8 +212,8 @@ impl Source for Managed {
         &self.account
     }
 
-    fn traits(&self) -> Traits {
-        Traits::OF_HOST
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::OF_HOST
     }
 
     async fn fetch(&self, ask: &Ask) -> Result<Token, Failure> {

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::broker::Mode;
 use crate::model::{Account, Ask, Code, Failure, Id, Kind, Principal, Secret, Token};
-use crate::source::{Choice, Source, SourceFinder, Traits};
+use crate::source::{Capabilities, Choice, Source, SourceFinder};
 
 impl World {
     fn source(self: &Arc<Self>) -> Arc<dyn Source> {
@@ -143,11 +143,11 @@ impl Source for Scripted {
         &self.account
     }
 
-    fn traits(&self) -> Traits {
+    fn capabilities(&self) -> Capabilities {
         match self.account.source.as_str() {
-            AZ => Traits::of_program("az"),
-            MANAGED => Traits::OF_HOST,
-            _ => Traits::of_service("Entra"),
+            AZ => Capabilities::of_program("az"),
+            MANAGED => Capabilities::OF_HOST,
+            _ => Capabilities::of_service("Entra"),
         }
     }
 
