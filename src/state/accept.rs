@@ -13,7 +13,7 @@ const MARK: &str = "azbroker:accept ";
 const COMMENT_STARTS: &[&str] = &["#", "//", "/*", "\"//\":"];
 
 /// Moves what the comments in `text` accept to the accepted findings.
-pub(crate) fn apply_comments(text: &str, findings: &mut Findings) {
+pub(super) fn apply_comments(text: &str, findings: &mut Findings) {
     if !text.contains(MARK) {
         return;
     }

@@ -43,7 +43,7 @@ pub(crate) struct Subject<'a> {
     pub stack: Option<&'a str>,
 }
 
-pub(crate) fn on(fault: Fault, rank: Rank, location: Location, file: &Subject) -> Advice {
+pub(super) fn on(fault: Fault, rank: Rank, location: Location, file: &Subject) -> Advice {
     let scrub = location.removal(fault);
     let location = match (location, scrub) {
         (Location::PulumiProvider(_), Removal::Default) => Location::PulumiProvider(None),

@@ -12,7 +12,7 @@ use super::{accept, document, json, limits, plan_archive, shapes, sniff, stack_c
 
 /// A state without its auth settings.
 pub(crate) struct Scrubbed {
-    /// These have the input's compression and encoding. There are none when nothing was removed.
+    /// The new content, with the input's compression and encoding. There is none when nothing was removed.
     pub bytes: Option<Vec<u8>>,
     pub format: FileKind,
     pub removed: Vec<Finding>,
@@ -21,9 +21,15 @@ pub(crate) struct Scrubbed {
     pub pending_operations: usize,
 }
 
+impl Scrubbed {
+    pub(crate) fn is_clean(&self) -> bool {
+        self.removed.is_empty() && self.left.is_empty() && self.unread.is_empty()
+    }
+}
+
 /// A file's content, with what is known about where it is from.
 pub(crate) struct Content<'a> {
-    /// It decides the syntax and labels the findings.
+    /// The name decides the syntax and labels the findings.
     pub name: &'a Path,
     pub bytes: &'a [u8],
     pub origin: Origin,
@@ -105,7 +111,7 @@ fn read<'a>(
     let mut source = |syntax: Syntax, format| {
         let (module, mut findings) = (modules.of(path), new(format));
         terraform::source::read(
-            terraform::source::parse(syntax, text)?.root(),
+            terraform::parse_as(syntax, text)?.root(),
             &module,
             &mut findings,
         )

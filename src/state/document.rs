@@ -29,7 +29,7 @@ const NEWEST_PLAN_VERSION: u32 = 1;
 struct Root<'a, D, C, B, R> {
     #[serde(borrow)]
     version: Option<&'a RawValue>,
-    /// It is null for a stack that was never deployed.
+    /// The deployment is null for a stack that was never deployed.
     #[serde(default, deserialize_with = "present")]
     deployment: Option<Option<D>>,
     checkpoint: Option<C>,
@@ -41,7 +41,7 @@ struct Root<'a, D, C, B, R> {
     lineage: Option<IgnoredAny>,
     encrypted_data: Option<IgnoredAny>,
     format_version: Option<&'a RawValue>,
-    /// These two mark an entry of a Pulumi stack's history.
+    /// A start time and a kind together mark an entry of a Pulumi stack's history.
     starttime: Option<IgnoredAny>,
     kind: Option<IgnoredAny>,
     config: Option<&'a RawValue>,
@@ -56,7 +56,7 @@ type Typed<'a> = Root<
 >;
 type Untyped<'a> = Root<'a, IgnoredAny, IgnoredAny, IgnoredAny, IgnoredAny>;
 
-pub(crate) fn read(name: &Path, text: &str, origin: Origin) -> Result<Findings, Unreadable> {
+pub(super) fn read(name: &Path, text: &str, origin: Origin) -> Result<Findings, Unreadable> {
     match text.trim_start().as_bytes() {
         [b'{', ..] => {}
         [b'[', ..] => return Err(Unreadable::Unknown),

@@ -26,7 +26,7 @@ pub(crate) enum Input {
 /// Why a search takes a file for one of these tools', from the strongest reason to the weakest.
 #[derive(Clone, Copy)]
 pub(crate) enum Evidence {
-    /// It lies where only a backend writes.
+    /// The file lies where only a backend writes.
     Place,
     Name,
     /// Its first bytes look right.
@@ -39,9 +39,9 @@ pub(crate) enum Evidence {
 pub(crate) enum OnReadError {
     /// A search picked up a file with nothing of ours in it.
     Nothing,
-    /// It is named like one of ours, but is some other program's.
+    /// The file looks like one of ours, but is some other program's.
     OtherContent,
-    /// It may hold a credential, so the command fails unless the user accepts the file.
+    /// The file may hold a credential, so the command fails unless the user accepts the file.
     Error,
 }
 
@@ -100,7 +100,7 @@ impl Input {
 }
 
 /// Checks each kubeconfig that a file names by path and this machine has. `home` stands for `~` in such a path.
-pub(crate) fn check_kubeconfigs(findings: &mut Findings, home: Option<&Path>) {
+pub(super) fn check_kubeconfigs(findings: &mut Findings, home: Option<&Path>) {
     let mut violations = HashMap::new();
     for (file, finding) in std::mem::take(&mut findings.kubeconfig_files) {
         let is_static = violations.entry(file).or_insert_with_key(|file| {

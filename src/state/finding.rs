@@ -12,8 +12,8 @@ use super::advice::{self, Advice, Subject};
 use super::error::Unreadable;
 use super::json::Edit;
 use super::shell::printable;
-pub(crate) use super::terms::Rank;
-use super::terms::{Fault, FileKind, Location, Meaning, Omission, Origin};
+
+use super::terms::{Fault, FileKind, Location, Meaning, Omission, Origin, Rank};
 
 use super::rules::Violation;
 
@@ -61,7 +61,7 @@ pub(super) fn put_worst_first(findings: &mut [Finding]) {
     sort(findings, |a, b| b.rank.cmp(&a.rank));
 }
 
-/// It takes a pointer, because the binary would get a whole copy of the sort for each closure.
+/// The order is a function pointer, because the binary would get a whole copy of the sort for each closure.
 fn sort<T>(items: &mut [T], order: fn(&T, &T) -> Ordering) {
     items.sort_by(order);
 }

@@ -126,7 +126,7 @@ impl<'de, T: Deserialize<'de> + Sifted> Visitor<'de> for Kept<T> {
 }
 
 /// Tells a field that is null, which gives `Some(None)`, from one that is absent.
-pub(crate) fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+pub(super) fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     input: D,
 ) -> Result<Option<Option<T>>, D::Error> {
     Option::deserialize(input).map(Some)

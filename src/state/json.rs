@@ -129,7 +129,7 @@ impl Object {
 }
 
 /// The pieces that make up `text` after `edits`, which do not overlap.
-pub(crate) fn apply(text: &str, mut edits: Vec<Edit>) -> Vec<&str> {
+pub(super) fn apply(text: &str, mut edits: Vec<Edit>) -> Vec<&str> {
     edits.sort_by_key(|edit| edit.span.start);
     let mut pieces = Vec::with_capacity(edits.len() * 2 + 1);
     let mut copied = 0;
@@ -142,7 +142,7 @@ pub(crate) fn apply(text: &str, mut edits: Vec<Edit>) -> Vec<&str> {
 }
 
 /// serde_json skips values without recursion and so to any depth. The limit is kept here.
-pub(crate) fn check_depth(text: &str) -> Result<(), Unreadable> {
+pub(super) fn check_depth(text: &str) -> Result<(), Unreadable> {
     let bytes = text.as_bytes();
     let (mut at, mut depth) = (0, 0usize);
     while let Some(byte) = bytes.get(at) {

@@ -223,12 +223,12 @@ impl Provider {
     }
 }
 
-pub(crate) fn is_backend_argument(key: &str) -> bool {
+pub(super) fn is_backend_argument(key: &str) -> bool {
     BACKEND_TARGETS.contains(&key) || Provider::TerraformBackend.fault_of(key).is_some()
 }
 
 /// The keys of a backend that hold a credential.
-pub(crate) fn backend_credentials() -> impl Iterator<Item = (&'static str, Fault)> {
+pub(super) fn backend_credentials() -> impl Iterator<Item = (&'static str, Fault)> {
     AZURE_KEYS
         .iter()
         .chain(BACKEND_KEYS)
@@ -264,7 +264,7 @@ fn find(tables: &[&[(&str, Fault)]], matches: impl Fn(&str) -> bool) -> Option<F
 /// What comes before `key` in a `name` that ends with it. Case, `_` and `-` do not count.
 ///
 /// The name is printed in reports, so one with other characters than a name's has no prefix.
-pub(crate) fn prefix_of<'a>(name: &'a str, key: &str) -> Option<&'a str> {
+pub(super) fn prefix_of<'a>(name: &'a str, key: &str) -> Option<&'a str> {
     let mut rest = name.as_bytes();
     for wanted in key.bytes().rev().filter(|&byte| byte != b'_') {
         while let [before @ .., b'_' | b'-'] = rest {
@@ -282,7 +282,7 @@ pub(crate) fn prefix_of<'a>(name: &'a str, key: &str) -> Option<&'a str> {
     is_name.then(|| &name[..rest.len()])
 }
 
-pub(crate) fn names_azure(name: &str) -> bool {
+pub(super) fn names_azure(name: &str) -> bool {
     name.split(|c: char| !c.is_ascii_alphanumeric())
         .any(|word| {
             word.get(..5)

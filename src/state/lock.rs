@@ -17,7 +17,7 @@ use crate::os::text;
 const LOCK_BYTES: u64 = 64 * 1024;
 
 /// Reports the lock on the stack whose checkpoint is at `path`, if there is one.
-pub(crate) fn find(path: &Path) -> Result<Option<Finding>, Unreadable> {
+pub(super) fn find(path: &Path) -> Result<Option<Finding>, Unreadable> {
     // A link may lead into a backend, or out of one.
     let spellings = [path::absolute(path), fs::canonicalize(path)];
     for (stack, folder) in spellings.iter().flatten().flat_map(|p| lock_folders(p)) {

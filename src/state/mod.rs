@@ -1,7 +1,7 @@
 //! Finds and removes auth settings in Pulumi and Terraform files. Opens no connection.
 //!
-//! [`content::check_bytes`] and [`scrub_bytes`] work on bytes alone. [`Report`], [`replace`] and [`survey`]
-//! add the file system, and [`Backend`] runs the user's `pulumi`.
+//! [`Report`] checks files and [`FileScrub`] scrubs them. [`Backend`] does both through the user's `pulumi`.
+//! [`survey`] is the quick check of `doctor`, and [`Program`] is what `exec` reads.
 
 mod accept;
 mod advice;
@@ -26,6 +26,7 @@ mod pulumi;
 mod replace;
 mod report;
 mod rules;
+mod scrub;
 mod search;
 mod shapes;
 mod shell;
@@ -37,22 +38,22 @@ mod terms;
 mod terraform;
 mod tree;
 
-pub(crate) use accept::AcceptedUnread;
 pub(crate) use backend::{Backend, Stack, StackError};
-pub(crate) use backups::Backups;
-pub(crate) use content::{Content, Scrubbed, scrub_bytes};
+pub(crate) use content::Scrubbed;
 pub(crate) use error::{MORE_MEMORY, Unreadable};
-pub(crate) use files::{Input, OnReadError};
 pub(crate) use finding::Finding;
 pub(crate) use program::{Command, Given, Program, SignIn};
-pub(crate) use sniff::is_compressed;
-pub(crate) use terms::{FileKind, Omission, Origin, OwnCredentials, Rank};
-#[cfg(fuzzing)]
-pub(crate) use {content::check_bytes, terms::Removal};
-
-pub(crate) use replace::{NotReplaced, Replaced, replace};
+pub(crate) use replace::{NotReplaced, Replaced};
 pub(crate) use report::Report;
-pub(crate) use search::{Hit, inputs, is_folder};
+pub(crate) use scrub::{FileScrub, Outcome};
+pub(crate) use search::is_folder;
 pub(crate) use shell::printable;
+pub(crate) use sniff::is_compressed;
 pub(crate) use survey::survey;
-pub(crate) use terraform::Modules;
+pub(crate) use terms::{FileKind, Omission, OwnCredentials, Rank};
+#[cfg(fuzzing)]
+pub(crate) use {
+    content::{Content, check_bytes, scrub_bytes},
+    terms::{Origin, Removal},
+    terraform::Modules,
+};

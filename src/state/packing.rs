@@ -31,7 +31,7 @@ pub(crate) fn is_compressed(bytes: &[u8]) -> bool {
 }
 
 /// Gives the text in `bytes`, which may be no longer than `limit`.
-pub(crate) fn unpack(bytes: &[u8], limit: u64) -> Result<Unpacked<'_>, Unreadable> {
+pub(super) fn unpack(bytes: &[u8], limit: u64) -> Result<Unpacked<'_>, Unreadable> {
     if bytes.len() as u64 > limit {
         return Err(Unreadable::TooLarge(limit));
     }
@@ -52,7 +52,7 @@ pub(crate) fn unpack(bytes: &[u8], limit: u64) -> Result<Unpacked<'_>, Unreadabl
 }
 
 /// Returns the ASCII in the first `length` bytes of a file's text. `start` may be any prefix of the file.
-pub(crate) fn peek_ascii(start: &[u8], length: u64) -> Vec<u8> {
+pub(super) fn peek_ascii(start: &[u8], length: u64) -> Vec<u8> {
     let mut ascii = Vec::new();
     match Compression::of(start) {
         // The start of a stream is a truncated stream: what came out before the error is enough.

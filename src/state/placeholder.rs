@@ -13,7 +13,7 @@ const BRACKETS: &[(&str, &str)] = &[
     ("{{", "}}"),
     ("__", "__"),
     ("%", "%"),
-    // These say where the credential is, or hold it encrypted.
+    // The remaining forms say where the credential is, or hold it encrypted.
     ("@Microsoft.KeyVault(", ")"),
     ("arn:", ""),
     ("https://", ""),
@@ -47,7 +47,7 @@ const SHORTEST: usize = 5;
 
 const CERTIFICATE_ENDINGS: &[&str] = &[".crt", ".p12", ".pem", ".pfx"];
 
-pub(crate) fn is_placeholder(key: &str, value: &str) -> bool {
+pub(super) fn is_placeholder(key: &str, value: &str) -> bool {
     let value = value.trim();
     let mut letters = value.chars().filter(|c| c.is_alphanumeric());
     let is_filler = letters

@@ -11,7 +11,7 @@ use super::finding::Findings;
 use super::limits::{PLAN_BYTES, SOURCE_BYTES};
 use super::syntax::Syntax;
 use super::terms::{FileKind, Origin};
-use super::terraform::{Module, plan_message, saved_plan, source};
+use super::terraform::{Module, parse_as, plan_message, saved_plan, source};
 use super::{accept, document, packing, shapes};
 
 const MESSAGE: &str = "tfplan";
@@ -89,7 +89,7 @@ fn read_module(
     for (file, text) in sources {
         let mut found = findings.for_part();
         source::read(
-            source::parse(Syntax::of(Path::new(file)), text)?.root(),
+            parse_as(Syntax::of(Path::new(file)), text)?.root(),
             &module,
             &mut found,
         )?;

@@ -64,7 +64,7 @@ struct Judged {
     sides: [(Object, Vec<Violation>); 2],
 }
 
-pub(crate) fn read_checkpoint(
+pub(super) fn read_checkpoint(
     checkpoint: Checkpoint,
     source: &JsonText,
     findings: &mut Findings,
@@ -83,7 +83,7 @@ pub(crate) fn read_checkpoint(
     }
 }
 
-pub(crate) fn read_deployment(
+pub(super) fn read_deployment(
     deployment: Deployment,
     source: &JsonText,
     findings: &mut Findings,

@@ -25,7 +25,7 @@ pub(crate) struct Report {
     pub errors: Vec<FileError>,
     pub accepted: Vec<Finding>,
     pub skipped: Vec<Skipped>,
-    /// It stands for `~` in the path of a kubeconfig.
+    /// The folder that `~` stands for in the path of a kubeconfig.
     #[serde(skip)]
     home: Option<PathBuf>,
     #[serde(skip)]
@@ -59,10 +59,10 @@ pub(crate) struct Skipped {
 }
 
 impl Report {
-    pub(crate) fn new(home: Option<PathBuf>, accepted_unread: AcceptedUnread) -> Self {
+    pub(crate) fn new(home: Option<PathBuf>, accept_unread: &[PathBuf]) -> Self {
         Self {
             home,
-            accepted_unread,
+            accepted_unread: AcceptedUnread::new(accept_unread),
             ..Self::default()
         }
     }

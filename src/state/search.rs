@@ -16,7 +16,7 @@ const DOWNLOADED: &[&str] = &["node_modules", ".venv", "venv"];
 const PULUMI_COPIES: &[&str] = &[".pulumi/history", ".pulumi/backups"];
 /// A YAML program can keep its resources in this file.
 const YAML_PROGRAM: &str = "Main.yaml";
-/// These are HCL, but other tools'.
+/// The endings of other tools' HCL files.
 const OTHER_HCL: &[&str] = &[
     ".pkr.hcl",
     ".pkrvars.hcl",
@@ -35,7 +35,7 @@ pub(crate) enum Hit {
 /// What one argument stands for: stdin, a file, or the files under a folder.
 ///
 /// With `skip_unknown`, a file is taken only if a search would have taken it.
-pub(crate) fn inputs(path: &Path, skip_unknown: bool) -> Vec<Hit> {
+pub(super) fn inputs(path: &Path, skip_unknown: bool) -> Vec<Hit> {
     if path.as_os_str() == "-" {
         return vec![Hit::File(Input::Stdin)];
     }

@@ -1,4 +1,4 @@
-//! The credentials that Azure issues have shapes of their own. These find one in a source file wherever
+//! The credentials that Azure issues have shapes of their own. A shape finds one in a source file wherever
 //! it stands, and so also where its use cannot be followed.
 
 use std::collections::HashSet;
@@ -18,7 +18,7 @@ const SHAPES: [(&str, Fault, Test); 3] = [
 /// Each shape has one of these, which are quick to search for.
 const MARKS: [&str; 3] = ["Q~", "+ASt", "sig="];
 
-pub(crate) fn find(text: &str, findings: &mut Findings) {
+pub(super) fn find(text: &str, findings: &mut Findings) {
     if !MARKS.iter().any(|mark| text.contains(mark)) {
         return;
     }

@@ -4,11 +4,11 @@ use std::path::Path;
 
 use crate::model::{Quoting, is_unprintable};
 
-pub(crate) fn scrub_command(path: &Path) -> Option<String> {
+pub(super) fn scrub_command(path: &Path) -> Option<String> {
     Some(format!("azbroker state scrub --write {}", path_word(path)?))
 }
 
-pub(crate) fn scrub_stack_command(stack: &Path, project: Option<&Path>) -> Option<String> {
+pub(super) fn scrub_stack_command(stack: &Path, project: Option<&Path>) -> Option<String> {
     let command = format!(
         "azbroker state scrub --write --stack={}",
         quote(stack.to_str()?)?
@@ -20,18 +20,18 @@ pub(crate) fn scrub_stack_command(stack: &Path, project: Option<&Path>) -> Optio
 }
 
 /// A path as one argument, which cannot pass for a flag. Stdin has none.
-pub(crate) fn path_word(path: &Path) -> Option<String> {
+pub(super) fn path_word(path: &Path) -> Option<String> {
     let path = path.to_str().filter(|path| *path != "-")?;
     let not_a_flag = if path.starts_with('-') { "./" } else { "" };
     quote(&format!("{not_a_flag}{path}"))
 }
 
-pub(crate) fn cancel_command(stack: &str) -> Option<String> {
+pub(super) fn cancel_command(stack: &str) -> Option<String> {
     Some(format!("pulumi cancel --stack {}", quote(stack)?))
 }
 
 /// Exports one stack and imports it again, through `filters`. With no name, Pulumi would take the selected stack.
-pub(crate) fn import_pipe(stack: Option<&str>, filters: &[&str]) -> String {
+pub(super) fn import_pipe(stack: Option<&str>, filters: &[&str]) -> String {
     let stack = stack_word(stack);
     let [export, import] =
         ["export", "import"].map(|verb| format!("pulumi stack {verb} --stack {stack}"));
@@ -41,7 +41,7 @@ pub(crate) fn import_pipe(stack: Option<&str>, filters: &[&str]) -> String {
 }
 
 /// Imports the state that an update left. Only Pulumi's cloud gives its updates a `version` above 0.
-pub(crate) fn recover_update_pipe(stack: &str, version: u64) -> String {
+pub(super) fn recover_update_pipe(stack: &str, version: u64) -> String {
     let stack = stack_word(Some(stack));
     let source = match version {
         0 => "jq '{version, deployment: .checkpoint.latest}' FILE".to_owned(),
@@ -56,7 +56,7 @@ fn stack_word(stack: Option<&str>) -> String {
     word.unwrap_or_else(|| "STACK".to_owned())
 }
 
-pub(crate) fn restore_command(stack: &str, backup: &Path) -> Option<String> {
+pub(super) fn restore_command(stack: &str, backup: &Path) -> Option<String> {
     Some(format!(
         "pulumi stack import --stack {} --file {}",
         quote(stack)?,

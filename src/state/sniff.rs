@@ -34,12 +34,12 @@ const TERRAGRUNT_BLOCKS: &[&str] = &["generate\"", "inputs=", "locals{", "remote
 pub(crate) struct Start {
     ascii: Vec<u8>,
     pub is_saved_plan: bool,
-    /// It is compressed, and nothing could be got out of it.
+    /// The file is compressed, and nothing could be got out of it.
     pub is_opaque: bool,
 }
 
 /// A saved plan is a zip archive, whose first entry has this name.
-pub(crate) fn is_saved_plan(bytes: &[u8]) -> bool {
+pub(super) fn is_saved_plan(bytes: &[u8]) -> bool {
     bytes.starts_with(b"PK\x03\x04") && bytes.get(30..36) == Some(b"tfplan")
 }
 

@@ -32,7 +32,7 @@ const ENVIRONMENTS: &[&str] = &[
 const MIXED_PACKAGES: &[&str] = &["databricks", "mssql", "postgresql", "vault"];
 
 /// `file` is one document, or a list of them.
-pub(crate) fn read(file: Node, findings: &mut Findings) -> Result<(), Unreadable> {
+pub(super) fn read(file: Node, findings: &mut Findings) -> Result<(), Unreadable> {
     let documents = || {
         file.bodies()
             .filter(|document| document.shape() != Shape::Null)
@@ -124,7 +124,7 @@ fn read_document(document: Node, findings: &mut Findings) -> Result<(), Unreadab
 }
 
 /// The name, the package and the properties of each explicit provider of a YAML program.
-pub(crate) fn providers_of(project: Node<'_>) -> impl Iterator<Item = (&str, &str, Node<'_>)> {
+pub(super) fn providers_of(project: Node<'_>) -> impl Iterator<Item = (&str, &str, Node<'_>)> {
     project.entries_at("resources").filter_map(|resource| {
         let package = resource
             .value
@@ -175,9 +175,12 @@ fn judge_program(project: Node, findings: &mut Findings) -> Result<(), Unreadabl
                     .value
                     .get("default")
                     .or_else(|| entry.value.get("value"));
-                let is_declaration = value.is_none() && entry.value.get("type").is_some();
+                if value.is_none() && entry.value.get("type").is_some() {
+                    // The entry only declares the setting.
+                    return None;
+                }
                 let value = property_value(value.unwrap_or(entry.value));
-                Violation::of(entry.key, entry.line, fault, &value).filter(|_| !is_declaration)
+                Violation::of(entry.key, entry.line, fault, &value)
             });
             if let Some(secret) = found.filter(Violation::is_clear_credential) {
                 findings.push(section, Location::Variable, Meaning::Guessed, secret);
@@ -191,7 +194,7 @@ fn matters(provider: Provider, key: &str) -> bool {
     provider.fault_of(key).is_some() || keys::names_azure(key)
 }
 
-pub(crate) fn settings_of(
+pub(super) fn settings_of(
     map: Node<'_>,
     value_of: fn(Node) -> Value,
 ) -> impl Iterator<Item = StoredSetting> {
@@ -206,10 +209,10 @@ pub(crate) fn settings_of(
         })
 }
 
-pub(crate) fn property_value(node: Node) -> Value {
+pub(super) fn property_value(node: Node) -> Value {
     match node.only_entry() {
         _ if node.text().replace("$$", "").contains("${") => Value::Computed,
-        // It is encrypted in state, but its argument is in this file all the same.
+        // `fn::secret` is encrypted in state, but its argument is in this file all the same.
         Some(only) if only.key.eq_ignore_ascii_case("fn::secret") => property_value(only.value),
         Some(only) if only.key.to_ascii_lowercase().starts_with("fn::") => Value::Computed,
         _ => value_of(node),
@@ -217,7 +220,7 @@ pub(crate) fn property_value(node: Node) -> Value {
 }
 
 /// Splits `package:key`, or `package:config:key` which Pulumi reads as the same key.
-pub(crate) fn split_package(setting: StoredSetting) -> Option<(String, StoredSetting)> {
+pub(super) fn split_package(setting: StoredSetting) -> Option<(String, StoredSetting)> {
     let (package, key) = setting.key.split_once(':')?;
     let (package, key) = (
         package.to_owned(),
@@ -227,7 +230,7 @@ pub(crate) fn split_package(setting: StoredSetting) -> Option<(String, StoredSet
 }
 
 /// Judges a stack's config.
-pub(crate) fn judge(
+pub(super) fn judge(
     config: impl IntoIterator<Item = StoredSetting>,
     location: Location,
     meaning: Meaning,

@@ -42,7 +42,7 @@ pub(crate) fn survey(folder: &Path, time: Duration) -> Survey {
     let deadline = Instant::now() + time;
     let (sender, steps) = mpsc::channel();
     let folder = folder.to_owned();
-    // This runs on its own thread, because a read from a dead mount cannot be given a timeout.
+    // The survey has its own thread, because a read from a dead mount cannot be given a timeout.
     let worker = thread::Builder::new().spawn(move || {
         let mut modules = Modules::until(deadline);
         // No run uses a backup, so it cannot explain a failure.

@@ -37,7 +37,7 @@ pub(crate) enum Fault {
     EphemeralCredential,
     Placeholder,
     BrokerUrl,
-    /// The same beside `useMsi: false`, as azuread's SDK records it.
+    /// The broker's URL beside `useMsi: false`, as azuread's SDK records it.
     IdleBrokerUrl,
     /// The provider is told to take a credential from a variable that `exec` does not know.
     MappedCredential,

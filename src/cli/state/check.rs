@@ -8,7 +8,7 @@ use super::stacks::{BACKEND, StackArgs};
 use super::{ExitLevel, github, print, sarif, text};
 use crate::config::parse_variant;
 use crate::env::Env;
-use crate::state::{AcceptedUnread, Rank, Report};
+use crate::state::{Rank, Report};
 
 /// Report Azure sign-in settings in the files of Pulumi, Terraform and Terragrunt, without printing any value
 #[derive(clap::Args)]
@@ -57,7 +57,7 @@ fn rank_parser() -> impl TypedValueParser<Value = Rank> {
 }
 
 pub(crate) fn run(args: &Args, env: &Env) -> ExitLevel {
-    let mut report = Report::new(env.home(), AcceptedUnread::new(&args.accept_unread));
+    let mut report = Report::new(env.home(), &args.accept_unread);
     if args.paths.is_empty() && !args.stacks.are_given() {
         report.check_path(Path::new("."), args.skip_unknown);
     }

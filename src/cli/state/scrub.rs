@@ -8,8 +8,8 @@ use crate::cli::output;
 use crate::env::Env;
 
 use crate::state::{
-    self, AcceptedUnread, Backups, Content, FileKind, Finding, Hit, Input, Modules, NotReplaced,
-    OnReadError, Origin, Rank, Replaced, Scrubbed, StackError, Unreadable, printable,
+    self, FileKind, FileScrub, Finding, NotReplaced, Outcome, Rank, Replaced, Scrubbed, StackError,
+    printable,
 };
 
 /// Remove auth settings from a Pulumi state or Terraform's backend cache, keeping every other byte
@@ -111,115 +111,56 @@ fn scrub_path(path: &Path, args: &Args, env: &Env) -> ExitLevel {
         );
         return ExitLevel::BadInput;
     }
-    let mut files = Files {
-        args,
-        is_search: state::is_folder(path),
-        accepted_unread: AcceptedUnread::new(&args.accept_unread),
-        backups: Backups::of(env),
-        modules: Modules::default(),
-        clean: 0,
+    let scrub = FileScrub {
+        write: args.write,
+        all_providers: args.all_providers,
+        accept_unread: &args.accept_unread,
     };
-    let worst = state::inputs(path, false)
-        .into_iter()
-        .filter_map(|hit| files.take(hit))
-        .max();
-    if files.clean > 0 {
-        print::stderr(&format!(
-            "nothing to remove from {}",
-            print::count(files.clean, "file")
-        ));
-    }
-    worst.unwrap_or_else(|| {
-        let why = Unreadable::NothingFound;
-        print::error(&print::cannot_read(path, &why), why.fix());
-        ExitLevel::BadInput
-    })
-}
-
-/// The scrub of the files that one path stands for.
-struct Files<'a> {
-    args: &'a Args,
-    is_search: bool,
-    accepted_unread: AcceptedUnread,
-    backups: Backups,
-    modules: Modules,
-    /// A search only counts the files that have no findings.
-    clean: usize,
-}
-
-impl Files<'_> {
-    /// A file with nothing of ours in it has no exit level.
-    fn take(&mut self, hit: Hit) -> Option<ExitLevel> {
-        match hit {
-            // A backup is there to keep what it has.
-            Hit::File(input) if input.origin() == Origin::Unused => None,
-            Hit::File(input) => match self
-                .scrub(&input)
-                .map_err(|why| (input.on_read_error(&why), why))
-            {
-                Ok(exit) => Some(exit),
-                Err((OnReadError::Nothing, _)) => None,
-                Err((OnReadError::OtherContent, _)) if self.args.write => Some(ExitLevel::Success),
-                Err((_, why)) => Some(self.not_read(input.path(), &why, &input.fix(&why))),
-            },
-            Hit::Failed(path, why) => Some(self.not_read(&path, &why, why.fix())),
-            Hit::Omitted(..) => None,
-        }
-    }
-
-    fn not_read(&self, path: &Path, cause: impl Display, fix: &str) -> ExitLevel {
-        // An empty stdout must never pass for the scrubbed file.
-        if self.args.write && self.accepted_unread.contains(path) {
-            return ExitLevel::Success;
-        }
-        print::error(&print::cannot_read(path, cause), fix);
-        ExitLevel::BadInput
-    }
-
-    fn scrub(&mut self, input: &Input) -> Result<ExitLevel, Unreadable> {
-        let (path, old) = (input.path(), input.read(io::stdin())?);
-        let content = Content {
-            name: path,
-            bytes: &old,
-            origin: input.origin(),
-        };
-        let scrubbed = state::scrub_bytes(&content, &mut self.modules, self.args.all_providers)?;
-        let written = match (&scrubbed.bytes, self.args.write) {
-            (None, true) => Ok(None),
-            (Some(new), true) => state::replace(path, &old, new, &self.backups)
-                .map(Some)
-                .map_err(|refusal| refuse(path, &refusal)),
-            (_, false)
-                if scrubbed.format == FileKind::PulumiExport && scrubbed.pending_operations > 0 =>
-            {
-                let why = StackError::Pending;
-                print::error(
-                    &format!("{} was not scrubbed: {why}", print::path(path)),
-                    &why.fix(),
-                );
-                Err(ExitLevel::Failure)
-            }
-            // A file that is only reported passes through too, or `scrub FILE > new && mv new FILE` would empty it.
-            (new, false) => to_stdout(new.as_deref().unwrap_or(&old)).map(|()| None),
-        };
-        let exit = match written {
-            Err(exit) => exit,
-            Ok(None) if self.is_search && scrubbed.left.is_empty() => {
-                self.clean += usize::from(scrubbed.unread.is_empty());
+    let (mut worst, mut clean) = (ExitLevel::Success, 0);
+    scrub.run(path, env, |file, outcome| {
+        let exit = match outcome {
+            Outcome::Unreadable { why, fix } => not_read(file, why, &fix),
+            Outcome::NotReplaced(refusal) => refuse(file, &refusal),
+            // A search only counts the files that have nothing to report.
+            Outcome::Read { scrubbed, .. } if args.write && file != path && scrubbed.is_clean() => {
+                clean += 1;
                 ExitLevel::Success
             }
-            Ok(_) if !scrubbed.format.is_scrubbed() => only_report(path, &scrubbed.left),
-            Ok(replaced) => summarize(path, &scrubbed, replaced),
+            Outcome::Read {
+                scrubbed, replaced, ..
+            } if args.write => summarize(file, &scrubbed, replaced),
+            Outcome::Read {
+                original, scrubbed, ..
+            } => match to_stdout(file, &original, &scrubbed) {
+                Ok(()) => summarize(file, &scrubbed, None),
+                Err(exit) => exit,
+            },
         };
-        let unread = scrubbed
-            .unread
-            .iter()
-            .map(|part| self.not_read(path, part, part.why.fix()));
-        Ok(unread.fold(exit, ExitLevel::max))
+        worst = worst.max(exit);
+    });
+    if clean > 0 {
+        print::stderr(&format!(
+            "nothing to remove from {}",
+            print::count(clean, "file")
+        ));
     }
+    worst
+}
+
+fn not_read(path: &Path, cause: impl Display, fix: &str) -> ExitLevel {
+    print::error(&print::cannot_read(path, cause), fix);
+    ExitLevel::BadInput
 }
 
 fn summarize(path: &Path, scrubbed: &Scrubbed, replaced: Option<Replaced>) -> ExitLevel {
+    if !scrubbed.format.is_scrubbed() {
+        let exit = only_report(path, &scrubbed.left);
+        let unread = scrubbed
+            .unread
+            .iter()
+            .map(|part| not_read(path, part, part.why.fix()));
+        return unread.fold(exit, ExitLevel::max);
+    }
     let backup = replaced.as_ref().map(|replaced| &*replaced.backup);
     let is_hard_linked = replaced
         .as_ref()
@@ -242,7 +183,17 @@ fn summarize(path: &Path, scrubbed: &Scrubbed, replaced: Option<Replaced>) -> Ex
     ExitLevel::Failure
 }
 
-fn to_stdout(bytes: &[u8]) -> Result<(), ExitLevel> {
+fn to_stdout(path: &Path, original: &[u8], scrubbed: &Scrubbed) -> Result<(), ExitLevel> {
+    if scrubbed.format == FileKind::PulumiExport && scrubbed.pending_operations > 0 {
+        let why = StackError::Pending;
+        print::error(
+            &format!("{} was not scrubbed: {why}", print::path(path)),
+            &why.fix(),
+        );
+        return Err(ExitLevel::Failure);
+    }
+    // A file that is only reported passes through too, or `scrub FILE > new && mv new FILE` would empty it.
+    let bytes = scrubbed.bytes.as_deref().unwrap_or(original);
     if state::is_compressed(bytes) && io::stdout().is_terminal() {
         print::error(
             "the result is compressed, and stdout is a terminal",

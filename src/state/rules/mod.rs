@@ -7,8 +7,7 @@ use kubeconfig::Kubeconfig;
 
 use super::error::Unreadable;
 use super::keys::{self, Provider};
-use super::terms::Rank;
-pub(crate) use super::terms::{Fault, StoredSetting, Value};
+use super::terms::{Fault, Rank, StoredSetting, Value};
 
 use super::placeholder::is_placeholder;
 use super::tree;

@@ -52,15 +52,12 @@ impl<'a> Spot<'a> {
         // A fallback, as in `get_env("NAME", "value")`, is in the file whether or not it is used.
         let is_fallback =
             |node: &Node| node.shape() == Shape::Text && !is_placeholder(self.key, node.text());
-        let fallback = self
-            .node
-            .outcomes()
-            .find(is_fallback)
-            .filter(|_| self.fault.is_credential());
-        fallback.map_or_else(
-            || value_of(self.node),
-            |node| Value::Clear(node.text().to_owned()),
-        )
+        if self.fault.is_credential()
+            && let Some(fallback) = self.node.outcomes().find(is_fallback)
+        {
+            return Value::Clear(fallback.text().to_owned());
+        }
+        value_of(self.node)
     }
 
     /// The names, such as `var.secret`, from which the value may come.
@@ -80,7 +77,7 @@ pub(crate) fn value_of(node: Node) -> Value {
         Shape::Null => Value::Unset,
         Shape::Text => Value::Clear(node.text().to_owned()),
         Shape::List if node.children().next().is_none() => Value::Clear("[]".to_owned()),
-        // These are the forms of a Pulumi secret.
+        // A Pulumi secret is a map with its text or its ciphertext.
         Shape::Map if let Some(json) = node.literal("plaintext") => Value::from_json(json),
         Shape::Map
             if node

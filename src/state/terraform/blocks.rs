@@ -12,7 +12,7 @@ pub(crate) struct Block<'a> {
     pub local_name: Option<&'a str>,
     pub provider: Provider,
     pub body: Node<'a>,
-    /// It is a guess where an expression gives the type of the backend.
+    /// The meaning of its keys is a guess where an expression gives the type of the backend.
     pub meaning: Meaning,
 }
 
@@ -106,10 +106,10 @@ pub(crate) fn generated(file: Node<'_>) -> impl Iterator<Item = Generated<'_>> {
             let is_variables = [".tfvars", ".tfbackend", "backend.hcl", "backend.conf"]
                 .iter()
                 .any(|end| path.ends_with(end));
-            let is_ours = is_variables || path.ends_with(".tf") || path.ends_with(".tofu");
+            let is_for_terraform = is_variables || path.ends_with(".tf") || path.ends_with(".tofu");
             let contents = block
                 .entries()
-                .filter(move |entry| is_ours && entry.key == "contents");
+                .filter(move |entry| is_for_terraform && entry.key == "contents");
             contents.flat_map(move |Entry { line, value, .. }| {
                 let nothing_shown = value.outcomes().next().is_none().then_some(value);
                 value
@@ -132,7 +132,7 @@ impl Generated<'_> {
     /// Calls `read` with the file as it will be written.
     pub(crate) fn open(&self, read: impl FnOnce(Node)) -> Result<(), Unreadable> {
         match self.text.shape() {
-            // This is the argument of `jsonencode`.
+            // A map here is the argument of `jsonencode`.
             Shape::Map => read(self.text),
             Shape::Text | Shape::Template if self.is_json => {
                 read(json::parse(self.text.text(), self.text.line())?.root())

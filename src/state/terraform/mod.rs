@@ -15,11 +15,12 @@ pub(crate) use module::{Module, Modules};
 use super::error::Unreadable;
 use super::keys::Provider;
 use super::rules::walk;
-use super::terms::StoredSetting;
-use super::tree::{Node, Tree, hcl};
+use super::syntax::Syntax;
+use super::terms::{FileKind, StoredSetting};
+use super::tree::{Node, Tree, hcl, json};
 
-/// The local names of the providers whose keys we know exactly.
-pub(crate) const PROVIDERS: &[&str] = &["azurerm", "azuread", "azapi"];
+/// The types of the providers whose keys are known exactly.
+const PROVIDERS: &[&str] = &["azurerm", "azuread", "azapi"];
 
 /// Takes a provider's type, or its whole source address.
 fn provider_of(source: &str) -> Provider {
@@ -42,12 +43,13 @@ pub(crate) fn parse(text: &str) -> Result<Tree, Unreadable> {
     }
 }
 
-/// The other local names that a file gives to Azure's providers.
-pub(crate) fn renamed_providers(file: Node<'_>) -> impl Iterator<Item = &str> {
-    provider_sources(file).filter_map(|(name, source)| {
-        let kind = source.rsplit('/').next()?;
-        (PROVIDERS.contains(&kind) && !PROVIDERS.contains(&name)).then_some(name)
-    })
+pub(crate) fn parse_as(syntax: Syntax, text: &str) -> Result<Tree, Unreadable> {
+    match syntax {
+        // A variable file is plain JSON, with no expressions.
+        Syntax::HclJson(FileKind::TerraformVariables) => json::parse(text, 1),
+        Syntax::HclJson(_) => json::parse_hcl(text),
+        _ => parse(text),
+    }
 }
 
 /// Each local name that a file declares, with its source address. A stack declares them at the top level.

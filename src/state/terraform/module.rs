@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use super::blocks::{self, Block};
 use super::wanted::Wanted;
-use super::{provider_of, provider_sources, source};
+use super::{parse_as, provider_of, provider_sources};
 use crate::os::text;
 use crate::state::keys::{self, Provider};
 use crate::state::limits::SOURCE_BYTES;
@@ -40,7 +40,7 @@ pub(crate) struct Module {
     has_sources: bool,
     /// The modules that it calls, by name. Only a saved plan has them at hand.
     pub(super) called: HashMap<String, Module>,
-    /// It has providers or resources, and no word of Azure.
+    /// The module has providers or resources, and no word of Azure.
     pub(super) is_for_another_cloud: bool,
 }
 
@@ -135,7 +135,7 @@ impl Module {
         let each_with = |words: &[&str], read: &mut dyn FnMut(Node)| {
             let trees = texts()
                 .filter(|(_, text)| mentions(text, words))
-                .filter_map(|(syntax, text)| source::parse(syntax, text.as_ref()).ok());
+                .filter_map(|(syntax, text)| parse_as(syntax, text.as_ref()).ok());
             for tree in trees {
                 read(tree.root());
                 blocks::generated(tree.root()).for_each(|file| _ = file.open(&mut *read));

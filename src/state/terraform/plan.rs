@@ -107,8 +107,8 @@ fn read_providers<'a>(
             .or_default();
         for expressions in entry.value.all("expressions") {
             walk::settings(provider, expressions, &mut |spot| {
-                if let Some(reference) =
-                    reference_of(spot.node).filter(|_| spot.fault.is_credential())
+                if spot.fault.is_credential()
+                    && let Some(reference) = reference_of(spot.node)
                 {
                     wanted.add(&reference, spot.fault);
                 }

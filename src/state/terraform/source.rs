@@ -7,9 +7,9 @@ use crate::state::finding::{Findings, UnreadPart};
 use crate::state::keys::{self, Provider};
 use crate::state::rules::Violation;
 use crate::state::rules::walk::{self, Spot};
-use crate::state::syntax::{Name, Syntax};
+use crate::state::syntax::Name;
 use crate::state::terms::{Fault, FileKind, Location, Meaning};
-use crate::state::tree::{Entry, Node, Tree, json};
+use crate::state::tree::{Entry, Node};
 
 /// Many tools use the ending `.hcl`. Terragrunt's files have a name of its own, or one of these keys at their top level.
 const TERRAGRUNT_KEYS: &[&str] = &[
@@ -29,15 +29,6 @@ const TERRAGRUNT_KEYS: &[&str] = &[
 ];
 /// The blocks that pass values on to other code.
 const CALLS: &[&str] = &["module", "unit", "stack"];
-
-pub(crate) fn parse(syntax: Syntax, text: &str) -> Result<Tree, Unreadable> {
-    match syntax {
-        // A variable file is plain JSON, with no expressions.
-        Syntax::HclJson(FileKind::TerraformVariables) => json::parse(text, 1),
-        Syntax::HclJson(_) => json::parse_hcl(text),
-        _ => super::parse(text),
-    }
-}
 
 pub(crate) fn read(file: Node, module: &Module, findings: &mut Findings) -> Result<(), Unreadable> {
     let name = Name::of(&findings.path);

@@ -6,7 +6,7 @@ use crate::state::rules::walk::{self, Spot};
 use crate::state::terms::Fault;
 use crate::state::tree::{Entry, Node, Shape};
 
-/// These bound the work on a file that is made to be slow. Each use is reported where it stands in any case.
+/// Limits on paths bound the work on a file that is made to be slow. Each use is reported where it stands in any case.
 const MOST_PATHS: usize = 50_000;
 const LONGEST_PATH: usize = 6;
 /// How many fields of one object are followed on to what it is made from.

@@ -205,7 +205,8 @@ impl<'a> Node<'a> {
     /// The entry of a map that has exactly one.
     pub(crate) fn only_entry(self) -> Option<Entry<'a>> {
         let mut pairs = (self.shape() == Shape::Map).then(|| self.pairs())?;
-        pairs.next().filter(|_| pairs.next().is_none())
+        let first = pairs.next()?;
+        pairs.next().is_none().then_some(first)
     }
 
     /// Every scalar becomes a string.
