@@ -1,5 +1,6 @@
 //! The real `az`: its profile on disk, finding the program, and running it. `azd` shares the runner.
 
+mod choice;
 mod complaint;
 mod launch;
 mod new_folder;
@@ -7,11 +8,12 @@ mod profile;
 mod program;
 mod runner;
 
+pub(crate) use choice::{LAST_CHOICE_FILE, check_same_subscription};
 #[cfg(fuzzing)]
 pub(crate) use complaint::explain;
 pub(crate) use launch::Launch;
 pub(crate) use new_folder::{BICEP_FOLDER, carry_over};
-pub(crate) use profile::{AzFolder, PROFILE_FILE, Profile, ProfileEntry, SignIn};
+pub(crate) use profile::{AzFolder, CONFIG_FILE, PROFILE_FILE, Profile, ProfileEntry, SignIn};
 pub(crate) use program::{STAND_IN_MARKER, is_stand_in_folder, real_program, without_broker};
 pub(crate) use runner::{AZ, LoginAdvice, RUN_LIMIT, Runner, SignInProgram};
 

@@ -11,13 +11,13 @@ use super::Runner;
 use crate::config::{Cloud, Settings};
 use crate::env::Env;
 use crate::model::{
-    Account, Code, Failure, Id, Reason, Selector, Subscription, SubscriptionRef, one_line,
+    Account, Code, Failure, Id, Listing, Reason, Selector, Subscription, SubscriptionRef, one_line,
 };
 use crate::os::{blocking, files, text};
 use crate::vars;
 
 pub(crate) const PROFILE_FILE: &str = "azureProfile.json";
-const CONFIG_FILE: &str = "config";
+pub(crate) const CONFIG_FILE: &str = "config";
 const FILE_LIMIT: u64 = 16 * 1024 * 1024;
 
 /// The folder in which `az` keeps its sign-in.
@@ -108,6 +108,15 @@ impl AzFolder {
 
     pub(crate) fn extensions(&self) -> PathBuf {
         self.path.join("cliextensions")
+    }
+
+    /// A value in the folder's config file.
+    pub(crate) async fn configured(
+        &self,
+        section: &'static str,
+        key: &'static str,
+    ) -> Result<Option<String>, Failure> {
+        Ok(blocking::run(&self.path, move |folder| configured(folder, section, key)).await?)
     }
 
     pub(crate) async fn has_profile(&self) -> Result<bool, Failure> {
@@ -213,6 +222,20 @@ impl Profile {
 
     pub(crate) fn default_account(&self) -> Option<&ProfileEntry> {
         self.accounts.iter().find(|entry| entry.is_default)
+    }
+
+    /// The accounts, as `user` reaches them.
+    pub(crate) fn listing(&self, user: &AzUser) -> Listing {
+        let mut listing = Listing::default();
+        for entry in &self.accounts {
+            match entry.subscription() {
+                Some(subscription) if entry.user == *user => listing.allowed.push(subscription),
+                None if entry.user == *user => listing.bare_tenants.push(entry.as_listed()),
+                Some(_) => listing.of_other_accounts.push(entry.with_its_user()),
+                None => {}
+            }
+        }
+        listing
     }
 
     /// `None` when nobody is signed in.
@@ -335,6 +358,11 @@ impl ProfileEntry {
     /// `None` for the entry that `az` makes up for a tenant with no subscription.
     pub(crate) fn subscription(&self) -> Option<Subscription> {
         (self.id != self.tenant_id).then(|| self.as_listed())
+    }
+
+    /// Like `as_listed`, for a list in which the accounts are not all one user's.
+    pub(crate) fn with_its_user(&self) -> Subscription {
+        self.as_listed().of_user(&self.user.name, &self.user.kind)
     }
 
     pub(crate) fn as_listed(&self) -> Subscription {

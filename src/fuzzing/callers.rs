@@ -105,7 +105,9 @@ pub fn az_arguments(data: &[u8]) {
     let call = match parse(&words, None) {
         Ok(Parsed::Known(call)) => call,
         Ok(Parsed::Unknown) => return,
-        Ok(Parsed::Misused(failure)) | Err(failure) => return assert_clear_message(&failure),
+        Ok(Parsed::Doubtful(failure) | Parsed::Misused(failure)) | Err(failure) => {
+            return assert_clear_message(&failure);
+        }
     };
     let answer = serde_json::json!([{"id": "a", "isDefault": true, "user": {"name": "b"}, "list": [1, null]}]);
     drop(call.shape.render(answer).inspect_err(assert_clear_message));

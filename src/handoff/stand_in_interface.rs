@@ -8,9 +8,6 @@ use crate::azcli::Launch;
 use crate::env::Env;
 use crate::model::Failure;
 
-/// A file in a run's folder. A stand-in gives it a length before it keeps anything there that must not be lost.
-pub(crate) const STATE_FLAG: &str = ".has-state";
-
 type Work<'a> = LocalBoxFuture<'a, Result<Outcome, Failure>>;
 
 pub(crate) struct StandIn {

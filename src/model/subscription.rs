@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::{Code, Failure, Id, is_guid, is_unprintable, one_line};
 
@@ -36,18 +36,48 @@ pub(crate) struct Listing {
 const TENANT_LEVEL: &str = "N/A(tenant level account)";
 
 impl Subscription {
-    /// It as an account of `az`, but for the name of the cloud.
-    pub(crate) fn as_az_has_it(&self, user: Value, is_default: bool) -> Value {
+    /// The subscription as an account of `az`. It is `user`'s unless it names its own, and the caller adds the cloud.
+    pub(crate) fn to_az_json(&self, user: Value, is_default: bool) -> Value {
         let mut fields = Value::from(self.details.clone());
         fields["id"] = self.id.as_str().into();
         fields["isDefault"] = is_default.into();
         fields["name"] = self.name.as_str().into();
         fields["tenantId"] = self.tenant_id.as_str().into();
-        fields["user"] = user;
+        fields["user"] = self.details.get("user").cloned().unwrap_or(user);
         fields
     }
 
-    /// Only az's profile has it.
+    /// Marks it as reached by another account than the broker's.
+    pub(crate) fn of_user(mut self, name: &str, kind: &str) -> Self {
+        self.details
+            .insert("user".into(), json!({ "name": name, "type": kind }));
+        self
+    }
+
+    /// Fails for one that `of_user` has marked.
+    pub(crate) fn check_is_brokers(&self) -> Result<(), Failure> {
+        let Some(user) = self.details.get("user") else {
+            return Ok(());
+        };
+        let (id, owner) = (&self.id, user["name"].as_str().unwrap_or_default());
+        Err(Failure::new(
+            Code::WrongIdentity,
+            format!(
+                "the subscription {id} belongs to {owner}, another of az's accounts than the broker's"
+            ),
+            format!(
+                "run the command under `azbroker exec --subscription-id {id}`, with AZBROKER_URL unset"
+            ),
+        ))
+    }
+
+    /// A state that is not known counts as enabled.
+    pub(crate) fn is_enabled(&self) -> bool {
+        let state = self.details.get("state").and_then(Value::as_str);
+        state.is_none_or(|state| state == "Enabled")
+    }
+
+    /// Only az's profile has the tenant's name.
     pub(crate) fn tenant_name(&self) -> Option<String> {
         let names = ["tenantDisplayName", "tenantDefaultDomain"];
         names
@@ -55,7 +85,7 @@ impl Subscription {
             .find_map(|name| Some(one_line(self.details.get(*name)?.as_str()?, 256)))
     }
 
-    /// One of which only the ids are known.
+    /// A subscription of which only the ids are known.
     pub(crate) fn unlisted(id: &Id, tenant: &Id) -> Self {
         let name = if id == tenant {
             TENANT_LEVEL
@@ -93,14 +123,10 @@ impl Listing {
         if let Some(found) = wanted.pick(self.own(), tenant)? {
             return Ok(found);
         }
+        if let Some(anothers) = wanted.pick(&self.of_other_accounts, tenant)? {
+            anothers.check_is_brokers()?;
+        }
         Err(match self.unlisted.first() {
-            _ if wanted.pick(&self.of_other_accounts, tenant)?.is_some() => Failure::new(
-                Code::WrongIdentity,
-                format!(
-                    "the subscription {wanted} belongs to another of az's accounts than the broker's"
-                ),
-                "unset AZBROKER_URL to use a broker of your own",
-            ),
             Some(tenant) => {
                 let why = self
                     .why_unlisted

@@ -138,17 +138,12 @@ impl Az {
                 Some(id) => principal.client_id = Some(id),
                 None => principal.name = Some(one_line(&known.user.name, 256)),
             }
-            for entry in &profile.accounts {
-                if entry.user == known.user {
-                    has_other_tenants |= !entry.is_in(&known.tenant);
-                    match entry.subscription() {
-                        Some(subscription) => listing.allowed.push(subscription),
-                        None => listing.bare_tenants.push(entry.as_listed()),
-                    }
-                } else {
-                    listing.of_other_accounts.extend(entry.subscription());
-                }
-            }
+            let mut own = profile
+                .accounts
+                .iter()
+                .filter(|entry| entry.user == known.user);
+            has_other_tenants = own.any(|entry| !entry.is_in(&known.tenant));
+            listing = profile.listing(&known.user);
         }
         let kind = if principal.client_id.is_some() {
             Kind::ServicePrincipal
@@ -278,7 +273,14 @@ impl Source for Az {
     }
 
     async fn subscriptions(&self, _: &[Id]) -> Option<Result<Listing, Failure>> {
-        Some(Ok(self.listing.clone()))
+        // A later `az login` as the same account may have brought more. After any other, the list stands.
+        let (sign_in, profile) = (&self.sign_in, self.install.known_profile().await);
+        Some(Ok(match (sign_in, profile) {
+            (Ok(Some(ours)), Ok(now)) if now.accounts.iter().any(|it| it.user == ours.user) => {
+                now.listing(&ours.user)
+            }
+            _ => self.listing.clone(),
+        }))
     }
 
     fn watch(&self) -> Option<&SignInWatch> {

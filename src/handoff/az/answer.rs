@@ -1,40 +1,27 @@
 //! The broker's answers, in the shapes that `az` prints.
 
-use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
-use super::call::{Audience, Question};
-use super::cloud;
+use super::call::{Call, Question};
+use super::caller::Caller;
 use super::directory::Directory;
-use super::output::Shape;
-use super::workspace::Workspace;
-use crate::azcli::{self, AZ, real_program};
+use super::terraform_caller::TerraformCaller;
+use super::{cloud, has_real_az, token};
 use crate::env::Env;
 use crate::log::tell;
-use crate::model::{
-    Ask, Claims, Code, Failure, Id, Kind, Resource, Subscription, epoch_seconds, timestamp,
-};
+use crate::model::{Failure, Id, Kind, Subscription};
 
 /// Providers require 2.37 or later, and the Rust SDK needs `expires_on`, which came with 2.54.
 const AZ_VERSION: &str = "2.80.0";
 const OWN_VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// Returns `None` where the real `az` must answer after all.
-pub(crate) async fn to(
-    question: Question,
-    shape: &Shape,
-    env: &Env,
-) -> Result<Option<Value>, Failure> {
-    let has_real_az = async || {
-        real_program(AZ.name, env)
-            .await
-            .map(|program| program.is_some())
-    };
-    let is_for_script = !shape.is_whole_json();
+pub(super) async fn to(call: &Call, caller: Caller, env: &Env) -> Result<Option<Value>, Failure> {
+    let question = &call.question;
     match question {
-        // Our answers to these are only what providers need.
-        Question::Version | Question::VersionText | Question::SignedInUser
-            if is_for_script && has_real_az().await? =>
+        // Our version is only what providers need.
+        Question::Version | Question::VersionText
+            if !call.shape.is_whole_json() && has_real_az(env).await? =>
         {
             return Ok(None);
         }
@@ -55,224 +42,178 @@ pub(crate) async fn to(
         _ => {}
     }
     let needs_token = matches!(question, Question::SignedInUser | Question::Login { .. });
-    let directory = match Directory::open(env, needs_token).await {
+    match Directory::open(env, caller, needs_token).await {
         // These work in the real az while the broker has no source.
         Err(_)
             if matches!(question, Question::Cloud | Question::Login { .. })
-                && has_real_az().await? =>
+                && has_real_az(env).await? =>
         {
-            return Ok(None);
+            Ok(None)
         }
-        opened => opened?,
-    };
-    let (status, answers) = (
-        &directory.status,
-        Answers {
-            directory: &directory,
-            is_for_script,
-        },
-    );
+        opened => {
+            let mut directory = opened?;
+            let needs_module = match question {
+                Question::Token { .. } => true,
+                Question::Accounts { .. }
+                | Question::Account {
+                    subscription: Some(_),
+                } => directory.signs_in_by_itself(),
+                _ => false,
+            };
+            if needs_module {
+                directory.terraform = TerraformCaller::find(env).await?;
+            }
+            from_directory(question, &directory).await
+        }
+    }
+}
+
+async fn from_directory(
+    question: &Question,
+    directory: &Directory<'_>,
+) -> Result<Option<Value>, Failure> {
+    let Directory { env, status, .. } = directory;
     Ok(Some(match question {
-        Question::Cloud if cloud::known(status).is_none() && has_real_az().await? => {
-            return Ok(None);
-        }
-        Question::Cloud => cloud::describe(status),
-        Question::Account { subscription } => {
-            let account = directory.listed(subscription.as_deref()).await?;
-            answers.describe(
-                &account,
-                "environmentName",
-                subscription.is_none() || directory.current.as_ref() == Some(&account.id),
-            )
-        }
-        Question::Accounts { with_disabled } => answers.accounts(with_disabled).await?,
-        // The daemon follows the user's own az, so that is where a shell's choice belongs.
-        Question::SetAccount { .. }
-            if !status.keeps_subscriptions_apart() && azcli::is_source_of(&status.account) =>
+        Question::Login { who, tenant }
+            if is_own(directory, who.as_ref(), tenant.as_ref()).await? =>
         {
-            return Ok(None);
-        }
-        Question::SetAccount { subscription } => {
-            let account = directory.listed(Some(&subscription)).await?;
-            Workspace::required(env, status)?
-                .choose_subscription(&account.id)
-                .await?;
-            Value::Null
+            if let Some(folder) = &directory.scripts_folder {
+                folder.record_login(Some(&status.account)).await?;
+            }
+            accounts(directory, true).await?
         }
         Question::Token {
             audience,
             tenant,
             subscription,
         } => {
-            if let Some(terraform) = &directory.terraform {
-                terraform.check_route(status, env)?;
-            }
-            let token = answers
-                .token(audience, tenant, subscription.as_deref())
+            return token::answer(directory, audience, tenant.clone(), subscription.as_deref())
                 .await;
-            // We give up before the broker does, so we have no reason from it to pass on.
-            token.map_err(|failure| match failure.code {
-                Code::Timeout => {
-                    failure.within(format_args!("waiting for {}", status.account.source))
-                }
-                _ => failure,
-            })?
         }
-        Question::Login { who, tenant }
-            if answers.is_own(who.as_ref(), tenant.as_ref()).await? =>
-        {
-            answers.accounts(true).await?
+        _ if directory.foreign_folder().is_some() => return Ok(None),
+        Question::Cloud if cloud::known(status).is_none() && has_real_az(env).await? => {
+            return Ok(None);
         }
-        Question::SignedInUser => answers.signed_in_user()?,
+        Question::Cloud => cloud::describe(status),
+        Question::Account { subscription } => account(directory, subscription.as_deref()).await?,
+        Question::Accounts { with_disabled } => accounts(directory, *with_disabled).await?,
+        // The daemon follows the user's own az, so that is where a shell's choice belongs.
+        Question::SetAccount { .. } if directory.follows_users_az() => return Ok(None),
+        Question::SetAccount { subscription } => {
+            let account = directory.listed(Some(subscription)).await?;
+            account.check_is_brokers()?;
+            directory
+                .workspace()?
+                .choose_subscription(&account.id)
+                .await?;
+            Value::Null
+        }
+        Question::SignedInUser => return signed_in_user(directory).await,
         Question::Login { .. } | Question::Version | Question::VersionText => return Ok(None),
     }))
 }
 
-struct Answers<'a> {
-    directory: &'a Directory,
-    is_for_script: bool,
+async fn account(directory: &Directory<'_>, wanted: Option<&str>) -> Result<Value, Failure> {
+    let is_for_program = directory.signs_in_by_itself() && directory.caller != Caller::Script;
+    let account = match (directory.listed(wanted).await, wanted) {
+        // pulumi-azure-native makes this check only when it signs in through az.
+        (Err(unknown), Some(wanted)) if is_for_program => {
+            let tenant = directory.inherited_tenant()?;
+            directory
+                .for_token(wanted, tenant.as_ref())
+                .await
+                .or(Err(unknown))?
+        }
+        (listed, _) => listed?,
+    };
+    let is_default = wanted.is_none() || directory.current.as_ref() == Some(&account.id);
+    let mut answer = describe(directory, &account, "environmentName", is_default);
+    // With its own credential a provider has no default subscription, so it must find none here.
+    if directory.signs_in_by_itself()
+        && directory.caller.is_provider()
+        && wanted.is_none()
+        && directory.current.is_none()
+    {
+        answer["id"] = "".into();
+    }
+    Ok(answer)
 }
 
-impl Answers<'_> {
-    async fn accounts(&self, with_disabled: bool) -> Result<Value, Failure> {
-        let default = self.directory.listed(None).await?;
-        let listing = self.directory.listing().await?;
-        for tenant in &listing.unlisted {
-            tell(format_args!(
-                "notice: the subscriptions of the tenant {tenant} could not be listed, so some may be missing"
+async fn accounts(directory: &Directory<'_>, with_disabled: bool) -> Result<Value, Failure> {
+    let listing = directory.new_listing().await?;
+    for tenant in &listing.unlisted {
+        tell(format_args!(
+            "notice: the subscriptions of the tenant {tenant} could not be listed, so some may be missing"
+        ));
+    }
+    let (default, all) = directory.accounts(&listing)?;
+    let shown = all
+        .iter()
+        .filter(|account| with_disabled || account.is_enabled());
+    Ok(shown
+        .map(|account| describe(directory, account, "cloudName", account.id == default.id))
+        .collect())
+}
+
+/// Whether a sign-in as `who` in `tenant` would change nothing.
+async fn is_own(
+    directory: &Directory<'_>,
+    who: Option<&Id>,
+    tenant: Option<&Id>,
+) -> Result<bool, Failure> {
+    let (status, home) = (&directory.status, directory.home()?);
+    let account = &status.account;
+    let is_another = |who: &Id| {
+        !account
+            .principal
+            .is_among(std::slice::from_ref(who), account.kind)
+            && !status.client_id_aliases.contains(who)
+    };
+    Ok(match tenant {
+        _ if who.is_some_and(is_another) => false,
+        Some(tenant) if *tenant != home => directory.tenant_id(tenant.clone()).await? == home,
+        _ => true,
+    })
+}
+
+async fn signed_in_user(directory: &Directory<'_>) -> Result<Option<Value>, Failure> {
+    let account = &directory.status.account;
+    // Old providers need an answer whoever is signed in, and need no more of it than we know.
+    if directory.caller != Caller::HashiCorpSdk {
+        if account.kind != Kind::Person {
+            return Err(Failure::usage(
+                format!("only a person is a signed-in user, and this is {account}"),
+                "use `az ad sp show --id CLIENT_ID`, or `azbroker whoami`",
             ));
         }
-        let mut all = [listing.allowed, listing.bare_tenants].concat();
-        if !all.iter().any(|listed| listed.id == default.id) {
-            all.insert(0, default.clone());
+        if has_real_az(directory.env).await? {
+            return Ok(None);
         }
-        all.retain(|account| {
-            with_disabled
-                || account
-                    .details
-                    .get("state")
-                    .and_then(Value::as_str)
-                    .is_none_or(|state| state == "Enabled")
-        });
-        Ok(all
-            .iter()
-            .map(|account| self.describe(account, "cloudName", account.id == default.id))
-            .collect())
     }
+    let id = account.principal.object_id.as_ref().ok_or_else(|| {
+        Failure::upstream(
+            "the token does not say what its object id is",
+            "give the program the id another way",
+        )
+    })?;
+    let name = account.user_name();
+    Ok(Some(
+        json!({ "id": id, "objectId": id, "displayName": name, "userPrincipalName": name }),
+    ))
+}
 
-    async fn token(
-        &self,
-        audience: Audience,
-        tenant: Option<Id>,
-        subscription: Option<&str>,
-    ) -> Result<Value, Failure> {
-        let Directory {
-            client,
-            status,
-            current,
-            ..
-        } = self.directory;
-        let resource = match audience {
-            Audience::Arm => Resource::parse(&status.arm_url)?,
-            Audience::Resource(resource) => resource,
-            Audience::Endpoint(name) => cloud::resource(status, name)?,
-        };
-        // The real az refuses both together, but OpenTofu sends both when both are exported, as we do.
-        let (tenant, subscription) = match (tenant, subscription) {
-            (Some(tenant), None) => (tenant, None),
-            (None, None) if current.is_none() => (self.directory.home()?, None),
-            (tenant, subscription) => {
-                let found = self
-                    .directory
-                    .for_token(subscription, tenant.as_ref())
-                    .await?;
-                if let Some(named) =
-                    tenant.filter(|named| *named != found.tenant_id && !named.is_domain())
-                {
-                    return Err(Failure::new(
-                        Code::WrongIdentity,
-                        format!(
-                            "the subscription {} is in the tenant {}, not in {named}",
-                            found.id, found.tenant_id
-                        ),
-                        "name the subscription's own tenant, or none",
-                    ));
-                }
-                (found.tenant_id, Some(found.id))
-            }
-        };
-        let token = client
-            .token(&Ask {
-                tenant: Some(tenant.clone()),
-                ..resource.into()
-            })
-            .await?;
-        let local = TimeZone::system().to_datetime(timestamp(token.expires_on));
-        let mut answer = json!({
-            "accessToken": token.secret().expose(),
-            "expiresOn": local.strftime("%Y-%m-%d %H:%M:%S.000000").to_string(),
-            "expires_on": epoch_seconds(token.expires_on),
-            "tenant": tenant,
-            "tokenType": "Bearer",
-        });
-        if let Some(id) = subscription {
-            answer["subscription"] = id.as_str().into();
-        }
-        Ok(answer)
+fn describe(
+    directory: &Directory<'_>,
+    subscription: &Subscription,
+    cloud_field: &str,
+    is_default: bool,
+) -> Value {
+    let mut user = super::user_of(&directory.status.account);
+    // Old providers and backends accept no other type.
+    if directory.caller == Caller::HashiCorpSdk {
+        user["type"] = "user".into();
     }
-
-    /// Whether a sign-in as `who` in `tenant` would change nothing.
-    async fn is_own(&self, who: Option<&Id>, tenant: Option<&Id>) -> Result<bool, Failure> {
-        let Directory { client, status, .. } = self.directory;
-        let (account, home) = (&status.account, self.directory.home()?);
-        if who.is_some_and(|who| {
-            !account
-                .principal
-                .is_among(std::slice::from_ref(who), account.kind)
-                && !status.client_id_aliases.contains(who)
-        }) {
-            return Ok(false);
-        }
-        let Some(tenant) = tenant.filter(|tenant| **tenant != home) else {
-            return Ok(true);
-        };
-        // Only a token can show which tenant a domain stands for.
-        let ask = Ask {
-            tenant: Some(tenant.clone()),
-            ..Resource::parse(&status.arm_url)?.into()
-        };
-        Ok(tenant.is_domain()
-            && Claims::read(client.token(&ask).await?.secret())
-                .principal
-                .tenant_id
-                == Some(home))
-    }
-
-    fn signed_in_user(&self) -> Result<Value, Failure> {
-        let account = &self.directory.status.account;
-        let id = account.principal.object_id.as_ref().ok_or_else(|| {
-            Failure::upstream(
-                "the token does not say what its object id is",
-                "give the program the id another way",
-            )
-        })?;
-        let name = account.user_name();
-        Ok(json!({ "id": id, "objectId": id, "displayName": name, "userPrincipalName": name }))
-    }
-
-    fn describe(&self, subscription: &Subscription, cloud_field: &str, is_default: bool) -> Value {
-        let status = &self.directory.status;
-        // Old pulumi-azure-native accepts no other type than `user`.
-        let kind = if self.is_for_script && status.account.kind != Kind::Person {
-            "servicePrincipal"
-        } else {
-            "user"
-        };
-        let mut fields = subscription.as_az_has_it(
-            json!({ "name": status.account.user_name(), "type": kind }),
-            is_default,
-        );
-        fields[cloud_field] = json!(status.cloud);
-        fields
-    }
+    let mut fields = subscription.to_az_json(user, is_default);
+    fields[cloud_field] = json!(directory.status.cloud);
+    fields
 }

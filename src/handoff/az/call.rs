@@ -2,7 +2,8 @@
 //! because an answer that ignored the flag would be wrong.
 
 use super::cloud::RESOURCE_TYPES;
-use super::output::{Format, Shape, parse_query};
+use super::output::{Format, Shape};
+use super::query::{Query, Rejection};
 use super::words::{Flag, Flags, GLOBAL_FLAGS, OUTPUT, QUERY, split_command};
 use crate::model::{Failure, Id, Resource};
 
@@ -90,7 +91,8 @@ pub(crate) enum Audience {
 
 pub(crate) enum Parsed {
     Known(Call),
-    /// The real `az` would refuse it too, with exit code 2.
+    /// The real `az` is to judge it. Where there is none, it is wrong usage.
+    Doubtful(Failure),
     Misused(Failure),
     Unknown,
 }
@@ -119,21 +121,30 @@ pub(crate) fn parse(words: &[String], default_format: Option<&str>) -> Result<Pa
         Some(named) => Format::parse(named),
         None => default_format.map_or(Some(Format::Json), Format::parse),
     };
-    let query = match flags.value(QUERY).map(parse_query).transpose() {
+    let query = match flags.value(QUERY).map(Query::parse).transpose() {
         Ok(query) => query,
-        Err(failure) => return Ok(Parsed::Misused(failure)),
+        Err(Rejection::Unsure(failure)) => return Ok(Parsed::Doubtful(failure)),
+        Err(Rejection::OverLimit(failure)) => return Ok(Parsed::Misused(failure)),
     };
+    // These two are run for what they do, and the real az cannot do it for us.
+    let needs_no_output = matches!(command.as_str(), "account set" | "login");
     Ok(match format.zip(question(&command, &flags)?) {
-        Some((format, question)) => Parsed::Known(Call {
-            question,
-            shape: Shape { format, query },
-        }),
-        None => Parsed::Unknown,
+        Some((format, question)) if format != Format::Other || needs_no_output => {
+            Parsed::Known(Call {
+                question,
+                shape: Shape { format, query },
+            })
+        }
+        _ => Parsed::Unknown,
     })
 }
 
 fn question(command: &str, flags: &Flags<'_>) -> Result<Option<Question>, Failure> {
-    let subscription = flags.value(SUBSCRIPTION).map(str::to_owned);
+    // On Windows, old versions of Go's SDK and of pulumi-azure-native leave quotes round it.
+    let subscription = flags.value(SUBSCRIPTION).map(|text| {
+        let inside = text.strip_prefix('"').and_then(|it| it.strip_suffix('"'));
+        inside.unwrap_or(text).to_owned()
+    });
     let tenant = flags
         .value(TENANT)
         .map(|tenant| Id::parameter("tenant", tenant))
@@ -202,6 +213,7 @@ mod tests {
             "--subscription S -o=json",
             "--sub=S --out JSON",
             "-sS -ojson",
+            "--subscription \"S\"",
             "--only-show -n S",
         ] {
             let question = asked(&format!(

@@ -3,24 +3,25 @@
 
 use std::path::PathBuf;
 
+use super::caller::Caller;
 use super::directory::Directory;
-use super::private_profile::signed_in;
+use super::private_profile::{self, Use};
 use super::profile_view;
-use super::words::{describe, split_command, split_flag, value_of};
-use super::workspace::Workspace;
+use super::scripts_folder::{ScriptsFolder, configured_folder, named_folder};
+use super::words::{Flag, describe, split_command, split_flag, value_of};
 use crate::azcli::{
     self, AZ, AzFolder, Launch, Profile, ProfileEntry, Runner, real_program, without_broker,
 };
 use crate::env::Env;
 use crate::handoff::stand_in_interface::Outcome;
 use crate::log::tell;
-use crate::model::{Account, Code, Failure, Reason};
+use crate::model::{Account, Code, Failure, Reason, Subscription, SubscriptionRef};
+use crate::protocol::Status;
 use crate::vars;
 
 /// Commands that act on this machine alone.
 const LOCAL: &[&str] = &[
     "version",
-    "bicep",
     "extension",
     "config",
     "configure",
@@ -29,6 +30,8 @@ const LOCAL: &[&str] = &[
     "find",
 ];
 
+const REFRESH: Flag = Flag::switch(&["--refresh"]);
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Purpose {
     Local,
@@ -36,6 +39,8 @@ enum Purpose {
     /// `logout` and `account clear`.
     SignOut,
     SetSubscription,
+    /// Prints accounts from the profile, and needs no token.
+    Describe,
     /// Needs an identity, but no particular subscription.
     TenantWide,
     InSubscription,
@@ -47,7 +52,7 @@ struct Invocation<'a> {
     env: &'a Env,
 }
 
-pub(crate) async fn plan(words: &[String], env: &Env) -> Result<Outcome, Failure> {
+pub(super) async fn plan(words: &[String], caller: Caller, env: &Env) -> Result<Outcome, Failure> {
     let call = Invocation {
         words,
         purpose: purpose(words),
@@ -56,47 +61,39 @@ pub(crate) async fn plan(words: &[String], env: &Env) -> Result<Outcome, Failure
     let directory = match call.purpose {
         Purpose::Local => None,
         // A broker with no source needs the user to be able to sign in.
-        Purpose::SignIn | Purpose::SignOut => match Directory::open(env, false).await {
-            Err(failure)
-                if failure.reason == Reason::OtherAzFolder
-                    && !env.has(vars::AZBROKER_AZ_FOLDER) =>
-            {
-                return Err(failure);
-            }
+        Purpose::SignIn | Purpose::SignOut => match Directory::open(env, caller, false).await {
+            Err(failure) if is_no_place_to_sign_in(&failure, env) => return Err(failure),
             opened => opened.ok(),
         },
         _ => {
             call.real_az().await?;
-            Some(Directory::open(env, false).await?)
+            Some(Directory::open(env, caller, false).await?)
         }
     };
     let env = match &directory {
-        None => on_runs_folder(env, None).await,
-        Some(directory) if azcli::is_source_of(&directory.status.account) => {
-            call.with_own_profile(directory).await?
-        }
-        // Scripts end so. The run's identity ends with the run, and the user's own sign-in is not theirs to end.
-        Some(directory) if call.purpose == Purpose::SignOut => {
-            tell(format_args!(
-                "notice: az stays signed in as {} until the broker ends",
-                directory.status.account
-            ));
-            return Ok(Outcome::Print(String::new()));
-        }
-        Some(directory) => call.with_private_profile(directory).await?,
+        None => Some(on_runs_folder(env, None).await),
+        Some(directory) => call.environment(directory).await?,
     };
-    Ok(Outcome::Run(Launch::of(call.real_az().await?, env).await?))
+    Ok(match env {
+        Some(env) => Outcome::Run(Launch::of(call.real_az().await?, env).await?),
+        None => Outcome::Print(String::new()),
+    })
 }
 
-/// The environment in which the real `az` uses the run's own folder, or else the user's.
-async fn on_runs_folder(env: &Env, account: Option<&Account>) -> Env {
+/// Whether the real `az` would sign in to another folder than the one that the user has in mind.
+fn is_no_place_to_sign_in(failure: &Failure, env: &Env) -> bool {
+    let is_folder_known = env.has(vars::AZBROKER_AZ_FOLDER) || named_folder(env, None).is_some();
+    failure.reason == Reason::WrongSetting
+        || (failure.reason == Reason::OtherAzFolder && !is_folder_known)
+}
+
+/// The environment in which the real `az` uses the script's folder, the run's, or else the user's.
+async fn on_runs_folder(env: &Env, status: Option<&Status>) -> Env {
     let mut clean = without_broker(env).await;
-    if let Some(folder) = account
-        .and_then(Account::configured_az_folder)
-        .map(PathBuf::from)
-        .or(env.path(vars::AZBROKER_AZ_FOLDER))
+    if named_folder(env, status).is_none()
+        && let Some(folder) = configured_folder(env, status)
     {
-        AzFolder::at(folder).use_in(&mut clean);
+        folder.use_in(&mut clean);
     }
     clean
 }
@@ -108,11 +105,19 @@ fn purpose(words: &[String]) -> Purpose {
     match Vec::from_iter(command.iter().map(String::as_str))[..] {
         _ if rest.iter().any(|word| ["-h", "--help"].contains(word)) => Purpose::Local,
         [] if rest.iter().all(|word| word.starts_with('-')) => Purpose::Local,
-        ["bicep", "publish" | "restore", ..] => Purpose::TenantWide,
+        [
+            "bicep",
+            "install" | "uninstall" | "upgrade" | "version" | "list-versions",
+        ] => Purpose::Local,
+        // Whatever reads a template may fetch its modules from a private registry.
+        ["bicep", ..] => Purpose::TenantWide,
         [group, ..] if LOCAL.contains(&group) => Purpose::Local,
         ["login"] => Purpose::SignIn,
         ["logout"] | ["account", "clear"] => Purpose::SignOut,
         ["account", "set"] => Purpose::SetSubscription,
+        ["account", "list" | "show"] if !rest.iter().any(|word| REFRESH.is(word)) => {
+            Purpose::Describe
+        }
         ["ad", ..] | ["account", "list"] => Purpose::TenantWide,
         _ => Purpose::InSubscription,
     }
@@ -121,14 +126,63 @@ fn purpose(words: &[String]) -> Purpose {
 impl Invocation<'_> {
     async fn real_az(&self) -> Result<PathBuf, Failure> {
         real_program(AZ.name, self.env).await?.ok_or_else(|| {
-            let cause = format!("this az is the broker's stand-in, which cannot answer `{}`, and no real az is on PATH", describe(self.words));
+            let place = named_folder(self.env, None).map_or("", |_| " for the folder in AZURE_CONFIG_DIR");
+            let cause = format!("this az is the broker's stand-in, which cannot answer `{}`{place}, and no real az is on PATH", describe(self.words));
             Failure::usage(cause, "install the Azure CLI, or use `azbroker token` and `azbroker whoami`")
         })
     }
 
-    async fn with_own_profile(&self, directory: &Directory) -> Result<Env, Failure> {
+    /// The environment for the real `az`, or `None` if there is nothing for it to do.
+    async fn environment(&self, directory: &Directory<'_>) -> Result<Option<Env>, Failure> {
         let status = &directory.status;
-        let mut env = on_runs_folder(self.env, Some(&status.account)).await;
+        let changes_sign_in = matches!(self.purpose, Purpose::SignIn | Purpose::SignOut);
+        // These give the command no token, so limits have nothing to see.
+        let needs_no_token = changes_sign_in || self.purpose == Purpose::SetSubscription;
+        match &directory.scripts_folder {
+            Some(folder) if folder.is_brokers && self.purpose == Purpose::SignOut => {
+                folder.record_login(None).await.map(|()| None)
+            }
+            Some(folder) if !folder.is_brokers || changes_sign_in => {
+                self.with_scripts_folder(folder, status).await.map(Some)
+            }
+            None if azcli::is_source_of(&status.account)
+                && (needs_no_token || !status.is_limited) =>
+            {
+                self.with_own_profile(directory).await.map(Some)
+            }
+            // Scripts often end with `az logout`, and the user's own sign-in is not theirs to end.
+            _ if self.purpose == Purpose::SignOut => {
+                tell(format_args!(
+                    "notice: az stays signed in as {} until the broker ends",
+                    status.account
+                ));
+                Ok(None)
+            }
+            _ => self.with_private_profile(directory).await.map(Some),
+        }
+    }
+
+    async fn with_scripts_folder(
+        &self,
+        folder: &ScriptsFolder,
+        status: &Status,
+    ) -> Result<Env, Failure> {
+        if status.is_limited {
+            return Err(Failure::new(
+                Code::NotAllowed,
+                "AZURE_CONFIG_DIR names another az folder, whose tokens would get past the broker's limits",
+                "leave AZURE_CONFIG_DIR as the run set it, or sign in there as the broker's own identity",
+            ));
+        }
+        if self.purpose == Purpose::SignIn {
+            folder.record_login(None).await?;
+        }
+        Ok(without_broker(self.env).await)
+    }
+
+    async fn with_own_profile(&self, directory: &Directory<'_>) -> Result<Env, Failure> {
+        let status = &directory.status;
+        let mut env = on_runs_folder(self.env, Some(status)).await;
         match self.purpose {
             Purpose::SignIn
                 if self
@@ -147,6 +201,9 @@ impl Invocation<'_> {
         let folder = AzFolder::of(&env).ok_or_else(|| AZ.signed_out())?;
         if !folder.has_profile().await? {
             return self.with_wrapped_profile(directory, env).await;
+        }
+        if self.purpose == Purpose::Describe {
+            return self.with_private_profile(directory).await;
         }
         let profile = folder.profile().await?;
         let named = self
@@ -171,7 +228,7 @@ impl Invocation<'_> {
                 .default_account()
                 .is_some_and(|theirs| theirs.id == default.id);
         if !(is_alone && is_aimed) {
-            let workspace = Workspace::required(self.env, status)?;
+            let workspace = directory.workspace()?;
             env.set(
                 vars::AZURE_CONFIG_DIR,
                 profile_view::of_users(&folder, &profile, default, &workspace).await?,
@@ -184,7 +241,7 @@ impl Invocation<'_> {
     fn default_of_run<'p>(
         &self,
         profile: &'p Profile,
-        directory: &Directory,
+        directory: &Directory<'_>,
     ) -> Result<&'p ProfileEntry, Failure> {
         let (account, home) = (&directory.status.account, directory.home()?);
         let ours = || {
@@ -194,7 +251,8 @@ impl Invocation<'_> {
                 .filter(|entry| entry.user.is(account))
         };
         let in_subscription = ours().find(|entry| Some(&entry.id) == directory.current.as_ref());
-        let needs_none = self.purpose == Purpose::TenantWide || self.named_subscription().is_some();
+        let needs_none =
+            self.purpose != Purpose::InSubscription || self.named_subscription().is_some();
         let in_tenant = ours()
             .find(|entry| entry.is_in(&home) && (needs_none || entry.subscription().is_none()));
         in_subscription
@@ -206,7 +264,11 @@ impl Invocation<'_> {
     }
 
     /// A wrapper keeps az's profile where we cannot give it a view, so az is asked what it would use.
-    async fn with_wrapped_profile(&self, directory: &Directory, env: Env) -> Result<Env, Failure> {
+    async fn with_wrapped_profile(
+        &self,
+        directory: &Directory<'_>,
+        env: Env,
+    ) -> Result<Env, Failure> {
         let folder = AzFolder::of(&env).ok_or_else(|| AZ.signed_out())?;
         let profile =
             Profile::ask(&Runner::new(AZ, &folder.path, env.clone()).for_wrapper()).await?;
@@ -235,35 +297,56 @@ impl Invocation<'_> {
         }
     }
 
-    async fn with_private_profile(&self, directory: &Directory) -> Result<Env, Failure> {
-        let Directory {
-            status, current, ..
-        } = directory;
+    async fn with_private_profile(&self, directory: &Directory<'_>) -> Result<Env, Failure> {
         match self.purpose {
-            Purpose::SignIn => return Err(cannot_be_changed(self.words, &status.account)),
+            Purpose::SignIn => {
+                return Err(cannot_be_changed(self.words, &directory.status.account));
+            }
             Purpose::SetSubscription => return Err(self.not_in_a_run()),
+            Purpose::Describe => {
+                let (default, all) = directory.accounts(&directory.new_listing().await?)?;
+                return private_profile::with_accounts(directory, &all, &default, Use::Description)
+                    .await;
+            }
             _ => {}
         }
-        let env = signed_in(
-            &Workspace::required(self.env, status)?,
-            self.env,
-            status,
-            current.as_ref(),
-        )
-        .await?;
-        if self.purpose == Purpose::InSubscription && self.named_subscription().is_none() {
-            let profile = Profile::of(&env).await?;
-            let is_aimed = match current {
-                Some(current) => profile
-                    .default_account()
-                    .is_some_and(|default| default.id == *current),
-                None => profile.accounts.len() <= 1,
-            };
-            if !is_aimed {
-                return Err(no_subscription(directory));
-            }
+        let (named, home) = (self.named_subscription(), directory.home()?);
+        let listing = directory
+            .listing_with(named.and_then(SubscriptionRef::parse).as_ref())
+            .await?;
+        let (mut default, mut all) = directory.accounts(&listing)?;
+        let used = match named {
+            Some(name) => directory.listed(Some(name)).await?,
+            None => default.clone(),
+        };
+        used.check_is_brokers()?;
+        if used.tenant_id != home {
+            return Err(Failure::new(
+                Code::WrongIdentity,
+                format!(
+                    "the subscription {} is in the tenant {}, but here the real az gets its tokens from the broker, in {home} alone",
+                    used.id, used.tenant_id
+                ),
+                format!(
+                    "run the command under `azbroker exec --tenant-id {} --subscription-id {}`",
+                    used.tenant_id, used.id
+                ),
+            ));
         }
-        Ok(env)
+        let is_usable = |account: &Subscription| {
+            account.tenant_id == home && account.check_is_brokers().is_ok()
+        };
+        all.retain(is_usable);
+        if self.purpose == Purpose::InSubscription && used.id == home && all.len() > 1 {
+            return Err(no_subscription(directory));
+        }
+        if !all.contains(&used) {
+            all.push(used.clone());
+        }
+        if !is_usable(&default) {
+            default = used;
+        }
+        private_profile::with_accounts(directory, &all, &default, Use::Tokens).await
     }
 
     fn not_in_a_run(&self) -> Failure {
@@ -296,7 +379,7 @@ impl Invocation<'_> {
     }
 }
 
-fn no_subscription(directory: &Directory) -> Failure {
+fn no_subscription(directory: &Directory<'_>) -> Failure {
     match &directory.current {
         Some(current) => Failure::new(
             Code::WrongIdentity,

@@ -1,91 +1,109 @@
-//! An `az` profile that is signed in to the broker, as if that were a managed identity.
+//! Folders for the real `az` that we write from the broker's list of subscriptions.
 
 use std::path::Path;
 
-use super::workspace::Workspace;
-use crate::azcli::{AZ, AzFolder, Profile, Runner};
+use serde_json::{Value, json};
+
+use super::directory::Directory;
+use super::profile_view::profile_file;
+use super::scripts_folder::folder_in_use;
+use crate::azcli::{AZ, AzFolder, Runner};
 use crate::config::Cloud;
 use crate::env::Env;
-use crate::model::{Claims, Code, Failure, Id};
+use crate::model::{Claims, Code, Failure, Subscription};
 use crate::os::{blocking, files};
-use crate::protocol::Status;
 use crate::vars;
 
-/// Returns the environment in which the real `az` is the broker's identity. It signs in on first use.
-pub(crate) async fn signed_in(
-    workspace: &Workspace,
-    env: &Env,
-    status: &Status,
-    subscription: Option<&Id>,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Use {
+    /// `az` takes the broker for a managed identity, and asks it for each token.
+    Tokens,
+    /// `az` has the accounts under their true names, and can only print them.
+    Description,
+}
+
+/// Returns the environment in which the real `az` has `accounts`.
+pub(super) async fn with_accounts(
+    directory: &Directory<'_>,
+    accounts: &[Subscription],
+    default: &Subscription,
+    kind: Use,
 ) -> Result<Env, Failure> {
-    let (users, mut env) = (AzFolder::of(&env.users_own()), env.clone());
-    if let Some(users) = &users {
+    let (status, workspace, mut env) = (
+        &directory.status,
+        directory.workspace()?,
+        directory.env.clone(),
+    );
+    let settings = folder_in_use(&env, Some(status));
+    if let Some(users) = AzFolder::of(&env.users_own()) {
         env.set_default(vars::AZURE_EXTENSION_DIR, users.extensions());
     }
-    let users = users.map(|folder| folder.path);
     if status.cloud != Cloud::PUBLIC.az_name() {
         env.set(vars::AZURE_CLOUD_NAME, &status.cloud);
     }
+    // The profile names the tenant of each token, so az may have Graph's too.
+    env.set(vars::AZBROKER_TENANT_CHOSEN, "true");
     // az 2.72 and older ignore `IDENTITY_ENDPOINT`, and would sign in at IMDS as the machine.
     if let Some(endpoint) = env.text(vars::IDENTITY_ENDPOINT) {
         env.set(vars::MSI_ENDPOINT, endpoint);
     }
-
-    let mut profile = workspace.profile(subscription);
-    if !blocking::run(&profile, files::exists).await? {
-        let draft = workspace.draft(users.clone()).await?;
-        if sign_in(draft.path(), &env, subscription).await? {
-            workspace.keep(draft, profile.clone()).await?
-        } else {
-            profile = draft.keep()
+    let cloud = match (env.text(vars::AZURE_CLOUD_NAME), &settings) {
+        (None, Some(folder)) => folder.configured("cloud", "name").await?,
+        (named, _) => named,
+    };
+    let (prefix, user) = match kind {
+        Use::Tokens => ("profile", managed_identity()),
+        Use::Description => ("accounts", super::user_of(&status.account)),
+    };
+    let content = profile_file(
+        accounts,
+        &user,
+        cloud.as_ref().unwrap_or(&status.cloud),
+        &default.id,
+    );
+    let (folder, settings) = (
+        workspace.profile(prefix, &default.id),
+        settings.map(|it| it.path),
+    );
+    if !blocking::run(&folder, files::exists).await? {
+        let draft = workspace.draft(settings.clone()).await?;
+        workspace.fill(draft.path(), None, content.clone()).await?;
+        if kind == Use::Tokens {
+            check_who_answers(directory, draft.path(), &env).await?;
         }
+        workspace.keep(draft, folder.clone()).await?;
     }
-    if let Some(users) = users {
-        workspace.follow_config(&users, &profile).await?;
-    }
-    env.set(vars::AZURE_CONFIG_DIR, profile);
+    workspace.fill(&folder, settings, content).await?;
+    env.set(vars::AZURE_CONFIG_DIR, folder);
     Ok(env)
 }
 
-/// Returns whether the profile has the subscription, or any subscription if none is named.
-async fn sign_in(folder: &Path, env: &Env, subscription: Option<&Id>) -> Result<bool, Failure> {
-    let mut env = env.clone();
-    env.remove(vars::AZURE_CONFIG_DIR);
-    let runner = Runner::new(AZ, folder, env.clone());
-    let login = runner
-        .run(&[
-            "login",
-            "--identity",
-            "--allow-no-subscriptions",
-            "--output",
-            "none",
-        ])
-        .await;
-    login.map_err(|failure| failure.within("signing the real az in to the broker"))?;
-    check_who_signed_in(&runner, &env).await?;
-    if let Some(id) = subscription {
-        return Ok(runner
-            .run(&["account", "set", "--subscription", id.as_str()])
-            .await
-            .is_ok());
-    }
-    env.set(vars::AZURE_CONFIG_DIR, folder);
-    Ok(Profile::of(&env)
-        .await?
-        .accounts
-        .iter()
-        .any(|entry| entry.subscription().is_some()))
+/// The user that `az login --identity` writes.
+fn managed_identity() -> Value {
+    json!({ "name": "systemAssignedIdentity", "type": "servicePrincipal", "assignedIdentityInfo": "MSI" })
 }
 
-/// The profile does not say which managed identity answered, so only a token can show that it was the broker.
-async fn check_who_signed_in(runner: &Runner, env: &Env) -> Result<(), Failure> {
-    let token = runner
-        .token(&["account", "get-access-token", "--output", "json"])
-        .await?;
-    let (theirs, ours) = (
-        Claims::read(token.secret()).principal,
-        super::client(env)?.whoami().await?.account,
-    );
+/// The profile does not say which managed identity will answer, so only a token can show that it is the broker.
+async fn check_who_answers(
+    directory: &Directory<'_>,
+    folder: &Path,
+    env: &Env,
+) -> Result<(), Failure> {
+    let runner = Runner::new(AZ, folder, env.without([vars::AZURE_CONFIG_DIR]));
+    let resource = directory.allowed_resource()?;
+    let args = [
+        "account",
+        "get-access-token",
+        "--output",
+        "json",
+        "--resource",
+        resource.as_str(),
+    ];
+    let token = runner.token(&args).await;
+    let token = token.map_err(|failure| failure.within("signing the real az in to the broker"))?;
+    // The run of az may have used up the time of the directory's own client.
+    let ours = super::client(env)?.whoami().await?.account;
+    let theirs = Claims::read(token.secret()).principal;
     if theirs.object_id.is_none() || theirs.object_id == ours.principal.object_id {
         return Ok(());
     }

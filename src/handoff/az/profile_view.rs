@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::workspace::Workspace;
 use crate::azcli::{AzFolder, BICEP_FOLDER, PROFILE_FILE, Profile, ProfileEntry};
 use crate::config::Cloud;
-use crate::model::{Account, Failure, Id, Kind, Subscription};
+use crate::model::{Account, Failure, Id, Subscription};
 use crate::os::{blocking, files};
 
 /// A view of the user's own folder, in which every other file is a link to theirs. So `az` shares
@@ -28,18 +28,11 @@ pub(crate) async fn of_users(
         .accounts
         .iter()
         .filter(|entry| entry.user == default.user);
-    let content = profile_file(own.map(|entry| {
-        let user = json!({ "name": entry.user.name, "type": entry.user.kind });
-        stored(
-            &entry.as_listed(),
-            user,
-            &profile.cloud,
-            entry.id == default.id,
-        )
-    }));
+    let own = Vec::from_iter(own.map(ProfileEntry::with_its_user));
+    let content = profile_file(&own, &Value::Null, &profile.cloud, &default.id);
     // az looks for a project's settings in folders that have the same name as its own.
     let view = workspace
-        .view(&default.id)
+        .profile("view", &default.id)
         .join(users.path.file_name().unwrap_or_default());
     let list = |folder: &Path| {
         Vec::from_iter(
@@ -85,38 +78,34 @@ pub(crate) fn write_signed_out_profile(
     let Some(tenant) = &account.principal.tenant_id else {
         return Ok(());
     };
-    let kind = if account.kind == Kind::Person {
-        "user"
-    } else {
-        "servicePrincipal"
-    };
-    let user = json!({ "name": account.user_name(), "type": kind });
-    let mut entry = stored(
-        &Subscription::unlisted(subscription.unwrap_or(tenant), tenant),
-        user,
-        cloud.az_name(),
-        true,
-    );
-    // Otherwise the real az would hide the account, and not say that it is signed out.
-    entry["state"] = "Enabled".into();
+    let only = Subscription::unlisted(subscription.unwrap_or(tenant), tenant);
+    let (id, user) = (only.id.clone(), super::user_of(account));
+    let content = profile_file(&[only], &user, cloud.az_name(), &id);
     files::create_private_dir(folder)?;
-    files::write_if_changed(
-        &folder.join(PROFILE_FILE),
-        profile_file([entry].into_iter()).as_bytes(),
-        0o600,
-    )
+    files::write_if_changed(&folder.join(PROFILE_FILE), content.as_bytes(), 0o600)
 }
 
-fn stored(subscription: &Subscription, user: Value, cloud: &str, is_default: bool) -> Value {
-    let mut entry = subscription.as_az_has_it(user, is_default);
-    entry["environmentName"] = cloud.into();
-    entry
-}
-
-/// `az` writes a byte order mark, and some readers insist on it.
-fn profile_file(entries: impl Iterator<Item = Value>) -> String {
-    format!(
-        "\u{feff}{}",
-        json!({ "subscriptions": Vec::from_iter(entries) })
-    )
+/// The text of a profile. Each account is `user`'s, unless it names its own.
+pub(crate) fn profile_file(
+    accounts: &[Subscription],
+    user: &Value,
+    cloud: &str,
+    default: &Id,
+) -> String {
+    let stored = |account: &Subscription| {
+        let mut entry = account.to_az_json(user.clone(), account.id == *default);
+        entry["environmentName"] = cloud.into();
+        // az hides an account whose state is not known.
+        if account.is_enabled() {
+            entry["state"] = "Enabled".into();
+        }
+        entry
+    };
+    // With no id, az would rewrite the file to add one, while another az may be reading it.
+    let profile = json!({
+        "installationId": uuid::Uuid::nil().to_string(),
+        "subscriptions": Vec::from_iter(accounts.iter().map(stored)),
+    });
+    // az writes a byte order mark, and some readers insist on it.
+    format!("\u{feff}{profile}")
 }

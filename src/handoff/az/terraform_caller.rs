@@ -2,17 +2,20 @@
 //! `exec` could not ask about its module.
 
 use crate::env::Env;
-use crate::model::Failure;
+use crate::model::{Failure, Id};
 use crate::os::blocking::{self, inspect_system};
 use crate::os::process::invocation::Invocation;
 use crate::os::process::table::ancestry;
 use crate::plan::{Route, Verdict, verdict};
 use crate::protocol::Status;
-use crate::state::{Command, Program};
+use crate::state::{Command, Given, Program, SignIn};
 use crate::vars;
 
+/// The kinds of block that work in a subscription.
+const IN_SUBSCRIPTION: [&str; 3] = ["azurerm", "azapi", SignIn::BACKEND];
+
 pub(super) struct TerraformCaller {
-    pub module: Program,
+    module: Program,
 }
 
 impl TerraformCaller {
@@ -25,6 +28,44 @@ impl TerraformCaller {
         let (folder, env) = (terraform.folder.clone(), env.clone());
         let module = blocking::run(&folder, move |_| Program::of(&terraform, &env)).await?;
         Ok(Some(Self { module }))
+    }
+
+    pub(super) fn tenants(&self) -> Vec<Id> {
+        self.module.tenants()
+    }
+
+    /// For each block that works in a subscription, that and its tenant if they are given outright.
+    /// `default` is the subscription of a block that names none.
+    pub(super) fn places<'a>(
+        &'a self,
+        default: Option<&'a Id>,
+    ) -> impl Iterator<Item = (Id, Option<Id>)> {
+        let id = |given: &Given| given.literal().and_then(Id::parse);
+        let providers = self
+            .in_subscriptions()
+            .filter(|block| block.kind != SignIn::BACKEND);
+        providers.filter_map(move |block| match &block.subscription {
+            Given::Unset => Some((default?.clone(), id(&block.tenant))),
+            named => Some((id(named)?, id(&block.tenant))),
+        })
+    }
+
+    /// Whether no block can fall back on `ARM_SUBSCRIPTION_ID`, as one whose expression is null does.
+    pub(super) fn names_every_subscription(&self) -> bool {
+        let has_block = |kind: &str| self.module.blocks.iter().any(|block| block.kind == kind);
+        let mut used = IN_SUBSCRIPTION
+            .iter()
+            .filter(|kind| self.module.providers.contains_key(**kind));
+        used.all(|kind| has_block(kind))
+            && self
+                .in_subscriptions()
+                .all(|block| block.subscription.literal().is_some())
+    }
+
+    fn in_subscriptions(&self) -> impl Iterator<Item = &SignIn> {
+        self.module
+            .served()
+            .filter(|block| IN_SUBSCRIPTION.contains(&block.kind.as_str()))
     }
 
     /// Refuses a token with which the module would go wrong. A route that the user chose is not checked.

@@ -48,15 +48,21 @@ impl Flag {
         }
     }
 
+    /// Whether `name` spells this flag, or is the start of it.
+    pub(crate) fn is(self, name: &str) -> bool {
+        Self::find(name, &[self]).is_some()
+    }
+
     /// The flag that `name` spells, or else the only one that it is the start of.
     fn find(name: &str, known: &[Self]) -> Option<Self> {
         let exact = known.iter().find(|flag| flag.spellings.contains(&name));
         let mut longer = known.iter().filter(|flag| {
             name.len() > 2 && flag.spellings.iter().any(|whole| whole.starts_with(name))
         });
-        exact
-            .or_else(|| longer.next().filter(|_| longer.next().is_none()))
-            .copied()
+        match (exact, longer.next(), longer.next()) {
+            (Some(flag), ..) | (None, Some(flag), None) => Some(*flag),
+            _ => None,
+        }
     }
 }
 
@@ -156,7 +162,9 @@ pub(crate) fn describe(words: &[String]) -> String {
         .filter(is_name)
     {
         shown.push(name);
-        shown.extend(format.filter(|_| Flag::find(name, &[OUTPUT]).is_some()));
+        if OUTPUT.is(name) {
+            shown.extend(format);
+        }
     }
     shown.join(" ")
 }

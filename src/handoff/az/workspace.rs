@@ -13,7 +13,7 @@ use std::time::{Duration, SystemTime};
 
 use aws_lc_rs::digest::{SHA256, digest};
 
-use crate::azcli;
+use crate::azcli::{self, CONFIG_FILE, LAST_CHOICE_FILE, PROFILE_FILE, STAND_IN_MARKER};
 use crate::env::Env;
 use crate::model::{Failure, Id, ProfileName};
 use crate::os::{blocking, files, text};
@@ -28,15 +28,26 @@ const KEPT_UNUSED: [(&str, Duration); 2] =
     [(CHOICE_PREFIX, DAY.saturating_mul(30)), (DRAFT_PREFIX, DAY)];
 
 pub(crate) struct Workspace {
+    /// The folder of the stand-in itself.
+    top: PathBuf,
     folder: PathBuf,
-    /// This is false when the broker follows the user's own `az account set`.
-    keeps_choice: bool,
     /// The file with the choice of this run alone.
     choice: PathBuf,
 }
 
 impl Workspace {
-    pub(crate) fn of(env: &Env, status: &Status) -> Option<Self> {
+    /// Each `az` folder that a script names has a workspace of its own, as it would have its own default.
+    pub(crate) fn of(
+        env: &Env,
+        status: &Status,
+        scripts_folder: Option<&Path>,
+    ) -> Result<Self, Failure> {
+        let top = env.path(vars::AZBROKER_STAND_IN).ok_or_else(|| {
+            Failure::upstream(
+                "the stand-in az has no folder of its own",
+                "start it through `azbroker exec` or `azbroker env`",
+            )
+        })?;
         let (account, principal) = (&status.account, &status.account.principal);
         // Whether the object id is known yet depends on whether a token has been fetched.
         let id = principal
@@ -54,38 +65,27 @@ impl Workspace {
                     .map_or(account.source.as_str(), ProfileName::as_str),
             ),
         ];
-        let folder = env
-            .path(vars::AZBROKER_STAND_IN)?
-            .join("identities")
-            .join(folder_name(file_name(identity)));
+        let mut name = file_name(identity);
+        if let Some(folder) = scripts_folder {
+            name += &short_hash(folder.as_os_str().as_encoded_bytes());
+        }
+        let folder = top.join("identities").join(folder_name(name));
         let (run, subscription) = (
             env.text(vars::AZBROKER_RUN),
             env.text(vars::ARM_SUBSCRIPTION_ID),
         );
-        Some(Self {
+        Ok(Self {
             choice: folder.join(file_name([
                 Some(CHOICE_PREFIX),
                 run.as_deref(),
                 subscription.as_deref(),
             ])),
-            keeps_choice: status.keeps_subscriptions_apart() || !azcli::is_source_of(account),
             folder,
-        })
-    }
-
-    pub(crate) fn required(env: &Env, status: &Status) -> Result<Self, Failure> {
-        Self::of(env, status).ok_or_else(|| {
-            Failure::upstream(
-                "the stand-in az has no folder of its own",
-                "start it through `azbroker exec` or `azbroker env --stand-in`",
-            )
+            top,
         })
     }
 
     pub(crate) async fn chosen_subscription(&self) -> Result<Option<Id>, Failure> {
-        if !self.keeps_choice {
-            return Ok(None);
-        }
         let read = |choice: &Path| {
             let id = Id::parse(text::read(choice, 1024).ok()?.trim())?;
             drop(
@@ -96,26 +96,41 @@ impl Workspace {
             );
             Some(id)
         };
-        Ok(blocking::run(&self.choice, read).await?)
+        let chosen = blocking::run(&self.choice, read).await?;
+        if chosen.is_none()
+            && !blocking::run(&self.top.join(STAND_IN_MARKER), files::exists).await?
+        {
+            return Err(Failure::system(
+                format!(
+                    "{} was deleted, and with it any choice of `az account set`",
+                    self.top.display()
+                ),
+                "start a new `azbroker exec`, or evaluate `azbroker env` again",
+            ));
+        }
+        Ok(chosen)
     }
 
     pub(crate) async fn choose_subscription(&self, id: &Id) -> Result<(), Failure> {
-        let (choice, id) = (self.choice.clone(), id.clone());
-        self.write(move |_| files::write_if_changed(&choice, id.as_str().as_bytes(), 0o600))
-            .await
+        let (choice, last, id) = (
+            self.choice.clone(),
+            self.top.join(LAST_CHOICE_FILE),
+            id.clone(),
+        );
+        self.write(move |_| {
+            // Only a run's folder has this file. Its broker holds it open, so it is written in place.
+            if let Ok(mut last) = fs::File::options().write(true).open(last) {
+                io::Write::write_all(&mut last, id.as_str().as_bytes())?;
+                last.set_len(id.as_str().len() as u64)?;
+            }
+            files::write_if_changed(&choice, id.as_str().as_bytes(), 0o600)
+        })
+        .await
     }
 
-    /// Each subscription has a profile of its own, so that shells which share a daemon do not clash.
-    pub(crate) fn profile(&self, subscription: Option<&Id>) -> PathBuf {
-        self.folder.join(folder_name(format!(
-            "profile-{}",
-            subscription.map_or("any", Id::as_str)
-        )))
-    }
-
-    pub(crate) fn view(&self, subscription: &Id) -> PathBuf {
-        self.folder
-            .join(folder_name(format!("view-{subscription}")))
+    /// Each default subscription has its own `az` folders, so that shells which share a daemon do not clash.
+    pub(crate) fn profile(&self, prefix: &str, default: &Id) -> PathBuf {
+        self.folder.join(folder_name(format!("{prefix}-{default}")))
     }
 
     /// A new, signed-out profile with the user's own configuration.
@@ -146,18 +161,26 @@ impl Workspace {
         .await
     }
 
-    /// `az config` and `az configure` change the user's own file, in the middle of a script too.
-    pub(crate) async fn follow_config(&self, users: &Path, profile: &Path) -> Result<(), Failure> {
-        let Ok(config) = blocking::run(&users.join("config"), |path| {
-            text::read_bytes(path, 1024 * 1024)
-        })
-        .await?
-        else {
-            return Ok(());
+    /// Writes the profile in `folder`, and copies the config from `settings`, which `az config` may have changed.
+    pub(crate) async fn fill(
+        &self,
+        folder: &Path,
+        settings: Option<PathBuf>,
+        profile: String,
+    ) -> Result<(), Failure> {
+        let read = |path: &Path| text::read_bytes(path, 1024 * 1024).ok();
+        let config = match settings {
+            Some(settings) => blocking::run(&settings.join(CONFIG_FILE), read).await?,
+            None => None,
         };
-        let copy = profile.join("config");
-        self.write(move |_| files::write_if_changed(&copy, &config, 0o600))
-            .await
+        let folder = folder.to_owned();
+        self.write(move |_| {
+            if let Some(config) = config {
+                files::write_if_changed(&folder.join(CONFIG_FILE), &config, 0o600)?;
+            }
+            files::write_if_changed(&folder.join(PROFILE_FILE), profile.as_bytes(), 0o600)
+        })
+        .await
     }
 
     pub(crate) async fn write<T: Send + 'static>(
@@ -192,11 +215,15 @@ fn file_name(parts: [Option<&str>; 3]) -> String {
 
 /// On Windows a path ends at 260 characters, and the names of az's own logs take 100 of them.
 fn folder_name(name: String) -> String {
-    if !cfg!(windows) {
-        return name;
+    if cfg!(windows) {
+        short_hash(name.as_bytes())
+    } else {
+        name
     }
-    let hash = digest(&SHA256, name.as_bytes());
-    hex::encode(&hash.as_ref()[..8])
+}
+
+fn short_hash(bytes: &[u8]) -> String {
+    hex::encode(&digest(&SHA256, bytes).as_ref()[..8])
 }
 
 fn delete_unused(folder: &Path) {

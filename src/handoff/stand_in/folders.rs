@@ -138,7 +138,7 @@ pub(super) fn cannot_set_up(reasons: &[String]) -> Failure {
     Failure::system(
         format!("cannot set up the stand-in az ({})", reasons.join("; ")),
         format!(
-            "set {} or {} to a folder that you can write, or use `--via endpoint`",
+            "set {} or {} to a folder that you can write",
             files::TEMP_VARIABLE,
             vars::HOME_HERE
         ),

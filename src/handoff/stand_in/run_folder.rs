@@ -15,9 +15,8 @@ use parking_lot::Mutex;
 
 use super::folders::{cannot_set_up, claim, install, is_private, temp_folders};
 use super::list::names;
-use crate::azcli::STAND_IN_MARKER;
+use crate::azcli::{LAST_CHOICE_FILE, STAND_IN_MARKER};
 use crate::env::Env;
-use crate::handoff::stand_in_interface::STATE_FLAG;
 use crate::model::Failure;
 use crate::os::process::program_in;
 use crate::os::{blocking, files, launcher};
@@ -36,7 +35,7 @@ struct Contents {
     /// Later runs, and systemd's cleaner, leave a locked folder alone.
     lock: Option<File>,
     /// While it is open, it can be read even after the folder was deleted.
-    state_flag: File,
+    last_choice: File,
     program: PathBuf,
 }
 
@@ -98,14 +97,14 @@ impl Contents {
     /// The lock comes before the marker, so a folder that has only the marker has been abandoned.
     fn fill(folder: &Path) -> io::Result<Self> {
         let lock = files::try_lock_folder(folder).ok().flatten();
-        let (state_flag, program) = (
-            File::create(folder.join(STATE_FLAG))?,
+        let (last_choice, program) = (
+            File::create(folder.join(LAST_CHOICE_FILE))?,
             launcher::running_file()?,
         );
         install(&program, folder)?;
         Ok(Self {
             lock,
-            state_flag,
+            last_choice,
             program,
         })
     }
@@ -117,8 +116,8 @@ impl Contents {
                 install(&program, folder)?;
                 self.program = program;
             }
-        // A new folder would have forgotten what was kept in the old one, such as `az account set`.
-        } else if self.state_flag.metadata()?.len() == 0 {
+        // A new folder would have forgotten the choice, and `az` would silently go back to the run's subscription.
+        } else if self.last_choice.metadata()?.len() == 0 {
             claim(folder)?;
             self.lock = None;
             *self = Self::fill(folder)?;

@@ -22,11 +22,13 @@ fn the_version_suits_every_provider() {
 }
 
 #[test]
-fn account_show_is_a_user_in_the_subscription_that_was_asked_for() {
+fn account_show_has_the_subscription_that_was_asked_for_and_tells_scripts_the_type() {
     let (exec, _imds, _machine) = runner_with_no_az();
 
     for (flags, id) in [
         ("-o json".into(), SUBSCRIPTION),
+        ("--only-show-errors".into(), SUBSCRIPTION),
+        ("--query @ -o=json".into(), SUBSCRIPTION),
         ("-o=json".into(), SUBSCRIPTION),
         (format!("-o=json -s {SUBSCRIPTION}"), SUBSCRIPTION),
         (
@@ -39,7 +41,15 @@ fn account_show_is_a_user_in_the_subscription_that_was_asked_for() {
         assert_eq!(account["isDefault"], id == SUBSCRIPTION);
         assert_eq!(account["tenantId"], TENANT);
         assert_eq!(account["environmentName"], "AzureCloud");
-        assert_eq!(account["user"]["type"], "user");
+        let is_old_provider = flags.starts_with("-o=json");
+        assert_eq!(
+            account["user"]["type"],
+            if is_old_provider {
+                "user"
+            } else {
+                "servicePrincipal"
+            }
+        );
         assert!(account["name"].is_string() && account["user"]["name"].is_string());
     }
 }
@@ -155,6 +165,9 @@ fn under_lazy_it_learns_who_it_is_from_a_token() {
     assert_eq!(az(&exec, "account show").json()["tenantId"], TENANT);
     let user = az(&exec, "ad signed-in-user show -o=json").json();
     assert_eq!(user["id"], Identity::system().object_id);
+    for line in ["ad signed-in-user show", "ad signed-in-user show -o json"] {
+        assert_eq!(az(&exec, line).exits(1).says(&["only a person"]).stdout, "");
+    }
 }
 
 #[test]
@@ -235,10 +248,59 @@ fn a_query_whose_result_would_explode_is_refused() {
             &format!("account list --query {}", vec![step; count].join("|")),
         )
     };
-    for step in ["[@,@]", "{a:@,b:@}", "map(&[@,@],@)", "to_string([@])"] {
+    for step in ["[@,@]", "{a:@,b:@}", "map(&[@,@],@)"] {
         list(step, 9).success();
         list(step, 60).exits(2).says(&["--query", "limit of 1000"]);
     }
+    for (step, count) in [
+        ("to_string([@])", 60),
+        ("length(join(to_string(@),[].id))", 1),
+    ] {
+        list(step, count)
+            .exits(2)
+            .says(&["--query", "limit of 1000"]);
+    }
+}
+
+#[test]
+fn queries_are_read_as_python_reads_them() {
+    let (exec, _imds, _machine) = runner_with_no_az();
+    for (query, expected) in [
+        ("[?state==`Enabled`].name", json!(["Mock One", "Mock Two"])),
+        (
+            "[?isDefault==`true`].[`x`,'`y`',`1`]",
+            json!([["x", "`y`", 1]]),
+        ),
+        ("[?name>'Mock'].isDefault|[?!@]", json!([false])),
+        ("[?missing<'a']", json!([])),
+        ("[1::2147483647].name", json!(["Mock Two"])),
+    ] {
+        let output = exec.cmd.run(["az", "account", "list", "--query", query]);
+        assert_eq!(output.json(), expected, "{query}");
+    }
+}
+
+#[test]
+fn the_format_in_azs_config_is_the_default_however_the_file_was_saved() {
+    let (exec, _imds, (sandbox, _arm)) = runner_with_no_az();
+    for config in saved_forms("[defaults]\noutput = none\n\n# Mine\n[core]\nOutput: TSV") {
+        sandbox.write("home/.azure/config", config);
+        assert_eq!(
+            az(&exec, "account show --query name").success().stdout,
+            "Mock One\n"
+        );
+    }
+    assert_eq!(
+        az(&exec, "account show --query name -o json").json(),
+        "Mock One"
+    );
+    sandbox.write("home/.azure/config", "[core]\noutput = table\n");
+    az(&exec, "login --identity").success();
+    az(&exec, &format!("account set -s {SECOND_SUBSCRIPTION}")).success();
+    assert_eq!(
+        az(&exec, "account show -o=json").json()["id"],
+        SECOND_SUBSCRIPTION
+    );
 }
 
 #[test]
@@ -248,7 +310,8 @@ fn a_bad_query_is_wrong_usage_and_never_shows_the_token() {
         ("[[", 2),
         (&"(".repeat(1024), 2),
         (&"!".repeat(2000), 2),
-        ("abs(accessToken)", 1),
+        ("keys(@)", 2),
+        ("reverse(expires_on)", 1),
         ("nope(accessToken)", 1),
     ] {
         let output = az(&exec, &format!("account get-access-token --query {query}"));

@@ -77,6 +77,17 @@ fn a_folder_that_was_cleaned_is_made_again() {
     wait_until("the folder to go", || !folder.exists());
 }
 
+#[test]
+fn a_choice_that_was_cleaned_away_is_never_replaced_by_the_runs_subscription() {
+    let (sandbox, _az) = laptop_in_two_tenants();
+    let exec = sandbox.exec([]);
+    az(&exec, &format!("account set -s {SECOND_SUBSCRIPTION}")).success();
+    fs::remove_dir_all(folder_of(&exec)).unwrap();
+    // A folder with no choice would have been made again by now.
+    std::thread::sleep(seconds(1));
+    az(&exec, "account show").exits(1).says(&["was deleted"]);
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn a_run_outlives_the_file_of_its_version() {

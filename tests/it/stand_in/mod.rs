@@ -3,5 +3,10 @@
 mod answers;
 #[cfg(unix)]
 mod folders;
+mod inherited;
+mod limits;
 mod pass_through;
+mod scripts_folder;
+mod subscriptions;
+mod support;
 mod tenants;

@@ -1,93 +1,11 @@
 //! Calls that the stand-in hands to the real `az`. None may run silently as another identity or in
 //! another subscription.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use kit::*;
 
-fn config_folder(call: &Invocation) -> PathBuf {
-    let default = || Path::new(call.var("HOME").unwrap()).join(".azure");
-    call.var("AZURE_CONFIG_DIR")
-        .map_or_else(default, PathBuf::from)
-}
-
-/// What `az login --identity` writes: each subscription that it can see, the first as the default.
-fn sign_in_with_identity(call: &Invocation) -> Result<Vec<Value>, String> {
-    let endpoint = call.var("IDENTITY_ENDPOINT").ok_or("no endpoint")?;
-    let reply = Call::get(endpoint)
-        .query("api-version", "2019-08-01")
-        .query("resource", VAULT)
-        .header("X-IDENTITY-HEADER", call.var("IDENTITY_HEADER").unwrap())
-        .send();
-    if reply.status != 200 {
-        return Err(reply.text());
-    }
-    let claims = reply.claims();
-    let user = json!({"name": "systemAssignedIdentity", "type": "servicePrincipal"});
-    let entry = |id| {
-        json!({
-            "id": id,
-            "tenantId": claims["tid"],
-            "user": user,
-            "isDefault": id == SUBSCRIPTION,
-            "objectId": claims["oid"],
-        })
-    };
-    Ok([SUBSCRIPTION, SECOND_SUBSCRIPTION].map(entry).into())
-}
-
-/// Signs in and out as `az` does. Any other command prints the account and the config that it used.
-fn act_as_az(call: &Invocation) -> Result<Value, String> {
-    let folder = config_folder(call);
-    let read = |name| std::fs::read_to_string(folder.join(name)).unwrap_or_default();
-    let profile = read("azureProfile.json");
-    let profile: Value =
-        serde_json::from_str(profile.trim_start_matches('\u{feff}')).unwrap_or_default();
-    let mut accounts = (profile["subscriptions"].as_array().cloned()).unwrap_or_default();
-    let named = call.flag("--subscription");
-    let is_meant = |it: &Value| named.map_or(it["isDefault"] == true, |id| it["id"] == id);
-    let meant = accounts.iter().find(|it| is_meant(it)).cloned();
-    let meant = meant.ok_or("Please run 'az login' to setup account.");
-    let line = call.args.join(" ").to_lowercase();
-    if line.starts_with("login --identity") {
-        accounts = sign_in_with_identity(call)?;
-    } else if line.starts_with("logout") {
-        accounts.clear();
-    } else if line.starts_with("account set") {
-        let id = meant?["id"].take();
-        for account in &mut accounts {
-            account["isDefault"] = json!(account["id"] == id);
-        }
-    } else {
-        return Ok(json!({"account": meant?, "config": read("config"), "args": call.args}));
-    }
-    let profile = json!({"subscriptions": accounts}).to_string();
-    std::fs::write(folder.join("azureProfile.json"), profile).unwrap();
-    Ok(Value::Null)
-}
-
-fn make_real(az: &FakeAz) {
-    az.on_other_call(|call| match act_as_az(call) {
-        Ok(answer) => Answer::success(answer),
-        Err(text) => Answer::error(1, &text),
-    });
-}
-
-fn own_profile() -> (Sandbox, FakeAz) {
-    let (sandbox, az) = laptop_in_two_tenants();
-    make_real(&az);
-    (sandbox, az)
-}
-
-/// The broker is a service principal, on a machine whose `az` is signed in as a person.
-fn private_profile(subscription: &str) -> (Sandbox, FakeAz, (Entra, Arm)) {
-    let (mut sandbox, entra, arm) = runner_with_arm();
-    let az = sandbox
-        .set("ARM_SUBSCRIPTION_ID", subscription)
-        .signed_in_az();
-    make_real(&az);
-    (sandbox, az, (entra, arm))
-}
+use super::support::*;
 
 /// The account that the real `az` acts in.
 #[track_caller]
@@ -214,9 +132,11 @@ fn with_another_source_a_call_runs_as_the_broker_in_a_private_profile() {
         assert_eq!(account["id"], SECOND_SUBSCRIPTION);
     }
     let calls = real.other_calls();
-    let logins = calls.iter().filter(|call| call.starts_with(&["login"]));
-    let allowing = |call: &Invocation| call.args.contains(&"--allow-no-subscriptions".into());
-    assert_eq!(logins.map(allowing).collect::<Vec<_>>(), [true]);
+    assert_eq!(
+        (real.count(), calls.len()),
+        (1, 2),
+        "who answers is checked once"
+    );
     assert_no_secrets(&format!("{calls:?}"));
     assert_eq!(std::fs::read(real.profile()).unwrap(), users_profile);
 
@@ -287,28 +207,52 @@ fn a_help_flag_meant_for_another_program_does_not_bring_the_users_profile() {
 
 #[test]
 fn the_first_subscription_is_never_used_for_want_of_the_right_one() {
-    let unseen = "99999999-0000-0000-0000-000000000009";
-    for (configured, words) in [("", "ARM_SUBSCRIPTION_ID"), (unseen, unseen)] {
-        let (sandbox, real, _cloud) = private_profile(configured);
-        let exec = sandbox.exec([]);
-        assert_refused(&exec, &real, "group list", &[words]);
-        let line = format!("group list --subscription {SECOND_SUBSCRIPTION}");
-        assert_eq!(
-            az(&exec, &line).json()["account"]["id"],
-            SECOND_SUBSCRIPTION
-        );
-        az(&exec, "ad app list").success();
-    }
+    let (mut sandbox, real, _cloud) = private_profile("");
+    let exec = sandbox.exec([]);
+    assert_refused(&exec, &real, "group list", &["ARM_SUBSCRIPTION_ID"]);
+    let line = format!("group list --subscription {SECOND_SUBSCRIPTION}");
+    assert_eq!(
+        az(&exec, &line).json()["account"]["id"],
+        SECOND_SUBSCRIPTION
+    );
+    az(&exec, "ad app list").success();
+
+    let unlisted = "99999999-0000-0000-0000-000000000009";
+    let exec = sandbox.set("ARM_SUBSCRIPTION_ID", unlisted).exec([]);
+    assert_eq!(acting_account(&exec)["id"], unlisted);
 }
 
 #[test]
 fn a_failed_private_sign_in_stops_the_call_and_is_tried_again() {
     let (sandbox, real, _cloud) = private_profile(SUBSCRIPTION);
     let exec = sandbox.exec([]);
-    real.on_other_call(|_| Answer::error(1, "ARM is down"));
-    assert_refused(&exec, &real, "group list", &["ARM is down"]);
-    make_real(&real);
+    real.fail(Fault::body(400, "ERROR: az is broken"));
+    assert_refused(&exec, &real, "group list", &["az is broken"]);
+    real.heal();
     assert_eq!(acting_account(&exec)["objectId"], Identity::app().object_id);
+}
+
+#[test]
+fn bicep_reads_a_template_as_the_broker() {
+    let (sandbox, _real, _cloud) = private_profile(SUBSCRIPTION);
+    let exec = sandbox.exec([]);
+    for command in ["build", "build-params", "lint", "restore"] {
+        let answer = az(&exec, &format!("bicep {command} --file main.bicep")).json();
+        assert_eq!(answer["account"]["objectId"], Identity::app().object_id);
+    }
+}
+
+#[test]
+fn the_real_az_describes_an_application_under_its_own_name() {
+    let (sandbox, _real, _cloud) = private_profile(SECOND_SUBSCRIPTION);
+    let exec = sandbox.exec([]);
+    for flags in ["-o yaml", "-o table", "--query keys(@)", "--query [["] {
+        let account = az(&exec, &format!("account show {flags}")).json()["account"].take();
+        assert_eq!(
+            [&account["id"], &account["user"]["name"]],
+            [SECOND_SUBSCRIPTION, &Identity::app().client_id]
+        );
+    }
 }
 
 #[test]
@@ -322,33 +266,16 @@ fn account_set_stays_within_one_run_on_a_daemon() {
 }
 
 #[test]
-fn a_profile_that_lacks_the_runs_subscription_is_not_kept() {
-    let (sandbox, real, _cloud) = private_profile(SECOND_SUBSCRIPTION);
-    let exec = sandbox.exec([]);
-    real.on_other_call(|call| {
-        if call.starts_with(&["account", "set"]) {
-            Answer::error(1, "The subscription doesn't exist in cloud 'AzureCloud'.")
-        } else {
-            Answer::success(act_as_az(call).unwrap())
-        }
-    });
-    assert_refused(&exec, &real, "group list", &["role"]);
-    make_real(&real);
-    assert_eq!(acting_account(&exec)["id"], SECOND_SUBSCRIPTION);
-}
-
-#[test]
 fn an_az_that_signs_in_as_somebody_else_is_not_used() {
     let (sandbox, real, _cloud) = private_profile(SUBSCRIPTION);
     let exec = sandbox.exec([]);
     let users_profile = real.profile();
-    real.on_other_call(move |call| {
+    real.before_token(move |call| {
         std::fs::copy(
             &users_profile,
             config_folder(call).join("azureProfile.json"),
         )
         .unwrap();
-        Answer::default()
     });
     assert_refused(
         &exec,

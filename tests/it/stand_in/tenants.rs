@@ -115,16 +115,70 @@ fn the_managed_identity_dialects_cannot_name_a_tenant() {
     reply.claims().assert_is(&Identity::app());
 }
 
+/// Runs a call of the stand-in below a process that is named as Terraform is, in a folder with `program`.
+#[cfg(unix)]
+fn below_terraform(sandbox: &Sandbox, exec: &Exec, program: &str, line: &str) -> Output {
+    sandbox.write("main.tf", program);
+    sandbox.write("plan", format!("az {line}; exit $?"));
+    drop(std::os::unix::fs::symlink(
+        "/bin/sh",
+        sandbox.bin().join("terraform"),
+    ));
+    exec.cmd.run(["terraform", "plan"])
+}
+
+#[cfg(unix)]
+fn azurerm(settings: &[(&str, &str)]) -> String {
+    let lines = settings
+        .iter()
+        .map(|(key, value)| format!("  {key} = {value:?}\n"));
+    format!("provider \"azurerm\" {{\n{}}}\n", String::from_iter(lines))
+}
+
+#[cfg(unix)]
 #[test]
-fn an_application_reaches_the_subscriptions_of_a_tenant_that_the_program_names() {
-    let (sandbox, _entra, _arm) = runner_with_arm();
-    let provider = |tenant| format!("provider \"azurerm\" {{ tenant_id = {tenant:?} }}\n");
-    sandbox.write(
-        "main.tf",
-        provider(OTHER_TENANT) + &provider("mock.example"),
+fn an_application_works_in_the_tenant_that_its_block_names_or_is_refused() {
+    use super::support::*;
+
+    let (mut sandbox, _entra, arm) = runner_with_arm();
+    sandbox.set("ARM_SUBSCRIPTION_ID", SUBSCRIPTION);
+    let token_for = |id: &str| as_provider(&format!("--subscription {id}"));
+    for tenant in [OTHER_TENANT, "other.example"] {
+        let exec = sandbox.exec([]);
+        let alone = azurerm(&[("tenant_id", tenant)]);
+        let refused = below_terraform(&sandbox, &exec, &alone, &token_for(SUBSCRIPTION));
+        assert_fails(refused, &[OTHER_TENANT, "subscription_id"]);
+
+        let whole = azurerm(&[
+            ("tenant_id", tenant),
+            ("subscription_id", OTHER_TENANT_SUBSCRIPTION),
+        ]);
+        let ask = |line: &str| below_terraform(&sandbox, &exec, &whole, line);
+        assert_mentions(
+            &ask("account list -o=json").success().stdout,
+            &[OTHER_TENANT_SUBSCRIPTION],
+        );
+        claims_in(ask(&token_for(OTHER_TENANT_SUBSCRIPTION)))
+            .assert_is(&Identity::app().in_tenant(OTHER_TENANT));
+        // The second round shows that neither needs ARM's list.
+        arm.fail(Fault::status(403));
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn after_account_set_only_a_block_that_names_its_subscription_outright_is_served() {
+    use super::support::*;
+
+    let (sandbox, _az) = laptop_in_two_tenants();
+    let (exec, line) = (
+        sandbox.exec([]),
+        as_provider(&format!("--subscription {SUBSCRIPTION}")),
     );
-    let exec = sandbox.exec([]);
-    assert_eq!(az(&exec, "account list --query length([?state])").json(), 3);
-    assert_spans_tenants(&exec, &Identity::app());
-    assert_spans_tenants(&exec.nest(&sandbox, [], &[]), &Identity::app());
+    az(&exec, &format!("account set -s {SECOND_SUBSCRIPTION}")).success();
+    let ask = |program: String| below_terraform(&sandbox, &exec, &program, &line);
+    claims_in(ask(azurerm(&[("subscription_id", SUBSCRIPTION)])));
+    for settings in [&[][..], &[("subscription_id", "${var.maybe_null}")]] {
+        assert_fails(ask(azurerm(settings)), &["ARM_SUBSCRIPTION_ID"]);
+    }
 }

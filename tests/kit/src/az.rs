@@ -212,9 +212,13 @@ impl State {
             .filter(|_| entry["user"]["name"] == "systemAssignedIdentity")
         {
             let request = Call::get(endpoint)
-                .query("resource", VAULT)
+                .query("resource", call.flag("--resource").unwrap_or(VAULT))
                 .header("X-IDENTITY-HEADER", call.var("IDENTITY_HEADER").unwrap());
-            let issued = request.send().value();
+            let reply = request.send();
+            if reply.status != 200 {
+                return Err(reply.text());
+            }
+            let issued = reply.value();
             return Ok(
                 json!({"accessToken": issued["access_token"], "expires_on": issued["expires_on"]}),
             );
