@@ -88,8 +88,14 @@ impl Facts<'_> {
     }
 
     pub(super) fn tenant(&self) -> Option<&Id> {
-        let of_source = || self.account?.principal.tenant_id.as_ref();
-        self.settings.tenant_id.as_ref().or_else(of_source)
+        let of_source = self
+            .account
+            .and_then(|account| account.principal.tenant_id.as_ref());
+        match &self.settings.tenant_id {
+            // The user's own spelling stays, or Pulumi would show a diff.
+            Some(domain) if domain.is_domain() => Some(domain),
+            configured => of_source.or(configured.as_ref()),
+        }
     }
 
     pub(crate) fn subscription(&self) -> Option<Id> {

@@ -42,6 +42,8 @@ pub(crate) use backend::{Backend, Stack, StackError};
 pub(crate) use content::Scrubbed;
 pub(crate) use error::{MORE_MEMORY, Unreadable};
 pub(crate) use finding::Finding;
+#[cfg(test)]
+pub(crate) use program::Place;
 pub(crate) use program::{Command, Given, Program, SignIn};
 pub(crate) use replace::{NotReplaced, Replaced};
 pub(crate) use report::Report;

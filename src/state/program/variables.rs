@@ -29,7 +29,7 @@ pub(super) fn note_possible_tenants(
     let trees = Vec::from_iter(files_in(folder, FILES).into_iter().chain(named).filter_map(
         |path| {
             let text = Program::default().text(&path)?;
-            let is_values = !path.extension().is_some_and(|ending| ending == "tf");
+            let is_values = path.extension().is_none_or(|ending| ending != "tf");
             (is_values || text.contains("variable") || text.contains("tenant_id"))
                 .then(|| parse(&path, &text).ok())?
         },

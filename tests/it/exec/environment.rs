@@ -7,8 +7,6 @@ fn both_endpoint_variables_lead_to_a_token_and_hold_no_key() {
     let (sandbox, _az) = laptop();
     let exec = sandbox.exec([]);
     let var = |name| exec.cmd.var(name).expect(name);
-    assert_eq!(var("ARM_USE_MSI"), "true");
-    assert_eq!(var("AZURE_TOKEN_CREDENTIALS"), "prod");
     let key = var("IDENTITY_HEADER");
     for (name, header, value) in [
         ("ARM_MSI_ENDPOINT", "Metadata", "true"),
@@ -88,6 +86,7 @@ fn tenant_and_subscription_are_the_configured_ones_or_else_the_sources() {
         ["ARM_TENANT_ID", "ARM_SUBSCRIPTION_ID"].map(|name| exec.cmd.var(name).map(String::from))
     };
     let (mut sandbox, az) = laptop();
+    sandbox.set("AZBROKER_VIA", "endpoint");
     let subscriptions = [SUBSCRIPTION, SECOND_SUBSCRIPTION];
     az.log_in_to(subscriptions.map(|id| Account::new(id, Identity::person())));
     let tenant = || Some(TENANT.to_owned());
@@ -103,7 +102,7 @@ fn tenant_and_subscription_are_the_configured_ones_or_else_the_sources() {
     );
 
     let (sandbox, _imds) = virtual_machine();
-    assert_eq!(ids(sandbox.exec([])), [tenant(), None]);
+    assert_eq!(ids(sandbox.exec(["--via", "endpoint"])), [tenant(), None]);
 }
 
 #[test]

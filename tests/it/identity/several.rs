@@ -78,7 +78,7 @@ fn the_second_application_has_its_own_tenant_and_a_flag_can_make_it_the_first() 
         .use_secret(&Identity::app())
         .set("AZURE_TENANT_ID", OTHER_TENANT)
         .exec([]);
-    assert_eq!(exec.cmd.var("ARM_USE_MSI"), Some("true"));
+    assert_eq!(exec.cmd.var("AZURE_TOKEN_CREDENTIALS"), Some("prod"));
     exec.ask_as(&abroad.client_id, VAULT)
         .claims()
         .assert_is(&abroad);
@@ -140,21 +140,6 @@ fn a_daemon_serves_one_application_even_to_a_run() {
 }
 
 #[test]
-fn a_program_that_names_a_second_application_stays_on_the_endpoint_or_is_warned() {
-    let (sandbox, _entra, _issuer) = oidc_job();
-    let other = Identity::other_app().client_id;
-    sandbox.write(
-        "main.tf",
-        format!("provider \"azurerm\" {{ client_id = {other:?} }}\nprovider \"databricks\" {{}}"),
-    );
-    assert_eq!(sandbox.exec([]).cmd.var("ARM_USE_MSI"), Some("true"));
-    sandbox
-        .exec(["--via", "cli"])
-        .finish(0)
-        .says(&[&other, "--via endpoint"]);
-}
-
-#[test]
 fn a_lone_secret_takes_its_ids_from_the_program_if_that_names_no_others() {
     let (app, other) = (Identity::app(), Identity::other_app());
     let stack = |id: &str| {
@@ -165,28 +150,14 @@ fn a_lone_secret_takes_its_ids_from_the_program_if_that_names_no_others() {
     sandbox.write("Pulumi.yaml", "name: a\nruntime: yaml\n");
     sandbox.write("Pulumi.dev.yaml", stack(&app.client_id));
     sandbox
-        .exec([])
+        .exec_as(&[], "pulumi up")
         .ask_as(&app.client_id, VAULT)
         .claims()
         .assert_is(&app);
     sandbox.write("Pulumi.prod.yaml", stack(&other.client_id));
-    failed_exec(&sandbox, []).says(&["ARM_CLIENT_ID"]);
-}
-
-#[test]
-fn a_computed_client_id_keeps_the_endpoint_or_is_warned_of() {
-    let (sandbox, _entra, _issuer) = oidc_job();
-    sandbox.write("home/.databrickscfg", "");
-    sandbox.write("main.tf", "provider \"azurerm\" { client_id = var.client }");
-    assert_eq!(sandbox.exec([]).cmd.var("ARM_USE_MSI"), Some("true"));
-    sandbox.write(
-        "other.tf",
-        format!("provider \"azuread\" {{ tenant_id = {OTHER_TENANT:?} }}"),
-    );
     sandbox
-        .exec([])
-        .finish(0)
-        .says(&["client id from an expression", "--via endpoint"]);
+        .refused_exec_as(&[], "pulumi up")
+        .says(&["ARM_CLIENT_ID"]);
 }
 
 #[test]
@@ -201,7 +172,7 @@ fn one_providers_id_does_not_become_the_whole_runs() {
     assert_eq!(
         laptop
             .set("ARM_USE_OIDC", "true")
-            .exec([])
+            .exec_as(&[], "terraform plan")
             .cmd
             .var("ARM_SUBSCRIPTION_ID"),
         Some(SUBSCRIPTION)
@@ -219,7 +190,9 @@ fn one_providers_id_does_not_become_the_whole_runs() {
         runner
             .unset("ARM_CLIENT_ID")
             .write("main.tf", named.clone() + rest);
-        failed_exec(&runner, []).says(&["ARM_CLIENT_ID"]);
+        runner
+            .refused_exec_as(&[], "terraform plan")
+            .says(&["ARM_CLIENT_ID"]);
     }
 }
 
@@ -246,6 +219,6 @@ fn a_secret_stays_with_its_id_when_that_is_in_a_file_or_in_the_program() {
                 )
             }
         }
-        assert_serves_both(&sandbox.exec([]), &app);
+        assert_serves_both(&sandbox.exec_as(&[], "terraform plan"), &app);
     }
 }

@@ -38,7 +38,7 @@ fn with_an_application_arm_is_asked_for_the_name() {
         );
         assert_eq!(az(&exec, "account show").json()["id"], SECOND_SUBSCRIPTION);
         let said = exec.finish(0).success().says(&["Mock Two"]).stderr;
-        assert_eq!(said.lines().count(), 1, "{said}");
+        assert!(!said.contains("overrules"), "{said}");
     }
     let shell = sandbox.run(["env", "--format", "json"]).json();
     assert_eq!(shell["set"]["ARM_SUBSCRIPTION_ID"], SECOND_SUBSCRIPTION);

@@ -1,183 +1,242 @@
-//! Which route `via = auto` takes, and what `exec` says about the program.
+//! The routes, through the real binary. The rules that choose among them are tables in `src/plan/tests.rs`.
 
 use kit::*;
 
-use Route::*;
+const READS_CLIENT_ID: &str = "output \"id\" { value = data.azurerm_client_config.me.client_id }";
+const PROVIDERS_CALL: [&str; 4] = ["az", "account", "get-access-token", "-o=json"];
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Route {
-    Endpoint,
-    Cli,
+fn oidc_job(issuer: &Issuer) -> (Sandbox, Entra) {
+    let (mut sandbox, entra) = application();
+    sandbox.attach(issuer).set("ARM_USE_OIDC", "true");
+    (sandbox, entra)
 }
 
-fn route_of(exec: &Exec) -> Route {
-    // Both routes stay open, whichever is taken.
-    exec.cmd.ask_as_provider().token();
-    match ["ARM_USE_MSI", "AZURE_TOKEN_CREDENTIALS"].map(|name| exec.cmd.var(name)) {
-        [Some("true"), Some("prod")] => Endpoint,
-        [None, Some("AzureCLICredential")] => Cli,
-        other => panic!("a mix of routes: {other:?}"),
-    }
-}
-
-fn provider(settings: &str) -> String {
-    format!("provider \"azurerm\" {{\n{settings}\n}}\n")
+fn ask_for_assertion(url: &str, key: &str) -> Reply {
+    let url = format!("{url}&audience=api://another");
+    Call::get(&url)
+        .header("Authorization", &format!("Bearer {key}"))
+        .send()
 }
 
 #[test]
-fn auto_leaves_the_endpoint_only_where_that_would_go_wrong() {
-    let tf = |settings: &str| vec![("main.tf", provider(settings))];
-    let pulumi = |name, text: &str| {
-        vec![
-            ("Pulumi.yaml", "name: a\nruntime: python\n".to_owned()),
-            (name, text.into()),
-        ]
-    };
-    let other = format!("tenant_id = {OTHER_TENANT:?}");
-    let call = "module \"a\" { source = \"./.lib\" }";
-    let cache =
-        r#"{"backend": {"type": "azurerm", "config": {"use_cli": false, "tenant_id": null}}}"#;
-    // The routes are for an application, a person with one tenant, and a person with two.
-    #[rustfmt::skip]
-    let table = [
-        (vec![],                                              None, [Endpoint, Endpoint, Cli]),
-        (tf(&format!("tenant_id = {TENANT:?}")),              None, [Endpoint, Endpoint, Cli]),
-        (tf(&other),                                          None, [Cli, Cli, Cli]),
-        (vec![("a/b/main.tf", provider(&other))],             None, [Cli, Cli, Cli]),
-        (tf("tenant_id = var.tenant"),                        None, [Endpoint, Cli, Cli]),
-        (tf("auxiliary_tenant_ids = [\"b\"]"),                None, [Cli, Cli, Cli]),
-        (tf(&format!("{other}\nuse_cli = false")),            None, [Endpoint, Endpoint, Endpoint]),
-        (tf(&format!("{other}\nuse_cli = var.cli")),          None, [Endpoint, Endpoint, Endpoint]),
-        (vec![("main.tf", call.into()), (".lib/main.tf", provider(&other))], None, [Cli, Cli, Cli]),
-        (vec![(".terraform/terraform.tfstate", cache.into())], None, [Endpoint, Endpoint, Endpoint]),
-        (vec![("b.conf", other.clone())], Some(("TF_CLI_ARGS_init", "-backend-config b.conf")), [Cli, Cli, Cli]),
-        (vec![],     Some(("TF_CLI_ARGS", "-backend-config='use_cli=false'")), [Endpoint, Endpoint, Endpoint]),
-        (vec![("a.tf", "provider \"databricks\" {}".into())], None, [Cli, Cli, Cli]),
-        (pulumi("requirements.txt", "pulumi-azure-native"),   None, [Endpoint, Cli, Cli]),
-        (pulumi("requirements.txt", "pulumi-azuread"),        None, [Cli, Cli, Cli]),
-        (pulumi("Pulumi.a.yaml", "config: {azure:tenantId: b}"), None, [Cli, Cli, Cli]),
-        (vec![],     Some(("ARM_AUXILIARY_TENANT_IDS", OTHER_TENANT)), [Cli, Cli, Cli]),
-        (vec![],     Some(("DATABRICKS_HOST", "https://a.mock.test")), [Cli, Cli, Cli]),
-        (tf(&other), Some(("ARM_USE_CLI", "false")),                   [Endpoint, Endpoint, Endpoint]),
-        (tf(&other), Some(("AZBROKER_VIA", "endpoint")),               [Endpoint, Endpoint, Endpoint]),
-        (vec![],     Some(("AZBROKER_VIA", "cli")),                    [Cli, Cli, Cli]),
-    ];
-    for (files, variable, expected) in table {
-        let ((application, _entra), (person, _az), (guest, _other_az)) =
-            (runner(), laptop(), laptop_in_two_tenants());
-        let routes = [application, person, guest].map(|mut sandbox| {
-            files
-                .iter()
-                .for_each(|(name, text)| drop(sandbox.write(name, text)));
-            variable.map(|(name, value)| sandbox.set(name, value));
-            route_of(&sandbox.exec([]))
-        });
-        assert_eq!(routes, expected, "{files:?} {variable:?}");
-    }
-}
-
-#[test]
-fn a_program_reads_the_same_however_it_was_saved() {
-    let (sandbox, _entra) = runner();
-    for saved in saved_forms(&provider(&format!("tenant_id = {OTHER_TENANT:?}"))) {
+fn a_module_that_needs_the_endpoint_gets_it_however_it_was_saved() {
+    let (mut sandbox, _entra) = runner();
+    assert_eq!(
+        sandbox
+            .exec_as(&[], "terraform plan")
+            .cmd
+            .var("ARM_USE_MSI"),
+        None
+    );
+    for saved in saved_forms("provider \"azurerm\" {\n  use_cli = false\n}") {
         sandbox.write("main.tf", saved);
-        assert_eq!(route_of(&sandbox.exec([])), Cli);
+        let exec = sandbox.exec_as(&[], "terraform plan");
+        assert_eq!(exec.cmd.var("ARM_USE_MSI"), Some("true"));
+        exec.cmd
+            .ask_as_provider()
+            .claims()
+            .assert_is(&Identity::app());
     }
 }
 
 #[test]
-fn what_the_endpoint_cannot_serve_and_what_bypasses_it_is_said_before_the_command_starts() {
-    let both = format!("{TENANT},{OTHER_TENANT}");
-    for (settings, words) in [
-        (
-            &*format!("use_cli = false\ntenant_id = {OTHER_TENANT:?}"),
-            &[OTHER_TENANT, "--via cli"][..],
-        ),
-        ("tenant_id = var.tenant", &["expression", "--via cli"]),
-        (
-            "use_cli = var.cli\nauxiliary_tenant_ids = [\"b\"]",
-            &["auxiliary", "--via cli"],
-        ),
-        (
-            "client_secret = \"PLANTED\"",
-            &["main.tf", "client_secret", "by itself"],
-        ),
-    ] {
-        let (sandbox, _entra) = runner();
-        sandbox.write("main.tf", provider(settings));
-        let exec = sandbox.exec(["--allow-tenants", &both]);
-        exec.process.wait_for_line("running as");
-        assert_mentions(&exec.process.stderr(), words);
-    }
+fn the_answer_does_not_depend_on_the_size_of_the_module() {
+    let (mut sandbox, _entra) = runner();
+    sandbox.write("a.tf", "module_name = 1\n".repeat(400_000));
+    sandbox.write("z.tf", READS_CLIENT_ID);
+    assert_eq!(
+        sandbox
+            .exec_as(&[], "terraform plan")
+            .cmd
+            .var("ARM_USE_MSI"),
+        Some("true")
+    );
 }
 
 #[test]
-fn a_huge_or_broken_file_does_not_stop_the_run() {
-    let (sandbox, _entra) = runner();
-    sandbox.write("broken.tf", "provider {{{ \"${");
-    sandbox.write("huge.tf", "a = 1\n".repeat(4_000_000));
-    sandbox.write("Pulumi.yaml", [0xFF; 1000]);
+fn a_module_that_fits_no_route_is_refused_until_the_user_chooses_one() {
+    let (mut sandbox, _entra) = runner();
+    sandbox.write("id.tf", READS_CLIENT_ID);
+    sandbox.write(
+        "graph.tf",
+        format!("provider \"azuread\" {{ tenant_id = {OTHER_TENANT:?} }}"),
+    );
+    sandbox
+        .refused_exec_as(&[], "terraform plan")
+        .says(&["id.tf:1", "graph.tf:1", OTHER_TENANT]);
+    sandbox.exec_as(&[], "terraform fmt").finish(0).success();
+    sandbox
+        .exec_as(&["--via", "cli"], "terraform plan")
+        .cmd
+        .run(PROVIDERS_CALL)
+        .success();
+}
+
+#[test]
+fn a_terraform_that_a_wrapper_started_is_asked_about_when_it_wants_a_token() {
+    let ((mut sandbox, _entra, _arm), stage) = (runner_with_arm(), Stage::open());
+    let words = sandbox.install_puppet_as("terraform plan", &stage);
+    let wrapper = sandbox.exec([]);
+    std::thread::scope(|scope| {
+        scope.spawn(|| wrapper.cmd.run(&words));
+        let terraform = stage.wait();
+        terraform.run(PROVIDERS_CALL).success();
+
+        sandbox.write("id.tf", READS_CLIENT_ID);
+        terraform
+            .run(["az", "account", "show", "-o=json"])
+            .success();
+        terraform
+            .run(PROVIDERS_CALL)
+            .exits(1)
+            .says(&["id.tf:1", "--via endpoint"]);
+
+        sandbox.write("more.tf", "provider \"databricks\" {}");
+        terraform
+            .run(PROVIDERS_CALL)
+            .exits(1)
+            .says(&["id.tf:1", "more.tf:1", "no route"]);
+
+        sandbox.write("more.tf", "provider {{{");
+        terraform
+            .run(PROVIDERS_CALL)
+            .exits(1)
+            .says(&["more.tf", "not read", "--via cli"]);
+        terraform.exit(0);
+    });
+    wrapper.cmd.run(PROVIDERS_CALL).success();
+}
+
+#[test]
+fn a_run_that_signs_in_by_oidc_gives_its_providers_a_fresh_assertion_each_time() {
+    let issuer = Issuer::github();
+    let (sandbox, _entra) = oidc_job(&issuer);
     let exec = sandbox.exec([]);
-    assert_eq!(route_of(&exec), Endpoint);
-    exec.finish(0).says(&["only part of the program"]);
+    let [url, key] =
+        ["ARM_OIDC_REQUEST_URL", "ARM_OIDC_REQUEST_TOKEN"].map(|name| exec.cmd.var(name).unwrap());
+    issuer.fail_next([Fault::status(503)]);
+    let [first, second] = [(); 2].map(|()| {
+        Claims::of(
+            ask_for_assertion(url, key).value()["value"]
+                .as_str()
+                .unwrap(),
+        )
+    });
+    assert_ne!(first["jti"], second["jti"]);
+    assert_eq!(first["aud"], "api://AzureADTokenExchange");
+    // The other routes stay open.
+    exec.cmd
+        .ask_as_provider()
+        .claims()
+        .assert_is(&Identity::app());
+    az_token(&exec, "-o json").assert_is(&Identity::app());
 }
 
 #[test]
-fn under_cli_the_real_az_is_the_runs_identity_or_signed_out() {
-    let (mut sandbox, real) = laptop();
+fn in_azure_pipelines_a_provider_can_name_its_service_connection() {
+    let issuer = Issuer::pipelines();
+    let (mut sandbox, _entra) = oidc_job(&issuer);
+    let exec = sandbox
+        .set(
+            "ARM_ADO_PIPELINE_SERVICE_CONNECTION_ID",
+            Issuer::SERVICE_CONNECTION,
+        )
+        .exec([]);
+    let [url, key] =
+        ["ARM_OIDC_REQUEST_URL", "ARM_OIDC_REQUEST_TOKEN"].map(|name| exec.cmd.var(name).unwrap());
+    let ask =
+        |connection| ask_for_assertion(&format!("{url}&serviceConnectionId={connection}"), key);
+    assert!(ask(Issuer::SERVICE_CONNECTION).value()["oidcToken"].is_string());
+    assert_mentions(
+        &ask("another").refusal("source_failed"),
+        &["No service connection"],
+    );
+}
+
+#[test]
+fn an_assertion_goes_to_no_other_key_and_comes_from_no_other_broker() {
+    let issuer = Issuer::github();
+    let (mut sandbox, _entra) = oidc_job(&issuer);
+    let daemons_key = "k".repeat(40);
+    let key_file = sandbox.write("key", &daemons_key);
+    sandbox.set("AZBROKER_KEY_FILE", key_file);
+    let url_of = |broker: &Endpoint| format!("{}/oidc/assertion?api-version=1", broker.url);
+    let key_of = |exec: &Exec| exec.cmd.var("IDENTITY_HEADER").unwrap().to_owned();
+
+    let (run, daemon) = (sandbox.exec([]), sandbox.serve());
+    let inner = run.nest(&sandbox, [], &[]);
+    for (broker, key) in [
+        (&run.endpoint, daemons_key.clone()),
+        (&run.endpoint, key_of(&inner)),
+        (&daemon.endpoint, daemons_key),
+    ] {
+        ask_for_assertion(&url_of(broker), &key).refusal("not_admitted");
+    }
+    let others = [
+        inner,
+        sandbox.exec(["--allow-tenants", TENANT]),
+        sandbox.exec(["--via", "cli"]),
+        sandbox.exec(["--client-id-aliases", "old"]),
+    ];
+    for other in &others {
+        assert_eq!(
+            ["ARM_USE_OIDC", "ARM_OIDC_REQUEST_TOKEN"].map(|name| other.cmd.var(name)),
+            [None; 2]
+        );
+        ask_for_assertion(&url_of(other), &key_of(other)).refusal("not_allowed");
+    }
+}
+
+#[test]
+fn the_real_az_is_the_runs_identity_in_the_runs_subscription_or_signed_out() {
+    let (mut sandbox, real) = laptop_in_two_tenants();
     let own_folder = real.config_folder.to_str().unwrap();
     sandbox.set("AZURE_CONFIG_DIR", own_folder);
-    assert_eq!(
-        sandbox.exec(["--via", "cli"]).cmd.var("AZURE_CONFIG_DIR"),
-        Some(own_folder)
-    );
-
+    let by_full_path = [
+        &sandbox.bin().join("az").display().to_string(),
+        "account",
+        "get-access-token",
+    ];
     let entra = Entra::start();
-    let exec = sandbox
-        .attach(&entra)
-        .use_secret(&Identity::app())
-        .exec(["--via", "cli"]);
-    let program = sandbox.bin().join("az").display().to_string();
-    exec.cmd
-        .run([&program, "account", "get-access-token"])
-        .exits(1)
-        .says(&["az login"]);
-    az_token(&exec, "-o json").assert_is(&Identity::app());
-    let inner = exec.nest(&sandbox, ["--via", "endpoint"], &[]);
-    assert_eq!(inner.cmd.var("AZURE_CONFIG_DIR"), Some(own_folder));
+    for via in ["auto", "endpoint"] {
+        assert_eq!(
+            sandbox.exec(["--via", via]).cmd.var("AZURE_CONFIG_DIR"),
+            Some(own_folder)
+        );
+        let moved = sandbox.exec(["--via", via, "--subscription-id", SECOND_SUBSCRIPTION]);
+        moved.cmd.run(by_full_path).exits(1).says(&["az login"]);
+    }
+    sandbox.attach(&entra).use_secret(&Identity::app());
+    for via in ["auto", "endpoint"] {
+        let exec = sandbox.exec(["--via", via]);
+        exec.cmd.run(by_full_path).exits(1).says(&["az login"]);
+        az_token(&exec, "-o json").assert_is(&Identity::app());
+        exec.nest(&sandbox, [], &[]).cmd.run(by_full_path).exits(1);
+    }
 }
 
 #[test]
-fn env_keeps_the_endpoint_unless_it_is_told_otherwise() {
-    let (sandbox, _az) = laptop_in_two_tenants();
-    let exported = |via| {
-        sandbox
-            .run(["env", "--format", "json", "--via", via])
-            .json()["set"]
-            .take()
-    };
-    assert_eq!(exported("auto")["ARM_USE_MSI"], "true");
-    let cli = exported("cli");
-    assert!(cli["ARM_USE_MSI"].is_null() && cli["AZBROKER_STAND_IN"].is_string());
-}
-
-#[test]
-fn a_client_id_that_a_person_answers_for_is_announced_before_the_command_and_only_then() {
-    let ((sandbox, _az), id) = (laptop(), Identity::app().client_id);
-    sandbox.write(
-        "main.tf",
-        format!("provider \"azurerm\" {{\n  client_id = {id:?}\n}}\n"),
+fn env_takes_the_same_route_unless_it_cannot_extend_path() {
+    let (mut sandbox, _az) = laptop_in_two_tenants();
+    let shell = sandbox.run(["env", "--format", "json"]).json()["set"].take();
+    assert!(shell["ARM_USE_MSI"].is_null() && shell["AZBROKER_STAND_IN"].is_string());
+    for flags in [["--format", "dotenv"], ["--url", "http://127.0.0.1:7"]] {
+        let file = sandbox
+            .run([&["env"][..], &flags].concat())
+            .success()
+            .stdout;
+        assert!(
+            file.contains("ARM_USE_MSI") && !file.contains("AZBROKER_STAND_IN"),
+            "{file}"
+        );
+    }
+    let github = sandbox
+        .set("ARM_USE_MSI", "true")
+        .run(["env", "--format", "github"])
+        .success();
+    assert!(
+        github.stdout.contains("ARM_USE_MSI=false"),
+        "{}",
+        github.stdout
     );
-    let run = sandbox.exec([]);
-    run.process.wait_for_line("running as");
-    assert_mentions(
-        &run.process.stderr(),
-        &[&format!("the program names the client id {id}")],
-    );
-    run.ask_as(&id, VAULT)
-        .claims()
-        .assert_is(&Identity::person());
-    run.ask_as("unforeseen", VAULT).token();
-    run.process.wait_for_line("unforeseen");
-    assert_eq!(run.finish(0).stderr.matches(&id).count(), 1);
 }

@@ -51,6 +51,7 @@ mod managed_identity;
 mod manual;
 #[cfg(target_os = "linux")]
 pub mod measure;
+mod named;
 mod oidc;
 mod process;
 mod proxy;
