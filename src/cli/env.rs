@@ -10,7 +10,7 @@ use crate::env::Env;
 use crate::handoff::shell::{Format, render, render_what_fits};
 use crate::log::Prefix;
 use crate::model::Secret;
-use crate::plan::key_for_url;
+use crate::plan::Changes;
 use crate::run::{Context, shell};
 use crate::vars;
 
@@ -95,17 +95,15 @@ fn unset(format: Format, env: &Env) -> Result<(), Exit> {
 
 fn enter(args: Args, format: Format, env: &Env) -> Result<(), Exit> {
     let context = Context::apart_from_shell(args.flags, env.clone(), Prefix::OurName)?;
-    if format.is_shell()
-        && let Some(name) = shell::profile_in_force(&context)
-    {
-        tracing::warn!(
-            "this shell stays with the profile {name}; `azbroker env --unset` leaves it"
-        );
-        return Ok(());
+    let reader = shell::Reader {
+        url: args.url.map(|url| url.origin().ascii_serialization()),
+        format,
+        wants_stand_in: args.stand_in,
+    };
+    if shell::stays(&context, &reader)? {
+        return print(render(&Changes::default(), format)?);
     }
-    let url = args.url.map(|url| url.origin().ascii_serialization());
-    let (mut changes, key) =
-        shell::prepare(&context, env, url, format == Format::Dotenv, args.stand_in)?;
+    let (mut changes, key) = shell::prepare(&context, env, &reader)?;
     if format.can_keep_copies() {
         changes.save_users_values(env);
     }
@@ -122,13 +120,8 @@ fn enter(args: Args, format: Format, env: &Env) -> Result<(), Exit> {
 /// GitHub prints the environment file's values above every later step. Its runner takes this
 /// command from stderr too, and never shows it.
 fn mask_in_github_logs(key: &Secret) {
-    for spelling in [key.expose(), &key_for_url(key)] {
-        drop(writeln!(
-            std::io::stderr(),
-            "::add-mask::{}",
-            spelling.replace('%', "%25")
-        ));
-    }
+    let text = key.expose().replace('%', "%25");
+    drop(writeln!(std::io::stderr(), "::add-mask::{text}"));
 }
 
 fn http_origin(text: &str) -> Result<url::Url, String> {

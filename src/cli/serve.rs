@@ -27,5 +27,8 @@ pub(crate) fn run(args: Args, mut env: Env) -> Result<(), Exit> {
     // A daemon is no part of the run that it may have been started in.
     env.remove(vars::AZBROKER_OVERRULED);
     let context = Context::apart_from_shell(args.flags, env, Prefix::TimeAndLevel)?;
-    Ok(block_on(daemon::serve(&context, inherited))?)
+    Ok(block_on(async {
+        context.leave_run().await?;
+        daemon::serve(&context, inherited).await
+    })?)
 }

@@ -138,9 +138,13 @@ async fn running_broker(context: &Context) -> Option<Result<(String, Account), c
         let client = peer.client()?;
         let status = client.whoami().await?;
         if peer.link.run.is_none() {
-            check::daemon(&peer, context.request())
-                .await
-                .map_err(client::Error::Failed)?;
+            check::daemon(
+                &peer,
+                context.request(),
+                context.env.is_true(vars::ARM_USE_MSI),
+            )
+            .await
+            .map_err(client::Error::Failed)?;
         }
         Ok((
             format!(

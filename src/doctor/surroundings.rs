@@ -6,16 +6,15 @@ use std::time::Duration;
 use super::report::{Check, Level};
 use crate::azcli::is_stand_in_folder;
 use crate::client::{Client, Link};
-use crate::config::{Settings, base_url, loopback_address};
+use crate::config::{STANDARD_TOKEN_URL, Settings, base_url, loopback_address};
 use crate::endpoint::cannot_listen;
-use crate::env::Env;
+use crate::env::{Env, Ledger};
 use crate::model::{Code, Failure, Retry};
 use crate::os::process::program_in;
 use crate::os::{blocking, port};
 use crate::peer::{Peer, check};
-use crate::plan::system_proxy_advice;
 use crate::protocol::{self, Holder};
-use crate::run::Context;
+use crate::run::{Context, check_system_proxy};
 use crate::source::Machine;
 use crate::state::{self, Rank};
 use crate::vars::{self, Role};
@@ -42,7 +41,7 @@ fn problem_if_broker_in_use(env: &Env, check: &'static str, message: String, fix
 
 pub(crate) fn variables(env: &Env) -> Vec<Check> {
     // What `exec` or `env` set leads to the broker. So does a copy of it, as an env file makes.
-    let exported = env.exported();
+    let exported = Ledger::of(env).exported;
     let address = env.text(vars::AZBROKER_URL).map(|url| {
         format!(
             "{}/",
@@ -50,7 +49,7 @@ pub(crate) fn variables(env: &Env) -> Vec<Check> {
         )
     });
     let leads_to_broker = |name: &str| {
-        exported.iter().any(|ours| ours == name)
+        exported.contains(name)
             || address
                 .as_ref()
                 .zip(env.text(name))
@@ -99,7 +98,7 @@ pub(crate) async fn stray_variable(context: &Context) -> Option<Check> {
         link: context.with_settings(Link::from_env(&context.env)?).ok()?,
         patience: CHECK_LIMIT.min(context.settings.request_timeout),
     };
-    let name = check::stray_variable(&peer, &context.env).await?;
+    let name = check::stray_variable(&peer, context.request()).await?;
     Some(Check::new(
         "variables",
         Level::Problem,
@@ -109,20 +108,21 @@ pub(crate) async fn stray_variable(context: &Context) -> Option<Check> {
 }
 
 pub(crate) fn proxy(env: &Env) -> Option<Check> {
-    if let Some((cause, fix)) = system_proxy_advice(env) {
-        return Some(Check::new("proxy", Level::Problem, cause, fix));
+    if let Err(failure) = check_system_proxy(STANDARD_TOKEN_URL, env) {
+        return Some(Check::new(
+            "proxy",
+            Level::Problem,
+            failure.cause(),
+            failure.fix(),
+        ));
     }
     let proxy = env.first(vars::with_role(Role::Proxy))?;
-    // Python reads one spelling first and JavaScript the other.
-    let lists: Vec<String> = [vars::NO_PROXY, vars::NO_PROXY_LOWER]
-        .iter()
-        .filter_map(|name| env.text(name))
-        .collect();
-    let spares_loopback = |list: &String| {
-        list.split(',')
-            .any(|host| ["127.0.0.1", "*"].contains(&host.trim()))
-    };
-    (lists.is_empty() || !lists.iter().all(spares_loopback)).then(|| {
+    // JavaScript reads the first spelling and does not know `*`. Python reads the second.
+    let [upper, lower] = [vars::NO_PROXY, vars::NO_PROXY_LOWER].map(|name| env.text(name));
+    let names_loopback = |list: &String| list.split(',').any(|host| host.trim() == "127.0.0.1");
+    let is_spared = (upper.as_ref().or(lower.as_ref())).is_some_and(names_loopback)
+        && lower.is_none_or(|list| list == "*" || names_loopback(&list));
+    (!is_spared).then(|| {
         let message = format!("{proxy} would catch requests to loopback, and their key");
         problem_if_broker_in_use(
             env,

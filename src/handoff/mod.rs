@@ -5,4 +5,3 @@ pub(crate) mod kube;
 pub(crate) mod shell;
 pub(crate) mod stand_in;
 pub(crate) mod stand_in_interface;
-mod undo;

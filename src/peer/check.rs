@@ -1,28 +1,29 @@
 //! Whether a shell's providers, which call the daemon directly, get what the settings ask for.
 
 use super::outer::inherit;
-use super::{Peer, Request, Wanted};
+use super::{Peer, Pin, Request, Wanted};
 use crate::client::{Client, Error};
-use crate::config::{Settings, Via};
-use crate::env::Env;
+use crate::config::Settings;
 use crate::model::{Account, Ask, Claims, Code, Failure, Id, Kind};
 use crate::policy::{self, Evidence};
+use crate::protocol::Status;
 use crate::vars;
 
-/// A daemon that does not answer passes, since it may be started later.
-pub(crate) async fn daemon(daemon: &Peer, request: Request<'_>) -> Result<(), Failure> {
+/// Gives the daemon's status. One that does not answer passes, since it may be started later.
+pub(crate) async fn daemon(
+    daemon: &Peer,
+    request: Request<'_>,
+    is_on_endpoint: bool,
+) -> Result<Option<Status>, Failure> {
     let (mut settings, client) = (request.settings_for(daemon), daemon.client()?);
-    if settings.expect_principal.is_empty()
-        && settings.allow_tenants.is_empty()
-        && settings.subscription_id.is_none()
-        && settings.account.is_none()
-        && settings.tenant_id.is_none()
-        && settings.client_id.is_none()
-    {
-        return Ok(());
-    }
-    let Ok(mut status) = client.account().await else {
-        return Ok(());
+    let mut status = match client.account().await {
+        Ok(status) => status,
+        Err(Error::Failed(failure))
+            if failure.code == Code::WrongIdentity && Pin::in_url(&daemon.link.url).is_some() =>
+        {
+            return Err(failure);
+        }
+        Err(_) => return Ok(None),
     };
     // A host serves whichever of its identities is named, but tools name only what their variables do.
     let is_host = status.account.kind == Kind::ManagedIdentity;
@@ -38,7 +39,7 @@ pub(crate) async fn daemon(daemon: &Peer, request: Request<'_>) -> Result<(), Fa
         !settings.expect_principal.is_empty() || (is_host && settings.client_id.is_some());
     if needs_token {
         let Ok(proven) = client.whoami().await else {
-            return Ok(());
+            return Ok(Some(status));
         };
         status = proven;
     }
@@ -50,6 +51,10 @@ pub(crate) async fn daemon(daemon: &Peer, request: Request<'_>) -> Result<(), Fa
     });
     policy::check(&settings, status.account.kind, principal, evidence)
         .map_err(|failure| within(daemon, failure))?;
+    // Through the stand-in, a subscription picks its own tenant.
+    if !is_on_endpoint || !status.account.has_other_tenants {
+        settings.subscription_id = None;
+    }
     let implied = implied_tenant(&settings, &client, &status.account).await;
     match implied.zip(principal.tenant_id.as_ref()) {
         Some(((what, wanted), actual)) if wanted != *actual && !actual.is_domain() => {
@@ -61,7 +66,7 @@ pub(crate) async fn daemon(daemon: &Peer, request: Request<'_>) -> Result<(), Fa
                 Failure::new(Code::WrongIdentity, cause, fix),
             ))
         }
-        _ => Ok(()),
+        _ => Ok(Some(status)),
     }
 }
 
@@ -82,10 +87,6 @@ async fn implied_tenant(
         };
         let claims = Claims::read(client.token(&ask).await.ok()?.secret());
         return Some((format!("the domain {domain}"), claims.principal.tenant_id?));
-    }
-    // Through the stand-in, a subscription picks its own tenant.
-    if !daemon.has_other_tenants || settings.via == Via::Cli {
-        return None;
     }
     let wanted = settings.subscription_id.as_ref()?;
     let listing = client.subscriptions(&[]).await.ok()?;
@@ -127,15 +128,15 @@ pub(crate) async fn profile(daemon: &Peer, ours: Option<&Account>) -> Result<(),
 }
 
 /// The variable, set since `env` or `exec`, that names another sign-in than providers get from `peer`.
-pub(crate) async fn stray_variable(peer: &Peer, env: &Env) -> Option<&'static str> {
+pub(crate) async fn stray_variable(peer: &Peer, request: Request<'_>) -> Option<&'static str> {
     let theirs = peer.status().await.ok()?.account;
-    let profile = env.users_own().text(vars::AZBROKER_PROFILE);
+    let profile = request.own.text(vars::AZBROKER_PROFILE);
     let by_profile = Wanted {
         profile: profile.and_then(|name| name.try_into().ok()),
         ..Wanted::default()
     };
     let by_folder = Wanted {
-        az_folder: peer.users_az_folder(env, &theirs),
+        az_folder: peer.users_az_folder(request, &theirs),
         ..Wanted::default()
     };
     [

@@ -7,6 +7,7 @@ pub(crate) mod cache;
 pub(crate) mod check;
 mod identity;
 mod outer;
+mod pin;
 mod source;
 
 use std::path::PathBuf;
@@ -14,11 +15,12 @@ use std::time::Duration;
 
 use identity::Wanted;
 pub(crate) use outer::{IfRunEnded, Outer, Request, take_exported_ids};
+pub(crate) use pin::Pin;
 
 use crate::client::{Client, Error, Link};
 use crate::config::Callers;
 use crate::env::Env;
-use crate::model::{Account, Ask, Code, Failure, Kind, Reason, Retry, Token};
+use crate::model::{Account, Ask, Code, Failure, Kind, Reason, Retry, RunId, Token};
 use crate::protocol::Status;
 use crate::vars;
 
@@ -30,6 +32,19 @@ pub(crate) struct Peer {
 }
 
 impl Peer {
+    /// The `exec` that `env` belongs to, unless it has ended.
+    pub(crate) async fn live_run(env: &Env, patience: Duration) -> Option<Self> {
+        let run = RunId::parse(&env.text(vars::AZBROKER_RUN)?)?;
+        let link = Link::at(run.url(), env);
+        let peer = Self { link, patience };
+        (!peer.has_ended(IfRunEnded::UseOwnSource).await).then_some(peer)
+    }
+
+    /// Asks a run whether a command inside it may do without it. One with limits refuses, and records that.
+    pub(crate) async fn leave(&self) -> Result<(), Failure> {
+        Ok(self.client()?.leave().await?)
+    }
+
     pub(crate) fn client(&self) -> Result<Client, Error> {
         self.link.client(self.patience).map_err(Error::Failed)
     }
@@ -74,28 +89,33 @@ impl Peer {
     }
 
     /// The folder in `AZURE_CONFIG_DIR`, if the user has put it there and the peer's az could have it.
-    fn users_az_folder(&self, env: &Env, theirs: &Account) -> Option<PathBuf> {
-        let folder = std::path::absolute(env.path(vars::AZURE_CONFIG_DIR)?).ok()?;
+    fn users_az_folder(&self, request: Request<'_>, theirs: &Account) -> Option<PathBuf> {
+        let folder = std::path::absolute(request.env.path(vars::AZURE_CONFIG_DIR)?).ok()?;
         let is_comparable = theirs.az_folder.is_some() && self.shares_our_paths();
-        (is_comparable && !env.is_exported(vars::AZURE_CONFIG_DIR)).then_some(folder)
+        (is_comparable && !request.ledger.exported.contains(vars::AZURE_CONFIG_DIR))
+            .then_some(folder)
     }
 
-    /// Whether `error` means that the peer is no longer there. A live run passes on the errors of its
-    /// own outer broker, and the port of an ended run goes to any program, so we ask who answers there.
+    /// Whether `error` means that the peer is no longer there.
     async fn is_gone(&self, error: &Error, if_ended: IfRunEnded) -> bool {
-        let answering = match (self.link.run, error) {
-            (None, _) => return matches!(error, Error::Absent(_)),
-            (_, Error::Absent(failure)) if failure.reason != Reason::NoDaemon => return true,
-            _ => async { self.client()?.run().await }.await,
-        };
-        match answering {
+        match self.link.run {
+            None => matches!(error, Error::Absent(_)),
+            // A live run passes on the errors of its own outer broker, so the error does not tell.
+            Some(_) => self.has_ended(if_ended).await,
+        }
+    }
+
+    /// The port of an ended run goes to any program, so this asks who answers there.
+    async fn has_ended(&self, if_ended: IfRunEnded) -> bool {
+        match async { self.client()?.run().await }.await {
             Ok(run) => run != self.link.run,
+            Err(Error::Absent(_)) => true,
             Err(Error::Failed(failure)) if failure.code == Code::Timeout => false,
+            Err(Error::Failed(failure)) if failure.reason == Reason::OtherVersion => false,
             // A crowded broker hangs up too, which must not let a command out of that run's limits.
-            Err(Error::Failed(failure)) if failure.retry != Retry::No => {
-                if_ended == IfRunEnded::Refuse
+            Err(Error::Failed(failure)) => {
+                failure.retry == Retry::No || if_ended == IfRunEnded::Refuse
             }
-            Err(_) => true,
         }
     }
 }

@@ -5,7 +5,7 @@ use parking_lot::Mutex;
 use super::Peer;
 use super::identity::{Difference, Wanted};
 use crate::config::{Cloud, Flags, Settings, setting};
-use crate::env::Env;
+use crate::env::{Env, Ledger};
 use crate::log::{showing_wait, tell};
 use crate::model::{Account, Code, Failure, Id, Resource, SubscriptionRef};
 use crate::protocol::Status;
@@ -18,6 +18,9 @@ pub(crate) struct Request<'a> {
     pub settings: &'a Settings,
     pub flags: &'a Flags,
     pub env: &'a Env,
+    /// The two halves of `env`.
+    pub own: &'a Env,
+    pub ledger: &'a Ledger,
 }
 
 /// What to do when the environment names an `exec` that has ended.
@@ -49,6 +52,10 @@ impl Outer {
         let (url, credential) = (&peer.link.url, request.credential());
         let answer = match showing_wait(|| format!("the broker at {url}"), peer.status()).await {
             Err(error) if peer.is_gone(&error, if_ended).await => {
+                // A profile says who the command is, so it needs no run for that.
+                if request.settings.profile.is_some() {
+                    return Ok(None);
+                }
                 return report_gone(&peer, if_ended).map(|()| None);
             }
             answer => answer.map_err(Failure::from),
@@ -67,13 +74,31 @@ impl Outer {
                 _ => return Err(failure.clone()),
             },
         }
-        settings.callers = peer.link.callers.unwrap_or(settings.callers);
+        if peer.link.loopback_address().is_some() {
+            settings.callers = peer.link.callers.unwrap_or(settings.callers);
+        }
         Ok(Some(Self {
             status: answer.clone().ok(),
             first_answer: Mutex::new(Some(answer)),
             peer,
             settings,
         }))
+    }
+
+    /// The settings for a command that keeps no audit log. A run is left to apply the lists that it has
+    /// too, so that it can record a refusal.
+    pub(crate) fn settings_for_one_call(&self) -> Settings {
+        let mut settings = self.settings.clone();
+        settings.request_timeout = self.peer.patience;
+        if let Some(run) = self.status.as_ref().filter(|status| status.pinned) {
+            if settings.allow_resources == settings.outer.allow_resources {
+                settings.allow_resources.clear();
+            }
+            if settings.allow_tenants == run.guards.allow_tenants {
+                settings.allow_tenants.clear();
+            }
+        }
+        settings
     }
 
     /// The URL of the daemon whose answers would be the same as those of a run on this broker.
@@ -97,7 +122,8 @@ impl Outer {
         };
         match self.peer.link.run {
             _ if request.settings.restricts() || !is_mirrored => None,
-            None => Some(self.peer.link.url.clone()),
+            // Providers cannot present the key that a daemon off loopback needs.
+            None => (self.peer.link.loopback_address()).map(|_| self.peer.link.url.clone()),
             Some(_) => self.status.as_ref()?.daemon_url.clone(),
         }
     }
@@ -121,7 +147,7 @@ fn report_gone(peer: &Peer, if_ended: IfRunEnded) -> Result<(), Failure> {
 impl Request<'_> {
     /// The variable or setting with which the command would sign in as an application.
     pub(crate) fn credential(&self) -> Option<&'static str> {
-        given_credential(self.settings, &self.env.users_own())
+        given_credential(self.settings, self.own)
     }
 
     /// The ids that `env` exported are a shell's request, although exports are no settings.
@@ -139,15 +165,16 @@ impl Request<'_> {
         wanted.credential = self.credential();
         wanted.az_folder = match wanted.az_folder {
             Some(folder) => peer.shares_our_paths().then_some(folder),
-            None => peer.users_az_folder(self.env, theirs),
+            None => peer.users_az_folder(*self, theirs),
         };
         let who = format!("the broker at {} is {theirs}", peer.link.url);
         match wanted.differences(theirs).first() {
             Some(Difference::SignIn) => {
-                let own = wanted.credential.unwrap_or("another az folder");
+                let own = wanted.credential.unwrap_or("another az folder or profile");
                 tracing::warn!("{who}, but this command has {own} to sign in with");
                 return Ok(false);
             }
+            Some(Difference::Source) if wanted.profile.is_some() => return Ok(false),
             Some(Difference::Source) if self.flags.has(setting::source) => {
                 return Err(Failure::new(
                     Code::WrongIdentity,
@@ -185,12 +212,11 @@ pub(super) fn inherit(settings: &mut Settings, outer: &Status) {
     settings
         .client_id_aliases
         .extend(outer.client_id_aliases.iter().cloned());
-    // The first token must be for a resource that both brokers allow.
-    let theirs = Vec::from_iter(outer.guards.allow_resources.iter().filter_map(resource));
-    let ours = &mut settings.allow_resources;
-    if ours.is_empty() {
-        *ours = theirs;
-    } else if ours.iter().any(|resource| theirs.contains(resource)) {
-        ours.retain(|resource| theirs.contains(resource));
-    }
+    settings.outer.allow_resources = outer
+        .guards
+        .allow_resources
+        .iter()
+        .filter_map(resource)
+        .collect();
+    settings.outer.any = outer.is_limited;
 }

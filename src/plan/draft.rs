@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use super::{Facts, Route};
 use crate::client::NO_KEY;
-use crate::env::Env;
+use crate::env::{Env, Ledger};
 use crate::model::{Id, Secret};
 use crate::vars;
 
@@ -14,6 +14,8 @@ pub(super) struct Draft<'a> {
     pub facts: &'a Facts<'a>,
     /// The user's own variables.
     pub own: &'a Env,
+    /// What an earlier `env` or an outer run has done to them.
+    pub ledger: &'a Ledger,
     pub route: Route,
     pub set: BTreeMap<String, OsString>,
     pub notices: Vec<String>,
@@ -21,10 +23,16 @@ pub(super) struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    pub(super) fn new(facts: &'a Facts<'a>, own: &'a Env, route: Route) -> Self {
+    pub(super) fn new(
+        facts: &'a Facts<'a>,
+        own: &'a Env,
+        ledger: &'a Ledger,
+        route: Route,
+    ) -> Self {
         Self {
             facts,
             own,
+            ledger,
             route,
             set: BTreeMap::new(),
             notices: Vec::new(),
@@ -66,6 +74,6 @@ impl<'a> Draft<'a> {
 
     /// Whether the user set the variable. An outer run may have removed it since.
     pub(super) fn was_set_by_user(&self, name: &str) -> bool {
-        self.own.text(name).is_some() || self.own.removed().iter().any(|gone| gone == name)
+        self.own.text(name).is_some() || self.ledger.removed.contains(name)
     }
 }

@@ -46,9 +46,8 @@ pub(crate) struct RunningBroker<'a> {
     /// Where the SDKs, azd and our own commands call, with `key`.
     pub url: &'a str,
     pub key: Option<&'a Secret>,
-    /// Where azurerm and azuread call. They cannot send a header, so a key has to go into their URL.
+    /// Where azurerm and azuread call, with no key.
     pub providers_url: &'a str,
-    pub providers_key: Option<&'a Secret>,
     /// Under an outer broker, these two come from that broker and may differ from the settings.
     pub cloud: Cloud,
     pub callers: Callers,

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use super::{Facts, Start};
-use crate::config::Overruled;
-use crate::env::{Env, export_mark};
+use super::proxy::LISTS;
+use super::{Draft, Start};
+use crate::env::{Env, Ledger};
 use crate::vars;
 
 /// It holds the key, so it has no `Debug`.
@@ -22,56 +22,50 @@ pub(crate) struct Changes {
 }
 
 impl Changes {
-    /// Sets `set`, removes whatever would bypass it, and records both. `own` holds the user's variables.
-    pub(super) fn recording(set: BTreeMap<String, OsString>, facts: &Facts, own: &Env) -> Self {
-        let env = facts.env;
+    /// Sets the draft's variables, removes whatever would bypass them, and records both.
+    pub(super) fn recording(draft: &Draft, proxies: &[&'static str]) -> Self {
+        let (facts, own, env) = (draft.facts, draft.own, draft.facts.env);
+        let set = draft.set.clone();
+        let client_file = set
+            .contains_key(vars::ARM_CLIENT_ID)
+            .then_some(vars::ARM_CLIENT_ID_FILE_PATH);
         let mut unset: BTreeSet<String> = vars::bypasses()
             .chain([vars::ARM_USE_MSI])
-            .chain(facts.replaced.iter().copied())
-            .chain(
-                set.contains_key(vars::ARM_CLIENT_ID)
-                    .then_some(vars::ARM_CLIENT_ID_FILE_PATH),
-            )
+            .chain(facts.replaced.iter().chain(proxies).copied())
+            .chain(client_file)
             .map(str::to_owned)
-            .chain(env.exported())
+            .chain(draft.ledger.exported.clone())
             .collect();
         unset.retain(|name| env.has(name) && !set.contains_key(name));
 
-        // A variable that the user had already set to the same value stays theirs. A profile or a way to
-        // sign in does not, or a command in the run would take it for a request to leave the run.
-        let is_a_request = |name: &str| {
-            name == vars::AZBROKER_PROFILE || vars::credentials().any(|known| known == name)
+        let is_ours = |name: &&String| match name.as_str() {
+            // A list of the user's is only extended.
+            name if LISTS.contains(&name) => !own.has(name),
+            // Even with the user's own value, a command in the run would take these for a request to leave it.
+            name if name == vars::AZBROKER_PROFILE || vars::credentials().any(|it| it == name) => {
+                true
+            }
+            name => own.os(name) != Some(&set[name]),
         };
-        let changed = set
-            .iter()
-            .filter(|(name, value)| own.os(name) != Some(value) || is_a_request(name));
-        let marks = Vec::from_iter(
-            changed
-                .clone()
-                .map(|(name, value)| export_mark(name, value)),
-        );
-        let lost: BTreeSet<String> = changed
-            .map(|(name, _)| name)
-            .chain(&unset)
-            .filter(|name| is_in_use(own, name))
-            .cloned()
-            .chain(own.removed())
-            .collect();
+        let mut ledger = draft.ledger.clone();
+        ledger.exported = set.keys().filter(is_ours).cloned().collect();
+        let taken = ledger.exported.union(&unset);
+        (ledger.removed).extend(taken.filter(|name| is_in_use(own, name)).cloned());
+        match facts.start {
+            Start::Command { overruled, .. } => {
+                let stays = |origin| !set.contains_key(origin) && !unset.contains(origin);
+                let staying = overruled.iter().filter(|value| stays(&value.origin));
+                (ledger.overruled).extend(staying.map(|value| value.mark.clone()));
+            }
+            _ => ledger.overruled.clear(),
+        }
 
         let mut changes = Self {
             set,
             unset,
             ..Self::default()
         };
-        match facts.start {
-            Start::Command { overruled, .. } => changes.record_overruled(overruled, own),
-            _ if own.has(vars::AZBROKER_OVERRULED) => {
-                _ = changes.unset.insert(vars::AZBROKER_OVERRULED.into())
-            }
-            _ => {}
-        }
-        changes.record(vars::AZBROKER_EXPORTED, marks);
-        changes.record(vars::AZBROKER_REMOVED, Vec::from_iter(lost));
+        changes.keep(&ledger, env);
         // The user's own folders stay on `PATH`, so it is not recorded as ours.
         if let Some(stand_in) = facts.stand_in() {
             changes.put_first_on_path(stand_in.folders().cloned().collect(), env);
@@ -88,26 +82,14 @@ impl Changes {
         env
     }
 
-    /// A command inside the run must not take an overruled value for a new request.
-    fn record_overruled(&mut self, overruled: &[Overruled], own: &Env) {
-        let stays = |value: &&Overruled| {
-            !self.set.contains_key(&value.origin) && !self.unset.contains(&value.origin)
-        };
-        let marks = overruled
-            .iter()
-            .filter(stays)
-            .map(|value| value.mark.clone());
-        let marks = own
-            .text(vars::AZBROKER_OVERRULED)
-            .into_iter()
-            .chain(marks)
-            .collect();
-        self.record(vars::AZBROKER_OVERRULED, marks);
-    }
-
-    fn record(&mut self, name: &str, entries: Vec<String>) {
-        if !entries.is_empty() {
-            self.set.insert(name.into(), entries.join(",").into());
+    /// Makes `ledger` the records of the environment that these changes make of `env`.
+    pub(super) fn keep(&mut self, ledger: &Ledger, env: &Env) {
+        for (name, text) in ledger.records(&self.applied_to(env)) {
+            if !text.is_empty() {
+                self.set.insert(name.into(), text.into());
+            } else if env.has(name) {
+                self.unset.insert(name.into());
+            }
         }
     }
 

@@ -12,16 +12,16 @@ mod route;
 #[cfg(test)]
 mod tests;
 mod tools;
+mod undo;
 
 use std::path::PathBuf;
 
 use draft::Draft;
 pub(crate) use facts::{Facts, RunningBroker, StandIn, Start};
 pub(crate) use ledger::Changes;
-pub(crate) use proxy::system_proxy_advice;
+pub(crate) use proxy::follows_system_proxy;
 pub(crate) use question::{Verdict, verdict};
 pub(crate) use route::Route;
-pub(crate) use tools::key_for_url;
 #[cfg(unix)]
 pub(crate) use tools::server_of;
 
@@ -35,13 +35,13 @@ pub(crate) struct Plan {
 }
 
 pub(crate) fn plan(facts: &Facts) -> Result<Plan, Failure> {
-    let own = facts.env.users_own();
-    let mut draft = Draft::new(facts, &own, route::choose(facts, &own)?);
+    let (own, ledger) = facts.env.split();
+    let mut draft = Draft::new(facts, &own, &ledger, route::choose(facts, &own)?);
     for tool in tools::ALL {
         tool.prepare(&mut draft)?;
     }
-    let mut changes = Changes::recording(draft.set, facts, &own);
-    proxy::keep_off_loopback(facts, &mut changes);
+    let proxies = proxy::keep_off_broker(&mut draft);
+    let changes = Changes::recording(&draft, &proxies);
     let mut notices = notices::general(facts, &own, &changes);
     notices.append(&mut draft.notices);
     Ok(Plan {

@@ -1,60 +1,65 @@
 //! Keeps requests to the broker, and so its key, away from proxies.
 
-use super::{Changes, Facts};
-use crate::env::Env;
-use crate::os::system_proxy;
-use crate::vars;
+use url::Url;
 
-/// These variables extend the user's values, so they are not recorded as ours.
-pub(super) fn keep_off_loopback(facts: &Facts, changes: &mut Changes) {
-    for name in proxy_lists_to_set(facts.env) {
-        let list = no_proxy(facts.broker.providers_url, facts.env);
-        changes.set.insert((*name).into(), list.into());
-    }
+use super::Draft;
+use crate::config::is_loopback_host;
+use crate::env::Env;
+use crate::vars::{self, Role};
+
+pub(super) const LISTS: [&str; 2] = [vars::NO_PROXY, vars::NO_PROXY_LOWER];
+
+/// Whether the proxy in the settings of Windows or macOS would apply to the broker at `url`. Python drops
+/// that proxy as soon as one proxy variable is set, so we are not the first to set one for loopback.
+pub(crate) fn follows_system_proxy(url: &str, env: &Env) -> bool {
+    let variables = vars::with_role(Role::Proxy).chain(LISTS);
+    !cfg!(target_os = "linux") && env.first(variables).is_none() && is_loopback_host(&host_of(url))
 }
 
-/// Both spellings get both lists, as tools differ in which they read.
-fn no_proxy(providers_url: &str, env: &Env) -> String {
-    let lists =
-        [vars::NO_PROXY, vars::NO_PROXY_LOWER].map(|name| env.text(name).unwrap_or_default());
-    // Python and curl take `*` as "no proxy at all" only when it stands alone.
-    if lists.iter().any(|list| list == "*") {
-        return "*".into();
+/// Sets both spellings of the list, as tools differ in which they read. Returns the variables to remove.
+pub(super) fn keep_off_broker(draft: &mut Draft) -> Vec<&'static str> {
+    let (env, url) = (draft.facts.env, draft.facts.broker.url);
+    if follows_system_proxy(url, env) {
+        return Vec::new();
     }
-    let own_host = providers_url
-        .trim_start_matches("http://")
-        .rsplit_once(':')
-        .map(|(host, _)| host.trim_matches(['[', ']']));
-    let mut hosts: Vec<&str> = Vec::new();
-    for host in lists
-        .iter()
-        .flat_map(|list| list.split(','))
-        .map(str::trim)
-        .chain(["127.0.0.1", "localhost"])
-        .chain(own_host)
-    {
+    let (lists, host) = (
+        LISTS.map(|name| env.text(name).unwrap_or_default()),
+        host_of(url),
+    );
+    let users = lists.iter().flat_map(|list| list.split(',')).map(str::trim);
+    let mut hosts = Vec::new();
+    for host in users.chain([
+        "127.0.0.1",
+        "localhost",
+        host.trim_matches(['[', ']']),
+        &host,
+    ]) {
         if !host.is_empty() && !hosts.contains(&host) {
             hosts.push(host);
         }
     }
-    hosts.join(",")
-}
-
-/// A cause and a fix, if tools would send the key to the system's proxy, which we may not switch off.
-pub(crate) fn system_proxy_advice(env: &Env) -> Option<(&'static str, &'static str)> {
-    (proxy_lists_to_set(env).is_empty() && system_proxy::catches_loopback()).then_some((
-        "the system's proxy would catch the requests of Python tools to loopback, and their key",
-        "add 127.0.0.1 to that proxy's exceptions",
-    ))
-}
-
-fn proxy_lists_to_set(env: &Env) -> &'static [&'static str] {
-    const LISTS: &[&str] = &[vars::NO_PROXY, vars::NO_PROXY_LOWER];
-    let of_proxies = vars::with_role(vars::Role::Proxy).chain(LISTS.iter().copied());
-    // On Windows and macOS, Python drops the system's proxy as soon as one such variable is set.
-    if cfg!(target_os = "linux") || env.first(of_proxies).is_some() {
-        LISTS
-    } else {
-        &[]
+    draft.set(vars::NO_PROXY, hosts.join(","));
+    if !lists.iter().any(|list| list == "*") {
+        draft.set(vars::NO_PROXY_LOWER, hosts.join(","));
+        return Vec::new();
     }
+    // Python and curl take `*` as "no proxy" only where it stands alone, and read this spelling first.
+    // JavaScript and .NET do not know `*`. The first reads the other spelling, if there are two, but the
+    // second does not. So each proxy that one of them could use for the broker is removed.
+    draft.set(vars::NO_PROXY_LOWER, "*");
+    if cfg!(windows) {
+        draft.set(vars::NO_PROXY, "*");
+    }
+    let is_for_https = |name: &str| name.eq_ignore_ascii_case(vars::HTTPS_PROXY);
+    let proxies = vars::with_role(Role::Proxy);
+    proxies
+        .filter(|name| cfg!(windows) || !is_for_https(name))
+        .collect()
+}
+
+fn host_of(url: &str) -> String {
+    let host = Url::parse(url)
+        .ok()
+        .and_then(|url| Some(url.host_str()?.into()));
+    host.unwrap_or_default()
 }

@@ -7,11 +7,12 @@ use crate::azcli::{self, Profile};
 use crate::env::Env;
 use crate::handoff::{az, stand_in};
 use crate::model::{Account, Failure};
-use crate::os::blocking;
-use crate::plan::{Changes, Facts, StandIn, plan, system_proxy_advice};
+use crate::os::{blocking, system_proxy};
+use crate::plan::{Changes, Facts, StandIn, follows_system_proxy, plan};
 
 /// Plans the run, gives its notices, and returns the changes to its environment.
 pub(super) fn plan_and_apply(facts: &Facts) -> Result<Changes, Failure> {
+    check_system_proxy(facts.broker.url, facts.env)?;
     let plan = plan(facts)?;
     if let Some((folder, account)) = plan.signed_out_az.zip(facts.account.cloned()) {
         let (subscription, cloud) = (facts.subscription(), facts.broker.cloud);
@@ -25,13 +26,21 @@ pub(super) fn plan_and_apply(facts: &Facts) -> Result<Changes, Failure> {
             tracing::warn!(%error, "a tool that reads az's profile will find none: {error}");
         }
     }
-    if let Some((cause, fix)) = system_proxy_advice(facts.env) {
-        tracing::warn!("{cause}; {fix}");
-    }
     for notice in plan.notices {
         tracing::warn!("{notice}");
     }
     Ok(plan.changes)
+}
+
+/// We may not switch the system's proxy off, since tools need it for everything else.
+pub(crate) fn check_system_proxy(broker: &str, env: &Env) -> Result<(), Failure> {
+    if follows_system_proxy(broker, env) && system_proxy::catches_loopback() {
+        return Err(Failure::system(
+            "the system's proxy would catch the requests of Python tools to the broker, and their key",
+            "add 127.0.0.1 to that proxy's exceptions, or name the proxy in HTTPS_PROXY",
+        ));
+    }
+    Ok(())
 }
 
 pub(super) fn with_backstop(

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use crate::broker::{Broker, Mode};
 use crate::client::{Client, Link};
 use crate::config::{Flags, Mistake, Settings, base_url, profiles, read_key, setting};
-use crate::env::Env;
+use crate::env::{Env, Ledger};
 use crate::log::{self, Prefix, showing_wait};
 use crate::model::{Account, Claims, Failure, Resource, Token};
 use crate::os::blocking;
@@ -21,7 +21,11 @@ const MARGIN: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 pub(crate) struct Context {
+    /// All variables, as a child process would get them.
     pub env: Env,
+    /// Those of them that the user has set, and what an earlier `env` or an outer run has done to them.
+    pub own: Env,
+    pub ledger: Ledger,
     pub settings: Arc<Settings>,
     pub flags: Flags,
     /// The user's variables that the profile replaces. They are no longer in `env`.
@@ -79,7 +83,7 @@ impl Context {
 
     /// Reads the settings, and changes nothing in this process. This call blocks.
     pub(super) fn load(flags: Flags, env: Env) -> Result<Self, Vec<Mistake>> {
-        let own = env.users_own();
+        let (own, ledger) = env.split();
         let mut settings = Settings::load(&flags, &own, &source::names())?;
         // Beside a new credential the user may have set an id to the very value that we had exported.
         if settings.profile.is_none() && own.first(vars::of_applications()).is_some() {
@@ -89,11 +93,21 @@ impl Context {
             Vec::from_iter(profiles::overruled_variables(&settings).filter(|name| own.has(name)));
         Ok(Self {
             env: env.without(overruled.iter().copied()),
+            own: own.without(overruled.iter().copied()),
+            ledger,
             settings: Arc::new(settings),
             flags,
             overruled,
             uses_daemon_as_cache: true,
         })
+    }
+
+    pub(super) fn without_exports(&self) -> Self {
+        Self {
+            env: self.own.clone(),
+            ledger: Ledger::default(),
+            ..self.clone()
+        }
     }
 
     pub(crate) fn patience(&self) -> Duration {
@@ -102,16 +116,21 @@ impl Context {
 
     /// The broker that `AZBROKER_URL` names, unless this command asks for a sign-in of its own.
     pub(crate) fn link(&self) -> Result<Option<Link>, Failure> {
-        if self.settings.profile.is_some()
-            || profiles::SIGN_INS
-                .iter()
-                .any(|setting| self.flags.has(setting))
-        {
+        let Some(link) = Link::from_env(&self.env) else {
             return Ok(None);
-        }
-        Link::from_env(&self.env)
-            .filter(|link| profile_in(&link.url).is_none())
-            .map(|link| self.with_settings(link))
+        };
+        let fits = match &self.settings.profile {
+            // A run of that very profile serves it, within the run's limits.
+            Some(name) => {
+                link.run.is_some()
+                    && self.ledger.exported.contains(vars::AZBROKER_PROFILE)
+                    && self.env.text(vars::AZBROKER_PROFILE).as_deref() == Some(name.as_str())
+            }
+            None => profile_in(&link.url).is_none(),
+        };
+        let signs_in = profiles::SIGN_INS.iter().any(|it| self.flags.has(it));
+        (fits && !signs_in)
+            .then(|| self.with_settings(link))
             .transpose()
     }
 
@@ -120,16 +139,32 @@ impl Context {
             settings: &self.settings,
             flags: &self.flags,
             env: &self.env,
+            own: &self.own,
+            ledger: &self.ledger,
         }
     }
 
     /// The running broker that is this command's source, or `None` if it signs in by itself.
     pub(super) async fn outer(&self, if_ended: IfRunEnded) -> Result<Option<Outer>, Failure> {
-        let Some(link) = self.link()? else {
-            return Ok(None);
-        };
-        let patience = self.patience();
-        Outer::find(Peer { link, patience }, self.request(), if_ended).await
+        let (mut outer, patience) = (None, self.patience());
+        if let Some(link) = self.link()? {
+            outer = Outer::find(Peer { link, patience }, self.request(), if_ended).await?;
+        }
+        if outer
+            .as_ref()
+            .is_none_or(|outer| outer.peer.link.run.is_none())
+        {
+            self.leave_run().await?;
+        }
+        Ok(outer)
+    }
+
+    /// Fails if this command is inside a run whose limits a sign-in of its own would get round.
+    pub(crate) async fn leave_run(&self) -> Result<(), Failure> {
+        match Peer::live_run(&self.env, self.patience()).await {
+            Some(run) => run.leave().await,
+            None => Ok(()),
+        }
     }
 
     /// A client for the broker at `--listen`, else at `AZBROKER_URL`, else at `listen`. A profile is always the daemon's.
@@ -194,13 +229,10 @@ impl Context {
 
     async fn broker_for_one_call(&self) -> Result<(Arc<Broker>, Arc<Settings>), Failure> {
         let outer = self.outer(IfRunEnded::Refuse).await?;
-        let mut settings = Arc::clone(&self.settings);
-        if let Some(outer) = &outer {
-            settings = Arc::new(Settings {
-                request_timeout: self.patience(),
-                ..outer.settings.clone()
-            });
-        }
+        let settings = match &outer {
+            Some(outer) => Arc::new(outer.settings_for_one_call()),
+            None => Arc::clone(&self.settings),
+        };
         Ok((
             self.broker(Arc::clone(&settings), outer, Mode::Pinned),
             settings,

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::apply::{plan_and_apply, with_backstop};
 use super::helper::{self, StartReport};
 use super::{Context, block_on, program};
-use crate::client::{Client, Link, retrying};
+use crate::client::{Client, retrying};
 use crate::config::{ALWAYS_LOGGED, Callers, Cloud, LogFormat, base_url};
 use crate::endpoint::cannot_listen;
 use crate::env::Env;
@@ -32,18 +32,14 @@ pub(crate) fn prepare(context: &Context, lazy: bool, words: &[OsString]) -> Resu
     let program = program::read(&command, env)?;
     let report = helper::start(lazy, &program::flags_with_ids(context, &program), env)?;
 
-    let outer = report.outer_url.as_ref().and_then(|_| Link::from_env(env));
-    let providers_key = outer.and_then(|link| link.providers_key);
     let (url, key) = (report.run.url(), Secret::new(report.key.as_str()));
-    let providers_url = block_on(async {
-        Ok(providers_url(&report, providers_key.clone(), context.patience()).await)
-    })?;
+    let providers_url = block_on(async { Ok(providers_url(&report, context.patience()).await) })?;
     let account = report.account.as_ref();
     let changes = plan_and_apply(&Facts {
         start: Start::Command {
             command: &command,
             program: &program,
-            overruled: &settings.overruled(flags, &env.users_own()),
+            overruled: &settings.overruled(flags, &context.own),
             has_server: has_server(&command, env)?,
         },
         settings,
@@ -54,7 +50,6 @@ pub(crate) fn prepare(context: &Context, lazy: bool, words: &[OsString]) -> Resu
             url: &url,
             key: Some(&key),
             providers_url: &providers_url,
-            providers_key: providers_key.as_ref(),
             cloud: Cloud::parse(&report.cloud).unwrap_or(settings.cloud),
             callers: report.callers,
             kind: account.map(|account| account.kind),
@@ -86,15 +81,15 @@ fn has_server(_: &Command, _: &Env) -> Result<bool, Failure> {
 }
 
 /// The standard URL if requests there come back to this run, and otherwise one that no later run answers.
-async fn providers_url(report: &StartReport, key: Option<Secret>, patience: Duration) -> String {
+async fn providers_url(report: &StartReport, patience: Duration) -> String {
     let (run, standard) = (report.run, report.standard);
     let comes_back = async {
         report.joined.clone()?;
         // No request without a key gets through to such a run, at any URL.
-        if report.callers == Callers::Key && key.is_none() {
+        if report.callers == Callers::Key {
             return Ok(true);
         }
-        let client = Client::local(standard, key, patience);
+        let client = Client::local(standard, None, patience);
         let reached = retrying(patience, || client.run()).await?;
         Ok::<_, Failure>(reached == Some(run))
     };

@@ -10,6 +10,7 @@ pub(crate) mod login;
 mod program;
 pub(crate) mod shell;
 
+pub(crate) use apply::check_system_proxy;
 pub(crate) use context::{Context, block_on};
 pub(crate) use helper::serve as serve_as_helper;
 

@@ -27,7 +27,7 @@ pub(super) fn read(command: &Command, env: &Env) -> Result<Program, Failure> {
 /// taken from there only if all of it agrees on them.
 pub(super) fn flags_with_ids(context: &Context, program: &Program) -> Flags {
     let (mut flags, settings) = (context.flags.clone(), &context.settings);
-    let own = context.env.users_own();
+    let own = &context.own;
     let issuers = [
         vars::ACTIONS_ID_TOKEN_REQUEST_URL,
         vars::SYSTEM_OIDCREQUESTURI,
@@ -42,7 +42,7 @@ pub(super) fn flags_with_ids(context: &Context, program: &Program) -> Flags {
     // settings hold that application's ids, which are not the secret's.
     let is_missing = |id: &Option<Id>, name| {
         id.is_none()
-            || (is_arm_unnamed(&own) && own.text(name).and_then(|text| Id::parse(&text)) == *id)
+            || (is_arm_unnamed(own) && own.text(name).and_then(|text| Id::parse(&text)) == *id)
     };
     if is_missing(&settings.client_id, vars::AZURE_CLIENT_ID) {
         let has_unnamed = program

@@ -4,207 +4,189 @@ use std::time::Duration;
 
 use super::apply::{is_default_of_az, plan_and_apply, with_backstop};
 use super::{Context, block_on};
-use crate::client::Link;
-use crate::config::{Callers, Flags, Via, base_url, loopback_address, profiles, read_key, setting};
+use crate::azcli::without_broker;
+use crate::client::{Link, ProfileKeys};
+use crate::config::{Flags, Via, base_url, loopback_address, profiles, setting};
 use crate::env::Env;
+use crate::handoff::shell::Format;
 use crate::handoff::stand_in;
 use crate::model::{Account, Code, Failure, ProfileName, ProfileRef, Reason, RunId, Secret};
 use crate::os::blocking::inspect_system;
 use crate::os::process::table::{ancestry, variables};
-use crate::peer::{Peer, check};
-use crate::plan::{Changes, Facts, RunningBroker, Start};
-use crate::protocol::{Status, profile_in, profile_url};
+use crate::peer::{Peer, Pin, check};
+use crate::plan::{Changes, Facts, RunningBroker, Start, plan};
+use crate::protocol::{Status, profile_url};
 use crate::vars;
 
-/// `env` often runs from a shell's start-up file, so it waits little for a daemon that is stuck.
-const DAEMON_PATIENCE: Duration = Duration::from_secs(3);
+/// `env` often runs from a shell's start-up file, so it waits little for a broker that is stuck.
+const PATIENCE: Duration = Duration::from_secs(3);
 
-/// Returns the changes to `env`, and the key if they hold one. `url` is where tools reach the daemon.
+/// Who the variables are for.
+pub(crate) struct Reader {
+    /// Where its tools reach the daemon, if not at `listen`.
+    pub url: Option<String>,
+    pub format: Format,
+    pub wants_stand_in: bool,
+}
+
+/// Whether the shell is to be left as it is. A start-up file may run `env`, which must not take a shell
+/// out of its run or its profile.
+pub(crate) fn stays(context: &Context, reader: &Reader) -> Result<bool, Failure> {
+    let in_force = context.env.text(vars::AZBROKER_PROFILE);
+    let asked = context.settings.profile.as_ref().map(ProfileName::as_str);
+    if let (Some(name), None, true) = (&in_force, asked, reader.format.is_shell()) {
+        tracing::warn!(
+            "this shell stays with the profile {name}; `azbroker env --unset` leaves it"
+        );
+        return Ok(true);
+    }
+    let Some(run) = block_on(async { Ok(Peer::live_run(&context.env, PATIENCE).await) })? else {
+        return Ok(false);
+    };
+    let is_runs_profile =
+        context.ledger.exported.contains(vars::AZBROKER_PROFILE) && in_force.as_deref() == asked;
+    let is_for_others = matches!(reader.format, Format::Dotenv | Format::Github);
+    if is_for_others || (asked.is_some() && !is_runs_profile) {
+        block_on(run.leave())?;
+        tracing::warn!("these variables lead to the daemon, and so out of this `azbroker exec`");
+        return Ok(false);
+    }
+    let mut of_identity = profiles::WHO.into_iter().chain([setting::subscription_id]);
+    if let Some(setting) = of_identity.find(|setting| context.flags.has(setting)) {
+        return Err(Failure::usage(
+            format!(
+                "this shell is inside an `azbroker exec`, so --{} cannot apply",
+                setting.flag()
+            ),
+            "give that flag to an inner `azbroker exec`, or run this outside the run",
+        ));
+    }
+    tracing::warn!("this shell stays in the `azbroker exec` that it was started under");
+    Ok(true)
+}
+
+/// Returns the changes to `env`, and the key if they hold one.
 pub(crate) fn prepare(
     context: &Context,
     env: &Env,
-    url: Option<String>,
-    is_env_file: bool,
-    with_stand_in: bool,
+    reader: &Reader,
 ) -> Result<(Changes, Option<Secret>), Failure> {
-    let (settings, profile) = (&context.settings, context.settings.profile.as_ref());
-    if profile.is_some() && url.is_some() {
-        return Err(Failure::usage(
+    let settings = &context.settings;
+    let origin = (reader.url.clone()).unwrap_or_else(|| base_url(settings.listen));
+    let is_remote = loopback_address(&origin).is_none();
+    let wrong = |cause, fix| Err(Failure::usage(cause, fix).because(Reason::WrongSetting));
+    if settings.profile.is_some() && reader.url.is_some() {
+        return wrong(
             "a daemon serves its profiles only on its own machine, so --url cannot have one",
             "leave out one of the two",
-        )
-        .because(Reason::WrongSetting));
+        );
     }
-    let start = if is_env_file || url.is_some() {
-        Start::Elsewhere
-    } else {
-        Start::Shell
-    };
-    let key = settings.key_file.as_deref().map(read_key).transpose()?;
-    let url = url.unwrap_or_else(|| base_url(settings.listen));
-    let is_remote = loopback_address(&url).is_none();
-    if url.ends_with(":0") {
-        tracing::warn!("no daemon is reached at port 0: give --url the address that it logged");
-    }
-    if is_remote && key.is_none() {
-        return Err(Failure::usage(
+    if is_remote && settings.key_file.is_none() {
+        return wrong(
             "--url is off loopback, where a key is needed",
             "set key_file",
-        )
-        .because(Reason::WrongSetting));
-    }
-    // What an earlier `env` or an `exec` exported says nothing about this request.
-    let fresh = Context {
-        env: context.env.users_own(),
-        ..context.clone()
-    };
-    let mut link = fresh.with_settings(Link::at(url.clone(), &fresh.env))?;
-    if let Some(name) = profile {
-        link.url = profile_url(
-            &url,
-            &ProfileRef {
-                name: name.clone(),
-                pin: Some(profiles::pin(settings)),
-            },
         );
     }
-    let (account, status, is_real_az_the_run) = block_on(async {
-        let account = account_to_export(&fresh, &url).await;
-        let daemon = Peer {
-            link: link.clone(),
-            patience: DAEMON_PATIENCE,
-        };
-        if profile.is_some() {
-            let ours = account.as_ref().ok().and_then(Option::as_ref);
-            check::profile(&daemon, ours).await?;
-        }
-        if !is_remote {
-            check::daemon(&daemon, fresh.request()).await?;
-        }
-        let status = if is_remote {
-            None
+    if origin.ends_with(":0") {
+        tracing::warn!("no daemon is reached at port 0: give --url the address that it logged");
+    }
+    let is_dotenv = reader.format == Format::Dotenv;
+    let is_elsewhere = is_dotenv || reader.url.is_some();
+    let is_on_endpoint =
+        settings.via == Via::Endpoint || (settings.via == Via::Auto && is_elsewhere);
+    let daemon = block_on(Daemon::meet(context, &origin, is_on_endpoint))?;
+
+    // This machine's folders would mean nothing in the env file of a container.
+    let is_for_container = is_remote && is_dotenv;
+    let needs_stand_in = !is_on_endpoint && !is_for_container;
+    let has_stand_in =
+        needs_stand_in || !is_elsewhere || reader.wants_stand_in || settings.profile.is_some();
+    if !is_on_endpoint && !has_stand_in {
+        tracing::warn!("providers will run `az` there, which must be a copy of azbroker");
+    }
+    let status = daemon.status.as_ref();
+    let changes = plan_and_apply(&Facts {
+        start: if is_elsewhere {
+            Start::Elsewhere
         } else {
-            daemon.status().await.ok()
-        };
-        let is_real_az_the_run = match &status {
-            _ if profile.is_some() || settings.az_config_dir.is_some() => false,
-            Some(status) => is_default_of_az(&status.account, env).await,
-            // A daemon that starts later will use the user's az, unless it is given a credential.
-            None => fresh.env.first(vars::of_applications()).is_none(),
-        };
-        Ok((account?, status, is_real_az_the_run))
+            Start::Shell
+        },
+        settings,
+        env,
+        replaced: &context.overruled,
+        name: has_stand_in.then(|| shell_name(env, settings.profile.is_some())),
+        broker: RunningBroker {
+            url: &daemon.url,
+            key: daemon.key.as_ref(),
+            providers_url: &origin,
+            cloud: settings.cloud,
+            callers: settings.callers,
+            kind: status.map(|status| status.account.kind),
+            has_limits: status.is_some_and(|status| status.is_limited),
+            gives_assertions: false,
+        },
+        account: daemon.account.as_ref(),
+        stand_in: has_stand_in.then(|| with_backstop(stand_in::lasting_folder(env), env)),
+        is_real_az_the_run: daemon.is_users_az,
     })?;
-    if env
-        .text(vars::AZBROKER_RUN)
-        .is_some_and(|name| RunId::parse(&name).is_some())
-    {
-        tracing::warn!(
-            "these variables lead to the daemon, and so out of the `azbroker exec` that this shell was started under"
-        );
-    }
-    let target = Target {
-        daemon: &url,
-        own_url: &link.url,
-        key: key.as_ref(),
-        account: account.as_ref(),
-        status: status.as_ref(),
-        is_real_az_the_run,
-    };
-    Ok((target.changes(context, env, start, with_stand_in)?, key))
+    Ok((changes, daemon.key))
 }
 
-/// A start-up file may run a plain `env`, which must not take a shell out of its profile.
-pub(crate) fn profile_in_force(context: &Context) -> Option<String> {
-    context
-        .env
-        .text(vars::AZBROKER_PROFILE)
-        .filter(|_| context.settings.profile.is_none())
+/// The daemon, as this shell is to use it.
+struct Daemon {
+    /// It names the shell's profile or pin, if there is one.
+    url: String,
+    key: Option<Secret>,
+    /// What the daemon says of itself, if it is running on this machine.
+    status: Option<Status>,
+    account: Option<Account>,
+    is_users_az: bool,
 }
 
-/// The changes that leave a shell with no identity. Otherwise it would go on as someone else after `env -p` has failed.
-pub(crate) fn shut_out(profile: &str, env: &Env) -> Option<Changes> {
-    const NOWHERE: &str = "http://127.0.0.1:0";
-    let name = ProfileName::parse(profile.trim())
-        .or_else(|_| ProfileName::parse("invalid"))
-        .ok()?;
-    let flags = Flags {
-        config: Some("/dev/null".into()),
-        values: [(setting::profile.name, name.to_string())].into(),
-        allows_new_profile: true,
-    };
-    // No variable or file counts, since one of them may be what failed.
-    let context = Context::load(flags, Env::default()).ok()?;
-    let own_url = profile_url(NOWHERE, &ProfileRef { name, pin: Some(0) });
-    Target {
-        daemon: NOWHERE,
-        own_url: &own_url,
-        key: None,
-        account: None,
-        status: None,
-        is_real_az_the_run: false,
-    }
-    .changes(&context, env, Start::Shell, true)
-    .ok()
-}
-
-/// Where a shell's tools are sent.
-struct Target<'a> {
-    daemon: &'a str,
-    /// The same, or the URL of the profile there.
-    own_url: &'a str,
-    key: Option<&'a Secret>,
-    account: Option<&'a Account>,
-    /// What the daemon says of itself, if it is running.
-    status: Option<&'a Status>,
-    is_real_az_the_run: bool,
-}
-
-impl Target<'_> {
-    fn changes(
-        &self,
-        context: &Context,
-        env: &Env,
-        start: Start,
-        with_stand_in: bool,
-    ) -> Result<Changes, Failure> {
-        let (settings, has_profile) = (&context.settings, context.settings.profile.is_some());
-        let is_wanted = with_stand_in
-            || has_profile
-            || settings.via == Via::Cli
-            || matches!(start, Start::Shell);
-        let stand_in = is_wanted.then(|| with_backstop(stand_in::lasting_folder(env), env));
-        // A profile's shell starts afresh, or an earlier `az account set` would outrank its subscription.
-        let same_shell = env
-            .text(vars::AZBROKER_RUN)
-            .filter(|name| name.starts_with("shell-") && !has_profile);
-        let new_shell = || {
-            format!(
-                "shell-{}-{}",
-                std::process::id(),
-                jiff::Timestamp::now().as_millisecond()
-            )
+impl Daemon {
+    /// Fails if a daemon is running, and is not who the shell asks for.
+    async fn meet(context: &Context, origin: &str, is_on_endpoint: bool) -> Result<Self, Failure> {
+        let settings = &context.settings;
+        // What an earlier `env` or an `exec` exported says nothing about this request.
+        let fresh = context.without_exports();
+        // An earlier `env` has removed the credential, so only its pin is left of that.
+        let earlier_pin = || Pin::in_url(&context.env.text(vars::AZBROKER_URL)?);
+        let url = match (
+            &settings.profile,
+            Pin::of(fresh.request())
+                .or_else(earlier_pin)
+                .filter(|_| false),
+        ) {
+            (Some(name), _) => pinned_profile_url(origin, name, profiles::pin(settings)),
+            (None, Some(pin)) => format!("{origin}{}{pin}", Pin::PREFIX),
+            (None, None) => origin.into(),
         };
-        let needs_key = loopback_address(self.daemon).is_none() || settings.callers == Callers::Key;
-        plan_and_apply(&Facts {
-            start,
-            settings,
-            env,
-            replaced: &context.overruled,
-            name: is_wanted.then(|| same_shell.unwrap_or_else(new_shell)),
-            broker: RunningBroker {
-                url: self.own_url,
-                key: self.key,
-                providers_url: self.daemon,
-                providers_key: if needs_key { self.key } else { None },
-                cloud: settings.cloud,
-                callers: settings.callers,
-                kind: self.status.map(|status| status.account.kind),
-                has_limits: self.status.is_some_and(|status| status.guards.restricts()),
-                gives_assertions: false,
-            },
-            account: self.account,
-            stand_in,
-            is_real_az_the_run: self.is_real_az_the_run,
+        let peer = Peer {
+            link: fresh.with_settings(Link::at(url.clone(), &fresh.env))?,
+            patience: PATIENCE,
+        };
+        let account = account_to_export(&fresh, origin).await;
+        let mut key = peer.link.key.clone();
+        if let Some(name) = &settings.profile {
+            key = Some(ProfileKeys::of(&fresh.env).key(name).await?);
+            check::profile(&peer, account.as_ref().ok().and_then(Option::as_ref)).await?;
+        }
+        let status = match loopback_address(origin) {
+            Some(_) => check::daemon(&peer, fresh.request(), is_on_endpoint).await?,
+            None => None,
+        };
+        let is_users_az = match &status {
+            _ if url != origin || settings.az_config_dir.is_some() => false,
+            Some(status) => is_default_of_az(&status.account, &context.own).await,
+            // A daemon that starts later will use the user's az.
+            None => true,
+        };
+        Ok(Self {
+            account: account?,
+            url,
+            key,
+            status,
+            is_users_az,
         })
     }
 }
@@ -219,7 +201,7 @@ async fn account_to_export(context: &Context, daemon: &str) -> Result<Option<Acc
     let mut asking = context.clone();
     asking.env.set(vars::AZBROKER_URL, daemon);
     match asking.account().await {
-        // If `env` failed here, the shell would go on as whoever it was before.
+        // The profile may be signed in later, and its shell then works with no new `env`.
         Err(failure)
             if settings.profile.is_some() && (!is_named || failure.code == Code::NoCredential) =>
         {
@@ -230,27 +212,81 @@ async fn account_to_export(context: &Context, daemon: &str) -> Result<Option<Acc
     }
 }
 
+fn pinned_profile_url(origin: &str, name: &ProfileName, pin: u32) -> String {
+    let (name, pin) = (name.clone(), Some(pin));
+    profile_url(origin, &ProfileRef { name, pin })
+}
+
+/// A profile's shell starts afresh, or an earlier `az account set` would outrank its subscription.
+fn shell_name(env: &Env, has_profile: bool) -> String {
+    match env.text(vars::AZBROKER_RUN) {
+        Some(name) if name.starts_with("shell-") && !has_profile => name,
+        _ => {
+            let now = jiff::Timestamp::now().as_millisecond();
+            format!("shell-{}-{now}", std::process::id())
+        }
+    }
+}
+
+/// The changes that leave a shell with no identity, after `env -p` has failed. They need no setting
+/// and no folder, since one of those may be what failed.
+pub(crate) fn shut_out(profile: &str, env: &Env) -> Option<Changes> {
+    let name = ProfileName::parse(profile.trim())
+        .or_else(|_| ProfileName::parse("invalid"))
+        .ok()?;
+    let flags = Flags {
+        config: Some("/dev/null".into()),
+        values: [(setting::profile.name, name.to_string())].into(),
+        allows_new_profile: true,
+    };
+    let defaults = Context::load(flags, Env::default()).ok()?.settings;
+    let usual = Context::load(Flags::default(), env.without([vars::AZBROKER_PROFILE]));
+    let listen = usual.map_or(defaults.listen, |usual| usual.settings.listen);
+    // No profile has this pin, so a daemon refuses at once. A closed port would be tried again and again.
+    let url = pinned_profile_url(&base_url(listen), &name, 0);
+    let stand_in = with_backstop(stand_in::lasting_folder(env), env);
+    let planned = plan(&Facts {
+        start: Start::Shell,
+        settings: &defaults,
+        env,
+        replaced: &[],
+        name: Some(shell_name(env, true)),
+        broker: RunningBroker {
+            url: &url,
+            key: None,
+            providers_url: &url,
+            cloud: defaults.cloud,
+            callers: defaults.callers,
+            kind: None,
+            has_limits: false,
+            gives_assertions: false,
+        },
+        account: None,
+        stand_in: stand_in.ok().map(Ok),
+        is_real_az_the_run: false,
+    });
+    Some(planned.ok()?.changes)
+}
+
 /// The changes that undo `env`.
 pub(crate) fn leave(env: &Env) -> Result<Changes, Failure> {
-    // The router walks up from a caller, and would stop only at what the shell or its parents were started with.
+    // The router walks up from a caller, and would find the run that the shell or a parent was started in.
     let names_run = |pid| {
-        let [run, url] =
-            variables(pid, [vars::AZBROKER_RUN, vars::AZBROKER_URL]).unwrap_or_default();
+        let [run] = variables(pid, [vars::AZBROKER_RUN]).unwrap_or_default();
         run.is_some_and(|run| RunId::parse(&run).is_some())
-            || url.is_some_and(|url| profile_in(&url).is_some())
     };
     let is_below_run = move || {
-        ancestry(std::process::id())
-            .skip(1)
-            .any(|process| names_run(process.pid))
+        let mut parents = ancestry(std::process::id()).skip(1);
+        parents.any(|process| names_run(process.pid))
     };
     block_on(async {
-        let mut changes = Changes::undoing(env).await;
+        if let Some(run) = Peer::live_run(env, PATIENCE).await {
+            run.leave().await?;
+        }
+        let mut changes = Changes::undoing(env, &without_broker(env).await);
         if inspect_system(is_below_run).await? {
             changes.unset.remove(vars::AZBROKER_RUN);
-            changes
-                .set
-                .insert(vars::AZBROKER_RUN.into(), RunId::NONE.into());
+            (changes.set).insert(vars::AZBROKER_RUN.into(), RunId::NONE.into());
         }
         Ok(changes)
     })

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::Machine;
 use crate::config::setting;
-use crate::env::Env;
+use crate::env::{Env, Ledger};
 use crate::model::{Code, Failure, Reason, Secret};
 use crate::os::{blocking, text};
 use crate::vars::{self, CredentialKind, Role};
@@ -100,8 +100,8 @@ pub(crate) fn refuse_if_removed<'a>(
     env: &Env,
     variables: impl IntoIterator<Item = &'a str>,
 ) -> Result<(), Failure> {
-    let (mut removed, variables) = (env.removed(), Vec::from_iter(variables));
-    removed.retain(|name| variables.contains(&name.as_str()));
+    let (ledger, mut removed) = (Ledger::of(env), Vec::from_iter(variables));
+    removed.retain(|name| ledger.removed.contains(*name));
     if removed.is_empty() {
         return Ok(());
     }

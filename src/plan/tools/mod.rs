@@ -13,7 +13,6 @@ mod pulumi;
 mod sdks;
 mod servers;
 
-pub(crate) use providers::key_for_url;
 #[cfg(unix)]
 pub(crate) use servers::server_of;
 

@@ -1,10 +1,8 @@
 //! The Azure providers and backends of Terraform, OpenTofu and Pulumi, which read `ARM_*`.
 
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-
 use super::{Draft, Tool};
-use crate::config::{ASSERTION_PATH, Callers, Cloud, TOKEN_PATH};
-use crate::model::{Failure, Kind, Secret};
+use crate::config::{ASSERTION_PATH, Callers, Cloud, TOKEN_PATH, loopback_address};
+use crate::model::{Failure, Kind};
 use crate::plan::{Route, Start};
 use crate::vars;
 
@@ -14,10 +12,10 @@ impl Tool for Providers {
     fn prepare(&self, draft: &mut Draft) -> Result<(), Failure> {
         let broker = &draft.facts.broker;
         // It is set on every route, so that a stored `useMsi: true` never hangs.
-        let mut endpoint = format!("{}{TOKEN_PATH}", broker.providers_url);
-        match (draft.route, broker.providers_key) {
-            (Route::Cli, _) => {}
-            (Route::Oidc, _) => {
+        let endpoint = format!("{}{TOKEN_PATH}", broker.providers_url);
+        match draft.route {
+            Route::Cli => {}
+            Route::Oidc => {
                 draft.set(vars::ARM_USE_OIDC, "true");
                 // Providers add the audience with `&`, so the URL needs a query.
                 draft.set(
@@ -26,13 +24,13 @@ impl Tool for Providers {
                 );
                 draft.set(vars::ARM_OIDC_REQUEST_TOKEN, draft.key());
             }
-            (Route::Endpoint, key) => {
+            Route::Endpoint => {
                 draft.set(vars::ARM_USE_MSI, "true");
-                if let Some(key) = key {
-                    endpoint =
-                        endpoint.replacen("://", &format!("://azbroker:{}@", key_for_url(key)), 1);
-                } else if broker.callers == Callers::Key {
-                    draft.notice("callers is `key`, which azurerm and azuread cannot present here; use `--via cli` for them");
+                // They could send a key only as part of their URL, which pulumi-azuread stores in state.
+                if broker.callers == Callers::Key
+                    || loopback_address(broker.providers_url).is_none()
+                {
+                    draft.notice("this broker needs its key, which azurerm and azuread can present only through the stand-in az; use `--via cli` for them");
                 }
             }
         }
@@ -76,9 +74,4 @@ fn set_ids(draft: &mut Draft) {
     } else if !is_cli && facts.program().is_some() {
         draft.set_id(vars::ARM_CLIENT_ID, of_application);
     }
-}
-
-/// An unescaped `/` would break the URL, and the provider's error would print the key.
-pub(crate) fn key_for_url(key: &Secret) -> String {
-    utf8_percent_encode(key.expose(), NON_ALPHANUMERIC).to_string()
 }

@@ -38,8 +38,7 @@ fn env_needs_no_daemon_and_no_source_and_leaves_ids_to_the_settings() {
     for name in ["ARM_MSI_ENDPOINT", "IDENTITY_ENDPOINT"] {
         assert_eq!(set[name], format!("{}{TOKEN_PATH}", broker.url));
     }
-    assert_eq!(set["ARM_USE_MSI"], "true");
-    assert_eq!(set["AZURE_TOKEN_CREDENTIALS"], "prod");
+    assert!(set["ARM_USE_MSI"].is_null() && set["AZBROKER_STAND_IN"].is_string());
     assert!(set["IDENTITY_HEADER"].is_string());
     assert!(set["ARM_TENANT_ID"].is_null() && set["ARM_SUBSCRIPTION_ID"].is_null());
     let named = changes(&sandbox, &["--subscription-id", SECOND_SUBSCRIPTION]);
@@ -68,7 +67,10 @@ fn a_github_file_keeps_values_that_hold_its_own_syntax() {
         sandbox.set("NO_PROXY", value);
         let file = sandbox.run(["env", "--format", "github"]).success().stdout;
         let variables = read_github_file(&file);
-        assert_eq!(variables, changes(&sandbox, &[])["set"]);
+        for name in ["NO_PROXY", "IDENTITY_ENDPOINT"] {
+            assert_eq!(variables[name], changes(&sandbox, &[])["set"][name]);
+        }
+        assert!(variables["FORGED"].is_null());
         assert!(variables["NO_PROXY"].as_str().unwrap().starts_with(value));
     }
 }
@@ -95,7 +97,10 @@ fn a_dotenv_file_quotes_only_what_needs_it_and_refuses_what_it_cannot_hold() {
     let dotenv = |sandbox: &Sandbox| sandbox.run(["env", "--format", "dotenv"]);
     // `docker run --env-file` takes everything after the first `=` literally.
     let plain = dotenv(&sandbox).success().stdout;
-    assert_eq!(read_github_file(&plain), changes(&sandbox, &[])["set"]);
+    assert_eq!(
+        read_github_file(&plain),
+        changes(&sandbox, &["--url", "http://127.0.0.1:0"])["set"]
+    );
     let quoted = dotenv(sandbox.set("NO_PROXY", "$a #b")).success().stdout;
     assert_mentions(&quoted, &["NO_PROXY='$a #b,"]);
     for value in ["a'b", "a\\\\b", "a\nFORGED=1"] {
@@ -104,30 +109,80 @@ fn a_dotenv_file_quotes_only_what_needs_it_and_refuses_what_it_cannot_hold() {
     }
 }
 
+/// pulumi-azuread stores `ARM_MSI_ENDPOINT` in state.
 #[test]
-fn the_key_goes_into_a_url_only_where_providers_have_no_other_way_in() {
-    let (mut sandbox, key) = (Sandbox::new(), format!("{KEY}/@:%#?"));
-    set_key(&mut sandbox, &key);
-    for (flag, in_url) in [
-        ("--callers=same-user", false),
-        ("--callers=loopback", false),
-        ("--callers=key", true),
-        ("--url=http://broker.mock.test:16925", true),
+fn the_key_is_in_no_url_and_providers_that_would_need_it_there_get_a_notice() {
+    let mut sandbox = Sandbox::new();
+    set_key(&mut sandbox, KEY);
+    let remote = "--url=http://broker.mock.test:16925";
+    for (flags, has_notice) in [
+        (["--callers=same-user", "--via=endpoint"], false),
+        (["--callers=key", "--via=auto"], false),
+        (["--callers=key", "--via=endpoint"], true),
+        ([remote, "--via=auto"], true),
+        ([remote, "--via=cli"], false),
     ] {
-        let set = changes(&sandbox, &[flag])["set"].take();
+        let output = sandbox.run([&["env", "--format=json"][..], &flags].concat());
+        assert_eq!(output.stderr.contains("--via cli"), has_notice, "{flags:?}");
+        let mut set = output.json()["set"].take();
+        for name in ["IDENTITY_HEADER", "AZD_AUTH_KEY"] {
+            assert_eq!(set[name].take(), KEY);
+        }
+        assert!(!set.to_string().contains(KEY), "{flags:?}");
+    }
+}
+
+#[test]
+fn an_env_file_for_a_container_names_none_of_the_hosts_folders() {
+    let mut sandbox = Sandbox::new();
+    set_key(&mut sandbox, KEY);
+    let flags = ["env", "--format=dotenv", "--url=http://broker", "--via=cli"];
+    let file = sandbox
+        .run(flags)
+        .success()
+        .says(&["a copy of azbroker"])
+        .stdout;
+    assert!(!file.contains(sandbox.root().to_str().unwrap()), "{file}");
+    assert!(!file.contains("ARM_USE_MSI"), "{file}");
+}
+
+#[test]
+fn the_daemons_host_is_kept_from_proxies_until_unset() {
+    for (url, hosts) in [
+        ("http://broker", "broker"),
+        ("http://[fd00::1]:7", "fd00::1,[fd00::1]"),
+    ] {
+        let mut sandbox = Sandbox::new();
+        set_key(&mut sandbox, KEY);
+        let before = sandbox.puppet().0.env.clone();
+        sandbox.eval_env(&["--url", url]);
         assert_eq!(
-            [&set["IDENTITY_HEADER"], &set["AZD_AUTH_KEY"]],
-            [&key, &key]
+            sandbox.var("NO_PROXY"),
+            format!("127.0.0.1,localhost,{hosts}")
         );
-        assert_no_secrets(&format!(
-            "{}{}",
-            set["AZBROKER_URL"], set["IDENTITY_ENDPOINT"]
-        ));
-        let url = url::Url::parse(set["ARM_MSI_ENDPOINT"].as_str().unwrap()).unwrap();
-        let password = url.password().map(percent_encoding::percent_decode_str);
-        let password = password.map(|password| password.decode_utf8_lossy().into_owned());
-        assert_eq!(password, in_url.then(|| key.clone()), "{flag}");
-        assert_eq!(url.path(), TOKEN_PATH);
+        assert_eq!(sandbox.eval_env(&["--unset"]).puppet().0.env, before);
+    }
+}
+
+#[test]
+fn where_no_proxy_is_a_star_no_tool_is_left_a_proxy_for_the_broker() {
+    for given in ["NO_PROXY", "no_proxy"] {
+        let (mut sandbox, proxy) = (Sandbox::new(), Proxy::start());
+        sandbox.attach(&proxy).set(given, "*");
+        for _ in 0..2 {
+            let (tool, _process) = sandbox.eval_env(&[]).puppet();
+            assert_eq!([tool.var("HTTP_PROXY"), tool.var("all_proxy")], [None; 2]);
+            if cfg!(windows) {
+                assert_eq!(
+                    [tool.var("HTTPS_PROXY"), tool.var(given)],
+                    [None, Some("*")]
+                );
+            } else {
+                assert_eq!(tool.var("HTTPS_PROXY"), Some(&*proxy.url()));
+                assert_eq!(tool.var("NO_PROXY"), Some("*,127.0.0.1,localhost"));
+                assert_eq!(tool.var("no_proxy"), Some("*"));
+            }
+        }
     }
 }
 
@@ -256,7 +311,7 @@ fn a_value_that_cmd_cannot_take_does_not_keep_a_failed_profile_from_shutting_the
             .stdout;
         assert_mentions(
             &script,
-            &["ARM_MSI_ENDPOINT=http://127.0.0.1:0/", "AZURE_CONFIG_DIR="],
+            &[&format!("/profiles/{profile}.0/"), "AZURE_CONFIG_DIR="],
         );
         assert!(!script.contains('%'), "{script}");
     }
@@ -266,7 +321,7 @@ fn a_value_that_cmd_cannot_take_does_not_keep_a_failed_profile_from_shutting_the
         .run(["env", "-p", "typo", "--format=cmd"])
         .exits(2);
     let script = output.says(&["az cannot run"]).stdout;
-    assert_mentions(&script, &["127.0.0.1:0/", "set \"AZURE_CONFIG_DIR="]);
+    assert_mentions(&script, &["/profiles/typo.0/", "set \"AZURE_CONFIG_DIR="]);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! `azbroker exec`.
 
 mod environment;
+mod inside_limits;
 mod lifecycle;
 mod nesting;
 mod other_tools;

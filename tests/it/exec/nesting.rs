@@ -19,7 +19,7 @@ fn a_client_id_that_a_flag_overrules_does_not_come_back_from_the_providers() {
         .assert_is(&named);
     exec.finish(0)
         .success()
-        .says(&["overrules ARM_CLIENT_ID", "AZURE_CLIENT_ID names another"]);
+        .says(&["overrules ARM_CLIENT_ID", "overrules AZURE_CLIENT_ID"]);
 }
 
 #[test]
@@ -142,6 +142,34 @@ fn a_credential_that_is_set_after_a_run_began_signs_in() {
         let inner = outer.nest(&sandbox, [], &credential);
         inner.cmd.ask_as_provider().claims().assert_is(&app);
         assert!(!outer.ask(VAULT).claims().is(&app));
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn env_in_a_live_run_stays_in_it_unless_it_names_another_profile() {
+    let (mut sandbox, _az, _entra) = with_profiles();
+    fix_port(&mut sandbox);
+    let (_daemon, app, admin) = (sandbox.serve(), Identity::app(), Identity::other_person());
+    sandbox.use_secret(&app);
+    for (run, env, identity) in [
+        ("--via=auto", "", &app),
+        ("--via=endpoint", "--url http://127.0.0.1:1", &app),
+        ("--via=auto", "--tenant-id other.example", &app),
+        ("-pdeploy", "-p deploy", &app),
+        ("--via=auto", "-p admin", &admin),
+        ("-pdeploy", "-p admin", &admin),
+    ] {
+        // With `exec`, the tool is the very process that the run has registered.
+        for start in ["", "exec"] {
+            let script = format!(r#"eval "$("$0" env {env})"; {start} "$@"; exit"#);
+            let (words, stage) = (["exec", run, "--", "/bin/sh", "-c", &script], Stage::open());
+            let _shell =
+                Process::spawn(sandbox.command(words).arg(azbroker()).args(stage.command()));
+            let tool = stage.wait();
+            tool.ask_as_provider().claims().assert_is(identity);
+            tool.run([azbroker(), "token"]).claims().assert_is(identity);
+        }
     }
 }
 
@@ -347,11 +375,7 @@ fn an_address_off_loopback_is_the_daemons_and_not_execs() {
     for address in ["192.0.2.1:16925", "0.0.0.0:0"] {
         failed_exec(&sandbox, ["--listen", address]).says(&["off loopback", "azbroker serve"]);
     }
-    let shell = sandbox.run(["env", "--format", "json"]).json();
-    assert_mentions(
-        &shell["set"]["ARM_MSI_ENDPOINT"].to_string(),
-        &["azbroker:PLANTED", "@192.0.2.1"],
-    );
+    assert_mentions(&sandbox.eval_env(&[]).var("AZBROKER_URL"), &["192.0.2.1"]);
 }
 
 #[test]
@@ -376,7 +400,13 @@ fn common_slips_get_their_own_advice() {
 
 #[test]
 fn no_failure_of_a_runs_own_broker_lets_an_inner_run_out_of_its_limits() {
-    let refusal = |code| Reply::json(403, &json!({"error": code, "message": "refused"}));
+    let real = Sandbox::new();
+    let real = real.serve().get("/azbroker/v1/account");
+    let version = real.header("x-azbroker-version").unwrap();
+    let refusal = |code| {
+        let body = real.text().replace("no_credential", code);
+        Reply::new(403, body).with_header("x-azbroker-version", version)
+    };
     for later in [
         Some(Reply::new(200, "hello")),
         Some(refusal("not_admitted")),
@@ -389,9 +419,10 @@ fn no_failure_of_a_runs_own_broker_lets_an_inner_run_out_of_its_limits() {
             port: address.port(),
             ..Listen::default()
         };
+        let at_first = refusal("no_credential");
         let daemon = Server::start(listen, move |_, _| match &reply {
             Some(reply) if is_later.load(SeqCst) => reply.clone(),
-            _ => refusal("no_credential"),
+            _ => at_first.clone(),
         });
         sandbox.set("AZBROKER_URL", daemon.url());
         let outer = sandbox.exec(["--lazy", "--allow-resources", STORAGE]);

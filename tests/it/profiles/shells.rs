@@ -200,7 +200,8 @@ fn after_unset_a_shell_is_not_taken_for_the_run_or_the_profile_that_started_it()
             .wait()
             .try_ask(&(standard.url.clone() + TOKEN_PATH))
             .unwrap();
-        reply.claims().assert_is(&Identity::person());
+        // Beside profiles, even the daemon's own identity needs variables that name it.
+        reply.refusal("not_admitted");
     };
     assert_is_outside(&mut sandbox.command(["exec", "-p", "admin", "--", "/bin/sh"]));
     assert_is_outside(&mut sandbox.eval_env(&["-p", "admin"]).program("/bin/sh"));
@@ -280,16 +281,34 @@ fn after_env_fails_for_a_profile_the_shell_is_nobody_until_unset() {
         "admin",
         "-p",
     ] {
-        let script = format!(
-            r#"eval "$("$0" env {flags})"
-            "$0" token || az account get-access-token || echo "$ARM_MSI_ENDPOINT"
-            eval "$("$0" env --unset)"; "$0" token"#
-        );
-        let output = finish(sandbox.program("/bin/sh").args(["-c", &script, azbroker()])).success();
-        let (url, token) = output.stdout.split_once('\n').unwrap();
-        assert!(url.starts_with("http://127.0.0.1:0/"), "{flags}");
-        Claims::of(token).assert_is(&Identity::person());
+        assert_shuts_out(&sandbox, flags);
     }
+    sandbox.eval_env(&["-p", "admin"]);
+    let file = sandbox.write("file", "");
+    assert_shuts_out(sandbox.set("XDG_DATA_HOME", file), "-p deploy");
+}
+
+#[cfg(unix)]
+#[track_caller]
+fn assert_shuts_out(sandbox: &Sandbox, flags: &str) {
+    let script =
+        format!(r#"eval "$("$0" env {flags})"; "$@"; eval "$("$0" env --unset)"; "$0" token"#);
+    let (mut shell, stage) = (sandbox.program("/bin/sh"), Stage::open());
+    let shell = Process::spawn(
+        shell
+            .args(["-c", &script, azbroker()])
+            .args(stage.command()),
+    );
+    let tool = stage.wait();
+    assert_eq!(tool.ask_as_provider().status, 403, "{flags}");
+    for words in [
+        &[azbroker(), "token"][..],
+        &["az", "account", "get-access-token"],
+    ] {
+        assert_ne!(tool.run(words).code, Some(0), "{flags}");
+    }
+    tool.exit(0);
+    shell.wait().claims().assert_is(&Identity::person());
 }
 
 #[cfg(unix)]

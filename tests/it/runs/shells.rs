@@ -14,7 +14,7 @@ fn a_subscription_or_a_domain_of_another_tenant_than_the_daemons_is_refused() {
     ] {
         assert_eq!(
             sandbox
-                .run(["env", flag, value])
+                .run(["env", "--via=endpoint", flag, value])
                 .exits(1)
                 .says(&[OTHER_TENANT, "azbroker exec"])
                 .stdout,
@@ -31,13 +31,7 @@ fn a_subscription_or_a_domain_of_another_tenant_than_the_daemons_is_refused() {
         ])
         .success();
     sandbox
-        .run([
-            "env",
-            "--subscription-id",
-            OTHER_TENANT_SUBSCRIPTION,
-            "--via",
-            "cli",
-        ])
+        .run(["env", "--subscription-id", OTHER_TENANT_SUBSCRIPTION])
         .success();
 }
 

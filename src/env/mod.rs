@@ -1,8 +1,12 @@
-//! An environment as a value. It also reads the record that `exec` and `env` keep of their exports.
+//! An environment as a value.
+
+mod ledger;
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
+
+pub(crate) use ledger::{Ledger, export_mark};
 
 use crate::model::Secret;
 use crate::vars;
@@ -157,49 +161,6 @@ impl Env {
         let mut folders = [self.path(xdg), on_windows, in_home].into_iter().flatten();
         Some(folders.find(|path| path.is_absolute())?.join("azbroker"))
     }
-
-    /// This environment without a broker's exports. A value that was changed since counts as the user's.
-    pub(crate) fn users_own(&self) -> Self {
-        let mut own = self.clone();
-        for name in self.exported() {
-            own.remove(&name);
-        }
-        if let Some(folder) = self.os(vars::AZBROKER_AZ_HOME)
-            && !own.has(vars::AZURE_CONFIG_DIR)
-        {
-            own.set(vars::AZURE_CONFIG_DIR, folder);
-        }
-        // Outside its run, what that run overruled counts again.
-        if !self.has(vars::AZBROKER_URL) {
-            own.remove(vars::AZBROKER_OVERRULED);
-        }
-        own
-    }
-
-    /// The names that still hold what a broker exported.
-    pub(crate) fn exported(&self) -> Vec<String> {
-        let unchanged = |mark: &str| {
-            let (name, _) = mark.split_once(':')?;
-            (is_plain_name(name) && export_mark(name, self.os(name)?) == mark)
-                .then(|| name.to_owned())
-        };
-        self.text(vars::AZBROKER_EXPORTED)
-            .unwrap_or_default()
-            .split(',')
-            .filter_map(unchanged)
-            .collect()
-    }
-
-    pub(crate) fn is_exported(&self, name: &str) -> bool {
-        self.exported().iter().any(|ours| ours == name)
-    }
-
-    /// The names that a broker took away, and that have not been set again.
-    pub(crate) fn removed(&self) -> Vec<String> {
-        let record = self.text(vars::AZBROKER_REMOVED).unwrap_or_default();
-        let gone = |name: &&str| !name.is_empty() && self.text(name).is_none();
-        record.split(',').filter(gone).map(str::to_owned).collect()
-    }
 }
 
 impl<K: AsRef<OsStr>, V: Into<OsString>> FromIterator<(K, V)> for Env {
@@ -210,21 +171,6 @@ impl<K: AsRef<OsStr>, V: Into<OsString>> FromIterator<(K, V)> for Env {
         }
         env
     }
-}
-
-/// Names from our records end up in shell code, so only these are accepted.
-pub(crate) fn is_plain_name(name: &str) -> bool {
-    name.starts_with(|c: char| !c.is_ascii_digit())
-        && name
-            .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-}
-
-/// Joins the name with 24 bits of the value's hash. That is enough to notice a change, and too little to
-/// reveal a key.
-pub(crate) fn export_mark(name: &str, value: &OsStr) -> String {
-    let hash = stable_hash(value.as_encoded_bytes());
-    format!("{name}:{:06x}", (hash >> 24) ^ (hash & 0x00FF_FFFF))
 }
 
 /// FNV-1a, which every version of azbroker works out alike.
