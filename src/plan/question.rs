@@ -174,8 +174,14 @@ impl Question<'_> {
     }
 
     fn unknown_tenant(&self, block: &SignIn) -> Option<Objection> {
+        let home = self.account.principal.tenant_id.as_ref().map(Id::as_str);
+        let may_be_other = self
+            .program
+            .possible_tenants
+            .iter()
+            .any(|tenant| Some(tenant.as_str()) != home);
         let is_unknown = block.tenant == Given::Expression
-            && !NOTICE_A_WRONG_TENANT.contains(&block.kind.as_str());
+            && (may_be_other || !NOTICE_A_WRONG_TENANT.contains(&block.kind.as_str()));
         is_unknown.then(|| Objection {
             what: format!("{} takes a tenant from an expression", block.place),
             way_out: "use `--via endpoint` if that tenant is this run's".into(),

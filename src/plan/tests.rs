@@ -177,7 +177,6 @@ impl Case {
                 url: "http://127.0.0.1:7",
                 key: Some(&key),
                 providers_url: "http://127.0.0.1:16925",
-                providers_key: None,
                 cloud: Cloud::PUBLIC,
                 callers: Callers::SameUser,
                 kind: Some(kind),

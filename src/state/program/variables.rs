@@ -1,5 +1,5 @@
 //! The tenants that a root module's variables may hold. `az` must list a tenant's subscriptions
-//! before azurerm says which it wants, so a value too many costs one request and decides nothing.
+//! before azurerm says which it wants, so every value counts, whichever Terraform takes.
 
 use std::path::Path;
 
@@ -51,6 +51,7 @@ pub(super) fn note_possible_tenants(
             .chain(in_args)
             .map(String::from)
             .chain(env.text(&format!("TF_VAR_{name}")));
+        let values = values.filter(|value| !value.is_empty());
         program
             .possible_tenants
             .extend(values.map(|value| value.to_lowercase()));

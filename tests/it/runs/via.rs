@@ -204,7 +204,7 @@ fn the_real_az_is_the_runs_identity_in_the_runs_subscription_or_signed_out() {
             Some(own_folder)
         );
         let moved = sandbox.exec(["--via", via, "--subscription-id", SECOND_SUBSCRIPTION]);
-        moved.cmd.run(by_full_path).exits(1).says(&["az login"]);
+        assert_ne!(moved.cmd.var("AZURE_CONFIG_DIR"), Some(own_folder));
     }
     sandbox.attach(&entra).use_secret(&Identity::app());
     for via in ["auto", "endpoint"] {

@@ -13,6 +13,7 @@ mod pass_through;
 mod profiles;
 mod pulumi;
 mod real_az;
+mod routes;
 mod runs;
 mod scrub;
 mod sdks;

@@ -1,17 +1,8 @@
 //! Real clients in environments that name several applications, or hold what is meant for CI.
 
+use super::routes::oidc_job;
 use kit::rig::*;
 use kit::*;
-
-/// A job that signs in as `Identity::app` by OIDC.
-fn oidc_job(cloud: &Cloud, issuer: &Issuer) -> Machine {
-    let mut job = Machine::bare(cloud, Identity::app());
-    job.sandbox
-        .attach(issuer)
-        .name_client(&job.identity)
-        .set("ARM_USE_OIDC", "true");
-    job
-}
 
 fn python(code: &str) -> Words {
     words([&*tools::installed("python/bin/python"), "-c", code])

@@ -11,6 +11,9 @@ use crate::*;
 /// A resource group that every subscription has from the start.
 pub const EXISTING_GROUP: &str = "existing";
 
+/// The id of the only group that Graph has.
+pub const GROUP_IN_OTHER_TENANT: &str = "bbbbbbbb-9009-0000-0000-000000000001";
+
 const SUBSCRIPTION_TENANTS: [(&str, &str); 3] = [
     (SUBSCRIPTION, TENANT),
     (SECOND_SUBSCRIPTION, TENANT),
@@ -206,14 +209,29 @@ fn graph(request: &Request) -> Reply {
         Reply::json(status, &json!({"error": error}))
     };
     let for_graph = |claims: &Claims| claims.text("aud").trim_end_matches('/') == request.origin;
-    if request.claims().filter(for_graph).is_none() {
+    let Some(claims) = request.claims().filter(for_graph) else {
         return error(401, "InvalidAuthenticationToken");
-    }
-    match (request.method.as_str(), request.path.as_str()) {
-        ("GET", "/v1.0/domains") => {
-            let domain = json!({"id": "mock.example", "isDefault": true, "isVerified": true});
-            Reply::json(200, &json!({"value": [domain]}))
+    };
+    // Like the real Graph, it takes the tenant from the token alone.
+    let is_abroad = claims["tid"] == OTHER_TENANT;
+    let segments = Vec::from_iter(request.path.split('/').skip(2));
+    let body = match (request.method.as_str(), &segments[..]) {
+        ("GET", ["domains"]) => {
+            let name = if is_abroad {
+                "other.example"
+            } else {
+                "mock.example"
+            };
+            json!({"value": [{"id": name, "isDefault": true, "isVerified": true}]})
         }
-        _ => error(400, "BadRequest"),
-    }
+        ("GET", ["groups", id]) if is_abroad && *id == GROUP_IN_OTHER_TENANT => {
+            json!({"id": id, "displayName": "Admins", "securityEnabled": true, "mailEnabled": false, "groupTypes": []})
+        }
+        ("GET", ["groups", id, _]) if is_abroad && *id == GROUP_IN_OTHER_TENANT => {
+            json!({"value": []})
+        }
+        ("GET", ["groups", ..]) => return error(404, "Request_ResourceNotFound"),
+        _ => return error(400, "BadRequest"),
+    };
+    Reply::json(200, &body)
 }

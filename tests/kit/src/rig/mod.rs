@@ -24,7 +24,7 @@ mod vault;
 
 pub use azurite::Azurite;
 pub use blob::Blob;
-pub use cloud::{Cloud, EXISTING_GROUP, assert_called_only_by};
+pub use cloud::{Cloud, EXISTING_GROUP, GROUP_IN_OTHER_TENANT, assert_called_only_by};
 pub use machine::{CLIENT_PATIENCE, Machine, Words, never_asking_imds, wait_for_client, words};
 pub use network::{STANDARD_URL, as_another_user, own_network};
 pub use project::{Engine, Project};
