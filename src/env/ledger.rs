@@ -80,6 +80,11 @@ impl Env {
     pub(crate) fn users_own(&self) -> Self {
         self.split().0
     }
+
+    /// Whether the variable still holds what a broker exported.
+    pub(crate) fn is_exported(&self, name: &str) -> bool {
+        Ledger::of(self).exported.contains(name)
+    }
 }
 
 /// Joins the name with 24 bits of the value's hash. That is enough to notice a change, and too little to
