@@ -18,9 +18,9 @@ fn scrub(machine: &Machine, project: &Project, key: &str) {
 }
 
 /// With no new `init`, the backend must now act as the machine's identity.
-fn assert_backend_uses_the_broker(cloud: &Cloud, machine: &Machine, apply: Words) {
+fn assert_backend_uses_the_broker(cloud: &Cloud, machine: &Machine, flags: &[&str], apply: Words) {
     cloud.blob.server.take_requests();
-    machine.exec(&[], apply).success();
+    machine.exec(flags, apply).success();
     assert_called_only_by(&cloud.blob.server, &machine.identity);
     assert_eq!(cloud.blob.state()["outputs"]["greeting"]["value"], "hello");
 }
@@ -46,7 +46,7 @@ fn a_rotated_secret_in_the_cache_stops_mattering() {
     scrub(&runner, &project, "client_secret");
 
     assert_no_secrets(&std::fs::read_to_string(project.path().join(CACHE)).unwrap());
-    assert_backend_uses_the_broker(&cloud, &runner, apply);
+    assert_backend_uses_the_broker(&cloud, &runner, &[], apply);
 }
 
 fn a_pinned_mode_stops_mattering(engine: Engine) {
@@ -55,14 +55,15 @@ fn a_pinned_mode_stops_mattering(engine: Engine) {
     project.use_blob_backend();
     let init = project.command(engine, ["init", "-backend-config=use_msi=false"]);
     runner.exec(&[], init).success();
-    // The stand-in `az` would rescue this one, so take it away.
+    // The stand-in `az` would rescue this one, so take it away and leave only the endpoint.
+    let via_endpoint = ["--via", "endpoint"];
     let no_az = words(["/usr/bin/env", "PATH=/nonexistent"]);
     let apply = [no_az, project.command(engine, ["apply", "-auto-approve"])].concat();
-    runner.exec(&[], apply.clone()).exits(1);
+    runner.exec(&via_endpoint, apply.clone()).exits(1);
 
     scrub(&runner, &project, "use_msi");
 
-    assert_backend_uses_the_broker(&cloud, &runner, apply);
+    assert_backend_uses_the_broker(&cloud, &runner, &via_endpoint, apply);
 }
 
 #[test]
