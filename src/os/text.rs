@@ -5,9 +5,8 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
-use encoding_rs::{UTF_8, UTF_16BE};
+use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
 
-pub(crate) use super::files::is_missing;
 use super::held_signals::HeldSignals;
 use super::{files, permissions};
 
@@ -26,23 +25,24 @@ pub(crate) struct Text<'a> {
 /// How a text was stored, so that it can be written back the same way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Encoding {
-    Utf8 { bom: bool },
-    Utf16 { big_endian: bool, bom: bool },
+    Utf8,
+    Utf8WithBom,
+    Utf16Le,
+    Utf16Be,
 }
 
 impl<'a> Text<'a> {
     /// UTF-8 is borrowed, so a large state is not copied.
     pub(crate) fn decode(bytes: &'a [u8]) -> Self {
         let (content, found, is_damaged) = UTF_8.decode(bytes);
-        let encoding = if found == UTF_8 {
-            Encoding::Utf8 {
-                bom: bytes.starts_with(BOM.as_bytes()),
-            }
+        let encoding = if found == UTF_16LE {
+            Encoding::Utf16Le
+        } else if found == UTF_16BE {
+            Encoding::Utf16Be
+        } else if bytes.starts_with(BOM.as_bytes()) {
+            Encoding::Utf8WithBom
         } else {
-            Encoding::Utf16 {
-                big_endian: found == UTF_16BE,
-                bom: true,
-            }
+            Encoding::Utf8
         };
         Self {
             content,
@@ -65,25 +65,19 @@ impl<'a> Text<'a> {
 impl Encoding {
     /// The bytes of `pieces`, joined. `encoding_rs` cannot write UTF-16.
     pub(crate) fn encode(self, pieces: &[&str]) -> Vec<u8> {
-        let (Self::Utf8 { bom } | Self::Utf16 { bom, .. }) = self;
-        let pieces = bom.then_some(BOM).into_iter().chain(pieces.iter().copied());
+        let bom = if self == Self::Utf8 { "" } else { BOM };
+        let pieces = [bom].into_iter().chain(pieces.iter().copied());
         let mut bytes = Vec::with_capacity(pieces.clone().map(str::len).sum());
         let units = pieces.clone().flat_map(str::encode_utf16);
         match self {
-            Self::Utf8 { .. } => pieces.for_each(|piece| bytes.extend(piece.as_bytes())),
-            Self::Utf16 {
-                big_endian: true, ..
-            } => bytes.extend(units.flat_map(u16::to_be_bytes)),
-            Self::Utf16 { .. } => bytes.extend(units.flat_map(u16::to_le_bytes)),
+            Self::Utf8 | Self::Utf8WithBom => {
+                pieces.for_each(|piece| bytes.extend(piece.as_bytes()))
+            }
+            Self::Utf16Le => bytes.extend(units.flat_map(u16::to_le_bytes)),
+            Self::Utf16Be => bytes.extend(units.flat_map(u16::to_be_bytes)),
         }
         bytes
     }
-}
-
-/// Like `Text::decode`, for a caller that gives up its bytes.
-pub(crate) fn decode(bytes: Vec<u8>) -> io::Result<(String, Encoding)> {
-    let text = Text::decode(&bytes).intact()?;
-    Ok((text.content.into(), text.encoding))
 }
 
 /// Reads a text file of at most `limit` bytes.
@@ -121,7 +115,7 @@ pub(crate) fn rewrite(
     files::create_private_dir(folder)?;
     let _lock = files::lock_folder(folder);
     let old = match read_bytes(&path, limit) {
-        Err(error) if is_missing(&error) => None,
+        Err(error) if files::is_missing(&error) => None,
         read => Some(read?),
     };
     let before = Text::decode(old.as_deref().unwrap_or_default()).intact()?;
