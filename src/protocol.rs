@@ -23,13 +23,14 @@ pub(crate) const SUBSCRIPTIONS: &str = "/azbroker/v1/subscriptions";
 pub(crate) const FLUSH: &str = "/azbroker/v1/flush";
 /// Gives `Stopping`. The connection then stays open until the daemon has drained.
 pub(crate) const STOP: &str = "/azbroker/v1/stop";
-/// Takes the pid of an inner run's broker. The outer broker then stays as long as that does.
+/// Takes the `ProcessId` of an inner run's broker. The outer broker then stays as long as that does.
 pub(crate) const ATTACH: &str = "/azbroker/v1/attach";
 /// Fails if this run, or one around it, has limits that a command must not get away from.
 pub(crate) const LEAVE: &str = "/azbroker/v1/leave";
 /// Gives the `RunId` of the run that a token request from this caller would reach, or null.
 pub(crate) const ROUTE: &str = "/azbroker/v1/route";
-/// Takes a `Registration` and gives the `Holder`. A GET only gives the `Holder`.
+/// Takes a `Registration` and gives the `Holder`, who closes the connection when it gives up the port.
+/// A GET only gives the `Holder`.
 pub(crate) const RUNS: &str = "/azbroker/v1/runs";
 /// The holder of the standard port lets the caller listen there too, and gives a `Handover`.
 pub(crate) const CLAIM_PORT: &str = "/azbroker/v1/port/claim";
@@ -37,12 +38,16 @@ pub(crate) const CLAIM_PORT: &str = "/azbroker/v1/port/claim";
 pub(crate) const RELEASE_PORT: &str = "/azbroker/v1/port/release";
 /// A holder that is leaving asks a run's broker to claim the port.
 pub(crate) const TAKE_PORT: &str = "/azbroker/v1/port/take";
+/// The routes by which the brokers of one user share the standard port.
+pub(crate) const PORT_ROUTES: [&str; 4] = [RUNS, CLAIM_PORT, RELEASE_PORT, TAKE_PORT];
 /// Only the run whose id follows this answers the rest of the path.
 pub(crate) const RUN_PREFIX: &str = "/runs/";
 /// A daemon answers the rest of the path as the profile whose name follows this.
 pub(crate) const PROFILE_PREFIX: &str = "/profiles/";
 /// Names the run that a relayed request is for. That run's broker repeats it in the reply.
 pub(crate) const RUN_HEADER: &str = "x-azbroker-run";
+/// The two addresses of the connection that a relayed request came on, with the caller's first.
+pub(crate) const CALLER_HEADER: &str = "x-azbroker-caller";
 /// Holds `VERSION`, in each request to a route below `PREFIX` and in its reply.
 pub(crate) const VERSION_HEADER: &str = "x-azbroker-version";
 pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -118,7 +123,7 @@ pub(crate) struct Registration {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Holder {
-    pub pid: u32,
+    pub process: ProcessId,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -32,7 +32,7 @@ use entry::Moment;
 use gate::Gate;
 use identity::Rules;
 use session::Session;
-pub(crate) use stats::{Stats, UPSTREAM_BUCKETS};
+pub(crate) use stats::{ByOutcome, Stats};
 
 use crate::config::{ALWAYS_LOGGED, Cloud, Settings};
 use crate::model::{Account, Ask, Claims, Code, Failure, Id, Reason, Retry};

@@ -21,7 +21,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use url::Url;
 
 pub(crate) use link::{Link, NO_KEY};
-pub(crate) use profile_keys::ProfileKeys;
+pub(crate) use profile_keys::{ProfileKeys, ProfileSecret};
 
 use crate::config::is_loopback;
 use crate::model::{
@@ -67,6 +67,13 @@ impl From<Error> for Failure {
 pub(crate) struct OpenConnection {
     sender: http1::SendRequest<Full<Bytes>>,
     closed: JoinHandle<hyper::Result<()>>,
+}
+
+impl OpenConnection {
+    /// Once this has ended, the connection is of no further use.
+    pub(crate) async fn closed(&mut self) {
+        drop((&mut self.closed).await);
+    }
 }
 
 impl Client {

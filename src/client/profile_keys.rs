@@ -6,12 +6,14 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use aws_lc_rs::hmac;
 
 use crate::env::Env;
 use crate::model::{Failure, ProfileName, Secret};
-use crate::os::{blocking, text};
+use crate::os::blocking::{self, Stalled};
+use crate::os::text;
 use crate::protocol::profile_in;
 use crate::vars;
 
@@ -55,8 +57,24 @@ impl ProfileKeys {
         }
     }
 
+    /// The secret as it stands, for the daemon. With `makes_one`, a missing one is made if it can be.
+    pub(crate) async fn stored(
+        &self,
+        makes_one: bool,
+        patience: Duration,
+    ) -> Result<Option<ProfileSecret>, Stalled> {
+        let Some(file) = &self.file else {
+            return Ok(None);
+        };
+        let look = move |file: &Path| match read(file) {
+            Err(_) if makes_one => create(file).ok(),
+            read => read.ok(),
+        };
+        blocking::run_within(patience, file, look).await
+    }
+
     /// Makes the secret if there is none yet.
-    pub(crate) async fn secret(&self) -> Result<ProfileSecret, Failure> {
+    async fn secret(&self) -> Result<ProfileSecret, Failure> {
         let unusable = |cause: String| {
             let fix = format!("set {} to a folder that you can write", vars::XDG_DATA_HOME);
             Failure::system(cause, fix)

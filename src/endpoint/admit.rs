@@ -1,6 +1,7 @@
 //! Who may ask. Every check here comes before any work.
 
 use std::borrow::Cow;
+use std::net::SocketAddr;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -11,7 +12,7 @@ use super::connections::Connection;
 use super::key_file::KeyFile;
 use crate::config::{Callers, Settings, is_loopback, is_loopback_host};
 use crate::os::socket_owner::Owners;
-use crate::protocol::{RUN_HEADER, VERSION_HEADER};
+use crate::protocol::{CALLER_HEADER, RUN_HEADER, VERSION_HEADER};
 
 use crate::model::{Code, Failure, Secret};
 
@@ -38,6 +39,8 @@ pub(crate) struct Presented<'a> {
     basic: Option<&'a [u8]>,
     /// The run that a router says the request is for.
     pub run: Option<&'a [u8]>,
+    /// The connection that the router got it on.
+    pub relayed_from: Option<&'a [u8]>,
     /// The version of the azbroker that sent it.
     pub version: Option<&'a [u8]>,
 }
@@ -53,6 +56,7 @@ impl<'a> Presented<'a> {
                 "metadata" => presented.metadata = bytes.eq_ignore_ascii_case(b"true"),
                 "x-identity-header" => presented.identity_header = Some(bytes),
                 RUN_HEADER => presented.run = Some(bytes),
+                CALLER_HEADER => presented.relayed_from = Some(bytes),
                 VERSION_HEADER => presented.version = Some(bytes),
                 "authorization" => {
                     presented.bearer = after_scheme(bytes, b"bearer ");
@@ -66,12 +70,22 @@ impl<'a> Presented<'a> {
     }
 
     fn host_name(&self) -> Option<&str> {
-        let host = self.host.filter(|_| !self.several_hosts)?;
-        host.to_str().ok().map(without_port)
+        if self.several_hosts {
+            return None;
+        }
+        self.host?.to_str().ok().map(without_port)
     }
 
-    pub(crate) fn names_loopback(&self) -> bool {
-        self.host_name().is_some_and(is_loopback_host)
+    /// Whether the Host is loopback or that address, as opposed to a name in `allow_hosts`.
+    pub(crate) fn names_address(&self, address: SocketAddr) -> bool {
+        self.host_name().is_some_and(|host| {
+            is_loopback_host(host) || host == without_port(&address.to_string())
+        })
+    }
+
+    /// Providers cannot send these two, and put a key in their URL.
+    pub(crate) fn key_in_header(&self) -> Option<&'a [u8]> {
+        self.identity_header.or(self.bearer)
     }
 
     pub(crate) fn keys(&self) -> impl Iterator<Item = Cow<'a, [u8]>> {
@@ -113,13 +127,12 @@ impl Admission {
         })
     }
 
-    /// Returns the rule that let the caller in.
+    /// Returns the rule that let the caller in. Call `check_headers` first.
     pub(crate) async fn admit(
         &self,
         connection: &Connection,
         presented: &Presented<'_>,
     ) -> Result<Callers, Failure> {
-        self.check_headers(presented)?;
         if self.has_right_key(presented).await? {
             return Ok(Callers::Key);
         }

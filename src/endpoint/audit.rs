@@ -1,48 +1,66 @@
-//! `audit_log`: one JSON line for each token served or refused.
+//! `audit_log`: one JSON line for each token served or refused. A token goes out only after its line has.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde::Serialize;
+use tokio::time::Instant;
 
-use super::connections::Connection;
-use crate::broker::Grant;
+use super::caller::Program;
+use super::request::Received;
+use crate::broker::{Broker, Grant};
 use crate::config::Callers;
-use crate::model::{Ask, Failure, Id, Principal};
-use crate::os::blocking;
+use crate::model::{Ask, Failure, Id, Principal, ProfileName, Reason, RunId};
+use crate::os::blocking::{self, inspect_system};
 use crate::os::files::append_private;
-use crate::os::spool::Spool;
+use crate::os::socket_owner::Owners;
+
+/// A request that has used up its time still gets this long for its line.
+const LEAST_PATIENCE: Duration = Duration::from_millis(500);
 
 pub(crate) struct Audit {
-    spool: Arc<Spool>,
-    file: Arc<LogFile>,
+    /// The log of the endpoint itself, which gets every line. A profile's gets that profile's too.
+    own: Option<PathBuf>,
+    /// The run that the endpoint belongs to.
+    run: Option<RunId>,
+    files: Mutex<HashMap<PathBuf, Arc<LogFile>>>,
+    owners: Owners,
 }
 
+#[derive(Default)]
 struct LogFile {
-    path: PathBuf,
-    lost: AtomicU64,
     /// This is true from the first lost line to the next good write, so an outage is reported once.
-    failing: AtomicBool,
+    is_failing: AtomicBool,
     /// A pipe stays open, since closing it would end its reader.
     stream: Mutex<Option<File>>,
 }
 
 /// A request, as far as it was understood.
 pub(crate) struct Attempt<'a> {
-    pub connection: &'a Connection,
+    pub request: &'a Received<'a>,
+    /// The endpoint's own, until a profile has been opened.
+    pub broker: &'a Broker,
+    pub of_profile: Option<Arc<Broker>>,
     pub admitted_by: Option<Callers>,
     pub ask: Option<Ask>,
+    pub deadline: Instant,
 }
 
 #[derive(Serialize)]
 struct Line<'a> {
     time: String,
     caller: SocketAddr,
+    program: Option<String>,
+    pid: Option<u32>,
+    run: Option<String>,
+    profile: Option<&'a ProfileName>,
     admitted_by: Option<&'static str>,
     principal: Option<&'a Principal>,
     resource: Option<&'a str>,
@@ -51,30 +69,104 @@ struct Line<'a> {
     outcome: &'static str,
 }
 
-impl Audit {
-    pub(crate) fn new(path: &Path) -> Self {
-        let file = Arc::new(LogFile {
-            path: path.to_owned(),
-            lost: 0.into(),
-            failing: false.into(),
-            stream: Mutex::default(),
-        });
-        let (sink, first) = (Arc::clone(&file), Arc::clone(&file));
-        if let Err(stalled) = blocking::wait(path, move |_| first.append(b"")) {
-            file.lose(0, &stalled.to_string());
-        }
+impl<'a> Attempt<'a> {
+    pub(crate) fn new(request: &'a Received<'a>, broker: &'a Broker) -> Self {
         Self {
-            spool: Spool::new(move |lines| sink.append(lines)),
-            file,
+            request,
+            broker,
+            of_profile: None,
+            admitted_by: None,
+            ask: None,
+            deadline: broker.deadline(),
         }
     }
 
-    pub(crate) fn record(&self, event: &Attempt<'_>, outcome: Result<&Grant, &Failure>) {
-        let ask = event.ask.as_ref();
+    fn log_of_profile(&self) -> Option<&PathBuf> {
+        self.of_profile.as_ref()?.settings().audit_log.as_ref()
+    }
+}
+
+impl Audit {
+    /// Fails if the endpoint's own log cannot be opened. This call blocks.
+    pub(crate) fn open(
+        own: Option<PathBuf>,
+        run: Option<RunId>,
+        owners: Owners,
+    ) -> Result<Self, Failure> {
+        let audit = Self {
+            own,
+            run,
+            files: Mutex::default(),
+            owners,
+        };
+        if let Some(path) = &audit.own {
+            let file = audit.file(path);
+            let opened = blocking::wait(path, move |path| file.append(path, b""));
+            let opened = opened.map_err(io::Error::from).flatten();
+            opened.map_err(|error| cannot_write(path, &error).because(Reason::WrongSetting))?;
+        }
+        Ok(audit)
+    }
+
+    pub(crate) fn is_on_for(&self, attempt: &Attempt<'_>) -> bool {
+        self.own.is_some() || attempt.log_of_profile().is_some()
+    }
+
+    pub(crate) async fn record(
+        &self,
+        attempt: &Attempt<'_>,
+        outcome: Result<&Grant, &Failure>,
+    ) -> Result<(), Failure> {
+        let line = self.line(attempt, outcome).await;
+        let mut paths = Vec::from_iter(attempt.log_of_profile().into_iter().chain(&self.own));
+        paths.dedup();
+        for path in paths {
+            let patience = (attempt.deadline - Instant::now()).max(LEAST_PATIENCE);
+            let (file, line) = (self.file(path), line.clone());
+            let writer = Arc::clone(&file);
+            let written =
+                blocking::run_within(patience, path, move |path| writer.append(path, &line));
+            let written = written.await.map_err(io::Error::from).flatten();
+            let was_failing = file.is_failing.swap(written.is_err(), Relaxed);
+            if let Err(error) = written {
+                let failure = cannot_write(path, &error);
+                if !was_failing {
+                    tracing::error!(path = %path.display(), "{failure}, so tokens are refused");
+                }
+                return Err(failure);
+            }
+        }
+        Ok(())
+    }
+
+    async fn line(&self, attempt: &Attempt<'_>, outcome: Result<&Grant, &Failure>) -> Vec<u8> {
+        let (request, ask) = (attempt.request, attempt.ask.as_ref());
+        let program = self.program(request).await;
+        let placed_in = request
+            .connection
+            .caller
+            .get()
+            .and_then(|caller| caller.run());
+        let broker = attempt.of_profile.as_deref().unwrap_or(attempt.broker);
+        let named = request
+            .named_profile()
+            .ok()
+            .flatten()
+            .map(|profile| profile.name);
+        // On the standard port, a caller that a run refuses may be anyone's.
+        let run = if request.connection.is_routed && outcome.is_err() {
+            placed_in
+        } else {
+            self.run.or(placed_in)
+        };
         let line = Line {
             time: format!("{:.3}", jiff::Timestamp::now()),
-            caller: event.connection.peer,
-            admitted_by: event.admitted_by.map(Into::into),
+            caller: request.ends().0,
+            pid: program.as_ref().map(|program| program.pid),
+            program: program.and_then(|program| program.name),
+            run: run.map(|run| run.to_string()),
+            profile: named.as_ref().or(broker.settings().profile.as_ref()),
+            admitted_by: attempt.admitted_by.map(Into::into),
             principal: outcome.ok().map(Grant::principal),
             resource: ask.map(|ask| ask.resource.as_str()),
             asked_tenant: ask.and_then(|ask| ask.tenant.as_ref()),
@@ -83,56 +175,45 @@ impl Audit {
         };
         let mut line = serde_json::to_vec(&line).expect("an audit line has only text keys");
         line.push(b'\n');
-        if !self.spool.push(&line) {
-            self.file.lose(1, "it is too slow");
-        }
+        line
     }
 
-    pub(crate) fn lost(&self) -> u64 {
-        self.file.lost.load(Relaxed)
+    /// It is looked up once for each connection. A router opens one for each request that it relays.
+    async fn program(&self, request: &Received<'_>) -> Option<Program> {
+        let connection = request.connection;
+        if connection.program.get().is_none() && connection.is_from_this_machine() {
+            let (owners, (peer, local)) = (self.owners.clone(), request.ends());
+            let search = move || Program::of(owners.peer_process(local, peer, &[])?);
+            drop(connection.program.set(inspect_system(search).await.ok()?));
+        }
+        connection.program.get()?.clone()
     }
 
-    pub(crate) fn finish(&self) {
-        if !self.spool.drain() {
-            self.file.lose(0, "it does not take the last lines");
-        }
+    fn file(&self, path: &Path) -> Arc<LogFile> {
+        Arc::clone(self.files.lock().entry(path.into()).or_default())
     }
 }
 
 impl LogFile {
-    fn append(&self, lines: &[u8]) {
-        match self.write(lines) {
-            Ok(()) => self.failing.store(false, Relaxed),
-            Err(error) => self.lose(
-                memchr::memchr_iter(b'\n', lines).count(),
-                &error.to_string(),
-            ),
-        }
-    }
-
     /// A file is opened each time, so that it can be rotated by renaming it.
-    fn write(&self, lines: &[u8]) -> io::Result<()> {
+    fn append(&self, path: &Path, line: &[u8]) -> io::Result<()> {
         let mut stream = self.stream.lock();
-        let mut log = stream
-            .take()
-            .map_or_else(|| append_private(&self.path), Ok)?;
+        let mut log = stream.take().map_or_else(|| append_private(path), Ok)?;
         let before = log.metadata()?;
         if !before.is_file() {
-            log.write_all(lines)?;
+            log.write_all(line)?;
             *stream = Some(log);
             return Ok(());
         }
         // Half a line, left by a full disk, would spoil the next one too.
-        log.write_all(lines)
+        log.write_all(line)
             .inspect_err(|_| drop(log.set_len(before.len())))
     }
+}
 
-    fn lose(&self, lines: usize, why: &str) {
-        self.lost.fetch_add(lines as u64, Relaxed);
-        if !self.failing.swap(true, Relaxed) {
-            tracing::error!(path = %self.path.display(), "cannot write the audit log {:?}: {why}. Tokens are still served",
-                self.path
-            );
-        }
-    }
+fn cannot_write(path: &Path, error: &io::Error) -> Failure {
+    Failure::system(
+        format!("cannot write the audit log {}: {error}", path.display()),
+        "make its folder, give it room, or set audit_log to a file that you can write",
+    )
 }

@@ -8,38 +8,37 @@ use hyper::Method;
 use hyper::body::Incoming;
 use hyper::header::{CONNECTION, HeaderValue};
 use serde::de::DeserializeOwned;
+use tokio::time::Instant;
 
 use super::Endpoint;
 use super::audit::Attempt;
 use super::connections::Connection;
 use super::reply::{self, Reply};
 use super::request::{Received, read_body};
-use super::router::{no_daemon, run_has_ended};
+use super::router::{Destination, no_daemon, run_has_ended};
 use crate::broker::{Broker, Mode};
 use crate::client::Client;
 use crate::config::TOKEN_PATH;
 use crate::model::{Account, Code, Failure, Id, Reason};
+use crate::os::blocking::inspect_system;
 use crate::os::process::ExitWatch;
-
+use crate::os::process::table::ProcessId;
 use crate::protocol::{self, Flushed, Guards, Holder, Status, Stopping};
 
 impl Endpoint {
-    pub(super) async fn command(self: &Arc<Self>, request: &Received<'_>, body: Incoming) -> Reply {
-        let mut attempt = Attempt {
-            connection: request.connection,
-            admitted_by: None,
-            ask: None,
+    pub(super) async fn command(&self, request: &Received<'_>, body: Incoming) -> Reply {
+        let mut attempt = Attempt::new(request, &self.broker);
+        let failure = match self.admit_and_run(&mut attempt, body).await {
+            Ok(reply) => return reply,
+            Err(failure) => failure,
         };
-        let outcome = self.admit_and_run(&mut attempt, request, body).await;
-        outcome.unwrap_or_else(|failure| {
-            if matches!(
-                failure.code,
-                Code::NotAdmitted | Code::NotAllowed | Code::InvalidRequest
-            ) {
-                self.record(&attempt, Err(&failure));
-            }
-            reply::refusal(&failure, request.path.starts_with(protocol::PREFIX))
-        })
+        if matches!(
+            failure.code,
+            Code::NotAdmitted | Code::NotAllowed | Code::InvalidRequest
+        ) {
+            drop(self.record(&attempt, Err(&failure)).await);
+        }
+        reply::refusal(&failure, request.path.starts_with(protocol::PREFIX))
     }
 
     /// On the standard port our own commands look for a daemon, so a run does not answer them there.
@@ -54,73 +53,39 @@ impl Endpoint {
     }
 
     async fn admit_and_run(
-        self: &Arc<Self>,
+        &self,
         attempt: &mut Attempt<'_>,
-        request: &Received<'_>,
         body: Incoming,
     ) -> Result<Reply, Failure> {
+        let request = attempt.request;
         let Received {
             connection,
             head,
             path,
-            presented,
             ..
         } = request;
-        request.check_version()?;
-        // These give out no token and no identity, so they need no key.
-        if let (
-            &Method::POST,
-            protocol::CLAIM_PORT | protocol::RELEASE_PORT | protocol::TAKE_PORT,
-        ) = (&head.method, *path)
-        {
-            self.admission.check_headers(presented)?;
-            self.require_own_user(connection).await?;
-            return match *path {
-                protocol::CLAIM_PORT => self.offer_port().map(|handover| reply::ok(&handover)),
-                protocol::RELEASE_PORT => self.release_port().await.map(|()| reply::ok(&())),
-                _ => self.take_port().await.map(|()| reply::ok(&())),
-            };
+        self.admission.check_headers(&request.presented)?;
+        // These give out no token and no identity, so our own user needs no key for them.
+        if protocol::PORT_ROUTES.contains(path) {
+            connection.require_own_user(&self.admission.owners).await?;
+            return self.share_port(request, body).await;
         }
-        if ![protocol::ROUTE, protocol::RUNS, protocol::ATTACH].contains(path) {
+        request.check_version()?;
+        if (&head.method, *path) == (&Method::GET, protocol::ROUTE) && connection.is_routed {
+            return self.tell_route(attempt).await;
+        }
+        if *path != protocol::ATTACH {
             self.check_own_routes_are_open(connection)?;
         }
-        let admitted_by = *attempt
-            .admitted_by
-            .insert(self.admission.admit(connection, presented).await?);
-        let of_profile = match request.named_profile()? {
-            Some(profile) => Some(
-                self.broker_of_profile(&profile, request, admitted_by)
-                    .await?,
-            ),
-            None => None,
-        };
+        self.admit(attempt).await?;
+        let of_profile = &attempt.of_profile;
         let broker = of_profile.as_ref().unwrap_or(&self.broker);
-        let holder = || {
-            reply::ok(&Holder {
-                pid: std::process::id(),
-            })
-        };
         match (&head.method, *path) {
-            (&Method::GET, protocol::ROUTE) if connection.is_routed => {
-                let relayed = self
-                    .relay_to_own_run(request, &Default::default(), None, admitted_by)
-                    .await?;
-                Ok(relayed.unwrap_or_else(|| reply::ok(&self.run_id())))
-            }
-            (&Method::GET, protocol::ROUTE) => self
-                .check_own_routes_are_open(connection)
-                .map(|()| reply::ok(&self.run_id())),
-            (&Method::GET, protocol::RUNS) if connection.is_routed => Ok(holder()),
-            (&Method::POST, protocol::RUNS) if connection.is_routed => {
-                self.require_own_user(connection).await?;
-                self.router
-                    .register(self.json(body).await?)
-                    .await
-                    .map(|()| holder())
-            }
-            (&Method::POST, protocol::ATTACH) => {
-                self.attach(self.json(body).await?).map(|()| reply::ok(&()))
-            }
+            (&Method::GET, protocol::ROUTE) => Ok(reply::ok(&self.run_id())),
+            (&Method::POST, protocol::ATTACH) => self
+                .attach(self.json(body).await?)
+                .await
+                .map(|()| reply::ok(&())),
             (&Method::POST, protocol::FLUSH) => {
                 if of_profile.is_none() {
                     self.profiles.iter().for_each(|profiles| profiles.flush());
@@ -135,6 +100,41 @@ impl Endpoint {
             }
             _ => Err(no_such_route()),
         }
+    }
+
+    async fn share_port(&self, request: &Received<'_>, body: Incoming) -> Result<Reply, Failure> {
+        let (connection, router) = (request.connection, &self.router);
+        let route = (&request.head.method, request.path);
+        if route == (&Method::POST, protocol::RUNS) && connection.is_routed {
+            // The router must hear of a run that we cannot understand too.
+            let run = self.json(body).await;
+            router.register(request.check_version().and(run))?;
+            connection.is_registration.store(true, Relaxed);
+        }
+        request.check_version()?;
+        let process = ProcessId::own();
+        match route {
+            (_, protocol::RUNS) if connection.is_routed => Ok(reply::ok(&Holder { process })),
+            (&Method::POST, protocol::CLAIM_PORT) => Ok(reply::ok(&router.offer_port()?)),
+            (&Method::POST, protocol::RELEASE_PORT) => Ok(reply::ok(&router.port.release().await?)),
+            (&Method::POST, protocol::TAKE_PORT) => Ok(reply::ok(&router.port.take().await?)),
+            _ => Err(no_such_route()),
+        }
+    }
+
+    /// A daemon answers for every caller that is in no run, since this gives out no token.
+    async fn tell_route(&self, attempt: &mut Attempt<'_>) -> Result<Reply, Failure> {
+        let request = attempt.request;
+        let admitted = self.admit(attempt).await;
+        if !request.connection.is_own_user(&self.admission.owners).await {
+            admitted?;
+        }
+        let relayed = match self.destination(request, attempt.admitted_by).await {
+            Ok(Destination::Run(run)) => self.relay(run, request, &Default::default()).await?,
+            Err(failure) if self.run.is_some() => return Err(failure),
+            _ => None,
+        };
+        Ok(relayed.unwrap_or_else(|| reply::ok(&self.run_id())))
     }
 
     async fn describe(
@@ -195,7 +195,7 @@ impl Endpoint {
                     .map(ToString::to_string)
                     .collect(),
                 allow_tenants: settings.allow_tenants.clone(),
-                audit_log: self.audit.is_some(),
+                audit_log: settings.audit_log.is_some() || self.settings.audit_log.is_some(),
             },
             is_limited: settings.restricts() || settings.outer.any,
             client_id_aliases: settings.client_id_aliases.clone(),
@@ -237,10 +237,11 @@ impl Endpoint {
             ));
         }
         connection.hold();
+        let relaying = self.router.relaying_until() - Instant::now();
         self.stop.notify_one();
         Ok(reply::ok(&Stopping {
             delay_ms: millis(self.settings.shutdown_delay),
-            drain_ms: millis(self.settings.request_timeout + Duration::from_secs(3)),
+            drain_ms: millis(self.settings.request_timeout.max(relaying) + Duration::from_secs(3)),
         }))
     }
 
@@ -262,10 +263,17 @@ impl Endpoint {
         Ok(())
     }
 
-    fn attach(&self, inner_broker: u32) -> Result<(), Failure> {
-        let watch = ExitWatch::new(inner_broker).map_err(|error| {
+    async fn attach(&self, inner_broker: ProcessId) -> Result<(), Failure> {
+        let watch = ExitWatch::new(inner_broker.pid).map_err(|error| {
             Failure::system(format!("cannot watch the inner run: {error}"), "try again")
         })?;
+        // In another pid namespace its pid is another process, which may never end.
+        if !inspect_system(move || inner_broker.is_alive()).await? {
+            return Err(Failure::system(
+                "the outer run cannot see the inner one's processes, so it will not stay for it",
+                "keep the outer command running until the inner one has ended",
+            ));
+        }
         let count = self.inner_runs.clone();
         count.send_modify(|count| *count += 1);
         tokio::spawn(async move {
@@ -283,22 +291,6 @@ impl Endpoint {
                 .as_ref()?
                 .client(self.settings.request_timeout),
         )
-    }
-
-    pub(super) async fn require_own_user(&self, connection: &Connection) -> Result<(), Failure> {
-        match self
-            .admission
-            .owners
-            .peer_is_mine(connection.local, connection.peer)
-            .await
-        {
-            Ok(true) => Ok(()),
-            _ => Err(Failure::new(
-                Code::NotAdmitted,
-                "the caller is not known to be the broker's user, and that is needed here",
-                "run as the broker's user, or set the run's callers to loopback",
-            )),
-        }
     }
 
     async fn json<T: DeserializeOwned>(&self, body: Incoming) -> Result<T, Failure> {

@@ -12,9 +12,11 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::task::AbortHandle;
 
-use super::caller::Caller;
-use crate::model::Failure;
+use super::caller::{Caller, Program};
+use crate::config::is_loopback;
+use crate::model::{Code, Failure};
 use crate::os::process::raise_descriptor_limit;
+use crate::os::socket_owner::Owners;
 
 const CONNECTION_LIMIT: u64 = 1024;
 /// Descriptors kept for sources, files and `az`.
@@ -43,8 +45,12 @@ pub(crate) struct Connection {
     pub admitted: OnceLock<Result<(), Failure>>,
     /// It came to the standard port, so its requests may belong to any run.
     pub is_routed: bool,
-    /// The run that its process belongs to, looked up once.
+    /// These three are each looked up once, when they are first needed.
     pub caller: OnceLock<Caller>,
+    pub program: OnceLock<Option<Program>>,
+    is_own_user: OnceLock<bool>,
+    /// A run has registered on it, and takes its closing to mean that the holder has changed.
+    pub is_registration: AtomicBool,
     /// Its first request has not arrived yet.
     is_fresh: AtomicBool,
     /// `NEVER` during a request, which has a deadline of its own.
@@ -92,6 +98,9 @@ impl Connections {
             admitted: OnceLock::new(),
             is_routed,
             caller: OnceLock::new(),
+            program: OnceLock::new(),
+            is_own_user: OnceLock::new(),
+            is_registration: false.into(),
             is_fresh: true.into(),
             closes_at: (self.clock.load(Relaxed) + FIRST_REQUEST_SECONDS).into(),
             last_used: id.into(),
@@ -205,6 +214,31 @@ impl Connections {
 }
 
 impl Connection {
+    /// A program here that calls an address off loopback, such as a bridge's, comes from that address.
+    pub(crate) fn is_from_this_machine(&self) -> bool {
+        is_loopback(self.peer.ip()) || self.peer.ip() == self.local.ip()
+    }
+
+    /// This is false where the system cannot tell.
+    pub(crate) async fn is_own_user(&self, owners: &Owners) -> bool {
+        if let Some(known) = self.is_own_user.get() {
+            return *known;
+        }
+        let is_mine = owners.peer_is_mine(self.local, self.peer).await;
+        is_mine.is_ok_and(|is_mine| *self.is_own_user.get_or_init(|| is_mine))
+    }
+
+    pub(crate) async fn require_own_user(&self, owners: &Owners) -> Result<(), Failure> {
+        if self.is_own_user(owners).await {
+            return Ok(());
+        }
+        Err(Failure::new(
+            Code::NotAdmitted,
+            "the caller is not known to be the broker's user, and that is needed here",
+            "run as the broker's user, or set the run's callers to loopback",
+        ))
+    }
+
     /// Keeps the connection open to the end of a drain. `azbroker stop` takes its closing to mean that the
     /// daemon has stopped.
     pub(crate) fn hold(&self) {
@@ -222,5 +256,41 @@ impl Drop for WaitSlot<'_> {
 impl Drop for Listed {
     fn drop(&mut self) {
         self.0.lock().remove(&self.1);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::sleep;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_silent_connection_and_an_idle_one_are_closed_in_time_but_a_busy_one_is_not() {
+        let (connections, address) = (Connections::new(), ([127, 0, 0, 1], 1).into());
+        for (has_begun, has_ended) in [(false, false), (true, true), (true, false)] {
+            connections.spawn(address, address, false, |connection| {
+                if has_begun {
+                    connections.begin_request(&connection);
+                }
+                if has_ended {
+                    connections.end_request(&connection);
+                }
+                std::future::pending()
+            });
+        }
+        let count_after = async |seconds| {
+            sleep(Duration::from_secs(seconds)).await;
+            connections.count()
+        };
+        let seconds = [FIRST_REQUEST_SECONDS, IDLE_SECONDS, 3600];
+        let counts = async {
+            let each = seconds.map(|limit| [limit - 1, limit + 2]);
+            futures_util::future::join_all(each.into_iter().flatten().map(&count_after)).await
+        };
+        tokio::select! {
+            never = connections.close_overdue() => match never {},
+            counts = counts => assert_eq!(counts, [3, 2, 2, 1, 1, 1]),
+        }
     }
 }

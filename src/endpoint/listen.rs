@@ -4,8 +4,10 @@ use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
@@ -13,9 +15,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{Instant, sleep};
 
 use super::Endpoint;
-use crate::model::Failure;
+use super::router::Server;
 use crate::os::port::BACKLOG;
-use crate::os::socket_owner::port_holder;
 
 /// Past this, hyper itself refuses a request's head. Our own, lower limits get the usual 403.
 const BUFFER_LIMIT: usize = 64 * 1024;
@@ -24,31 +25,13 @@ const SETTLING_TIME: Duration = Duration::from_millis(25);
 /// How long a drain waits for the first request on a connection that may be another run's.
 const FIRST_REQUEST_GRACE: Duration = Duration::from_secs(2);
 
-pub(crate) async fn cannot_listen(address: SocketAddr, error: &io::Error) -> Failure {
-    if error.kind() == io::ErrorKind::AddrInUse {
-        let holder = port_holder(address)
-            .await
-            .unwrap_or_else(|| "another program".into());
-        return Failure::system(
-            format!("the port {address} is taken by {holder}"),
-            "stop that, or set listen to another port",
-        );
-    }
-    Failure::system(
-        format!("cannot listen on {address}: {error}"),
-        "set listen to an address of this machine",
-    )
-}
-
-impl Endpoint {
-    /// Serves a run's own port until the runtime ends.
-    pub(crate) fn serve_own_port(self: &Arc<Self>, listener: TcpListener) {
-        let endpoint = Arc::clone(self);
-        tokio::spawn(async move { endpoint.accept(&listener, false).await });
+#[async_trait]
+impl Server for Endpoint {
+    async fn serve(self: Arc<Self>, listener: Arc<TcpListener>) {
+        match self.accept(&listener, true).await {}
     }
 
-    /// Closes the port, but first takes the callers who have already connected.
-    pub(super) fn close(self: &Arc<Self>, listener: TcpListener) {
+    fn serve_queue(self: Arc<Self>, listener: TcpListener) {
         let Ok(listener) = listener.into_std() else {
             return;
         };
@@ -64,34 +47,41 @@ impl Endpoint {
         }
     }
 
+    fn dismiss_runs(&self) {
+        self.connections
+            .close_where(|connection| connection.is_registration.load(Relaxed));
+    }
+}
+
+impl Endpoint {
+    /// Serves a run's own port until the runtime ends.
+    pub(crate) fn serve_own_port(self: &Arc<Self>, listener: TcpListener) {
+        let endpoint = Arc::clone(self);
+        tokio::spawn(async move { endpoint.accept(&listener, false).await });
+    }
+
     /// Finishes the requests in flight and closes every connection. Call it after the port is closed.
     pub(crate) async fn drain(&self) {
-        let (start, deadline) = (
-            Instant::now(),
-            self.broker.deadline() + Duration::from_secs(1),
-        );
+        let (start, own_deadline) = (Instant::now(), self.broker.deadline());
         self.connections.start_draining();
         // On a busy machine one sleep can end before any connection has been looked at.
         sleep(Duration::from_millis(1)).await;
         loop {
             sleep(SETTLING_TIME).await;
-            let spares_fresh = self.router.has_seen_run() && start.elapsed() < FIRST_REQUEST_GRACE;
+            // A request that we relay has its own run's time limit.
+            let deadline = own_deadline.max(self.router.relaying_until()) + Duration::from_secs(1);
+            let spares_fresh = self.router.has_met_run() && start.elapsed() < FIRST_REQUEST_GRACE;
             if !self.connections.close_idle(spares_fresh) || Instant::now() >= deadline {
                 break;
             }
         }
-        self.finish_audit();
         // `azbroker stop` may be in this container, and must see its connection close before PID 1 goes.
         if self.connections.close_all() {
             sleep(SETTLING_TIME * 2).await;
         }
     }
 
-    pub(super) async fn accept(
-        self: &Arc<Self>,
-        listener: &TcpListener,
-        is_routed: bool,
-    ) -> Infallible {
+    async fn accept(self: &Arc<Self>, listener: &TcpListener, is_routed: bool) -> Infallible {
         let exact_address = listener
             .local_addr()
             .ok()

@@ -16,19 +16,18 @@ mod request;
 mod router;
 mod routes;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
 use tokio::sync::{Notify, watch};
 
 use admit::Admission;
 use audit::Audit;
 use connections::Connections;
-pub(crate) use listen::cannot_listen;
 use metrics::Counters;
 pub(crate) use profiles::ProfileBrokers;
 use router::Router;
-pub(crate) use router::digest_of;
+pub(crate) use router::{cannot_listen, digest_of};
 
 use crate::broker::Broker;
 use crate::client::Link;
@@ -48,12 +47,12 @@ pub(crate) struct Endpoint {
     /// A daemon has none.
     run: Option<OwnRun>,
     /// A run has none.
-    profiles: Option<Box<dyn ProfileBrokers>>,
+    profiles: Option<Arc<dyn ProfileBrokers>>,
     has_run_ended: AtomicBool,
     inner_runs: watch::Sender<usize>,
-    router: Router,
+    pub router: Router,
     admission: Admission,
-    audit: Option<Audit>,
+    audit: Audit,
     connections: Connections,
     counters: Counters,
     stop: Notify,
@@ -61,7 +60,7 @@ pub(crate) struct Endpoint {
 
 pub(crate) enum Role {
     Run(Box<OwnRun>),
-    Daemon(Box<dyn ProfileBrokers>),
+    Daemon(Arc<dyn ProfileBrokers>),
 }
 
 /// The `exec` that an endpoint belongs to.
@@ -83,7 +82,7 @@ impl OwnRun {
 }
 
 impl Endpoint {
-    /// Fails if `key_file` is unusable. It needs a runtime.
+    /// Fails if `key_file` or `audit_log` is unusable. It needs a runtime.
     pub(crate) fn new(
         settings: Arc<Settings>,
         broker: Arc<Broker>,
@@ -96,12 +95,29 @@ impl Endpoint {
         let keys = run
             .iter()
             .flat_map(|run| [Some(run.key.clone()), run.providers_key()]);
-        let endpoint = Arc::new(Self {
-            admission: Admission::new(&settings, keys.flatten().collect())?,
-            audit: settings.audit_log.as_deref().map(Audit::new),
-            router: Router::new(run.as_ref().map(|run| run.registration.clone())),
+        let admission = Admission::new(&settings, keys.flatten().collect())?;
+        let (owners, own) = (
+            admission.owners.clone(),
+            run.as_ref().map(|run| &run.registration),
+        );
+        let audit = Audit::open(
+            settings.audit_log.clone(),
+            own.map(|own| own.id),
+            owners.clone(),
+        )?;
+        let own = own.cloned();
+        let endpoint = Arc::new_cyclic(|endpoint: &Weak<Self>| Self {
+            router: Router::new(
+                &settings,
+                own.as_ref(),
+                profiles.clone(),
+                owners,
+                endpoint.clone(),
+            ),
+            admission,
+            audit,
             connections: Connections::new(),
-            counters: Counters::default(),
+            counters: Counters::new(),
             stop: Notify::new(),
             has_run_ended: false.into(),
             inner_runs: watch::Sender::new(0),
@@ -151,13 +167,6 @@ impl Endpoint {
 
     pub(crate) fn has_connections(&self) -> bool {
         self.connections.count() > 0
-    }
-
-    /// Waits a bounded time for the audit log to be written.
-    pub(crate) fn finish_audit(&self) {
-        if let Some(audit) = &self.audit {
-            audit.finish();
-        }
     }
 
     fn run_id(&self) -> Option<RunId> {

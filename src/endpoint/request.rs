@@ -1,5 +1,7 @@
 //! A request as it arrives.
 
+use std::net::SocketAddr;
+
 use bytes::Bytes;
 use http_body_util::{BodyExt, Limited};
 use hyper::body::{Body, Incoming};
@@ -25,6 +27,16 @@ pub(crate) struct Received<'a> {
 }
 
 impl Received<'_> {
+    /// The caller's address, and the one that it called. A router passes them on.
+    pub(super) fn ends(&self) -> (SocketAddr, SocketAddr) {
+        let relayed = || {
+            let header = self.presented.run.and(self.presented.relayed_from)?;
+            let (peer, local) = str::from_utf8(header).ok()?.split_once(' ')?;
+            peer.parse().ok().zip(local.parse().ok())
+        };
+        relayed().unwrap_or((self.connection.peer, self.connection.local))
+    }
+
     /// A caller that names no version is no azbroker, and reads the replies as it likes.
     pub(super) fn check_version(&self) -> Result<(), Failure> {
         match self.presented.version {

@@ -15,11 +15,12 @@ use super::audit::Attempt;
 use super::connections::Connection;
 use super::reply::{self, Reply};
 use super::request::{Received, read_body, too_large};
-use super::router::run_has_ended;
-use super::{Endpoint, dialect};
+use super::router::{Destination, no_daemon, run_has_ended};
+use super::{Endpoint, dialect, profiles};
 use crate::broker::Grant;
+use crate::client::NO_KEY;
 use crate::config::{ASSERTION_PATH, Callers, TOKEN_PATH};
-use crate::model::{Ask, Failure, Resource};
+use crate::model::{Ask, Failure, ProfileRef, Resource, RunId};
 use crate::protocol::{self, PROFILE_PREFIX, RUN_HEADER, RUN_PREFIX};
 
 const TARGET_LIMIT: usize = 4 * 1024;
@@ -103,7 +104,6 @@ impl Endpoint {
 
     async fn route(self: &Arc<Self>, request: &Received<'_>, body: Incoming) -> Reply {
         let Received {
-            connection,
             head,
             path,
             presented,
@@ -125,22 +125,23 @@ impl Endpoint {
                 return reply::text(StatusCode::OK, PLAIN, "alive\n");
             }
             (&Method::GET | &Method::HEAD, "/readyz") => return Box::pin(self.readiness()).await,
-            (&Method::GET | &Method::HEAD, "/metrics") => return self.metrics(),
+            (&Method::GET | &Method::HEAD, "/metrics") => {
+                return self.counters.page(&self.broker, self.connections.count());
+            }
             // The box keeps the rare routes from enlarging every connection.
             _ => return Box::pin(self.command(request, body)).await,
         };
-        let mut attempt = Attempt {
-            connection,
-            admitted_by: None,
-            ask: None,
-        };
-        let outcome = match self.issue(&mut attempt, dialect, request, body).await {
+        let mut attempt = Attempt::new(request, &self.broker);
+        let mut outcome = match self.issue(&mut attempt, dialect, body).await {
             Ok(Served::Relayed(reply)) => return reply,
             Ok(Served::Token(grant, resource)) => Ok((grant, resource)),
             Err(failure) => Err(failure),
         };
+        let recorded = self.record(&attempt, outcome.as_ref().map(|(grant, _)| grant));
+        if let Err(lost) = recorded.await {
+            outcome = outcome.and(Err(lost));
+        }
         let granted = outcome.as_ref().map(|(grant, _)| grant);
-        self.record(&attempt, granted);
         match &outcome {
             _ if dialect == Dialect::Azd => reply::for_azd(granted),
             Ok((grant, resource)) => reply::token(grant, resource),
@@ -153,48 +154,49 @@ impl Endpoint {
         &self,
         attempt: &mut Attempt<'_>,
         dialect: Dialect,
-        request: &Received<'_>,
         body: Incoming,
     ) -> Result<Served, Failure> {
+        let (request, deadline) = (attempt.request, attempt.deadline);
         let Received {
-            connection,
-            head,
-            presented,
-            ..
+            connection, head, ..
         } = request;
-        let is_routed =
-            connection.is_routed && dialect != Dialect::Own && request.profile.is_none();
         if dialect == Dialect::Own {
             request.check_version()?;
             self.check_own_routes_are_open(connection)?;
         }
-        // A run's own broker checks its key, so the router only has to recognise it.
-        let by_key = is_routed
-            .then(|| self.router.run_with_key(presented))
-            .flatten();
-        let admitted_by = match by_key {
-            Some(_) => self
-                .admission
-                .check_headers(presented)
-                .map(|()| Callers::Key)?,
-            None => self.admission.admit(connection, presented).await?,
-        };
-        attempt.admitted_by = Some(admitted_by);
+        self.admission.check_headers(&request.presented)?;
+        let admitted = self.admit(attempt).await;
+        let mut destination = Ok(Destination::Own);
+        if dialect != Dialect::Own && !self.says_whose_it_is(attempt) {
+            destination = self.destination(request, attempt.admitted_by).await;
+        }
+        // A run admits its own callers, whatever our `callers` says.
+        if !matches!(destination, Ok(Destination::Run(_))) {
+            admitted.clone()?;
+        }
+        let destination = destination?;
 
         let query = head.uri.query().unwrap_or_default();
         if head.uri.path().len() + query.len() > TARGET_LIMIT {
             return Err(too_large("request line", TARGET_LIMIT));
         }
-        let (deadline, mut content) = (self.broker.deadline(), Bytes::new());
+        let mut content = Bytes::new();
         if !body.is_end_stream() {
             content = Box::pin(read_body(body, deadline)).await?;
         }
-        if is_routed
-            && self.may_have_other_runs()
-            && let Some(reply) =
-                Box::pin(self.relay_to_own_run(request, &content, by_key, admitted_by)).await?
-        {
-            return Ok(Served::Relayed(reply));
+        match destination {
+            Destination::Own => {}
+            Destination::Run(run) => match Box::pin(self.relay(run, request, &content)).await? {
+                Some(reply) => return Ok(Served::Relayed(reply)),
+                // We answer in the place of a run that has ended, and its key no longer counts.
+                None => admitted?,
+            },
+            Destination::Shell(shell) => {
+                if let Some(profile) = protocol::profile_in(&shell.url) {
+                    let key = shell.key.as_ref().map(|key| key.expose().as_bytes());
+                    Box::pin(self.open_profile(attempt, &profile, key)).await?;
+                }
+            }
         }
         if dialect != Dialect::Own && self.has_run_ended.load(Relaxed) {
             return Err(run_has_ended());
@@ -204,25 +206,93 @@ impl Endpoint {
             Dialect::Azd => dialect::from_azd(&content)?,
             _ => dialect::from_parameters(query.as_bytes(), &content, dialect == Dialect::Own)?,
         });
-        let of_shell = || connection.caller.get()?.profile().filter(|_| is_routed);
-        let of_profile = match request.named_profile()?.or_else(of_shell) {
-            Some(profile) => {
-                Some(Box::pin(self.broker_of_profile(&profile, request, admitted_by)).await?)
-            }
-            None => None,
-        };
-        let broker = of_profile.as_ref().unwrap_or(&self.broker);
+        let broker = attempt.of_profile.as_ref().unwrap_or(&self.broker);
         if broker.is_sign_in_check_due() {
             Box::pin(broker.follow_sign_in(deadline)).await?;
         }
         let grant = match broker.cached(ask) {
-            Some(answer) => answer.inspect(|_| self.counters.count_cache_hit())?,
+            Some(answer) => answer.inspect(|_| _ = self.counters.cache_hits.inc())?,
             None => {
                 let _slot = self.connections.reserve_wait_slot(connection)?;
                 Box::pin(broker.token(ask, deadline)).await?
             }
         };
         Ok(Served::Token(grant, ask.resource.clone()))
+    }
+
+    /// A profile's path takes that profile's key, in place of `callers` and our own key.
+    pub(super) async fn admit(&self, attempt: &mut Attempt<'_>) -> Result<(), Failure> {
+        let Received {
+            connection,
+            presented,
+            ..
+        } = attempt.request;
+        let admitted_by = match attempt.request.named_profile()? {
+            Some(profile) => {
+                Box::pin(self.open_profile(attempt, &profile, presented.key_in_header())).await?;
+                Callers::Key
+            }
+            None => self.admission.admit(connection, presented).await?,
+        };
+        attempt.admitted_by = Some(admitted_by);
+        Ok(())
+    }
+
+    async fn open_profile(
+        &self,
+        attempt: &mut Attempt<'_>,
+        profile: &ProfileRef,
+        key: Option<&[u8]>,
+    ) -> Result<(), Failure> {
+        let all = self.profiles.as_deref().ok_or_else(no_daemon)?;
+        let is_own_user = attempt
+            .request
+            .connection
+            .is_own_user(&self.admission.owners)
+            .await;
+        attempt.of_profile = Some(profiles::open(all, profile, key, is_own_user).await?);
+        Ok(())
+    }
+
+    /// Whether the request itself names a profile or this daemon, so that its process does not matter.
+    fn says_whose_it_is(&self, attempt: &Attempt<'_>) -> bool {
+        let Received {
+            connection,
+            presented,
+            profile,
+            ..
+        } = attempt.request;
+        let names_daemon = match (attempt.admitted_by, presented.key_in_header()) {
+            // Docker Desktop passes a container's requests on as its own, but with the container's name for us.
+            (Some(Callers::Key), None) => !presented.names_address(connection.local),
+            (Some(Callers::Key), Some(_)) => true,
+            (Some(_), header) => header == Some(NO_KEY.as_bytes()),
+            (None, _) => false,
+        };
+        profile.is_some() || (names_daemon && self.run.is_none())
+    }
+
+    pub(super) async fn destination(
+        &self,
+        request: &Received<'_>,
+        admitted_by: Option<Callers>,
+    ) -> Result<Destination, Failure> {
+        if !self.router.is_needed_for(request.connection) {
+            return Ok(Destination::Own);
+        }
+        // A connection that waits is not closed to make room.
+        let _slot = self.connections.reserve_wait_slot(request.connection).ok();
+        Box::pin(self.router.destination(request, admitted_by)).await
+    }
+
+    pub(super) async fn relay(
+        &self,
+        run: RunId,
+        request: &Received<'_>,
+        body: &Bytes,
+    ) -> Result<Option<Reply>, Failure> {
+        let _slot = self.connections.reserve_wait_slot(request.connection)?;
+        self.router.relay(run, request, body).await
     }
 
     async fn readiness(&self) -> Reply {
@@ -242,16 +312,27 @@ impl Endpoint {
         )
     }
 
-    pub(super) fn record(&self, attempt: &Attempt<'_>, outcome: Result<&Grant, &Failure>) {
+    /// Fails if the request's line in the audit log is lost.
+    pub(super) async fn record(
+        &self,
+        attempt: &Attempt<'_>,
+        outcome: Result<&Grant, &Failure>,
+    ) -> Result<(), Failure> {
+        let mut recorded = Ok(());
+        if self.audit.is_on_for(attempt) {
+            recorded = Box::pin(self.audit.record(attempt, outcome)).await;
+            self.counters
+                .audit_lines_lost
+                .inc_by(recorded.is_err().into());
+        }
+        let refusal = outcome.err().or(recorded.as_ref().err());
         self.counters
-            .count_request(outcome.err().map(|failure| failure.code));
-        if let Err(failure) = outcome {
-            let peer = attempt.connection.peer;
+            .count_request(refusal.map(|failure| failure.code));
+        if let Some(failure) = refusal {
+            let peer = attempt.request.connection.peer;
             tracing::debug!(%peer, code = ?failure.code, "refused {peer}: {failure}");
         }
-        if let Some(audit) = &self.audit {
-            audit.record(attempt, outcome);
-        }
+        recorded
     }
 }
 

@@ -38,11 +38,11 @@ pub(crate) async fn serve(context: &Context, inherited: Inherited) -> Result<(),
     let endpoint = Endpoint::new(
         Arc::clone(&settings),
         Arc::clone(&broker),
-        Role::Daemon(Box::new(profiles)),
+        Role::Daemon(profiles),
     )?;
     match listener {
-        Some(listener) => endpoint.hold_port(listener),
-        None => endpoint.acquire_port().await?,
+        Some(listener) => endpoint.router.hold(listener),
+        None => endpoint.router.port.acquire().await?,
     }
     cache::announce(settings.listen, &context.env).await;
     tracing::info!(address = %settings.listen, "listening on http://{}", settings.listen);
@@ -68,18 +68,18 @@ pub(crate) async fn serve(context: &Context, inherited: Inherited) -> Result<(),
     tracing::info!("stopping");
     let draining = async {
         if is_activated {
-            endpoint.abandon_port().await
+            endpoint.router.port.abandon()
         } else {
             tokio::join!(
                 cache::withdraw(settings.listen, &context.env),
-                endpoint.leave_port()
+                endpoint.router.port.leave()
             );
         }
         endpoint.drain().await;
     };
     tokio::select! {
         () = draining => {}
-        () = signals.next() => endpoint.finish_audit(),
+        () = signals.next() => {}
     }
     Ok(())
 }
@@ -88,7 +88,7 @@ pub(crate) async fn serve(context: &Context, inherited: Inherited) -> Result<(),
 async fn suspend_unless_needed(endpoint: &Endpoint, mut suspensions: Suspensions) -> Infallible {
     loop {
         suspensions.next().await;
-        if endpoint.has_other_live_runs().await {
+        if endpoint.router.has_other_live_runs().await {
             tracing::warn!(
                 "not suspending, because an `azbroker exec` needs the port; stop the daemon instead"
             )

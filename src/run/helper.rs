@@ -1,20 +1,21 @@
 //! The broker of one `exec`: this binary again, detached, until the command has exited.
 
 use std::io::{self, BufRead, BufReader, Write};
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use tokio::net::TcpListener;
 use tokio::time::{Instant, sleep};
 
 use super::apply::is_default_of_az;
 use super::context::{Context, block_on, showing_source};
 use crate::broker::{Broker, Mode};
 use crate::config::{Callers, Flags, SETTINGS, Settings, is_loopback, loopback_address, setting};
-use crate::endpoint::{Endpoint, OwnRun, Role, cannot_listen, digest_of};
+use crate::endpoint::{Endpoint, OwnRun, Role, digest_of};
 use crate::env::Env;
 use crate::handoff::stand_in::{self, RunFolder};
 use crate::log;
@@ -169,26 +170,19 @@ async fn start_serving(
     attach_to_outer_run(context).await;
     let outer = context.outer(IfRunEnded::UseOwnSource).await?;
     let settings = Arc::new(settings_of_run(context, outer.as_ref())?);
-    let any_port = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
-    let listening =
-        port::listen(any_port).and_then(|listener| Ok((listener.local_addr()?.port(), listener)));
-    let (own_port, listener) = match listening {
-        Ok(listening) => listening,
-        Err(error) => return Err(cannot_listen(any_port, &error).await),
-    };
+    let (own, listener) = listen_on_own_port().await?;
 
     let daemon_url = outer
         .as_ref()
         .and_then(|outer| outer.mirrored_daemon(context.request()));
     let (run, key) = (
-        RunId::new(pid, own_port, daemon_url.is_some()),
+        RunId::new(pid, own.port(), daemon_url.is_some()).on_ipv6(own.is_ipv6()),
         random_key()?,
     );
     let command = inspect_system(move || ProcessId::of(pid)).await?;
     let registration = Registration {
         id: run,
-        // Where processes are hidden, no holder accepts this, and the run uses a URL of its own.
-        command: command.unwrap_or(ProcessId { pid, started: 0 }),
+        command: command.unwrap_or(ProcessId::unknown(pid)),
         key_digest: digest_of(key.expose().as_bytes()),
         callers: settings.callers,
         request_timeout_ms: settings.request_timeout.as_millis() as u64,
@@ -213,18 +207,9 @@ async fn start_serving(
     endpoint.serve_own_port(listener);
     started.endpoint = Some((Arc::clone(&endpoint), registration));
 
-    let is_daemon_remote = daemon_url
-        .as_deref()
-        .is_some_and(|url| loopback_address(url).is_none());
     let joining = async {
-        Ok(if settings.listen.port() == 0 || is_daemon_remote {
-            Err(Failure::usage(
-                "the run has no use for a standard port",
-                "none is needed",
-            ))
-        } else {
-            endpoint.join_port().await
-        })
+        let joined = join_port(&endpoint, &settings, daemon_url.as_deref()).await;
+        Ok(joined.and(command.map(drop).ok_or_else(cannot_see_command)))
     };
     let (account, joined) = tokio::try_join!(identify(&broker, lazy, &settings), joining)?;
     let stand_in = stand_in::folder_of_run()
@@ -256,17 +241,54 @@ async fn start_serving(
     })
 }
 
+async fn listen_on_own_port() -> Result<(SocketAddr, TcpListener), Failure> {
+    let any_port = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
+    let listener = port::listen(any_port)
+        .or_else(|error| port::listen((Ipv6Addr::LOCALHOST, 0).into()).or(Err(error)));
+    let listening = listener.and_then(|listener| Ok((listener.local_addr()?, listener)));
+    listening.map_err(|error| {
+        Failure::system(
+            format!("cannot listen on loopback: {error}"),
+            "bring the loopback interface up, with the address 127.0.0.1 or ::1",
+        )
+    })
+}
+
+/// Fails if requests to the standard port cannot come back to this run.
+async fn join_port(
+    endpoint: &Endpoint,
+    settings: &Settings,
+    daemon_url: Option<&str>,
+) -> Result<(), Failure> {
+    if settings.listen.port() == 0 {
+        return Err(Failure::usage(
+            "port 0 cannot be shared",
+            "give listen a port",
+        ));
+    }
+    if daemon_url.is_some_and(|url| loopback_address(url).is_none()) {
+        return Err(Failure::usage(
+            "the run's daemon is off loopback, where runs do not register",
+            "have the daemon listen on loopback",
+        ));
+    }
+    endpoint.router.port.join().await
+}
+
+fn cannot_see_command() -> Failure {
+    Failure::system(
+        "the system's table of processes does not show this run's command",
+        "mount a /proc of this pid namespace",
+    )
+}
+
 /// This keeps an outer `exec`'s broker alive for us. If it fails, `Outer::find` says why.
 async fn attach_to_outer_run(context: &Context) {
     if let Ok(Some(link)) = context.link()
         && link.run.is_some()
         && let Ok(client) = link.client(context.patience())
     {
-        drop(
-            client
-                .post::<()>(protocol::ATTACH, &std::process::id())
-                .await,
-        );
+        drop(client.post::<()>(protocol::ATTACH, &ProcessId::own()).await);
     }
 }
 
@@ -337,7 +359,6 @@ async fn identify(
 /// Stays for the inner runs, then passes the standard port on and finishes what it was relaying.
 async fn wind_down(endpoint: &Arc<Endpoint>, run: &Registration) {
     endpoint.end_run();
-    endpoint.finish_audit();
     log::finish();
     // Whoever reads the command's output waits until every writer has closed it.
     release_inherited_files(&[]);
@@ -354,12 +375,11 @@ async fn wind_down(endpoint: &Arc<Endpoint>, run: &Registration) {
         }
         sleep(LINGER_POLL).await;
     }
-    endpoint.leave_port().await;
+    endpoint.router.port.leave().await;
     endpoint.end_run();
     if endpoint.has_connections() {
         endpoint.drain().await;
     }
-    endpoint.finish_audit();
 }
 
 /// `likely` is tried first, which spares a search of every process on each poll.
@@ -378,7 +398,5 @@ fn random_key() -> Result<Secret, Failure> {
     let mut bytes = [0; 32];
     getrandom::fill(&mut bytes)
         .map_err(|error| Failure::system(format!("cannot make a key: {error}"), "try again"))?;
-    Ok(Secret::new(
-        bytes.map(|byte| format!("{byte:02x}")).concat(),
-    ))
+    Ok(Secret::new(hex::encode(bytes)))
 }

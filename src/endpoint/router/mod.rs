@@ -1,220 +1,268 @@
-//! Sends each request on the standard port to the run that its caller belongs to.
+//! Sends each request on the standard port to the run or the shell that its caller belongs to.
 //!
-//! azurerm and azuread call that port with no key, so only their process can tell their run.
+//! azurerm and azuread call that port with no key, so only their process can tell whose they are.
 
-mod placement;
 mod port;
 mod relay;
+mod rule;
+mod runs;
+mod sockets;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
 
-use aws_lc_rs::digest::{SHA256, digest};
 use bytes::Bytes;
 use parking_lot::Mutex;
+use tokio::net::TcpListener;
+use tokio::time::{Instant, sleep_until};
 
-use port::Port;
+use port::{Port, Wire};
+pub(crate) use rule::{Destination, no_daemon, run_has_ended};
+use rule::{Situation, Verdict, judge};
+use runs::Runs;
+pub(crate) use runs::digest_of;
+use sockets::Sockets;
+pub(crate) use sockets::{Server, cannot_listen};
 
-use super::Endpoint;
-use super::admit::Presented;
-use super::caller::Caller;
+use super::caller::{Caller, Shell, is_any_process_in_a_run};
 use super::connections::Connection;
+use super::profiles::ProfileBrokers;
 use super::reply::Reply;
 use super::request::Received;
-use crate::config::{Callers, is_loopback};
-use crate::model::{Code, Failure, Reason, RunId};
+use crate::config::{Callers, Settings};
+use crate::model::{Failure, RunId};
 use crate::os::blocking::inspect_system;
-use crate::protocol::Registration;
+use crate::os::socket_owner::Owners;
+use crate::protocol::{Handover, ROUTE, Registration};
 
-const RUN_LIMIT: usize = 1024;
+/// This is added to a run's time limit, so that its own reason arrives before we give up.
+const MARGIN: Duration = Duration::from_millis(500);
 
 pub(crate) struct Router {
-    /// A run stays listed for a while after it has ended. Its broker then refuses what we relay.
-    runs: Mutex<Vec<Registration>>,
-    has_seen_run: AtomicBool,
-    port: Port,
+    pub port: Arc<Port<Sockets>>,
+    runs: Arc<Runs>,
+    /// A daemon has none.
+    own: Option<RunId>,
+    /// A run has none.
+    profiles: Option<Arc<dyn ProfileBrokers>>,
+    owners: Owners,
+    /// A daemon that has just started does not know yet whether runs have left processes behind.
+    is_looking_for_runs: Arc<AtomicBool>,
+    request_timeout: Duration,
+    /// The latest deadline of any request that was relayed.
+    relaying_until: Mutex<Instant>,
 }
 
 impl Router {
-    pub(crate) fn new(own: Option<Registration>) -> Self {
-        Self {
-            has_seen_run: own.is_some().into(),
-            runs: Mutex::new(Vec::from_iter(own)),
-            port: Port::default(),
+    pub(super) fn new(
+        settings: &Settings,
+        own: Option<&Registration>,
+        profiles: Option<Arc<dyn ProfileBrokers>>,
+        owners: Owners,
+        server: Weak<dyn Server>,
+    ) -> Self {
+        let runs = Arc::<Runs>::default();
+        let router = Self {
+            port: Port::new(Sockets {
+                address: settings.listen,
+                server,
+                own: own.cloned(),
+                runs: Arc::clone(&runs),
+            }),
+            runs,
+            own: own.map(|own| own.id),
+            profiles,
+            owners,
+            is_looking_for_runs: Arc::default(),
+            request_timeout: settings.request_timeout,
+            relaying_until: Mutex::new(Instant::now()),
+        };
+        match own {
+            Some(own) => drop(router.runs.add(own.clone())),
+            None => router.look_for_runs(),
         }
+        router
     }
 
-    pub(crate) fn has_seen_run(&self) -> bool {
-        self.has_seen_run.load(Relaxed)
+    /// Serves a daemon's listener.
+    pub(crate) fn hold(&self, listener: TcpListener) {
+        self.port.hold_as_daemon(self.port.wire.serve(listener));
     }
 
-    pub(crate) fn run_with_key(&self, presented: &Presented<'_>) -> Option<RunId> {
-        if !self.has_seen_run() {
-            return None;
-        }
-        presented.keys().find_map(|key| {
-            let digest = digest_of(&key);
-            Some(
-                self.runs
-                    .lock()
-                    .iter()
-                    .find(|run| run.key_digest == digest)?
-                    .id,
-            )
-        })
-    }
-
-    pub(crate) async fn register(&self, run: Registration) -> Result<(), Failure> {
-        let command = run.command;
-        // In another container the same pid is another process, and no caller there could be placed.
-        if !inspect_system(move || command.is_alive()).await? {
-            return Err(Failure::system(
-                "the holder cannot see this run's processes",
-                "none is needed",
-            ));
-        }
-        if self.live_runs().await?.len() >= RUN_LIMIT {
-            return Err(Failure::system(
-                format!("the limit of {RUN_LIMIT} runs share the port"),
-                "start fewer at once",
-            ));
-        }
-        // A run that registered after the list was handed over would be unknown to the next holder.
-        self.port.require_steady()?;
-        self.add([run]);
-        Ok(())
-    }
-
-    fn add(&self, more: impl IntoIterator<Item = Registration>) {
-        let mut runs = self.runs.lock();
-        for run in more {
-            self.has_seen_run.store(true, Relaxed);
-            runs.retain(|known| known.id != run.id);
-            runs.push(run);
-        }
-    }
-
-    /// The runs whose commands are still running. The others are forgotten.
-    async fn live_runs(&self) -> Result<Vec<Registration>, Failure> {
-        let mut ended = self.runs.lock().clone();
-        if !ended.is_empty() {
-            ended = inspect_system(move || {
-                ended
-                    .into_iter()
-                    .filter(|run| !run.command.is_alive())
-                    .collect()
-            })
-            .await?;
-        }
-        let mut runs = self.runs.lock();
-        runs.retain(|run| ended.iter().all(|gone| gone.id != run.id));
-        Ok(runs.clone())
-    }
-
-    fn registration(&self, id: RunId) -> Option<Registration> {
-        self.runs.lock().iter().find(|run| run.id == id).cloned()
-    }
-}
-
-impl Endpoint {
-    /// A sidecar with no profiles, that no run has registered with, skips the look-up, which it could not do anyway.
-    pub(super) fn may_have_other_runs(&self) -> bool {
-        self.settings.callers == Callers::SameUser
-            || self.router.has_seen_run()
-            || self.has_profiles()
-    }
-
-    /// Whether any run but this endpoint's own depends on it for the standard port.
+    /// Whether any run but our own depends on us for the standard port.
     pub(crate) async fn has_other_live_runs(&self) -> bool {
-        let runs = self.router.live_runs().await;
-        runs.map_or(true, |runs| {
-            runs.iter().any(|run| Some(run.id) != self.run_id())
-        })
+        !self.port.wire.other_runs().await.is_empty()
     }
 
-    /// Returns the reply of the caller's run, or `None` if this endpoint should answer.
-    pub(super) async fn relay_to_own_run(
+    pub(super) fn has_met_run(&self) -> bool {
+        self.runs.has_met_any()
+    }
+
+    /// A router that has given up the port no longer knows of every run.
+    pub(super) fn has_given_up_port(&self) -> bool {
+        self.has_met_run() && !self.port.is_held()
+    }
+
+    /// While no run or profile is in play, every caller is the daemon's, and none costs a search.
+    pub(super) fn is_needed_for(&self, connection: &Connection) -> bool {
+        connection.is_routed
+            && connection.is_from_this_machine()
+            && (self.is_any_in_play() || self.port.unsettled_until().is_some())
+    }
+
+    /// `admitted_by` is the holder's own verdict. A caller that it does not admit may still be a run's.
+    pub(super) async fn destination(
         &self,
         request: &Received<'_>,
-        body: &Bytes,
-        by_key: Option<RunId>,
-        admitted_by: Callers,
-    ) -> Result<Option<Reply>, Failure> {
-        let run = match by_key {
-            Some(run) => Some(run),
-            None => self.run_of_process(request.connection, admitted_by).await?,
+        admitted_by: Option<Callers>,
+    ) -> Result<Destination, Failure> {
+        let connection = request.connection;
+        // A run's own broker checks its key, so the router only has to recognise it.
+        let mut digests = request.presented.keys().map(|key| digest_of(&key));
+        let keyed = digests.find_map(|digest| self.runs.find(|run| run.key_digest == digest));
+        if let Some(run) = keyed {
+            return Ok(self.for_run(run.id));
+        }
+        let is_own_user = connection.is_own_user(&self.owners).await;
+        let is_open = |run: &Registration| run.callers == Callers::Loopback;
+        if admitted_by.is_none() && !is_own_user && self.runs.find(is_open).is_none() {
+            return Ok(Destination::Own);
+        }
+        let caller = match self.place(connection).await? {
+            None => return Ok(Destination::Own),
+            // `exec` asks where its command will be sent, while it still has its shell's variables.
+            Some(Caller::Shell(Shell {
+                command_of: Some(run),
+                ..
+            })) if request.path == ROUTE => Caller::Run(run),
+            Some(caller) => caller,
         };
-        let Some(run) = run.filter(|run| Some(*run) != self.run_id()) else {
-            return Ok(None);
+        // To a run's broker a relayed request is from our user, so we apply its `callers`.
+        if let Some(id) = caller.run()
+            && Some(id) != self.own
+            && self.runs.find(|run| run.id == id && is_open(run)).is_none()
+        {
+            connection.require_own_user(&self.owners).await?;
+        }
+        let situation = Situation {
+            is_daemon: self.own.is_none(),
+            has_profiles: self.profiles.as_ref().is_some_and(|all| all.have_existed()),
+            admitted_by: admitted_by.unwrap_or(Callers::SameUser),
+            is_own_user,
         };
-        match self.relay(run, request, body).await? {
-            Some(reply) => Ok(Some(reply)),
-            None if run.mirrors_daemon && self.run.is_none() => Ok(None),
-            None => Err(run_has_ended()),
+        match judge(caller, &situation) {
+            Verdict::Go(Destination::Run(run)) => Ok(self.for_run(run)),
+            Verdict::Go(destination) => Ok(destination),
+            Verdict::OwnUnless(among, _) if !self.runs.has_live(among, self.own).await => {
+                Ok(Destination::Own)
+            }
+            Verdict::OwnUnless(_, refusal) | Verdict::Refuse(refusal) => Err(refusal),
         }
     }
 
-    async fn run_of_process(
+    /// Returns `None` if the run has ended, and we are the daemon whose answers it gave.
+    pub(super) async fn relay(
         &self,
-        connection: &Connection,
-        admitted_by: Callers,
-    ) -> Result<Option<RunId>, Failure> {
-        if !is_loopback(connection.peer.ip()) {
-            return Ok(None);
-        }
-        let is_daemon = self.run.is_none();
-        let caller = self.place(connection).await?;
-        // A hidden process of our own user may be in a profile's shell, however it was admitted.
-        let is_own_user = admitted_by == Callers::SameUser
-            || (caller == Caller::Hidden && self.require_own_user(connection).await.is_ok());
-        match caller {
-            Caller::Run(run) => {
-                // To that run's broker a relayed request is from our user, so we apply its `callers`.
-                let callers = self.router.registration(run).map(|run| run.callers);
-                if admitted_by != Callers::SameUser
-                    && callers.is_none_or(|callers| callers == Callers::SameUser)
-                {
-                    self.require_own_user(connection).await?;
-                }
-                Ok(Some(run))
-            }
-            Caller::Outside | Caller::Profile(_) if is_daemon => Ok(None),
-            Caller::Outside | Caller::Profile(_) => Err(no_daemon()),
-            // Such callers are in other containers, or belong to other users.
-            Caller::Unknown | Caller::Hidden if !is_own_user && is_daemon => Ok(None),
-            Caller::Unknown | Caller::Hidden
-                if (!is_own_user || is_daemon)
-                    && !self.has_profiles()
-                    && !self.has_other_live_runs().await =>
-            {
-                Ok(None)
-            }
-            Caller::Unknown | Caller::Hidden => Err(Failure::new(
-                Code::NotAdmitted,
-                "the caller's process cannot be found or read, so it is not known which run or profile it belongs to",
-                "run the tool under `azbroker exec`, or have it call the URL in IDENTITY_ENDPOINT with IDENTITY_HEADER's key",
-            )),
+        run: RunId,
+        request: &Received<'_>,
+        body: &Bytes,
+    ) -> Result<Option<Reply>, Failure> {
+        let listed = self.runs.find(|listed| listed.id == run);
+        let limit = listed.map(|run| Duration::from_millis(run.request_timeout_ms));
+        let patience = limit.unwrap_or(self.request_timeout) + MARGIN;
+        let deadline = self.relaying_until().max(Instant::now() + patience);
+        *self.relaying_until.lock() = deadline;
+        match relay::pass_on(run, request, body, patience).await? {
+            None if !run.mirrors_daemon || self.own.is_some() => Err(run_has_ended()),
+            reply => Ok(reply),
         }
     }
-}
 
-/// Routers know a run's key only by this digest.
-pub(crate) fn digest_of(key: &[u8]) -> Vec<u8> {
-    digest(&SHA256, key).as_ref().to_vec()
-}
+    pub(super) fn relaying_until(&self) -> Instant {
+        *self.relaying_until.lock()
+    }
 
-pub(crate) fn no_daemon() -> Failure {
-    Failure::new(
-        Code::NoCredential,
-        "no daemon is running: an `azbroker exec` holds this port, and it serves only its own command",
-        "start `azbroker serve`, or run the command under `azbroker exec`",
-    )
-    .because(Reason::NoDaemon)
-}
+    /// `run` is an error if the run's request could not be understood.
+    pub(super) fn register(&self, run: Result<Registration, Failure>) -> Result<(), Failure> {
+        // A run that registered after the list was handed over would be unknown to the next holder.
+        self.port.require_steady()?;
+        let added = run.and_then(|run| self.runs.add(run));
+        if !matches!(added, Ok(false)) {
+            let runs = Arc::clone(&self.runs);
+            tokio::spawn(async move { runs.forget_ended().await });
+        }
+        added
+            .map(drop)
+            .inspect_err(|_| self.runs.note_turned_away())
+    }
 
-pub(crate) fn run_has_ended() -> Failure {
-    Failure::new(
-        Code::NotAdmitted,
-        "the `azbroker exec` that this process was started under has ended",
-        "start the command under a new `azbroker exec`, or run `azbroker env` to use the daemon",
-    )
+    pub(super) fn offer_port(&self) -> Result<Handover, Failure> {
+        self.port.offer(self.own.is_none(), self.runs.all())
+    }
+
+    fn is_any_in_play(&self) -> bool {
+        self.has_met_run()
+            || self.is_looking_for_runs.load(Relaxed)
+            || self
+                .profiles
+                .as_ref()
+                .is_some_and(|all| all.may_be_in_use())
+    }
+
+    fn look_for_runs(&self) {
+        self.is_looking_for_runs.store(true, Relaxed);
+        let (runs, is_looking) = (
+            Arc::clone(&self.runs),
+            Arc::clone(&self.is_looking_for_runs),
+        );
+        tokio::spawn(async move {
+            if inspect_system(is_any_process_in_a_run)
+                .await
+                .unwrap_or(true)
+            {
+                runs.note_unlisted();
+            }
+            is_looking.store(false, Relaxed);
+        });
+    }
+
+    fn for_run(&self, run: RunId) -> Destination {
+        if Some(run) == self.own {
+            Destination::Own
+        } else {
+            Destination::Run(run)
+        }
+    }
+
+    /// Returns `None` if it turns out that nothing is in play.
+    async fn place(&self, connection: &Connection) -> Result<Option<Caller>, Failure> {
+        if let Some(caller) = connection.caller.get() {
+            return Ok(Some(caller.clone()));
+        }
+        let unsettled_until = self.port.unsettled_until();
+        let mut caller = self.look_up(connection).await?;
+        // If the last holder was killed, a run that only its registration shows may not be back yet.
+        if let Some(settled_at) = unsettled_until
+            && !matches!(caller, Some(Caller::Run(_)))
+        {
+            sleep_until(settled_at).await;
+            caller = self.look_up(connection).await?;
+        }
+        Ok(caller.map(|caller| connection.caller.get_or_init(|| caller).clone()))
+    }
+
+    async fn look_up(&self, connection: &Connection) -> Result<Option<Caller>, Failure> {
+        if !self.is_any_in_play() {
+            return Ok(None);
+        }
+        let (owners, runs) = (self.owners.clone(), self.runs.all());
+        let (local, peer) = (connection.local, connection.peer);
+        let search = move || {
+            let commands = Vec::from_iter(runs.iter().map(|run| run.command.pid));
+            let pid = owners.peer_process(local, peer, &commands);
+            pid.map_or(Caller::Unseen, |pid| Caller::of(pid, local, &runs))
+        };
+        Ok(Some(inspect_system(search).await?))
+    }
 }

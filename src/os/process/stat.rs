@@ -1,8 +1,9 @@
 //! Reads the state of processes from Linux's `/proc`.
 
-use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
+
+use procfs::FromRead;
 
 /// The `stat` file of a process or a thread.
 pub(crate) struct Stat {
@@ -12,27 +13,19 @@ pub(crate) struct Stat {
     /// In clock ticks since boot. It tells apart two processes that had the same pid.
     pub started: u64,
     state: char,
-    threads: u32,
+    threads: i64,
 }
 
 impl Stat {
     pub(crate) fn read(folder: &Path) -> Option<Self> {
-        Self::parse(&String::from_utf8_lossy(
-            &fs::read(folder.join("stat")).ok()?,
-        ))
-    }
-
-    pub(super) fn parse(line: &str) -> Option<Self> {
-        // The name may itself hold spaces and parentheses.
-        let (name, rest) = line.split_once('(')?.1.rsplit_once(')')?;
-        let fields: Vec<&str> = rest.split_ascii_whitespace().collect();
+        let stat = procfs::process::Stat::from_file(folder.join("stat")).ok()?;
         Some(Self {
-            name: name.into(),
-            state: fields.first()?.parse().ok()?,
-            parent: fields.get(1)?.parse().ok()?,
-            group: fields.get(2)?.parse().ok()?,
-            threads: fields.get(17)?.parse().ok()?,
-            started: fields.get(19)?.parse().ok()?,
+            name: stat.comm,
+            parent: stat.ppid.try_into().ok()?,
+            group: stat.pgrp,
+            started: stat.starttime,
+            state: stat.state,
+            threads: stat.num_threads,
         })
     }
 

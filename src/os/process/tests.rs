@@ -58,18 +58,6 @@ async fn an_exit_is_noticed_without_pidfd() {
     fires_at_the_exit_and_not_before(|pid| ExitWatch::new(pid).unwrap().by_polling()).await;
 }
 
-#[cfg(target_os = "linux")]
-#[test]
-fn a_process_name_cannot_pose_as_its_state() {
-    let line = "7 (a) Z 1 (b) S 1 42 42 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 9000 0";
-    let stat = stat::Stat::parse(line).unwrap();
-    assert_eq!(
-        (stat.name.as_str(), stat.group, stat.started),
-        ("a) Z 1 (b", 42, 9000)
-    );
-    assert!(!stat.has_exited() && !stat.is_halted());
-}
-
 #[test]
 fn a_child_shows_its_ancestors_and_only_the_variables_asked_for() {
     let mut command = Command::new("/bin/sh");

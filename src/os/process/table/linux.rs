@@ -14,6 +14,25 @@ pub(crate) fn with_parent(pid: u32) -> Option<(ProcessId, u32)> {
     (!stat.has_exited()).then_some((ProcessId { pid, started }, stat.parent))
 }
 
+/// A new pid namespace may keep its parent's `/proc`, where our pids mean other processes.
+pub(crate) fn has_our_pids() -> bool {
+    std::fs::read_link("/proc/self")
+        .is_ok_and(|own| own == Path::new(&std::process::id().to_string()))
+}
+
+/// The name under which the process was started.
+pub(crate) fn program(pid: u32) -> Option<String> {
+    let name = Stat::read(Path::new(&format!("/proc/{pid}")))?.name;
+    // The kernel keeps only 15 bytes of it.
+    let file = std::fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
+    let file = file.file_name().unwrap_or_default().to_string_lossy();
+    Some(if name.len() == 15 && file.starts_with(&name) {
+        file.into()
+    } else {
+        name
+    })
+}
+
 /// The entries are separated by zero bytes.
 pub(crate) fn environment(pid: u32) -> Option<Vec<u8>> {
     let read = |name| std::fs::read(format!("/proc/{pid}/{name}")).ok();

@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::mem::MaybeUninit;
 
 use super::ProcessId;
-pub(crate) use super::portable::{all_pids, environment};
+pub(crate) use super::portable::{all_pids, environment, has_our_pids, program};
 
 pub(crate) fn with_parent(pid: u32) -> Option<(ProcessId, u32)> {
     const SIZE: c_int = size_of::<libc::proc_bsdinfo>() as c_int;

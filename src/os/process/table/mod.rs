@@ -9,9 +9,11 @@ mod portable;
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
 
-pub(crate) use system::all_pids;
+use std::sync::LazyLock;
 
-/// No real chain of processes is longer. It bounds a loop of reused pids.
+pub(crate) use system::{all_pids, program};
+
+/// This bounds a loop of reused pids. `has_no_parent` tells a chain that was cut off here.
 const DEEPEST_ANCESTRY: usize = 256;
 
 /// Names one process for good, although the system reuses its pid.
@@ -25,7 +27,26 @@ pub(crate) struct ProcessId {
 impl ProcessId {
     /// `None` if the process has exited or is hidden from us.
     pub(crate) fn of(pid: u32) -> Option<Self> {
-        system::with_parent(pid).map(|(process, _)| process)
+        static HAS_OUR_PIDS: LazyLock<bool> = LazyLock::new(system::has_our_pids);
+        let (process, _) = system::with_parent(pid)?;
+        HAS_OUR_PIDS.then_some(process)
+    }
+
+    /// Stands for a process that `of` cannot find. It is never alive.
+    pub(crate) fn unknown(pid: u32) -> Self {
+        let started = u64::MAX;
+        Self { pid, started }
+    }
+
+    /// This process. Reading about it cannot block.
+    pub(crate) fn own() -> Self {
+        let pid = std::process::id();
+        Self::of(pid).unwrap_or(Self::unknown(pid))
+    }
+
+    /// Whether it is at the top of the table, as opposed to having a parent that is hidden or gone.
+    pub(crate) fn has_no_parent(self) -> bool {
+        system::with_parent(self.pid) == Some((self, 0))
     }
 
     pub(crate) fn is_alive(self) -> bool {
@@ -44,13 +65,18 @@ pub(crate) fn ancestry(pid: u32) -> impl Iterator<Item = ProcessId> {
 }
 
 /// The values of `names` in the environment that a process started with. All else is discarded.
-/// `None` if the system hides that environment from us, as Windows does for an elevated process.
+/// `None` if the system hides that environment from us, as Windows does for an elevated process, or if
+/// the process has written its title over it.
 pub(crate) fn variables<const N: usize>(pid: u32, names: [&str; N]) -> Option<[Option<String>; N]> {
     let environment = system::environment(pid)?;
+    let whole = environment.strip_suffix(b"\0").unwrap_or(&environment);
+    let entries = || whole.split(|byte| *byte == 0);
+    if !environment.is_empty() && !entries().all(|entry| entry.contains(&b'=')) {
+        return None;
+    }
     Some(names.map(|name| {
-        let value = environment
-            .split(|byte| *byte == 0)
-            .find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="))?;
+        let value =
+            entries().find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="))?;
         (!value.is_empty()).then(|| String::from_utf8_lossy(value).into_owned())
     }))
 }

@@ -18,6 +18,20 @@ pub(crate) fn environment(pid: u32) -> Option<Vec<u8>> {
     })
 }
 
+/// These systems have no pid namespaces.
+pub(crate) fn has_our_pids() -> bool {
+    true
+}
+
+pub(crate) fn program(pid: u32) -> Option<String> {
+    let pid = Pid::from_u32(pid);
+    let system = load(
+        ProcessesToUpdate::Some(&[pid]),
+        ProcessRefreshKind::nothing(),
+    )?;
+    Some(system.process(pid)?.name().to_string_lossy().into())
+}
+
 pub(crate) fn all_pids() -> Vec<u32> {
     let system = load(ProcessesToUpdate::All, ProcessRefreshKind::nothing());
     let processes = system.iter().flat_map(System::processes);

@@ -11,7 +11,7 @@ use windows_sys::Win32::System::Threading::{
 };
 
 use super::ProcessId;
-pub(crate) use super::portable::{all_pids, environment};
+pub(crate) use super::portable::{all_pids, environment, has_our_pids, program};
 use crate::os::win32::open_process;
 
 pub(crate) fn with_parent(pid: u32) -> Option<(ProcessId, u32)> {
