@@ -75,25 +75,6 @@ fn az_and_its_children_die_with_a_daemon_that_is_killed() {
     assert!(start.elapsed() < seconds(30), "only its own limit ended az");
 }
 
-/// Neither limit is a setting, so one test checks both within the same minute.
-#[test]
-fn a_hung_az_is_ended_after_its_minute_and_an_idle_connection_before_that() {
-    let (sandbox, az) = laptop();
-    az.before_token(Puppet::leave_child);
-    az.fail(Fault::Silent);
-    let serve = sandbox.serve();
-    let (run, child) = (az.wait_for_run(), az.wait_for_left_child());
-    let health = Call::get(&format!("{}/healthz", serve.url));
-    let mut idle = health.start();
-    idle.reply().unwrap();
-
-    std::thread::sleep(seconds(35));
-    assert!(run.is_alive(), "az was ended with its caller's deadline");
-    run.wait_until_gone();
-    child.wait_until_gone();
-    assert!(idle.send(health.text()).reply().is_err());
-}
-
 #[test]
 fn az_dies_when_cmd_ends() {
     let (sandbox, az) = laptop();

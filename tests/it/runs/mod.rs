@@ -2,6 +2,8 @@
 
 #[cfg(target_os = "linux")]
 mod churn;
+mod fail_closed;
+mod holders;
 mod routing;
 mod shells;
 mod subscriptions;

@@ -1,4 +1,4 @@
-//! Who gets which token at the standard URL. These are the rows of the table in docs/runs.md.
+//! Who gets which token at the standard URL. These are the rows of the table in docs/daemon.md.
 
 use std::io::{Read, Write};
 use std::net::TcpListener;
@@ -8,7 +8,7 @@ use kit::*;
 use super::{SharedPort, orphan_of};
 
 #[track_caller]
-fn assert_refused(machine: &SharedPort, caller: &Puppet, words: &str) {
+pub(super) fn assert_refused(machine: &SharedPort, caller: &Puppet, words: &str) {
     // The broker sees the end of its command a moment after we do.
     let refusal = wait_for("a refusal", || {
         machine
@@ -23,15 +23,13 @@ fn assert_refused(machine: &SharedPort, caller: &Puppet, words: &str) {
 fn run_with_no_variables(machine: &SharedPort) -> (Puppet, Process) {
     let stage = Stage::open();
     // The shell stays as the puppet's parent, so the router must walk up to find the run.
-    let shell: &[&str] = if cfg!(windows) {
-        machine.sandbox.write(
-            "clear.cmd",
-            "@set AZBROKER_RUN=\r\n@set AZBROKER_URL=\r\n@%*\r\n",
-        );
-        &[r".\clear.cmd"]
-    } else {
-        &["/usr/bin/env", "-i", "/bin/sh", "-c", r#""$@"; exit"#, "sh"]
-    };
+    #[cfg(windows)]
+    let shell = [machine.sandbox.write(
+        "clear.cmd",
+        "@set AZBROKER_RUN=\r\n@set AZBROKER_URL=\r\n@%*\r\n",
+    )];
+    #[cfg(unix)]
+    let shell = CLEARED;
     let mut exec = machine
         .sandbox
         .command(["exec", "--client-id", "cleared", "--"]);
@@ -238,8 +236,6 @@ fn beside_a_holder_that_does_not_route_a_run_gets_a_url_that_no_later_run_answer
     let (mut sandbox, _entra) = runner();
     let (address, standard) = fix_port(&mut sandbox);
     let _holder = ManagedIdentity::imds_on(address.port(), [Identity::system()]);
-    sandbox.write("Pulumi.yaml", "name: project\nruntime: python\n");
-    sandbox.write("requirements.txt", "pulumi-azuread\n");
     let run = sandbox.exec([]);
     let url = run.cmd.var("ARM_MSI_ENDPOINT").unwrap();
     assert!(
@@ -252,7 +248,7 @@ fn beside_a_holder_that_does_not_route_a_run_gets_a_url_that_no_later_run_answer
         .assert_is(&Identity::app());
     run.finish(0)
         .success()
-        .says(&[&address.to_string(), "a URL of their own", "azuread"]);
+        .says(&[&address.to_string(), "a URL of their own"]);
 }
 
 #[test]

@@ -149,22 +149,91 @@ fn the_file_can_be_rotated_by_renaming_it() {
 }
 
 #[test]
-fn a_file_that_cannot_be_opened_is_reported_once_and_used_when_it_can() {
+fn neither_a_run_nor_a_daemon_starts_with_a_log_that_cannot_be_opened() {
     let mut sandbox = emulated();
-    let path = audit_to(&mut sandbox, "missing/audit.jsonl");
+    audit_to(&mut sandbox, "missing/audit.jsonl");
+    sandbox.run(["serve"]).exits(2).says(&["audit.jsonl"]);
+    failed_exec(&sandbox, []).says(&["audit.jsonl"]);
+}
+
+#[test]
+fn tokens_are_refused_while_their_lines_would_be_lost() {
+    let mut sandbox = emulated();
+    let (path, folder) = (
+        audit_to(&mut sandbox, "logs/audit.jsonl"),
+        sandbox.path("logs"),
+    );
+    std::fs::create_dir(&folder).unwrap();
     let serve = sandbox.serve();
-    serve.process.wait_for_line("audit.jsonl");
+    serve.ask(VAULT).token();
+    std::fs::remove_dir_all(&folder).unwrap();
     for _ in 0..3 {
-        serve.ask(VAULT).token();
+        assert_mentions(&serve.ask(VAULT).refusal("source_failed"), &["audit.jsonl"]);
     }
-    wait_until("three lost lines", || metric(&serve, LOST) == 3.0);
-    std::fs::create_dir(path.parent().unwrap()).unwrap();
+    assert_eq!(metric(&serve, LOST), 3.0);
+    std::fs::create_dir(&folder).unwrap();
     serve.ask(STORAGE).token();
-    wait_for_record(&path, STORAGE);
+    assert_eq!(records(&path)[0]["resource"], STORAGE);
     assert_eq!(
         stop(&sandbox, serve).stderr.matches("cannot write").count(),
         1
     );
+}
+
+#[test]
+fn a_line_names_the_program_and_its_run_on_every_way_in() {
+    let mut sandbox = emulated();
+    let standard = fix_port(&mut sandbox).1.url + TOKEN_PATH;
+    let _holder = sandbox.serve();
+    let path = audit_to(&mut sandbox, "audit.jsonl");
+    let run = sandbox.exec([]);
+    for url in [standard, run.url.clone() + TOKEN_PATH] {
+        run.cmd.try_ask(&url).unwrap().token();
+    }
+    // On Windows the stand-in is a batch file, so a shell stands between it and its caller.
+    if cfg!(unix) {
+        run.cmd.run(["az", "account", "get-access-token"]).success();
+    }
+    let records = records(&path);
+    assert_eq!(records.len(), 2 + usize::from(cfg!(unix)));
+    for record in records {
+        assert_eq!(record["pid"], run.cmd.pid, "{record}");
+        assert_eq!(record["run"], run.cmd.var("AZBROKER_RUN").unwrap());
+        assert!(
+            record["program"].as_str().unwrap().starts_with("puppet"),
+            "{record}"
+        );
+    }
+}
+
+#[test]
+fn a_profile_has_a_log_of_its_own_which_stops_no_other_when_it_fails() {
+    let mut sandbox = emulated();
+    fix_port(&mut sandbox);
+    let table =
+        |name, log| format!("[profiles.{name}]\nsource = 'emulator'\naudit_log = '{log}'\n");
+    sandbox.write(
+        SETTINGS_FILE,
+        table("prod", "prod.jsonl") + &table("lost", "missing/log"),
+    );
+    let own = sandbox.path("home/.config/azbroker/prod.jsonl");
+    let run = sandbox.exec(["-p", "prod"]);
+    run.ask(VAULT).token();
+    let serve = Serve::start(&mut sandbox.command(["serve", "--audit-log", "all.jsonl"]));
+    ServedProfile::at(&serve, &sandbox, "lost")
+        .ask(VAULT)
+        .refusal("source_failed");
+    with_key(&serve, "azbroker").send().token();
+    let (shell, _process) = in_shell(&sandbox, &["-p", "prod"], &[]);
+    shell.ask_as_provider().token();
+
+    let profiles = |path: &Path| {
+        let records = records(path).into_iter();
+        let of_vault = records.filter(|record| record["resource"] == VAULT);
+        Value::from_iter(of_vault.map(|record| record["profile"].clone()))
+    };
+    assert_eq!(profiles(&own), json!(["prod", "prod"]));
+    assert_eq!(profiles(&sandbox.path("all.jsonl")), json!([null, "prod"]));
 }
 
 #[cfg(target_os = "linux")]
@@ -192,7 +261,7 @@ mod sinks {
 
     /// A limit on the size of files cuts a write short, as a full disk does.
     #[test]
-    fn a_full_file_is_reported_and_costs_no_line_once_there_is_room() {
+    fn a_full_file_refuses_tokens_and_costs_no_line_once_there_is_room() {
         let mut sandbox = emulated();
         let path = audit_to(&mut sandbox, "audit.jsonl");
         let serve = sandbox.serve();
@@ -209,7 +278,7 @@ mod sinks {
             .unwrap();
         };
         limit_files(Some(50));
-        serve.ask(VAULT).token();
+        serve.ask(VAULT).refusal("source_failed");
         serve.process.wait_for_line("audit.jsonl");
         assert_eq!(metric(&serve, LOST), 1.0);
         limit_files(getrlimit(Resource::Fsize).current);
@@ -222,18 +291,17 @@ mod sinks {
     }
 
     #[test]
-    fn a_stalled_pipe_is_reported_and_holds_up_neither_a_request_nor_the_end() {
+    fn a_stalled_pipe_refuses_tokens_in_time_and_does_not_hold_up_the_end() {
         let mut sandbox = emulated();
         let _never_read = pipe(&mut sandbox);
-        let serve = sandbox.serve();
-        let request = serve.call(&format!("{VAULT}/{}", "a".repeat(200))).text();
+        let serve = sandbox.set("AZBROKER_REQUEST_TIMEOUT", "2s").serve();
+        let request = serve.call(&format!("{VAULT}/{}", "a".repeat(400))).text();
         let mut connection = Connection::open(&serve.url);
-        let overflowed = (0..100).any(|_| {
-            connection.send(request.repeat(100));
-            (0..100).for_each(|_| assert_eq!(connection.reply().unwrap().status, 200));
-            metric(&serve, LOST) > 0.0
-        });
-        assert!(overflowed, "the backlog has no bound");
+        let mut replies = (0..10_000).map(|_| connection.send(&request).reply().unwrap());
+        let refused = replies
+            .find(|reply| reply.status != 200)
+            .expect("a full pipe");
+        assert_mentions(&refused.refusal("source_failed"), &["audit log"]);
         serve.process.wait_for_line("cannot write the audit log");
         stop(&sandbox, serve);
     }

@@ -6,6 +6,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
 
+use aws_lc_rs::hmac;
 use socket2::{Domain, Socket, Type};
 
 use crate::*;
@@ -40,6 +41,69 @@ pub fn set_mode(path: &Path, mode: u32) {
 pub fn with_key(broker: &Endpoint, key: &str) -> Call {
     broker.call(VAULT).header("X-IDENTITY-HEADER", key)
 }
+
+/// A profile at a daemon of the sandbox's user.
+pub struct ServedProfile {
+    pub endpoint: Endpoint,
+    pub key: String,
+}
+
+super::built_on!(ServedProfile, endpoint: Endpoint);
+
+impl ServedProfile {
+    /// The profile need not exist, but the daemon must have had one.
+    pub fn at(daemon: &Endpoint, sandbox: &Sandbox, name: &str) -> Self {
+        let file = sandbox.path("home/.local/share/azbroker/profile-secret");
+        let secret = std::fs::read_to_string(file).unwrap();
+        let byte = |at| u8::from_str_radix(&secret[at..at + 2], 16).unwrap();
+        let secret = Vec::from_iter((0..secret.len()).step_by(2).map(byte));
+        let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &secret), name.as_bytes());
+        let digits = String::from_iter(tag.as_ref().iter().map(|byte| format!("{byte:02x}")));
+        let url = format!("{}/profiles/{name}", daemon.url);
+        Self {
+            endpoint: Endpoint { url },
+            key: format!("profile-{digits}"),
+        }
+    }
+
+    pub fn call(&self, resource: &str) -> Call {
+        self.endpoint
+            .call(resource)
+            .header("X-IDENTITY-HEADER", &self.key)
+    }
+
+    #[track_caller]
+    pub fn ask(&self, resource: &str) -> Reply {
+        self.call(resource).send()
+    }
+}
+
+/// Starts a puppet as `eval "$(azbroker env FLAGS)"; PREFIX... PUPPET` would, and leaves the sandbox as it is.
+#[track_caller]
+pub fn in_shell(sandbox: &Sandbox, flags: &[&str], prefix: &[&str]) -> (Puppet, Process) {
+    let changes = sandbox
+        .run([&["env", "--format", "json"], flags].concat())
+        .json();
+    let stage = Stage::open();
+    let puppet = stage.command();
+    let mut words = prefix
+        .iter()
+        .copied()
+        .chain(puppet.iter().map(String::as_str));
+    let mut command = sandbox.program(words.next().unwrap());
+    for name in changes["unset"].as_array().unwrap() {
+        command.env_remove(name.as_str().unwrap());
+    }
+    for (name, value) in changes["set"].as_object().unwrap() {
+        command.env(name, value.as_str().unwrap());
+    }
+    let process = Process::spawn(command.args(words));
+    (stage.wait(), process)
+}
+
+/// What follows these words runs with no variables, below a shell that has none either.
+#[cfg(unix)]
+pub const CLEARED: [&str; 6] = ["/usr/bin/env", "-i", "/bin/sh", "-c", r#""$@"; exit"#, "sh"];
 
 /// `azbroker ARGS`, aimed at a running broker.
 pub fn aimed(sandbox: &Sandbox, broker: &Endpoint, args: &[&str]) -> Command {

@@ -153,6 +153,12 @@ impl Puppet {
         self.order(&[b"on-terminal"]).unwrap() == ["true"]
     }
 
+    /// From now on the system shows none of its variables.
+    #[cfg(target_os = "linux")]
+    pub fn set_title(&self) {
+        self.order(&[b"set-title"]).unwrap();
+    }
+
     /// From now on it survives and counts SIGHUP, SIGINT, SIGQUIT and SIGTERM.
     pub fn count_signals(&self) {
         self.order(&[b"count-signals"]).unwrap();

@@ -68,6 +68,23 @@ fn count_signals() {
     }
 }
 
+/// Writes over the variables that the process started with, as setting Perl's `$0` does.
+#[cfg(target_os = "linux")]
+fn set_title() {
+    unsafe extern "C" {
+        static environ: *const *mut std::ffi::c_char;
+    }
+    // SAFETY: the list ends with a null pointer, each text ends with a zero, and no other thread reads them.
+    unsafe {
+        for text in (0..)
+            .map(|at| *environ.add(at))
+            .take_while(|text| !text.is_null())
+        {
+            text.write_bytes(b' ', std::ffi::CStr::from_ptr(text).count_bytes());
+        }
+    }
+}
+
 /// On Windows `az` is a batch file, and the standard library looks only for an `.exe`.
 pub fn as_installed(program: &Path) -> PathBuf {
     if cfg!(windows) && program.ends_with("az") {
@@ -99,6 +116,8 @@ fn obey(order: &[Vec<u8>], address: &str) -> io::Result<Vec<String>> {
             .and(io::stdout().flush())?,
         b"stderr" => io::stderr().write_all(&order[1])?,
         b"exit" => std::process::exit(number()?),
+        #[cfg(target_os = "linux")]
+        b"set-title" => set_title(),
         b"count-signals" => count_signals(),
         b"signals" => answer.push(SIGNALS[number()? as usize].load(SeqCst).to_string()),
         b"on-terminal" => answer.push(io::stdin().is_terminal().to_string()),

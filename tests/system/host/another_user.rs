@@ -81,9 +81,7 @@ fn is_served_no_profile_even_with_the_key() {
     let (mut sandbox, _az, _entra) = with_profiles();
     set_key(&mut sandbox, KEY);
     let daemon = sandbox.set("AZBROKER_CALLERS", "loopback").serve();
-    let admin = Endpoint {
-        url: format!("{}/profiles/admin", daemon.url),
-    };
+    let admin = ServedProfile::at(&daemon, &sandbox, "admin");
     for call in [admin.call(VAULT), with_key(&admin, KEY)] {
         assert_mentions(
             &send_as_another_user(call).refusal("not_admitted"),

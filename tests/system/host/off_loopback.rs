@@ -43,3 +43,35 @@ fn a_socket_off_loopback_exits_2_without_a_key() {
         .exits(2)
         .says(&["key_file"]);
 }
+
+#[test]
+fn with_the_dev_containers_settings_the_host_has_its_profiles_and_the_container_none() {
+    let (mut sandbox, _az, _entra) = with_profiles();
+    set_key(&mut sandbox, KEY);
+    let address = format!("192.0.2.1:{}", fix_port(&mut sandbox).0.port());
+    sandbox
+        .set("AZBROKER_LISTEN", address)
+        .set("AZBROKER_ALLOW_HOSTS", "host.docker.internal");
+    let daemon = sandbox.serve();
+    let secret = ServedProfile::at(&daemon, &sandbox, "admin").key;
+
+    let (shell, _process) = in_shell(&sandbox, &["-p", "admin"], &[]);
+    shell
+        .run([azbroker(), "token"])
+        .claims()
+        .assert_is(&Identity::other_person());
+    let as_azurerm = format!(
+        "Authorization: Basic {}\r\n",
+        base64(format!("azbroker:{KEY}"))
+    );
+    let reply = shell.try_ask_with(&(daemon.url.clone() + TOKEN_PATH), VAULT, &as_azurerm);
+    reply.unwrap().claims().assert_is(&Identity::other_person());
+
+    let url = "http://host.docker.internal:16925";
+    let recipe = ["env", "--format", "dotenv", "--url", url];
+    let file = sandbox.run(recipe).success().stdout;
+    assert!(file.contains(KEY) && !file.contains("profile") && !file.contains(&secret));
+    let admin = format!("{}/profiles/admin{TOKEN_PATH}", daemon.url);
+    let reply = shell.try_ask_with(&admin, VAULT, &format!("X-IDENTITY-HEADER: {KEY}\r\n"));
+    reply.unwrap().refusal("not_admitted");
+}

@@ -2,26 +2,17 @@
 
 use kit::*;
 
-fn sidecar(sandbox: &Sandbox, callers: &str) -> Serve {
-    let mut command = sandbox.program(on_path("unshare"));
-    command.args([
-        "--pid",
-        "--mount-proc",
-        "--kill-child",
-        azbroker(),
-        "serve",
-        "--callers",
-        callers,
-    ]);
-    Serve::start(&mut command)
-}
+use super::namespaces::in_pid_namespace;
 
 #[test]
 fn a_job_keeps_the_standard_url_unless_it_restricts_and_can_stop_the_sidecar() {
     for callers in ["loopback", "same-user"] {
         let (mut pod, _entra) = runner();
         let (address, standard) = fix_port(&mut pod);
-        let daemon = sidecar(&pod, callers);
+        let daemon = Serve::start(&mut in_pid_namespace(
+            &pod,
+            &["serve", "--callers", callers],
+        ));
         let mut job = Sandbox::new();
         job.set("AZBROKER_LISTEN", address.to_string())
             .eval_env(&["--callers", callers]);

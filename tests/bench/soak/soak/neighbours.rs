@@ -22,9 +22,7 @@ pub fn write_profiles(home: &Sandbox, cycle: usize) {
 
 pub fn profile(daemon: &Daemon, random: &mut Rng) {
     let (name, began) = (random.choice(PROFILES).unwrap(), Instant::now());
-    let profile = Endpoint {
-        url: format!("{}/profiles/{name}", daemon.serve.url),
-    };
+    let profile = ServedProfile::at(&daemon.serve, daemon.home, name);
     let reply = profile.call(VAULT).start().reply();
     judge(
         daemon,

@@ -3,6 +3,7 @@
 mod clients;
 mod load;
 mod nginx;
+mod profiles;
 mod routing;
 mod serving;
 mod state;
@@ -21,7 +22,7 @@ use table::Line;
 
 type Row = fn(Effort) -> Vec<Line>;
 
-const ROWS: [(&str, Row); 16] = [
+const ROWS: [(&str, Row); 17] = [
     ("kept-alive", serving::kept_alive),
     ("new-connections", serving::new_connections),
     ("memory", serving::memory),
@@ -30,6 +31,7 @@ const ROWS: [(&str, Row); 16] = [
     ("resources", serving::more_resources),
     ("exec", waits::exec),
     ("routed", routing::routed),
+    ("profiles", profiles::more_profiles),
     ("no-source", waits::no_source),
     ("probe", waits::probe),
     ("deadline", waits::deadline),

@@ -66,8 +66,8 @@ fn with_nginx<T>(callers: &str, measure: impl FnOnce(&Loaded, &Loaded) -> T) -> 
     measure(&broker, &Nginx::copying(&broker).server)
 }
 
-/// `same-user` also finds each new connection's process, which nginx has no counterpart of.
-fn in_both_modes(work: &str, load: Load, least: f64, effort: Effort) -> Vec<Line> {
+/// `same-user` also asks the kernel whose each new connection is, which nginx has no counterpart of.
+fn in_both_modes(work: &str, load: Load, targets: [Target; 2], effort: Effort) -> Vec<Line> {
     let lines = |(callers, target)| {
         let contest = against_nginx(callers, load, effort);
         [
@@ -81,13 +81,11 @@ fn in_both_modes(work: &str, load: Load, least: f64, effort: Effort) -> Vec<Line
             contest.cpu(),
         ]
     };
-    [
-        ("loopback", Target::RatioAtLeast(least)),
-        ("same-user", Target::None),
-    ]
-    .into_iter()
-    .flat_map(lines)
-    .collect()
+    ["loopback", "same-user"]
+        .into_iter()
+        .zip(targets)
+        .flat_map(lines)
+        .collect()
 }
 
 fn against_nginx(callers: &str, load: Load, effort: Effort) -> Contest<'static> {
@@ -106,13 +104,18 @@ pub fn kept_alive(effort: Effort) -> Vec<Line> {
     in_both_modes(
         "cached token, 64 kept-alive connections",
         Load::USUAL,
-        0.95,
+        [Target::RatioAtLeast(0.95), Target::None],
         effort,
     )
 }
 
 pub fn new_connections(effort: Effort) -> Vec<Line> {
-    in_both_modes("a connection a request", NEW_CONNECTIONS, 0.9, effort)
+    in_both_modes(
+        "a connection a request",
+        NEW_CONNECTIONS,
+        [0.9, 0.6].map(Target::RatioAtLeast),
+        effort,
+    )
 }
 
 pub fn memory(effort: Effort) -> Vec<Line> {

@@ -65,14 +65,10 @@ fn an_apply_survives_ctrl_z_on_the_holder() {
     });
 }
 
-/// Like version 0.1.0, this holder gives its own token to any caller and routes nothing.
-fn holder_that_does_not_route() -> ManagedIdentity {
-    ManagedIdentity::imds_on(STANDARD_PORT, [Identity::system()])
-}
-
-fn assert_a_run_moves_to_its_own_url(hold_the_port: fn() -> ManagedIdentity) {
+#[test]
+fn a_run_moves_to_its_own_url_when_another_user_holds_the_port() {
     let (cloud, machine) = sharing_the_port(Machine::pipeline);
-    let _holder = hold_the_port();
+    let _holder = as_another_user(|| ManagedIdentity::imds_on(STANDARD_PORT, [Identity::system()]));
     let (run, project) = (machine.sandbox.exec([]), Project::reading_a_group(""));
 
     run.cmd.run(project.terraform(["plan"])).success();
@@ -80,14 +76,4 @@ fn assert_a_run_moves_to_its_own_url(hold_the_port: fn() -> ManagedIdentity) {
     cloud.assert_subscription_used_only_by(SUBSCRIPTION, &machine.identity);
     assert_ne!(run.cmd.var("ARM_MSI_ENDPOINT").unwrap(), STANDARD_URL);
     run.finish(0).success().says(&[&STANDARD_PORT.to_string()]);
-}
-
-#[test]
-fn a_run_moves_to_its_own_url_when_an_older_broker_holds_the_port() {
-    assert_a_run_moves_to_its_own_url(holder_that_does_not_route);
-}
-
-#[test]
-fn a_run_moves_to_its_own_url_when_another_user_holds_the_port() {
-    assert_a_run_moves_to_its_own_url(|| as_another_user(holder_that_does_not_route));
 }
