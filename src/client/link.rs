@@ -3,8 +3,6 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use url::Url;
-
 use super::{Client, ProfileKeys};
 use crate::config::{Callers, TOKEN_PATH, loopback_address, parse_variant};
 use crate::env::Env;
@@ -22,8 +20,6 @@ pub(crate) struct Link {
     pub callers: Option<Callers>,
     /// The `exec` that the broker belongs to. A daemon has none.
     pub run: Option<RunId>,
-    /// The key in `ARM_MSI_ENDPOINT`, which is there when providers have no other way to be admitted.
-    pub providers_key: Option<Secret>,
     /// Where `url` names a profile, that profile's key is sent in place of `key`.
     pub profile_keys: ProfileKeys,
 }
@@ -49,7 +45,6 @@ impl Link {
                 .text(vars::AZBROKER_CALLERS)
                 .and_then(|text| parse_variant(&text).ok()),
             run: run.filter(|run| Some(run.address()) == loopback_address(&url)),
-            providers_key: has_our_key.then(|| key_in_providers_url(env)).flatten(),
             profile_keys: ProfileKeys::of(env),
             url,
         }
@@ -67,10 +62,4 @@ impl Link {
         let client = Client::new(&self.url, self.key.clone(), same_user, patience)?;
         Ok(client.with_profile_keys(self.profile_keys.clone()))
     }
-}
-
-fn key_in_providers_url(env: &Env) -> Option<Secret> {
-    let url = Url::parse(&env.text(vars::ARM_MSI_ENDPOINT)?).ok()?;
-    let key = percent_encoding::percent_decode_str(url.password()?);
-    Some(Secret::new(key.decode_utf8().ok()?))
 }

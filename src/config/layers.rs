@@ -1,6 +1,7 @@
 //! Finds each setting's value among flags, variables and the file, and collects every mistake.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::file::{SettingsFile, key_origin, read, unknown_key};
@@ -8,7 +9,7 @@ use super::flags::Flags;
 use super::mistake::{Mistake, first_of};
 use super::parse;
 use super::settings::{SETTINGS, Setting, WHO, of_profiles, setting};
-use crate::env::{Env, export_mark};
+use crate::env::{Env, Ledger, export_mark};
 use crate::model::{Id, ProfileName, one_line};
 use crate::vars::{self, Role};
 
@@ -18,6 +19,8 @@ pub(crate) struct Layers<'a> {
     /// The names of the sources, which this layer does not know.
     pub sources: &'a [&'static str],
     file: &'a SettingsFile,
+    /// The marks of the values that the flags of the run around us overruled.
+    overruled: BTreeSet<String>,
     profile: Option<(ProfileName, toml::Table)>,
     mistakes: RefCell<Vec<Mistake>>,
 }
@@ -66,6 +69,7 @@ impl<'a> Layers<'a> {
             env,
             sources,
             file,
+            overruled: Ledger::of(env).overruled,
             profile: None,
             mistakes: RefCell::new(file.mistakes.clone()),
         };
@@ -240,8 +244,7 @@ impl<'a> Layers<'a> {
             folder: PathBuf::new(),
         });
         // Inside a run, a value that the run's own flag overruled is no new request.
-        let overruled = self.env.text(vars::AZBROKER_OVERRULED).unwrap_or_default();
-        let counts = |given: &Given| !overruled.split(',').any(|mark| mark == given.mark(setting));
+        let counts = |given: &Given| !self.overruled.contains(&given.mark(setting));
         let of_profile = || {
             let (name, table) = self.profile.as_ref()?;
             Some(Given {

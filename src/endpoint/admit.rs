@@ -22,7 +22,7 @@ pub(crate) struct Admission {
     callers: Callers,
     hosts: Vec<String>,
     pub owners: Owners,
-    run_keys: Vec<Secret>,
+    run_key: Option<Secret>,
     key_file: Option<KeyFile>,
 }
 
@@ -110,7 +110,7 @@ impl<'a> Presented<'a> {
 }
 
 impl Admission {
-    pub(crate) fn new(settings: &Settings, run_keys: Vec<Secret>) -> Result<Self, Failure> {
+    pub(crate) fn new(settings: &Settings, run_key: Option<Secret>) -> Result<Self, Failure> {
         let key_file = settings.key_file.clone().map(KeyFile::open).transpose()?;
         // Our own address is a safe Host, because DNS rebinding needs a name.
         let mut hosts = settings.allow_hosts.clone();
@@ -122,7 +122,7 @@ impl Admission {
             callers: settings.callers,
             hosts,
             owners: Owners::default(),
-            run_keys,
+            run_key,
             key_file,
         })
     }
@@ -187,13 +187,13 @@ impl Admission {
 
     /// Returns false when no key is set or none is presented. A wrong key is an error.
     async fn has_right_key(&self, presented: &Presented<'_>) -> Result<bool, Failure> {
-        if self.run_keys.is_empty() && self.key_file.is_none() {
+        if self.run_key.is_none() && self.key_file.is_none() {
             return Ok(false);
         }
         let mut any = false;
         for offered in presented.keys() {
             let is_right = |key: &Secret| key.matches(&offered);
-            if !self.run_keys.iter().any(is_right)
+            if !self.run_key.as_ref().is_some_and(is_right)
                 && !self.key_in_file().await?.as_ref().is_some_and(is_right)
             {
                 let fix = "use this broker's key: run `azbroker env` again with its key_file, or start the tool under `azbroker exec`";

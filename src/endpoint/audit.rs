@@ -14,10 +14,9 @@ use serde::Serialize;
 use tokio::time::Instant;
 
 use super::caller::Program;
-use super::request::Received;
-use crate::broker::{Broker, Grant};
-use crate::config::Callers;
-use crate::model::{Ask, Failure, Id, Principal, ProfileName, Reason, RunId};
+use super::request::{Attempt, Received};
+use crate::broker::Grant;
+use crate::model::{Failure, Id, Principal, ProfileName, Reason, RunId};
 use crate::os::blocking::{self, inspect_system};
 use crate::os::files::append_private;
 use crate::os::socket_owner::Owners;
@@ -42,17 +41,6 @@ struct LogFile {
     stream: Mutex<Option<File>>,
 }
 
-/// A request, as far as it was understood.
-pub(crate) struct Attempt<'a> {
-    pub request: &'a Received<'a>,
-    /// The endpoint's own, until a profile has been opened.
-    pub broker: &'a Broker,
-    pub of_profile: Option<Arc<Broker>>,
-    pub admitted_by: Option<Callers>,
-    pub ask: Option<Ask>,
-    pub deadline: Instant,
-}
-
 #[derive(Serialize)]
 struct Line<'a> {
     time: String,
@@ -67,23 +55,6 @@ struct Line<'a> {
     asked_tenant: Option<&'a Id>,
     asked_identity: Option<&'a str>,
     outcome: &'static str,
-}
-
-impl<'a> Attempt<'a> {
-    pub(crate) fn new(request: &'a Received<'a>, broker: &'a Broker) -> Self {
-        Self {
-            request,
-            broker,
-            of_profile: None,
-            admitted_by: None,
-            ask: None,
-            deadline: broker.deadline(),
-        }
-    }
-
-    fn log_of_profile(&self) -> Option<&PathBuf> {
-        self.of_profile.as_ref()?.settings().audit_log.as_ref()
-    }
 }
 
 impl Audit {
@@ -147,7 +118,7 @@ impl Audit {
             .caller
             .get()
             .and_then(|caller| caller.run());
-        let broker = attempt.of_profile.as_deref().unwrap_or(attempt.broker);
+        let broker = attempt.broker();
         let named = request
             .named_profile()
             .ok()

@@ -11,11 +11,10 @@ use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
 use super::Endpoint;
-use super::audit::Attempt;
 use super::connections::Connection;
 use super::reply::{self, Reply};
-use super::request::{Received, read_body};
-use super::router::{Destination, no_daemon, run_has_ended};
+use super::request::{Attempt, Received, read_body};
+use super::router::Destination;
 use crate::broker::{Broker, Mode};
 use crate::client::Client;
 use crate::config::TOKEN_PATH;
@@ -39,17 +38,6 @@ impl Endpoint {
             drop(self.record(&attempt, Err(&failure)).await);
         }
         reply::refusal(&failure, request.path.starts_with(protocol::PREFIX))
-    }
-
-    /// On the standard port our own commands look for a daemon, so a run does not answer them there.
-    pub(super) fn check_own_routes_are_open(&self, connection: &Connection) -> Result<(), Failure> {
-        match &self.run {
-            Some(_) if connection.is_routed => Err(no_daemon()),
-            Some(_) if self.has_run_ended.load(Relaxed) && !self.has_inner_runs() => {
-                Err(run_has_ended())
-            }
-            _ => Ok(()),
-        }
     }
 
     async fn admit_and_run(
@@ -78,8 +66,7 @@ impl Endpoint {
             self.check_own_routes_are_open(connection)?;
         }
         self.admit(attempt).await?;
-        let of_profile = &attempt.of_profile;
-        let broker = of_profile.as_ref().unwrap_or(&self.broker);
+        let broker = attempt.broker();
         match (&head.method, *path) {
             (&Method::GET, protocol::ROUTE) => Ok(reply::ok(&self.run_id())),
             (&Method::POST, protocol::ATTACH) => self
@@ -87,7 +74,7 @@ impl Endpoint {
                 .await
                 .map(|()| reply::ok(&())),
             (&Method::POST, protocol::FLUSH) => {
-                if of_profile.is_none() {
+                if attempt.of_profile.is_none() {
                     self.profiles.iter().for_each(|profiles| profiles.flush());
                 }
                 self.flush(broker).await
@@ -95,8 +82,10 @@ impl Endpoint {
             (&Method::POST, protocol::LEAVE) => self.let_leave().await.map(|()| reply::ok(&())),
             (&Method::POST, protocol::STOP) => self.stop(connection).await,
             (&Method::GET, path) => {
-                self.describe(broker, connection, path, head.uri.query())
-                    .await
+                let reply = self
+                    .describe(broker, connection, path, head.uri.query())
+                    .await?;
+                attempt.check_pin().await.map(|()| reply)
             }
             _ => Err(no_such_route()),
         }

@@ -15,6 +15,7 @@ mod reply;
 mod request;
 mod router;
 mod routes;
+mod steps;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
@@ -74,13 +75,6 @@ pub(crate) struct OwnRun {
     pub daemon_url: Option<String>,
 }
 
-impl OwnRun {
-    /// The key that the run's providers put in their URL.
-    fn providers_key(&self) -> Option<Secret> {
-        self.outer.as_ref()?.providers_key.clone()
-    }
-}
-
 impl Endpoint {
     /// Fails if `key_file` or `audit_log` is unusable. It needs a runtime.
     pub(crate) fn new(
@@ -92,10 +86,7 @@ impl Endpoint {
             Role::Run(run) => (Some(*run), None),
             Role::Daemon(profiles) => (None, Some(profiles)),
         };
-        let keys = run
-            .iter()
-            .flat_map(|run| [Some(run.key.clone()), run.providers_key()]);
-        let admission = Admission::new(&settings, keys.flatten().collect())?;
+        let admission = Admission::new(&settings, run.as_ref().map(|run| run.key.clone()))?;
         let (owners, own) = (
             admission.owners.clone(),
             run.as_ref().map(|run| &run.registration),

@@ -1,6 +1,8 @@
-//! A request as it arrives.
+//! A request as it arrives, and what is learned of it on the way to its reply.
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Limited};
@@ -10,7 +12,10 @@ use tokio::time::{Instant, timeout_at};
 
 use super::admit::Presented;
 use super::connections::Connection;
-use crate::model::{Code, Failure, ProfileRef};
+use crate::broker::Broker;
+use crate::config::Callers;
+use crate::model::{Ask, Code, Failure, ProfileRef};
+use crate::peer::Pin;
 use crate::protocol;
 
 const BODY_LIMIT: usize = 16 * 1024;
@@ -19,10 +24,12 @@ const BODY_LIMIT: usize = 16 * 1024;
 pub(crate) struct Received<'a> {
     pub connection: &'a Connection,
     pub head: &'a Parts,
-    /// The path in its plain form, with no prefix of a run or a profile.
+    /// The path in its plain form, with no prefix of a run, a profile or a pin.
     pub path: &'a str,
     /// The profile that the path names.
     pub profile: Option<&'a str>,
+    /// The application that the path says the daemon must be.
+    pub pin: Option<&'a str>,
     pub presented: Presented<'a>,
 }
 
@@ -50,6 +57,49 @@ impl Received<'_> {
     pub(super) fn named_profile(&self) -> Result<Option<ProfileRef>, Failure> {
         let parsed = self.profile.map(ProfileRef::parse).transpose();
         parsed.map_err(|why| Failure::usage(why, "run `azbroker env -p NAME` again"))
+    }
+}
+
+/// A request, as far as it was understood.
+pub(crate) struct Attempt<'a> {
+    pub request: &'a Received<'a>,
+    own_broker: &'a Arc<Broker>,
+    pub of_profile: Option<Arc<Broker>>,
+    pub pin: Option<Pin>,
+    pub admitted_by: Option<Callers>,
+    pub ask: Option<Ask>,
+    pub deadline: Instant,
+}
+
+impl<'a> Attempt<'a> {
+    pub(crate) fn new(request: &'a Received<'a>, own_broker: &'a Arc<Broker>) -> Self {
+        Self {
+            request,
+            own_broker,
+            of_profile: None,
+            pin: None,
+            admitted_by: None,
+            ask: None,
+            deadline: own_broker.deadline(),
+        }
+    }
+
+    /// The broker that answers.
+    pub(crate) fn broker(&self) -> &Arc<Broker> {
+        self.of_profile.as_ref().unwrap_or(self.own_broker)
+    }
+
+    /// Call this last, since the sign-in may change while a request waits.
+    pub(crate) async fn check_pin(&self) -> Result<(), Failure> {
+        let (Some(pin), broker) = (&self.pin, self.broker()) else {
+            return Ok(());
+        };
+        let account = Box::pin(broker.account(self.deadline)).await?;
+        pin.check(&account, broker.settings())
+    }
+
+    pub(crate) fn log_of_profile(&self) -> Option<&PathBuf> {
+        self.of_profile.as_ref()?.settings().audit_log.as_ref()
     }
 }
 

@@ -11,16 +11,15 @@ use hyper::http::request::Parts;
 use hyper::{Method, Request, StatusCode};
 
 use super::admit::Presented;
-use super::audit::Attempt;
 use super::connections::Connection;
 use super::reply::{self, Reply};
-use super::request::{Received, read_body, too_large};
-use super::router::{Destination, no_daemon, run_has_ended};
-use super::{Endpoint, dialect, profiles};
+use super::request::{Attempt, Received, read_body, too_large};
+use super::router::{Destination, run_has_ended};
+use super::{Endpoint, dialect};
 use crate::broker::Grant;
-use crate::client::NO_KEY;
-use crate::config::{ASSERTION_PATH, Callers, TOKEN_PATH};
-use crate::model::{Ask, Failure, ProfileRef, Resource, RunId};
+use crate::config::{ASSERTION_PATH, TOKEN_PATH};
+use crate::model::{Ask, Failure, Resource};
+use crate::peer::Pin;
 use crate::protocol::{self, PROFILE_PREFIX, RUN_HEADER, RUN_PREFIX};
 
 const TARGET_LIMIT: usize = 4 * 1024;
@@ -49,6 +48,7 @@ impl Endpoint {
         let (head, body) = request.into_parts();
         let (named_run, path) = split_name(plain(head.uri.path()), RUN_PREFIX);
         let (profile, path) = split_name(path, PROFILE_PREFIX);
+        let (pin, path) = split_name(path, Pin::PREFIX);
         let presented = Presented::of(&head.headers);
         let named_run = presented.run.or(named_run.map(str::as_bytes));
         let request = Received {
@@ -56,6 +56,7 @@ impl Endpoint {
             head: &head,
             path,
             profile,
+            pin,
             presented,
         };
         let mut reply = match named_run {
@@ -192,6 +193,7 @@ impl Endpoint {
                 None => admitted?,
             },
             Destination::Shell(shell) => {
+                attempt.pin = Pin::in_url(&shell.url);
                 if let Some(profile) = protocol::profile_in(&shell.url) {
                     let key = shell.key.as_ref().map(|key| key.expose().as_bytes());
                     Box::pin(self.open_profile(attempt, &profile, key)).await?;
@@ -202,11 +204,12 @@ impl Endpoint {
             return Err(run_has_ended());
         }
 
-        let ask: &Ask = attempt.ask.insert(match dialect {
+        let ask = match dialect {
             Dialect::Azd => dialect::from_azd(&content)?,
             _ => dialect::from_parameters(query.as_bytes(), &content, dialect == Dialect::Own)?,
-        });
-        let broker = attempt.of_profile.as_ref().unwrap_or(&self.broker);
+        };
+        let broker = &Arc::clone(attempt.broker());
+        let ask: &Ask = attempt.ask.insert(ask);
         if broker.is_sign_in_check_due() {
             Box::pin(broker.follow_sign_in(deadline)).await?;
         }
@@ -217,82 +220,9 @@ impl Endpoint {
                 Box::pin(broker.token(ask, deadline)).await?
             }
         };
-        Ok(Served::Token(grant, ask.resource.clone()))
-    }
-
-    /// A profile's path takes that profile's key, in place of `callers` and our own key.
-    pub(super) async fn admit(&self, attempt: &mut Attempt<'_>) -> Result<(), Failure> {
-        let Received {
-            connection,
-            presented,
-            ..
-        } = attempt.request;
-        let admitted_by = match attempt.request.named_profile()? {
-            Some(profile) => {
-                Box::pin(self.open_profile(attempt, &profile, presented.key_in_header())).await?;
-                Callers::Key
-            }
-            None => self.admission.admit(connection, presented).await?,
-        };
-        attempt.admitted_by = Some(admitted_by);
-        Ok(())
-    }
-
-    async fn open_profile(
-        &self,
-        attempt: &mut Attempt<'_>,
-        profile: &ProfileRef,
-        key: Option<&[u8]>,
-    ) -> Result<(), Failure> {
-        let all = self.profiles.as_deref().ok_or_else(no_daemon)?;
-        let is_own_user = attempt
-            .request
-            .connection
-            .is_own_user(&self.admission.owners)
-            .await;
-        attempt.of_profile = Some(profiles::open(all, profile, key, is_own_user).await?);
-        Ok(())
-    }
-
-    /// Whether the request itself names a profile or this daemon, so that its process does not matter.
-    fn says_whose_it_is(&self, attempt: &Attempt<'_>) -> bool {
-        let Received {
-            connection,
-            presented,
-            profile,
-            ..
-        } = attempt.request;
-        let names_daemon = match (attempt.admitted_by, presented.key_in_header()) {
-            // Docker Desktop passes a container's requests on as its own, but with the container's name for us.
-            (Some(Callers::Key), None) => !presented.names_address(connection.local),
-            (Some(Callers::Key), Some(_)) => true,
-            (Some(_), header) => header == Some(NO_KEY.as_bytes()),
-            (None, _) => false,
-        };
-        profile.is_some() || (names_daemon && self.run.is_none())
-    }
-
-    pub(super) async fn destination(
-        &self,
-        request: &Received<'_>,
-        admitted_by: Option<Callers>,
-    ) -> Result<Destination, Failure> {
-        if !self.router.is_needed_for(request.connection) {
-            return Ok(Destination::Own);
-        }
-        // A connection that waits is not closed to make room.
-        let _slot = self.connections.reserve_wait_slot(request.connection).ok();
-        Box::pin(self.router.destination(request, admitted_by)).await
-    }
-
-    pub(super) async fn relay(
-        &self,
-        run: RunId,
-        request: &Received<'_>,
-        body: &Bytes,
-    ) -> Result<Option<Reply>, Failure> {
-        let _slot = self.connections.reserve_wait_slot(request.connection)?;
-        self.router.relay(run, request, body).await
+        let resource = ask.resource.clone();
+        attempt.check_pin().await?;
+        Ok(Served::Token(grant, resource))
     }
 
     async fn readiness(&self) -> Reply {
@@ -310,29 +240,6 @@ impl Endpoint {
             PLAIN,
             "not ready: `azbroker whoami` says why\n",
         )
-    }
-
-    /// Fails if the request's line in the audit log is lost.
-    pub(super) async fn record(
-        &self,
-        attempt: &Attempt<'_>,
-        outcome: Result<&Grant, &Failure>,
-    ) -> Result<(), Failure> {
-        let mut recorded = Ok(());
-        if self.audit.is_on_for(attempt) {
-            recorded = Box::pin(self.audit.record(attempt, outcome)).await;
-            self.counters
-                .audit_lines_lost
-                .inc_by(recorded.is_err().into());
-        }
-        let refusal = outcome.err().or(recorded.as_ref().err());
-        self.counters
-            .count_request(refusal.map(|failure| failure.code));
-        if let Some(failure) = refusal {
-            let peer = attempt.request.connection.peer;
-            tracing::debug!(%peer, code = ?failure.code, "refused {peer}: {failure}");
-        }
-        recorded
     }
 }
 

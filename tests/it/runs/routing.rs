@@ -252,28 +252,28 @@ fn beside_a_holder_that_does_not_route_a_run_gets_a_url_that_no_later_run_answer
 }
 
 #[test]
-fn under_callers_key_a_run_in_the_daemons_shell_keeps_the_standard_url_and_its_guards() {
+fn under_callers_key_a_run_in_the_daemons_shell_keeps_its_guards_at_the_standard_url() {
     let mut machine = SharedPort::new();
     set_key(&mut machine.sandbox, KEY);
     machine.sandbox.set("AZBROKER_CALLERS", "key");
     let _daemon = machine.daemon();
-    let shells_url = machine.sandbox.eval_env(&[]).var("ARM_MSI_ENDPOINT");
-    let run = machine.sandbox.exec(["--allow-resources", VAULT]);
-    assert_eq!(run.cmd.var("ARM_MSI_ENDPOINT"), Some(&*shells_url));
+    let run = machine
+        .sandbox
+        .eval_env(&[])
+        .exec(["--allow-resources", VAULT]);
     assert_mentions(&machine.who(&run.cmd).unwrap_err(), &["no key"]);
-    // azurerm sends the key in its URL as a Basic password.
+    // azurerm sends a key in its URL as a Basic password.
     let basic = format!(
         "Authorization: Basic {}\r\n",
         base64(format!("azbroker:{KEY}"))
     );
-    run.cmd
-        .try_ask_with(&machine.url, VAULT, &basic)
-        .unwrap()
-        .token();
-    run.cmd
-        .try_ask_with(&machine.url, STORAGE, &basic)
-        .unwrap()
-        .refusal("not_allowed");
+    let ask = |resource| {
+        run.cmd
+            .try_ask_with(&machine.url, resource, &basic)
+            .unwrap()
+    };
+    ask(VAULT).token();
+    ask(STORAGE).refusal("not_allowed");
 }
 
 #[test]

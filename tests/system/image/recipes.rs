@@ -135,6 +135,8 @@ fn a_dev_container_plans_as_the_person_on_the_host() {
         .unset("ARM_SUBSCRIPTION_ID");
     sandbox.write("home/.config/azbroker/config.toml", settings);
     sandbox.write("home/.config/azbroker/key", [PLANTED; 5].concat());
+    let for_linux = sandbox.path("home/.config/azbroker/azbroker-linux");
+    std::fs::copy(scratch("builder/out/azbroker"), for_linux).unwrap();
     let _az = sandbox.signed_in_az();
     let _daemon = Serve::start(sandbox.program("azbroker").arg("serve"));
     let home = sandbox.var("HOME");
@@ -143,6 +145,8 @@ fn a_dev_container_plans_as_the_person_on_the_host() {
     let resolve = |flag: &str| {
         flag.replace("${localEnv:HOME}", &home)
             .replace("host-gateway", BRIDGE_ADDRESS)
+            // The job's /usr is this machine's.
+            .replace("/usr/local/bin", "/stand-in")
     };
     let flags: Vec<_> = texts_of(&recipe["runArgs"])
         .into_iter()
@@ -154,7 +158,11 @@ fn a_dev_container_plans_as_the_person_on_the_host() {
         .chain(["--network=host"])
         .collect();
     let site = &host.site;
-    site.create_job(&site.for_job(), &flags, "terraform plan");
+    site.create_job(
+        &site.for_job(),
+        &flags,
+        "PATH=/stand-in:$PATH terraform plan",
+    );
 
     site.assert_planned(&run_job().success().stdout, &Identity::person());
 }
