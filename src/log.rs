@@ -87,9 +87,10 @@ pub(crate) fn failure(failure: &Failure) {
         } else {
             error_text(&failure.cause())
         };
-        let details = failure.details().filter(|_| screen.is_terminal);
-        for (name, detail) in details {
-            text += &screen.paragraph(&[(BOLD, &format!("  {name:<20}"))], detail);
+        if screen.is_terminal {
+            for (name, detail) in failure.details() {
+                text += &screen.paragraph(&[(BOLD, &format!("  {name:<20}"))], detail);
+            }
         }
         text += &screen.paragraph(&[NAME, (ADVICE, "fix:"), (PLAIN, " ")], failure.fix());
         STDERR.push(text.as_bytes());

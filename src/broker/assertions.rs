@@ -19,11 +19,15 @@ impl Broker {
     }
 
     pub(crate) async fn assertion(&self, connection: Option<&Id>) -> Result<Secret, Failure> {
-        let session = self.current();
+        let session = if self.gives_assertions() {
+            self.current()
+        } else {
+            None
+        };
         let supplier = session
             .as_ref()
             .and_then(|session| session.source.assertions());
-        let Some(supplier) = supplier.filter(|_| self.gives_assertions()) else {
+        let Some(supplier) = supplier else {
             return Err(Failure::new(
                 Code::NotAllowed,
                 "this run gives out no assertions",

@@ -57,7 +57,7 @@ impl CachedToken {
         Ok(entry)
     }
 
-    /// `None` once it has expired by either clock.
+    /// The life that is left, or `None` once the token has expired by either clock.
     pub(crate) fn remaining(&self, now: Moment) -> Option<Duration> {
         let by_wall = self.token.expires_on.duration_since(now.wall).ok()?;
         Some(by_wall.min(self.monotonic_end.duration_since(now.monotonic)))

@@ -23,7 +23,7 @@ impl Gate {
         }
     }
 
-    /// The call may go on for as long as the result is held.
+    /// Waits for a turn to call the source. The turn lasts as long as the result is held.
     pub(crate) async fn enter(&self) -> Option<SemaphorePermit<'_>> {
         let turn = self.turns.acquire().await.ok();
         if let Some(limit) = self.per_second {

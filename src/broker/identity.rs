@@ -75,12 +75,16 @@ impl Rules {
         }
         Ok(Cow::Owned(Ask {
             resource: ask.resource.clone(),
-            tenant: tenant
-                .filter(|_| session.source.capabilities().spans_tenants)
-                .cloned(),
-            selector: foreign
-                .filter(|_| account.kind == Kind::ManagedIdentity)
-                .cloned(),
+            tenant: if session.source.capabilities().spans_tenants {
+                tenant.cloned()
+            } else {
+                None
+            },
+            selector: if account.kind == Kind::ManagedIdentity {
+                foreign.cloned()
+            } else {
+                None
+            },
         }))
     }
 
@@ -267,20 +271,19 @@ fn check_identity(
 
 /// What earlier tokens have shown of the principal that `key` means.
 fn shown_before(session: &Session, key: &Ask) -> Principal {
-    let home = session.known.at_home.get().filter(|_| key.tenant.is_none());
-    let own = key.selector.is_none();
-    Principal {
-        tenant_id: home.and_then(|home| home.tenant_id.clone()),
-        object_id: session
-            .known
-            .object_ids
-            .lock()
-            .get(&key.tenant)
-            .filter(|_| own)
-            .cloned(),
-        client_id: home.filter(|_| own).and_then(|home| home.client_id.clone()),
-        name: None,
+    let mut shown = Principal::default();
+    let home = if key.tenant.is_none() {
+        session.known.at_home.get()
+    } else {
+        None
+    };
+    shown.tenant_id = home.and_then(|home| home.tenant_id.clone());
+    // A selector means another of the host's identities, which shares only the tenant with ours.
+    if key.selector.is_none() {
+        shown.object_id = session.known.object_ids.lock().get(&key.tenant).cloned();
+        shown.client_id = home.and_then(|home| home.client_id.clone());
     }
+    shown
 }
 
 /// Refuses a token whose principal differs from an earlier one. The tenant is compared for a selector too,
@@ -307,7 +310,7 @@ fn check_unchanged(session: &Session, key: &Ask, principal: &Principal) -> Resul
 fn pin(session: &Session, key: &Ask, principal: &Principal) {
     let mut object_ids = session.known.object_ids.lock();
     let has_room = key.tenant.is_none() || (object_ids.len() as u64) < CACHE_LIMIT;
-    if let Some(id) = principal.object_id.clone().filter(|_| has_room) {
+    if has_room && let Some(id) = principal.object_id.clone() {
         object_ids.insert(key.tenant.clone(), id);
     }
     if key.tenant.is_none() {

@@ -54,7 +54,7 @@ impl Broker {
             tenant_id: Some(tenant),
             subscription_id: None,
             client_id_aliases: Vec::new(),
-            // These are the run's own application's.
+            // These settings describe the run's own application, so the other one does not get them.
             account: None,
             client_secret_file: None,
             client_certificate_file: None,

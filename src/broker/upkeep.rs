@@ -12,7 +12,7 @@ use crate::model::Account;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
-/// This sweeps by remaining life and keeps no timer for each token, so it stays right after a laptop has
+/// Renewal goes by remaining life and keeps no timer for each token, so it stays right after a laptop has
 /// slept.
 pub(crate) async fn renew_tokens_in_use(broker: Weak<Broker>) {
     loop {

@@ -64,7 +64,11 @@ pub(crate) fn wait(args: WaitArgs, env: Env) -> Result<(), Exit> {
                 if Instant::now() + POLL_INTERVAL >= deadline {
                     let was_cut_short =
                         failure.code == Code::Timeout && asked_at + FAIR_TRY > deadline;
-                    let reason = earlier.filter(|_| was_cut_short).unwrap_or(failure);
+                    let reason = if was_cut_short {
+                        earlier.unwrap_or(failure)
+                    } else {
+                        failure
+                    };
                     return Err(reason.within(format_args!("no token after {:?}", args.timeout)));
                 }
                 earlier = Some(failure);

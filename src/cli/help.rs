@@ -87,7 +87,7 @@ fn with_main_settings(command: Command) -> Command {
             .help(first_sentence)
             .help_heading(None)
     });
-    // Its heading and the first example are enough.
+    // Short help keeps only the heading of the examples, and the first of them.
     let notes = command
         .get_after_help()
         .map(ToString::to_string)

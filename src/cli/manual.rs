@@ -29,7 +29,7 @@ pub(crate) struct ManArgs {
     command: Vec<String>,
 }
 
-/// clap's scripts can only list fixed values. So profiles get this one, which is then replaced by a call to us.
+/// clap's scripts can only list fixed values. So a profile is given this fixed value, which is then replaced by a call to us.
 const PLACEHOLDER: &str = "PROFILE_NAMES";
 const LIST_PROFILES: &str = "azbroker profiles --names";
 
@@ -51,7 +51,7 @@ pub(crate) fn completions(args: &CompletionsArgs) -> Result<(), Exit> {
             "{}complete -c azbroker -n '__fish_seen_subcommand_from login logout' -f -a '({names})'\n",
             script.replace(&format!("{PLACEHOLDER}\\t''"), &format!("({names})"))
         ),
-        // This script completes no values, so it gets a step of its own.
+        // clap's script for PowerShell completes no values, so we add a step for profiles.
         Shell::PowerShell => without_usings(&script).replacen("    $commandElements = ", &format!(
             "    $before = @($commandAst.CommandElements | Where-Object {{ $_.Extent.EndOffset -lt $cursorPosition }})[-1]
     if (\"$before\" -cin '-p', '--profile', 'login', 'logout' -and $wordToComplete -notlike '-*') {{

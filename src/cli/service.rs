@@ -34,7 +34,7 @@ pub(crate) fn run(args: Args, env: Env) -> Result<(), Exit> {
     let context = |env| Context::apart_from_shell(args.flags, env, Prefix::OurName);
     match args.action {
         Action::Install => Ok(block_on(service::install(manager, &context(env)?))?),
-        // It needs no settings, so wrong ones cannot stand in its way.
+        // `uninstall` loads no settings, so that wrong ones cannot stand in its way.
         Action::Uninstall => Ok(block_on(service::uninstall(manager, &env))?),
         Action::Status => {
             let Standing { file, url } = block_on(service::status(manager, &context(env)?))?;

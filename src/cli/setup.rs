@@ -58,14 +58,12 @@ pub(crate) fn run(args: Args, env: Env) -> Result<(), Exit> {
         )));
     }
     let context = Context::apart_from_shell(flags.clone(), env, Prefix::OurName)?;
-    let (env, profile) = (
-        &context.env,
-        context
-            .settings
-            .profile
-            .as_ref()
-            .filter(|_| flags.has(setting::profile)),
-    );
+    let env = &context.env;
+    let profile = if flags.has(setting::profile) {
+        context.settings.profile.as_ref()
+    } else {
+        None
+    };
     Ok(block_on(async {
         match &args.tool {
             Tool::Docker {

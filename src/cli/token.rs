@@ -43,10 +43,11 @@ enum TokenFormat {
 
 pub(crate) fn run(args: Args, env: Env) -> Result<(), Exit> {
     let context = Context::new(args.flags, env, Prefix::OurName)?;
-    let exec_info = context
-        .env
-        .text(vars::KUBERNETES_EXEC_INFO)
-        .filter(|_| args.format == TokenFormat::Kube);
+    let exec_info = if args.format == TokenFormat::Kube {
+        context.env.text(vars::KUBERNETES_EXEC_INFO)
+    } else {
+        None
+    };
     let api_version = kube::api_version(exec_info.as_deref()).map_err(Exit::wrong_input)?;
     let named = match (&args.scope, &args.resource) {
         (Some(scope), _) => Some(scope.strip_suffix("/.default").ok_or_else(|| Exit::wrong_input(Failure::usage(

@@ -15,7 +15,7 @@ pub(crate) struct Claims {
     pub arm_path: Option<String>,
     pub issued_at: Option<SystemTime>,
     pub expires_on: Option<SystemTime>,
-    /// By the rule of Azure's built-in policy. A token that does not say how its person signed in passes.
+    /// Whether a person signed in without MFA, by the rule of Azure's built-in policy. A token that does not say how passes.
     pub lacks_mfa: bool,
 }
 

@@ -7,7 +7,7 @@ use super::{Id, Principal};
 /// Each is served only to a caller that names its client id. A daemon has none.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct OtherClients {
-    /// The other one, where `ARM_*` and `AZURE_*` describe two applications.
+    /// The second application, where `ARM_*` and `AZURE_*` describe two applications.
     pub second: Option<Principal>,
     /// The tenant in which any application that trusts the job's OIDC assertion is served.
     pub by_assertion_in: Option<Id>,

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Code, Failure};
 
-/// It is safe as a folder's name on any system, as a bare TOML key and as a word in a shell.
+/// A profile's name is safe as a folder's name on any system, as a bare TOML key and as a word in a shell.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct ProfileName(String);

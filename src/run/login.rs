@@ -41,7 +41,9 @@ pub(crate) fn login(context: &Context, login: &Login<'_>) -> Result<(), Failure>
             .source
             .iter()
             .any(|name| name.as_str() == azcli::SOURCE);
-    if let Some(name) = settings.profile.as_ref().filter(|_| !login.is_new) {
+    if !login.is_new
+        && let Some(name) = &settings.profile
+    {
         for flag in profiles::settings()
             .filter(|setting| context.flags.has(setting))
             .map(Setting::flag)
@@ -84,9 +86,9 @@ pub(crate) fn login(context: &Context, login: &Login<'_>) -> Result<(), Failure>
         .chain(subscription)
         .collect()
     };
-    match settings.profile.as_ref().filter(|_| login.is_new) {
-        Some(name) => add_profile(context, name, &learned),
-        None => Ok(()),
+    match &settings.profile {
+        Some(name) if login.is_new => add_profile(context, name, &learned),
+        _ => Ok(()),
     }
 }
 
@@ -165,11 +167,10 @@ fn add_profile(
         let text = context.flags.values.get(setting.name).or(of_sign_in)?;
         // In the file, a relative path would start from the file's folder.
         let is_relative_path = setting.is_path() && below_home(text).is_none();
-        let absolute = std::path::absolute(text).ok().filter(|_| is_relative_path);
-        Some((
-            setting,
-            absolute.map_or(text.clone(), |path| path.display().to_string()),
-        ))
+        if is_relative_path && let Ok(absolute) = std::path::absolute(text) {
+            return Some((setting, absolute.display().to_string()));
+        }
+        Some((setting, text.clone()))
     };
     let values = Vec::from_iter(profiles::settings().filter_map(value));
     let file = profiles::add(name, &values, &context.flags, &context.env)?;

@@ -303,7 +303,7 @@ impl SourceFinder for Machine {
         let home = own.principal.tenant_id.clone();
         let is_asked_for =
             vars::holding(CredentialKind::OidcSwitch).any(|name| self.env.is_true(name));
-        // With such a switch, az may only have taken over from the assertion.
+        // Where a variable asks for OIDC, az may be the source only because it took over from the assertion.
         let has_assertion = own.source.as_str() == oidc::STEP.name
             || (is_asked_for && own.kind == Kind::ServicePrincipal && azcli::is_source_of(own));
         let second = OtherFamily::find(&self.whole_env, &self.settings).filter(|other| {
@@ -323,7 +323,7 @@ impl SourceFinder for Machine {
         };
         OtherClients {
             second: second.map(|other| other.principal.or(&at_home)),
-            by_assertion_in: home.filter(|_| has_assertion),
+            by_assertion_in: if has_assertion { home } else { None },
         }
     }
 

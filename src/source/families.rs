@@ -15,15 +15,17 @@ pub(crate) struct OtherFamily {
 }
 
 impl OtherFamily {
-    /// There is one only if the two families name different clients.
+    /// Finds the other family, which exists only if the two name different clients.
     pub(crate) fn find(env: &Env, settings: &Settings) -> Option<Self> {
         let id = |name| Id::parse(&env.text(name)?);
         // An id from a file or from the program has reached the settings by now.
         let has_id_elsewhere = env
             .first(credentials_of(ARM).chain([vars::ARM_CLIENT_ID_FILE_PATH]))
             .is_some();
-        let of_arm =
-            id(vars::ARM_CLIENT_ID).or(settings.client_id.clone().filter(|_| has_id_elsewhere))?;
+        let of_arm = match id(vars::ARM_CLIENT_ID) {
+            None if has_id_elsewhere => settings.client_id.clone()?,
+            named => named?,
+        };
         let of_azure = id(vars::AZURE_CLIENT_ID)?;
         if of_arm == of_azure
             || [&of_arm, &of_azure]
@@ -56,7 +58,7 @@ fn credentials_of(prefix: &'static str) -> impl Iterator<Item = &'static str> {
     vars::of_one_application().filter(move |name| name.starts_with(prefix))
 }
 
-/// Whether `ARM_*` has a credential and no id, beside a whole application in `AZURE_*`. That credential is not the latter's.
+/// Whether `ARM_*` has a credential and no id, beside a whole application in `AZURE_*`. The credential then belongs to another application.
 pub(crate) fn is_arm_unnamed(env: &Env) -> bool {
     let has_credential = |prefix| env.first(credentials_of(prefix)).is_some();
     has_credential(ARM)

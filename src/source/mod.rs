@@ -43,7 +43,7 @@ pub(crate) trait Source: Send + Sync {
     /// Makes one attempt. The caller bounds it and retries it.
     async fn fetch(&self, ask: &Ask) -> Result<Token, Failure>;
 
-    /// `None` when only ARM can tell.
+    /// The subscriptions that the source lists itself, or `None` when only ARM can tell.
     async fn subscriptions(&self, _further_tenants: &[Id]) -> Option<Result<Listing, Failure>> {
         None
     }

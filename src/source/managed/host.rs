@@ -22,7 +22,7 @@ pub(crate) struct Host {
 
 pub(crate) enum Protocol {
     Imds,
-    /// Functions and Container Apps speak it too.
+    /// App Service's protocol, which Functions and Container Apps speak too.
     AppService(Secret),
     /// App Service's first protocol, which Azure Machine Learning still speaks.
     Version2017(Secret),
@@ -227,7 +227,7 @@ impl Host {
                 .transient();
         }
         let retry = match (&self.protocol, status, reply.retry()) {
-            // IMDS answers so in the first moments of an update.
+            // IMDS answers 404 in the first moments of an update.
             (Protocol::Imds, 404, _) => Retry::After(Duration::ZERO),
             (Protocol::Imds, 500.., Retry::After(pause)) => {
                 Retry::After(pause.max(Duration::from_secs(1)))

@@ -26,7 +26,7 @@ pub(crate) struct Issuer {
 }
 
 impl Issuer {
-    /// `Err` when a CI service is announced but only half set up.
+    /// Fails when a CI service is announced but only half set up.
     pub(crate) fn find(env: &Env, settings: &Settings) -> Result<Option<Self>, Failure> {
         let value = |names: &[&str]| env.text(env.first(names.iter().copied())?);
         let connection = value(CONNECTION);
@@ -114,7 +114,7 @@ impl Issuer {
         if self.method == Method::POST {
             headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
             headers.insert(CONTENT_LENGTH, HeaderValue::from_static("0"));
-            // Otherwise a bad token gets a sign-in page in place of a 401.
+            // Without this header, a bad token gets a sign-in page in place of a 401.
             headers.insert(
                 "X-TFS-FedAuthRedirect",
                 HeaderValue::from_static("Suppress"),
