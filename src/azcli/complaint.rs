@@ -129,6 +129,20 @@ pub(crate) fn is_from_launcher(output: &Output) -> bool {
     !(output.success || output.killed || is_programs_own)
 }
 
+pub(crate) fn has_missed_its_cache(output: &Output) -> bool {
+    let signs = [
+        "does not exist in MSAL token cache",
+        "Could not retrieve credential from local cache",
+    ];
+    !output.success && signs.iter().any(|sign| output.stderr.contains(sign))
+}
+
+/// Whether `az` failed as it would in a folder that nobody has signed in to, or did not start at all.
+pub(crate) fn may_have_missed_its_folder(output: &Output) -> bool {
+    let has_no_account = !output.success && output.stderr.contains("to setup account");
+    has_no_account || has_missed_its_cache(output) || is_from_launcher(output)
+}
+
 /// The error itself, without the warnings and the traceback around it.
 fn error_lines(output: &Output) -> String {
     let from_azd = json_lines(output).flat_map(|line| {

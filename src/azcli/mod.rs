@@ -7,12 +7,13 @@ mod new_folder;
 mod profile;
 mod program;
 mod runner;
+mod shield;
 
-pub(crate) use choice::{LAST_CHOICE_FILE, check_same_subscription};
+pub(crate) use choice::{LAST_CHOICE_FILE, check_same_subscription, last_choice};
 #[cfg(fuzzing)]
 pub(crate) use complaint::explain;
 pub(crate) use launch::Launch;
-pub(crate) use new_folder::{BICEP_FOLDER, carry_over};
+pub(crate) use new_folder::{BICEP_FOLDER, carry_over, link_entries};
 pub(crate) use profile::{AzFolder, CONFIG_FILE, PROFILE_FILE, Profile, ProfileEntry, SignIn};
 pub(crate) use program::{STAND_IN_MARKER, is_stand_in_folder, real_program, without_broker};
 pub(crate) use runner::{AZ, LoginAdvice, RUN_LIMIT, Runner, SignInProgram};

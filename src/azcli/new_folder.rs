@@ -25,3 +25,15 @@ pub(crate) fn carry_over(users: &Path, target: &Path) -> io::Result<()> {
     }
     files::link_folder(&users.join(BICEP_FOLDER), &target.join(BICEP_FOLDER))
 }
+
+/// Links those entries of `users` that are `wanted` into `target`, as far as that can be done. This call blocks.
+pub(crate) fn link_entries(users: &Path, target: &Path, wanted: impl Fn(&str) -> bool) {
+    for entry in fs::read_dir(users).into_iter().flatten().flatten() {
+        let name = entry.file_name();
+        let text = name.to_string_lossy();
+        // A link to a lock that has since been released would look held for ever.
+        if wanted(&text) && !text.contains("lock") {
+            drop(files::link(&entry.path(), &target.join(&name)));
+        }
+    }
+}

@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
+use super::shield::Shield;
 use super::{Launch, complaint, real_program, without_broker};
 use crate::env::Env;
 use crate::model::{Code, Failure, Quoting, Secret, Token};
@@ -95,6 +96,8 @@ pub(crate) struct Runner {
     advice: LoginAdvice,
     /// The program has worked only in a copy of the working folder.
     is_shim: AtomicBool,
+    /// Whether `az` gets a copy of its profile.
+    is_shielded: AtomicBool,
     /// Keeps this process's runs apart where the folder cannot be locked.
     turn: Arc<Mutex<()>>,
 }
@@ -120,6 +123,7 @@ impl Runner {
             env,
             advice,
             is_shim: false.into(),
+            is_shielded: false.into(),
             turn: Arc::default(),
         }
     }
@@ -131,6 +135,14 @@ impl Runner {
         Self {
             secrets: env.secrets(),
             ..Self::new(cli, folder, clean)
+        }
+    }
+
+    /// For an `az` folder that the user's own `az` may be writing meanwhile.
+    pub(crate) fn shielded(self) -> Self {
+        Self {
+            is_shielded: true.into(),
+            ..self
         }
     }
 
@@ -181,16 +193,15 @@ impl Runner {
 
     /// Returns what the program printed on stdout.
     pub(crate) async fn run(&self, args: &[&str]) -> Result<Vec<u8>, Failure> {
-        let mut output = self.run_once(args, self.is_shim.load(Relaxed)).await?;
-        // A version manager's shim fails before the program starts if it cannot see the project's files.
-        if !self.is_shim.load(Relaxed) && complaint::is_from_launcher(&output) {
-            output = self.run_once(args, true).await?;
-            self.is_shim
-                .store(!complaint::is_from_launcher(&output), Relaxed);
-        }
-        // An az that the user runs takes no lock of ours, and may have been rewriting the cache.
-        if !output.success && output.stderr.contains("does not exist in MSAL token cache") {
-            output = self.run_once(args, self.is_shim.load(Relaxed)).await?;
+        let is_shielded = self.is_shielded.load(Relaxed);
+        let mut output = self.run_with_retries(args, is_shielded).await?;
+        // A wrapper that changes az's working folder or its home leads it past the shield's files.
+        if is_shielded && complaint::may_have_missed_its_folder(&output) {
+            let was_cache_missed = complaint::has_missed_its_cache(&output);
+            output = self.run_with_retries(args, false).await?;
+            // The cache may only have been in mid-write, so that proves nothing about later runs.
+            self.is_shielded
+                .store(was_cache_missed || !output.success, Relaxed);
         }
         if output.success {
             Ok(output.stdout)
@@ -204,18 +215,39 @@ impl Runner {
         }
     }
 
-    async fn run_once(&self, args: &[&str], is_shim: bool) -> Result<Output, Failure> {
+    async fn run_with_retries(&self, args: &[&str], is_shielded: bool) -> Result<Output, Failure> {
+        let run = |is_shim| self.run_once(args, is_shim, is_shielded);
+        let mut output = run(self.is_shim.load(Relaxed)).await?;
+        // A version manager's shim fails before the program starts if it cannot see the project's files.
+        if !self.is_shim.load(Relaxed) && complaint::is_from_launcher(&output) {
+            output = run(true).await?;
+            self.is_shim
+                .store(!complaint::is_from_launcher(&output), Relaxed);
+        }
+        // An az that the user runs takes no lock of ours, and may have been rewriting the cache.
+        if complaint::has_missed_its_cache(&output) {
+            output = run(self.is_shim.load(Relaxed)).await?;
+        }
+        Ok(output)
+    }
+
+    async fn run_once(
+        &self,
+        args: &[&str],
+        is_shim: bool,
+        is_shielded: bool,
+    ) -> Result<Output, Failure> {
         let name = self.cli.name;
-        let copy = match self.env.data_folder().filter(|_| is_shim) {
-            Some(parent) => {
+        let copy = match self.env.data_folder() {
+            Some(parent) if is_shim => {
                 let name = self.folder.file_name().unwrap_or_default().to_owned();
                 let make = move |_: &Path| InertCopy::of_working_folder(&parent, &name).ok();
                 blocking::run(Path::new("the working folder"), make).await?
             }
-            None => None,
+            _ => None,
         };
         let launch = Launch::of(self.program().await?, self.env.clone()).await?;
-        let job = Job {
+        let mut job = Job {
             args: launch
                 .first_args
                 .iter()
@@ -238,13 +270,19 @@ impl Runner {
             Arc::clone(&self.turn).lock_owned().await,
             self.lock_folder().await?,
         );
+        // The copy is made after the wait for our turn, so that it is as new as it can be.
+        let shield = if is_shielded {
+            self.shield(&mut job).await?
+        } else {
+            None
+        };
         tracing::debug!(program = name, "running {name} {}", args.join(" "));
         // The task keeps the locks until the program has ended, even if our caller gives up.
         let run = tokio::spawn(async move {
-            let _locks = locks;
+            let (_locks, folder) = (locks, job.folder.clone());
             let outcome = supervised::run(job).await;
-            if let Some(copy) = copy {
-                drop(blocking::run(&copy.folder.clone(), move |_| drop(copy)).await);
+            if let Some(folder) = folder {
+                drop(blocking::run(&folder, move |_| drop((shield, copy))).await);
             }
             outcome
         });
@@ -252,6 +290,21 @@ impl Runner {
             .await
             .unwrap_or_else(|error| Err(RunError::Spawn(error.into())));
         outcome.map_err(|error| error.of(name))
+    }
+
+    /// Points `job` at a copy of the profile, which lasts as long as the result.
+    async fn shield(&self, job: &mut Job) -> Result<Option<Shield>, Failure> {
+        let (working, env) = (job.folder.clone(), self.env.clone());
+        let make = move |users: &Path| Shield::of(users, working.as_deref(), &env);
+        let shield = blocking::run(&self.folder, make).await??;
+        if let Some(shield) = &shield {
+            job.folder = Some(shield.working_folder.clone());
+            job.env.insert(
+                self.cli.folder_variable.into(),
+                shield.config_dir.clone().into(),
+            );
+        }
+        Ok(shield)
     }
 
     /// Parallel runs read each other's half-written token cache, so azbroker processes take turns.

@@ -56,6 +56,7 @@ async fn find(machine: &Machine, may_ask: bool) -> Result<Verdict, Failure> {
         runner: Arc::new(
             Runner::isolated(AZ, &folder.path, &machine.env)
                 .await
+                .shielded()
                 .signed_in_by(machine.settings.login_command()),
         ),
         settings: Arc::clone(&machine.settings),

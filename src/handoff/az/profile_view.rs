@@ -1,20 +1,15 @@
 //! Profiles for the real `az` that show one account, with the run's subscription as the default.
 
-#![allow(
-    clippy::disallowed_methods,
-    reason = "each call is inside `blocking::run`"
-)]
-
 use std::io;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
 use super::workspace::Workspace;
-use crate::azcli::{AzFolder, BICEP_FOLDER, PROFILE_FILE, Profile, ProfileEntry};
+use crate::azcli::{AzFolder, BICEP_FOLDER, PROFILE_FILE, Profile, ProfileEntry, link_entries};
 use crate::config::Cloud;
 use crate::model::{Account, Failure, Id, Subscription};
-use crate::os::{blocking, files};
+use crate::os::files;
 
 /// A view of the user's own folder, in which every other file is a link to theirs. So `az` shares
 /// their sign-in and settings, but has no other account to use and cannot move their default.
@@ -34,30 +29,10 @@ pub(crate) async fn of_users(
     let view = workspace
         .profile("view", &default.id)
         .join(users.path.file_name().unwrap_or_default());
-    let list = |folder: &Path| {
-        Vec::from_iter(
-            folder
-                .read_dir()
-                .into_iter()
-                .flatten()
-                .flatten()
-                .map(|entry| entry.file_name()),
-        )
-    };
-    let (names, original, folder) = (
-        blocking::run(&users.path, list).await?,
-        users.path.clone(),
-        view.clone(),
-    );
+    let (original, folder) = (users.path.clone(), view.clone());
     let make = move |_: &Path| {
         files::create_private_dir(&folder)?;
-        // A link to a lock that has since been released would look held for ever.
-        for name in names
-            .iter()
-            .filter(|name| *name != PROFILE_FILE && !name.to_string_lossy().contains("lock"))
-        {
-            drop(files::link(&original.join(name), &folder.join(name)));
-        }
+        link_entries(&original, &folder, |name| name != PROFILE_FILE);
         drop(files::link_folder(
             &original.join(BICEP_FOLDER),
             &folder.join(BICEP_FOLDER),

@@ -3,7 +3,7 @@
 use kit::*;
 
 /// Puts a script in the place of `az`. It can run the fake one as `"$real"`.
-fn wrap(sandbox: &Sandbox, az: &FakeAz, script: &str) {
+pub(super) fn wrap(sandbox: &Sandbox, az: &FakeAz, script: &str) {
     az.put_in(&sandbox.path("real"));
     std::fs::remove_file(sandbox.path("bin/az")).unwrap();
     let real = sandbox.path("real/az");
@@ -89,4 +89,13 @@ done"#;
         0
     );
     assert!(sandbox.path("project/.tool-versions").exists());
+}
+
+#[test]
+fn a_wrapper_that_needs_the_folders_full_path_is_given_it() {
+    let (sandbox, az) = laptop();
+    let script =
+        r#"case $AZURE_CONFIG_DIR in /*) ;; *) echo "no such volume" >&2; exit 125 ;; esac"#;
+    wrap(&sandbox, &az, script);
+    get_token(&sandbox).claims().assert_is(&Identity::person());
 }

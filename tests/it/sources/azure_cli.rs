@@ -205,16 +205,20 @@ fn serve_follows_account_set_login_and_logout() {
     serve.ask(VAULT).claims().assert_is(&Identity::app());
 }
 
+#[cfg(unix)]
 #[test]
 fn a_token_that_was_on_its_way_during_a_switch_is_not_kept() {
     let (sandbox, az) = laptop();
     let serve = ready(&sandbox);
-    az.fail_next([Fault::SlowBody(millis(500))]);
+    // The wrapper has the whole token before it tells the test so, and prints it only when told to.
+    let script = r#"token=$("$real" "$@"); : >"$HOME/fetched"
+until [ -e "$HOME/switched" ]; do /bin/sleep 0.01; done
+echo "$token"; exit"#;
+    super::az_wrappers::wrap(&sandbox, &az, script);
     let mut early = serve.call(VAULT).start();
-    az.wait_for_run();
-    // The fake `az` reads the profile when it starts to answer, so let it do that first.
-    std::thread::sleep(millis(100));
+    wait_until("az's token", || sandbox.path("home/fetched").exists());
     az.log_in(Identity::other_person());
+    sandbox.write("home/switched", "");
     early.reply().unwrap();
     wait_to_be(&serve, &Identity::other_person());
 }

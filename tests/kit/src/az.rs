@@ -114,6 +114,15 @@ impl FakeAz {
         self.state.in_other_folders.lock().push(account);
     }
 
+    /// The folder whose sign-in a run uses. The real `az` expands a `~` for its token cache.
+    pub fn folder_of(call: &Invocation) -> PathBuf {
+        let named = call.config_folder("AZURE_CONFIG_DIR", ".azure");
+        match named.strip_prefix("~") {
+            Ok(below) => Path::new(call.var("HOME").unwrap()).join(below),
+            Err(_) => named,
+        }
+    }
+
     pub fn profile(&self) -> PathBuf {
         self.config_folder.join(PROFILE)
     }
@@ -170,7 +179,7 @@ fn check_arguments(call: &Invocation) -> Result<(), Answer> {
 
 impl State {
     fn entry(call: &Invocation, subscription: Option<&str>) -> Result<Value, String> {
-        let folder = call.config_folder("AZURE_CONFIG_DIR", ".azure");
+        let folder = FakeAz::folder_of(call);
         // A test may have saved the profile in another encoding, so keep only its ASCII.
         let mut profile = std::fs::read(folder.join(PROFILE)).unwrap_or_default();
         profile.retain(|byte| (1..128).contains(byte));

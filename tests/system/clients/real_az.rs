@@ -134,3 +134,46 @@ fn az_does_not_upgrade_itself_in_the_brokers_calls() {
         versions.to_string()
     );
 }
+
+/// The wrapper does what the user's own az does in mid-write, at the moment when ours first starts.
+#[test]
+fn the_brokers_az_never_writes_the_profile_and_shares_the_token_cache() {
+    let cloud = Cloud::start();
+    let mut sandbox = Machine::laptop(&cloud).sandbox;
+    let real = std::fs::read_link(sandbox.path("bin/az")).unwrap();
+    std::fs::remove_file(sandbox.path("bin/az")).unwrap();
+    let script = format!(
+        r#"#!/bin/sh
+[ -e "$HOME/written" ] && exec {real:?} "$@"
+profile=$SIGN_IN/azureProfile.json
+whole=$(/bin/cat "$profile"); : >"$profile"
+{real:?} "$@"
+/bin/cat "$profile" >"$HOME/written"; printf %s "$whole" >"$profile"
+"#
+    );
+    sandbox.write_program("bin/az", &script);
+    let mut folder = sandbox.path("home/.azure");
+    for (place, resource) in [("home/.azure", VAULT), ("outside the home", STORAGE)] {
+        std::fs::rename(&folder, sandbox.path(place)).unwrap();
+        folder = sandbox.path(place);
+        sandbox
+            .set("AZURE_CONFIG_DIR", &folder)
+            .set("SIGN_IN", &folder);
+
+        let token = sandbox.run(["token", "--resource", resource]);
+
+        token.claims().assert_is(&Identity::person());
+        assert_eq!(std::fs::read(sandbox.path("home/written")).unwrap(), b"");
+        std::fs::remove_file(sandbox.path("home/written")).unwrap();
+        let cache = std::fs::read_to_string(folder.join("msal_token_cache.json")).unwrap();
+        assert!(cache.contains(resource));
+        assert_eq!(
+            sandbox
+                .path("home/.local/share/azbroker")
+                .read_dir()
+                .unwrap()
+                .count(),
+            0
+        );
+    }
+}
