@@ -1,5 +1,5 @@
 //! The stand-in `az` against the real one, on lines that scripts and providers use. The intended
-//! differences are in docs/tools.md.
+//! differences are in docs/stand-in.md.
 
 use kit::rig::*;
 use kit::*;
@@ -57,12 +57,21 @@ account list --query [?contains(name,'Mock')].[name,id] -o tsv
 account list --query [?state=='Enabled'].{name:name,id:id} -o tsv
 account list --query sort_by([].{n:name,i:id},&n)~|~reverse(@) -o tsv
 account list --query [].tenantId~|~sort(@)
+account list --query [?state==`Enabled`].name
+account list --query [?name==`~Mock~Two`].[id,`a\\`b`,'`c`',`null`]
+account list --query [?name>'Mock~P'].name -o tsv
+account list --query [?length(name)<=`8`].name
+account list --query [].[missing<'a',isDefault>=`true`]
+account list --query [?name>`1`]
+account list --query [1::2147483647].name
+account list --query [::-2147483647].name
+account show --query name -o jsonc
 account get-access-token --query tokenType -o tsv
 account get-access-token --query [tenant,subscription] -o tsv
-account get-access-token --query keys(@)~|~sort(@)
+account get-access-token --query [subscription,tenant,expiresOn>'2000']
 account get-access-token --query type(expires_on)
 account get-access-token -o none
-account get-access-token --tenant $TENANT --query keys(@)~|~sort(@)
+account get-access-token --tenant $TENANT --query [subscription,tenant]
 account get-access-token -s $SECOND --query subscription -o tsv
 account get-access-token --query accessToken -o tsv
 account get-access-token --resource https://vault.azure.net --query accessToken --output tsv
@@ -71,10 +80,23 @@ account get-access-token --resource-type ms-graph --query accessToken -o tsv
 account get-access-token --resource-type arm --query accessToken -o tsv
 account get-access-token --resource https://unknown.mock.test
 account set -s Nowhere
+account set -s $SECOND -o table
 account set --subscription Mock~Two
 account show --query id -o tsv
 account list --query [].isDefault -o tsv
 account get-access-token --query subscription -o tsv
+";
+
+/// The stand-in hands these to the real az.
+const HANDED_ON: &str = "
+account show --query user -o yaml
+account show --query user -o table
+account list -o table
+account list --query sum([].length(name))
+account show --query user.*
+account show --query to_string(user)
+account list --query [-0].id
+ad signed-in-user show --query id
 ";
 
 /// The exit code and the output, in which a token is replaced by whom and what it is for.
@@ -99,7 +121,17 @@ fn compare<'a>(
     exec: &Exec,
     real: impl Fn(&[&str]) -> Output,
 ) {
-    let only_stand_in = format!("PATH={}", exec.cmd.var("AZBROKER_STAND_IN").unwrap());
+    compare_on_path("AZBROKER_STAND_IN", lines, exec, real);
+}
+
+/// Under `exec`, `PATH` has the value of `variable`.
+fn compare_on_path<'a>(
+    variable: &str,
+    lines: impl Iterator<Item = &'a str>,
+    exec: &Exec,
+    real: impl Fn(&[&str]) -> Output,
+) {
+    let path = format!("PATH={}", exec.cmd.var(variable).unwrap());
     let lines = Vec::from_iter(lines.map(|line| {
         line.replace("$SECOND", SECOND_SUBSCRIPTION)
             .replace("$TENANT", TENANT)
@@ -109,7 +141,7 @@ fn compare<'a>(
         outcome(
             exec.cmd.run(
                 [
-                    vec!["/usr/bin/env".into(), only_stand_in.clone(), "az".into()],
+                    vec!["/usr/bin/env".into(), path.clone(), "az".into()],
                     words(line),
                 ]
                 .concat(),
@@ -155,12 +187,41 @@ fn an_application_gets_the_same_answers_from_arm() {
         .trim()
         .lines()
         .filter(|line| line.contains("--query") || line.starts_with("account set"));
-    let lines = [&*login, "account show --query @", "account list --query @"]
+    let lines = [&*login, "account show", "account list -o json"]
         .into_iter()
         .chain(shaped.step_by(3));
     compare(lines, &pipeline.sandbox.exec([]), |args| {
         az.run(&alone.sandbox, args)
     });
+}
+
+#[test]
+fn an_application_gets_the_same_answers_where_the_real_az_gives_them() {
+    let cloud = Cloud::start();
+    let (pipeline, alone) = (Machine::pipeline(&cloud), Machine::az_pipeline(&cloud));
+    RealAz::install(&pipeline.sandbox, &cloud);
+    compare_on_path(
+        "PATH",
+        HANDED_ON.trim().lines(),
+        &pipeline.sandbox.exec([]),
+        |args| alone.run_without_broker(words([&["az"], args].concat())),
+    );
+}
+
+#[test]
+fn the_format_in_azs_config_is_the_same() {
+    let cloud = Cloud::start();
+    let laptop = Machine::laptop(&cloud);
+    let real = |args: &[&str]| laptop.run_without_broker(words([&["az"], args].concat()));
+    let exec = laptop.sandbox.exec([]);
+    for format in ["tsv", "yaml"] {
+        real(&["config", "set", &format!("core.output={format}")]).success();
+        let lines = [
+            "account show --query [id,name]",
+            "account show --query id -o json",
+        ];
+        compare_on_path("PATH", lines.into_iter(), &exec, real);
+    }
 }
 
 #[test]

@@ -158,3 +158,106 @@ fn first_calls_made_at_once_all_succeed() {
     assert_eq!(groups.stdout, expected, "{}", groups.stderr);
     cloud.assert_arm_called_only_by(&runner.identity);
 }
+
+#[test]
+fn under_limits_a_persons_call_gets_its_tokens_from_the_broker() {
+    let cloud = Cloud::start();
+    let laptop = Machine::laptop(&cloud);
+    let log = laptop.sandbox.path("audit.log");
+    let audited = ["--audit-log", log.to_str().unwrap()];
+
+    let only_vault = [&audited[..], &["--allow-resources", VAULT]].concat();
+    let delete = words(["az", "group", "delete", "--yes", "--name", EXISTING_GROUP]);
+    laptop
+        .exec(&only_vault, delete)
+        .exits(1)
+        .says(&["allow_resources"]);
+    assert!(cloud.calls_in(SUBSCRIPTION).is_empty());
+    wait_until("the refusal's line", || {
+        std::fs::read_to_string(&log)
+            .unwrap()
+            .contains("not_allowed")
+    });
+
+    let groups = laptop.exec(&audited, words(LIST_GROUPS)).success();
+    assert_eq!(groups.stdout, existing_group_in(SUBSCRIPTION));
+    cloud.assert_arm_called_only_by(&laptop.identity);
+}
+
+/// `terraform plan` of `project` after `first`, in one script.
+fn plan_after(first: &str, project: &Project) -> Words {
+    let script = format!("set -e; {first}; exec \"$@\"");
+    [
+        words(["/bin/sh", "-c", &script, "sh"]),
+        project.terraform(["plan"]),
+    ]
+    .concat()
+}
+
+#[test]
+fn after_account_set_terraform_is_refused_with_a_fix_that_works() {
+    let cloud = Cloud::start();
+    let (mut job, issuer) = (Machine::bare(&cloud, Identity::app()), Issuer::github());
+    job.sandbox
+        .name_client(&Identity::app())
+        .attach(&issuer)
+        .set("ARM_USE_OIDC", "true")
+        .unset("ARM_SUBSCRIPTION_ID");
+    let project = Project::reading_a_group("");
+    let (set, fix) = (
+        format!("az account set -s {SECOND_SUBSCRIPTION}"),
+        format!("ARM_SUBSCRIPTION_ID={SECOND_SUBSCRIPTION}"),
+    );
+    for (machine, flags) in [
+        (Machine::laptop(&cloud), &[][..]),
+        (job, &["--subscription-id", SUBSCRIPTION]),
+    ] {
+        machine
+            .exec(flags, plan_after(&set, &project))
+            .exits(1)
+            .says(&[&fix]);
+        assert!(cloud.calls_in(SUBSCRIPTION).is_empty());
+        machine
+            .exec(flags, plan_after(&format!("{set}; export {fix}"), &project))
+            .success();
+        cloud.assert_subscription_used_only_by(SECOND_SUBSCRIPTION, &machine.identity);
+        cloud.arm.take_requests();
+    }
+}
+
+#[test]
+fn a_script_that_signs_in_to_a_folder_of_its_own_is_that_account() {
+    let cloud = Cloud::start();
+    let laptop = Machine::laptop(&cloud);
+    let login = format!(
+        r#"export AZURE_CONFIG_DIR="$HOME/own"; /bin/mkdir "$HOME/own"
+        (cd "$HOME/.azure"; /bin/cp config clouds.config versionCheck.json ../own)
+        az login --service-principal -u {} -p {CLIENT_SECRET} --tenant {TENANT} -o none"#,
+        Identity::app().client_id
+    );
+    laptop
+        .exec(&[], plan_after(&login, &Project::reading_a_group("")))
+        .success();
+    cloud.assert_subscription_used_only_by(SUBSCRIPTION, &Identity::app());
+}
+
+#[test]
+fn azurerm_takes_no_subscription_that_an_application_was_not_given() {
+    let cloud = Cloud::start();
+    let mut pipeline = Machine::pipeline(&cloud);
+    pipeline
+        .sandbox
+        .unset("ARM_SUBSCRIPTION_ID")
+        .set("ARM_TENANT_ID", OTHER_TENANT);
+    let project = Project::reading_a_group("");
+    let plan = || project.terraform(["plan"]);
+    for output in [
+        pipeline.run_without_broker(plan()),
+        pipeline.exec(&[], plan()),
+    ] {
+        output
+            .exits(1)
+            .says(&["subscription ID could not be determined"]);
+    }
+    assert!(cloud.calls_in(OTHER_TENANT_SUBSCRIPTION).is_empty());
+}
