@@ -52,9 +52,8 @@ fn check_ask(parsed: Result<Ask, Failure>) -> Option<Ask> {
 /// A header on each line.
 pub fn headers(data: &[u8]) {
     const LISTED: &str = "broker.example";
-    static ADMISSION: LazyLock<Admission> = LazyLock::new(|| {
-        Admission::new(&settings_with("allow_hosts", LISTED), Vec::new()).unwrap()
-    });
+    static ADMISSION: LazyLock<Admission> =
+        LazyLock::new(|| Admission::new(&settings_with("allow_hosts", LISTED), None).unwrap());
     let header = |line: &[u8]| {
         let (name, value) = line.split_at(line.iter().position(|byte| *byte == b':')?);
         let value = HeaderValue::from_bytes(value[1..].trim_ascii()).ok()?;
