@@ -175,7 +175,7 @@ impl<'a> Directory<'a> {
     ) -> Result<Listing, Failure> {
         let recent = self
             .client
-            .recent_subscriptions(&self.further_tenants()?)
+            .recent_subscriptions(&self.further_tenants())
             .await?;
         match wanted {
             Some(wanted) if matches!(wanted.pick(recent.own(), None), Ok(None)) => {
@@ -186,7 +186,7 @@ impl<'a> Directory<'a> {
     }
 
     pub(super) async fn new_listing(&self) -> Result<Listing, Failure> {
-        let listing = self.client.subscriptions(&self.further_tenants()?).await?;
+        let listing = self.client.subscriptions(&self.further_tenants()).await?;
         Ok(self.with_other_accounts(listing).await)
     }
 
@@ -205,9 +205,10 @@ impl<'a> Directory<'a> {
         listing
     }
 
-    fn further_tenants(&self) -> Result<Vec<Id>, Failure> {
-        let inherited = self.inherited_tenant()?.into_iter();
-        Ok(inherited.chain(self.named_tenants()).collect())
+    fn further_tenants(&self) -> Vec<Id> {
+        // A variable that names no usable tenant matters only to a token.
+        let inherited = self.inherited_tenant().unwrap_or_default();
+        inherited.into_iter().chain(self.named_tenants()).collect()
     }
 
     /// The tenants that the caller's Pulumi stack or Terraform module names.

@@ -32,6 +32,21 @@ fn an_application_serves_its_own_client_id_and_refuses_any_other() {
 }
 
 #[test]
+fn of_two_applications_each_tool_gets_its_own_and_a_script_the_runs() {
+    let ((mut sandbox, entra), second) = (runner(), Identity::other_app());
+    entra.register(Application::new(second.clone()));
+    sandbox
+        .set("AZURE_CLIENT_ID", &second.client_id)
+        .set("AZURE_TENANT_ID", TENANT)
+        .set("AZURE_CLIENT_SECRET", CLIENT_SECRET);
+    let exec = sandbox.exec([]);
+    claims_in(az(&exec, &as_sdk())).assert_is(&second);
+    for line in [&as_provider(""), TOKEN, "account get-access-token -o json"] {
+        claims_in(az_with(&exec, &[], line)).assert_is(&Identity::app());
+    }
+}
+
+#[test]
 fn a_host_serves_the_managed_identity_that_is_named_and_a_person_answers_for_any() {
     let ((host, _imds), (laptop, _az)) = (virtual_machine(), laptop());
     let (on_host, on_laptop) = (host.exec([]), laptop.exec([]));

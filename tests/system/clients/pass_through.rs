@@ -225,20 +225,42 @@ fn after_account_set_terraform_is_refused_with_a_fix_that_works() {
     }
 }
 
+/// A script's lines that sign in to a new folder, which has the settings of the mock cloud.
+fn login_in_own_folder(flags: &str) -> String {
+    format!(
+        r#"export AZURE_CONFIG_DIR="$HOME/own"; /bin/mkdir -p "$HOME/own"
+        (cd "$HOME/.azure"; /bin/cp config clouds.config versionCheck.json ../own)
+        az login {flags} -o none"#
+    )
+}
+
 #[test]
 fn a_script_that_signs_in_to_a_folder_of_its_own_is_that_account() {
     let cloud = Cloud::start();
-    let laptop = Machine::laptop(&cloud);
-    let login = format!(
-        r#"export AZURE_CONFIG_DIR="$HOME/own"; /bin/mkdir "$HOME/own"
-        (cd "$HOME/.azure"; /bin/cp config clouds.config versionCheck.json ../own)
-        az login --service-principal -u {} -p {CLIENT_SECRET} --tenant {TENANT} -o none"#,
-        Identity::app().client_id
-    );
-    laptop
+    let client = Identity::app().client_id;
+    let login = login_in_own_folder(&format!(
+        "--service-principal -u {client} -p {CLIENT_SECRET} --tenant {TENANT}"
+    ));
+    Machine::laptop(&cloud)
         .exec(&[], plan_after(&login, &Project::reading_a_group("")))
         .success();
     cloud.assert_subscription_used_only_by(SUBSCRIPTION, &Identity::app());
+}
+
+#[test]
+fn on_the_oidc_route_such_a_script_is_refused_with_a_fix_that_works() {
+    let cloud = Cloud::start();
+    let (mut job, issuer) = (Machine::az_pipeline(&cloud), Issuer::github());
+    job.sandbox.attach(&issuer);
+    let project = Project::reading_a_group("");
+    let script = || plan_after(&login_in_own_folder("--use-device-code"), &project);
+
+    job.exec(&[], script())
+        .exits(1)
+        .says(&["AZURE_CONFIG_DIR", "--via cli"]);
+    assert!(cloud.calls_in(SUBSCRIPTION).is_empty());
+    job.exec(&["--via", "cli"], script()).success();
+    cloud.assert_subscription_used_only_by(SUBSCRIPTION, &Identity::person());
 }
 
 #[test]

@@ -15,5 +15,4 @@ mod off_loopback;
 mod services;
 mod shells;
 mod sidecar;
-mod stand_in_folders;
 mod terminal;
