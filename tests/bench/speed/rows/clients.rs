@@ -93,6 +93,28 @@ impl Laptop {
         }
     }
 
+    /// An endpoint that answers at once, with the daemon's tokens.
+    fn endpoint_in_memory(&self, warm: &Warm) -> Server {
+        let replies = self
+            .resources()
+            .map(|resource| (warm.serve.ask(&resource).value(), resource));
+        Server::http(move |request| {
+            let found = replies
+                .iter()
+                .find(|(_, resource)| request.resource() == Some(resource));
+            Reply::json(200, &found.expect("ARM or Graph").0)
+        })
+    }
+
+    fn floor(&self, words: &[String], memory: &Server) -> Command {
+        let mut command = self.alone(words);
+        command
+            .env("ARM_USE_MSI", "true")
+            .env("ARM_MSI_ENDPOINT", memory.url() + TOKEN_PATH)
+            .env("ARM_TENANT_ID", TENANT);
+        command
+    }
+
     /// Wraps `az`. The function that is returned gives the number of runs since it was last called.
     fn count_az_runs(&self) -> impl Fn() -> f64 {
         let sandbox = &self.machine.sandbox;
@@ -130,23 +152,8 @@ pub fn refresh(effort: Effort) -> Vec<Line> {
     }
     let words = project.terraform(["apply", "-refresh-only", "-auto-approve"]);
     let warm = laptop.warm(&[]);
-    let replies = laptop
-        .resources()
-        .map(|resource| (warm.serve.ask(&resource).value(), resource));
-    let memory = Server::http(move |request| {
-        let found = replies
-            .iter()
-            .find(|(_, resource)| request.resource() == Some(resource));
-        Reply::json(200, &found.expect("ARM or Graph").0)
-    });
-    let floor = || {
-        let mut command = laptop.alone(&words);
-        command
-            .env("ARM_USE_MSI", "true")
-            .env("ARM_MSI_ENDPOINT", memory.url() + TOKEN_PATH)
-            .env("ARM_TENANT_ID", TENANT);
-        command
-    };
+    let memory = laptop.endpoint_in_memory(&warm);
+    let floor = || laptop.floor(&words, &memory);
     // Writes the state, and brings the programs into memory.
     laptop.terraform(&mut floor());
 
@@ -167,11 +174,11 @@ pub fn refresh(effort: Effort) -> Vec<Line> {
         elapsed
     };
     // The floor runs in the middle, since the machine's speed drifts within a round.
-    let [endpoint, cli, floor, az, cold] = alternate(
+    let [endpoint, usual, floor, az, cold] = alternate(
         effort.of(ROUNDS),
         [
             &|| measure(via("endpoint"), 0.0),
-            &|| measure(via("cli"), 0.0),
+            &|| measure(via("auto"), 0.0),
             &|| measure(floor(), 0.0),
             &az,
             &|| measure(laptop.cold(via("auto")), 2.0),
@@ -186,11 +193,43 @@ pub fn refresh(effort: Effort) -> Vec<Line> {
     let with_az = Vec::from_iter(floor.iter().zip(az).map(|(floor, az)| floor + az));
     let line = |work, times| Line::new(work, Unit::Seconds, times, NEAR);
     vec![
-        line("refresh of 4 aliases, daemon up, endpoint", &endpoint).beside("the floor", &floor),
-        line("the same, `--via cli`", &cli).beside("the floor", &floor),
+        line("refresh of 4 aliases, daemon up", &usual).beside("the floor", &floor),
+        line("the same, `--via endpoint`", &endpoint).beside("the floor", &floor),
         line("the same, no daemon", &cold).beside("the floor and one az", &with_az),
         Line::new("the same, no broker", Unit::Seconds, &alone, Target::None)
             .beside(&format!("{} runs of az", runs[0]), &[]),
+    ]
+}
+
+/// `exec` and the stand-in both read the module, to ask whether `az` can serve it.
+pub fn large_module(effort: Effort) -> Vec<Line> {
+    let (laptop, project) = (Laptop::start(), Project::reading_a_group(""));
+    for number in 0..2000 {
+        let tags = String::from_iter(
+            (0..30).map(|tag| format!("    tag_{tag} = \"${{var.v{number}}}-of-module-{tag}\"\n")),
+        );
+        let file = format!(
+            "variable \"v{number}\" {{ default = \"a\" }}\nlocals {{\n  tags_{number} = {{\n{tags}  }}\n}}\n"
+        );
+        project.write(&format!("{number}.tf"), &file);
+    }
+    let (words, warm) = (project.terraform(["plan"]), laptop.warm(&[]));
+    let memory = laptop.endpoint_in_memory(&warm);
+    let [ours, floor] = alternate(
+        effort.of(15),
+        [
+            &|| laptop.terraform(&mut laptop.under_exec(&words)),
+            &|| laptop.terraform(&mut laptop.floor(&words, &memory)),
+        ],
+    );
+    vec![
+        Line::new(
+            "plan of a module of 2,000 files",
+            Unit::Seconds,
+            &ours,
+            NEAR,
+        )
+        .beside("the floor", &floor),
     ]
 }
 

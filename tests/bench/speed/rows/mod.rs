@@ -22,7 +22,7 @@ use table::Line;
 
 type Row = fn(Effort) -> Vec<Line>;
 
-const ROWS: [(&str, Row); 17] = [
+const ROWS: [(&str, Row); _] = [
     ("kept-alive", serving::kept_alive),
     ("new-connections", serving::new_connections),
     ("memory", serving::memory),
@@ -36,6 +36,7 @@ const ROWS: [(&str, Row); 17] = [
     ("probe", waits::probe),
     ("deadline", waits::deadline),
     ("refresh", clients::refresh),
+    ("module", clients::large_module),
     ("shell", clients::plain_shell),
     ("plan", clients::plan),
     ("stand-in", clients::stand_in),

@@ -213,7 +213,7 @@ fn a_client_id_that_init_is_given_is_never_silently_the_runs() {
         .exec(&[], behind_a_shell(init))
         .exits(1)
         .says(&["-backend-config", "--via"]);
-    assert!(cloud.blob.requests().is_empty());
+    assert!(cloud.blob.server.requests().is_empty());
 }
 
 #[test]
