@@ -49,7 +49,7 @@ pub(super) fn with_backstop(
 ) -> Result<StandIn, Failure> {
     Ok(StandIn {
         folder: folder?,
-        backstop: stand_in::backstop(env),
+        backstop: Some(stand_in::backstop_folder(env)?),
     })
 }
 

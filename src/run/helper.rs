@@ -17,7 +17,7 @@ use crate::broker::{Broker, Mode};
 use crate::config::{Callers, Flags, SETTINGS, Settings, is_loopback, loopback_address, setting};
 use crate::endpoint::{Endpoint, OwnRun, Role, digest_of};
 use crate::env::Env;
-use crate::handoff::stand_in::{self, RunFolder};
+use crate::handoff::stand_in::RunFolder;
 use crate::log;
 use crate::model::{Account, Code, Failure, RunId, Secret};
 use crate::os::blocking::inspect_system;
@@ -212,7 +212,7 @@ async fn start_serving(
         Ok(joined.and(command.map(drop).ok_or_else(cannot_see_command)))
     };
     let (account, joined) = tokio::try_join!(identify(&broker, lazy, &settings), joining)?;
-    let stand_in = stand_in::folder_of_run()
+    let stand_in = RunFolder::new(&context.env)
         .await
         .map(|folder| started.stand_in.insert(folder).path().to_owned());
     let gives_assertions = broker.gives_assertions();
