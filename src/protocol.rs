@@ -83,7 +83,7 @@ pub(crate) struct Status {
     pub guards: Guards,
     /// Whether this broker or one further out has any limit.
     pub is_limited: bool,
-    pub graph_url: Option<String>,
+    pub graph_url: String,
     pub client_id_aliases: Vec<Id>,
     /// The standard port, as an `exec` knows it. Its inner runs use the same one.
     pub standard_address: Option<SocketAddr>,

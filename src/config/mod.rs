@@ -189,10 +189,7 @@ impl Settings {
 
     /// Whether the user has said which tenant a request that cannot name one is for.
     pub(crate) fn chooses_tenant(&self) -> bool {
-        self.tenant_id.is_some()
-            || self.subscription_id.is_some()
-            || self.profile.is_some()
-            || self.via == Via::Endpoint
+        self.tenant_id.is_some() || self.subscription_id.is_some() || self.via == Via::Endpoint
     }
 
     /// Whether they narrow what is served, or record it.

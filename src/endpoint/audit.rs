@@ -150,7 +150,7 @@ impl Audit {
     }
 
     /// It is looked up once for each connection. A router opens one for each request that it relays.
-    async fn program(&self, request: &Received<'_>) -> Option<Program> {
+    pub(super) async fn program(&self, request: &Received<'_>) -> Option<Program> {
         let connection = request.connection;
         if connection.program.get().is_none() && connection.is_from_this_machine() {
             let (owners, (peer, local)) = (self.owners.clone(), request.ends());

@@ -174,7 +174,7 @@ impl Endpoint {
             account,
             cloud: settings.cloud.az_name().into(),
             arm_url: settings.arm_url.to_string(),
-            graph_url: Some(settings.graph_url.to_string()),
+            graph_url: settings.graph_url.to_string(),
             pinned: broker.mode() == Mode::Pinned,
             guards: Guards {
                 expect_principal: settings.expect_principal.clone(),

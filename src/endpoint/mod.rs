@@ -7,6 +7,7 @@ mod caller;
 mod commands;
 mod connections;
 mod dialect;
+mod graph;
 mod key_file;
 mod listen;
 mod metrics;

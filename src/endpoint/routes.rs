@@ -12,6 +12,7 @@ use hyper::{Method, Request, StatusCode};
 
 use super::admit::Presented;
 use super::connections::Connection;
+use super::graph::is_graph;
 use super::reply::{self, Reply};
 use super::request::{Attempt, Received, read_body, too_large};
 use super::router::{Destination, run_has_ended};
@@ -221,6 +222,9 @@ impl Endpoint {
             }
         };
         let resource = ask.resource.clone();
+        if dialect == Dialect::ManagedIdentity && is_graph(&resource, broker.settings()) {
+            Box::pin(self.require_chosen_tenant(attempt)).await?;
+        }
         attempt.check_pin().await?;
         Ok(Served::Token(grant, resource))
     }

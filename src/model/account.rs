@@ -110,7 +110,7 @@ pub(crate) struct Account {
     pub other_clients: OtherClients,
     pub profile: Option<ProfileName>,
     /// The command that signs in to `az_folder`, if a setting names that in place of the user's own.
-    pub login: Option<String>,
+    pub login_command: Option<String>,
     /// Its ARM token lacks the MFA that Azure demands for changes. It is false until there is a token.
     pub lacks_mfa: bool,
 }
@@ -128,7 +128,7 @@ impl Account {
             az_folder: None,
             other_clients: OtherClients::default(),
             profile: None,
-            login: None,
+            login_command: None,
             lacks_mfa: false,
         }
     }
@@ -145,12 +145,12 @@ impl Account {
 
     /// `az_folder`, if it is not the one that the user's variables lead to.
     pub(crate) fn configured_az_folder(&self) -> Option<&str> {
-        self.login.as_ref().and(self.az_folder.as_deref())
+        self.login_command.as_ref().and(self.az_folder.as_deref())
     }
 
     /// The warning for `lacks_mfa`, and its fix.
     pub(crate) fn mfa_advice(&self) -> Option<(&'static str, String)> {
-        let login = self.login.as_deref().unwrap_or("azbroker login");
+        let login = self.login_command.as_deref().unwrap_or("azbroker login");
         let cause = "this sign-in has no MFA, so Azure will allow reading but may refuse changes";
         self.lacks_mfa
             .then(|| (cause, format!("run `{login} --mfa`")))

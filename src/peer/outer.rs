@@ -204,11 +204,7 @@ pub(super) fn inherit(settings: &mut Settings, outer: &Status) {
     let resource = |text: &String| Resource::parse(text).ok();
     settings.cloud = Cloud::parse(&outer.cloud).unwrap_or(settings.cloud);
     settings.arm_url = resource(&outer.arm_url).unwrap_or_else(|| settings.arm_url.clone());
-    settings.graph_url = outer
-        .graph_url
-        .as_ref()
-        .and_then(resource)
-        .unwrap_or_else(|| settings.cloud.graph());
+    settings.graph_url = resource(&outer.graph_url).unwrap_or_else(|| settings.cloud.graph());
     settings
         .client_id_aliases
         .extend(outer.client_id_aliases.iter().cloned());

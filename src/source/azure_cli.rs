@@ -153,7 +153,7 @@ impl Az {
         };
         let account = Account {
             has_other_tenants,
-            login: install.settings.login_command(),
+            login_command: install.settings.login_command(),
             az_folder: Some(install.folder.path.display().to_string()),
             ..Account::new(STEP.name, kind, principal)
                 .in_subscription(known.and_then(|known| known.subscription.as_ref()))

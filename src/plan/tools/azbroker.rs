@@ -41,10 +41,11 @@ impl Tool for OwnCommands {
         if settings.via == Via::Auto && draft.route != Route::Endpoint {
             draft.set(vars::AZBROKER_ROUTE, <&str>::from(draft.route));
         }
-        if settings.chooses_tenant()
-            || profile.is_some()
-            || facts.env.has(vars::AZBROKER_TENANT_CHOSEN)
-        {
+        // A run inside another, or in a daemon's shell, keeps the choice that was made there.
+        let is_inherited = facts.program().is_some()
+            && settings.profile.is_none()
+            && facts.env.has(vars::AZBROKER_TENANT_CHOSEN);
+        if settings.chooses_tenant() || is_inherited {
             draft.set(vars::AZBROKER_TENANT_CHOSEN, "true");
         }
         Ok(())

@@ -4,4 +4,5 @@ mod azd_dialect;
 mod cache;
 mod deadlines;
 mod dialects;
+mod graph;
 mod limits;

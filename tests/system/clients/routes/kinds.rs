@@ -281,16 +281,15 @@ fn the_real_az_is_never_somebody_else_however_it_is_reached() {
     ];
     laptop.exec(&[], script(&ways[2], vec![])).success();
 
-    laptop
-        .exec(
-            &["--subscription-id", SECOND_SUBSCRIPTION],
-            script(&ways[0], vec![]),
-        )
-        .exits(1)
-        .says(&["az login"]);
+    let show = script(&format!("{bin}/az account show --query id -o tsv"), vec![]);
+    let moved = laptop.exec(&["--subscription-id", SECOND_SUBSCRIPTION], show);
+    assert_eq!(moved.success().stdout.trim(), SECOND_SUBSCRIPTION);
     laptop.sandbox.use_secret(&Identity::app());
     for (way, via) in ways.iter().zip(["auto", "endpoint", "auto"]) {
-        laptop.exec(&["--via", via], script(way, vec![])).exits(1);
+        laptop
+            .exec(&["--via", via], script(way, vec![]))
+            .exits(1)
+            .says(&["local cache"]);
     }
 }
 
