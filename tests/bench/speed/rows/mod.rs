@@ -22,7 +22,7 @@ use table::Line;
 
 type Row = fn(Effort) -> Vec<Line>;
 
-const ROWS: [(&str, Row); _] = [
+const ROWS: [(&str, Row); 18] = [
     ("kept-alive", serving::kept_alive),
     ("new-connections", serving::new_connections),
     ("memory", serving::memory),
