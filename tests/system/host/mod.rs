@@ -15,4 +15,5 @@ mod off_loopback;
 mod services;
 mod shells;
 mod sidecar;
+mod stand_in_folders;
 mod terminal;
