@@ -139,7 +139,7 @@ macro_rules! catalogue {
 
 catalogue! {
     AZBROKER_CONFIG [File, Export] "The settings file. `env -p` passes its `--config` on in it";
-    AZBROKER_URL [Export] "The broker that this shell or run uses";
+    AZBROKER_URL [Export] "The broker that this shell or run uses. Its path names the shell's profile, or the application whose credential `env` removed";
     AZBROKER_CALLERS [Export] "That broker's `callers`, if it is not the default";
     AZBROKER_PROFILE [Export] "The setting `profile`. `exec` sets it, for prompts";
     AZBROKER_RUN [Export] "The name of this run";

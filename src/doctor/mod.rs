@@ -36,13 +36,17 @@ pub(crate) async fn examine(context: &Context, mut redactor: Redactor) -> Report
         .for_each(|name| redactor.hide_name(name));
     let clock = surroundings::clock(&machine);
     let has_broker = running.as_ref().is_some_and(Result::is_ok);
+    let broker_url = has_broker
+        .then(|| context.env.text(vars::AZBROKER_URL))
+        .flatten();
     let broker_decides = matches!(running, Some(Ok(_) | Err(client::Error::Failed(_))));
     if broker_decides {
         examined.defer_to_running_broker();
     }
     let account = match &running {
         Some(Ok((_, account))) => Some(account),
-        _ => examined.account.as_ref().filter(|_| !broker_decides),
+        _ if broker_decides => None,
+        _ => examined.account.as_ref(),
     };
     let mfa = account
         .and_then(Account::mfa_advice)
@@ -52,10 +56,8 @@ pub(crate) async fn examine(context: &Context, mut redactor: Redactor) -> Report
             .profile
             .as_ref()
             .map(|name| format!(", by the profile {name}"));
-        let broker = context
-            .env
-            .text(vars::AZBROKER_URL)
-            .filter(|_| has_broker)
+        let broker = broker_url
+            .as_ref()
             .map(|url| format!(", from the broker at {url}"));
         format!(
             "{}, through {}{}{}",
@@ -91,16 +93,12 @@ pub(crate) async fn examine(context: &Context, mut redactor: Redactor) -> Report
     };
     let env = &context.env;
     let mut checks: Vec<Check> = surroundings::variables(env);
-    let port = surroundings::port(
-        &context.settings,
-        env.text(vars::AZBROKER_URL).filter(|_| has_broker),
-    )
-    .await;
+    let port = surroundings::port(&context.settings, broker_url).await;
     checks.extend(
         [
             own_files::key_file(&context.settings),
             stray,
-            header.filter(|_| has_broker),
+            if has_broker { header } else { None },
             own_files::audit_log(&context.settings).await,
             surroundings::proxy(env),
             authority,

@@ -117,9 +117,9 @@ impl Trial {
             Ok(Verdict::Ready(choice)) => {
                 let mut settings = Settings::clone(settings);
                 // A person is served for any client id, with a notice that would put their name on stderr.
-                settings
-                    .client_id
-                    .take_if(|_| choice.source.account().kind == Kind::Person);
+                if choice.source.account().kind == Kind::Person {
+                    settings.client_id = None;
+                }
                 let broker = Broker::new(
                     Arc::new(settings),
                     Arc::new(Only(choice, Arc::clone(machine))),

@@ -157,7 +157,6 @@ fn script(changes: &Changes, format: Format) -> Result<String, Failure> {
     let restoring = changes
         .restored
         .iter()
-        .filter(|_| format.is_shell())
         .map(|name| Ok(restoring(format, name)));
     let lines = saving.chain(removals).chain(assignments).chain(restoring);
     let script = lines.collect::<Result<String, _>>()?;
@@ -214,6 +213,7 @@ fn restoring(format: Format, name: &str) -> String {
         format!("'azbroker: notice: this shell has no copy of your own {name}; set it again'"),
     );
     match format {
+        _ if !format.is_shell() => String::new(),
         Format::Cmd => format!("echo {}\n", notice.trim_matches('\'')),
         Format::Fish => format!(
             "if set -q {copy}; and not set -q fish_trace; set -gx {name} ${copy}; set -eg {copy}; else; echo {notice} >&2; end;\n"

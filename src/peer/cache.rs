@@ -11,7 +11,7 @@ use async_trait::async_trait;
 
 use super::Peer;
 use crate::azcli;
-use crate::client::{Error, Link};
+use crate::client::Link;
 use crate::config::{Callers, Settings, base_url, loopback_address, read_key_blocking};
 use crate::env::Env;
 use crate::model::{Account, Ask, Code, Failure, Token};
@@ -111,38 +111,31 @@ impl DaemonCache {
         Ok(is_same_cloud.then_some(daemon))
     }
 
-    /// Gives the outcome of `call`, or `None` if there is no such daemon or it fails.
-    async fn with_daemon_of<T, F: Future<Output = Result<T, Error>>>(
-        &self,
-        account: &Account,
-        call: impl FnOnce(Peer) -> F,
-    ) -> Option<T> {
-        let failure = match self.daemon_of(account).await {
-            Ok(daemon) => match call(daemon?).await {
-                Ok(outcome) => return Some(outcome),
-                Err(error) => error.into(),
-            },
-            Err(failure) => failure,
-        };
+    fn pass_over(&self, failure: &Failure) {
         if failure.code != Code::Timeout {
             tracing::debug!(cause = %failure, "the daemon is not used: {failure}");
         } else if !self.is_given_up.swap(true, Relaxed) {
             tracing::warn!(cause = %failure, "the daemon is slow, and is not used ({failure}); if its az holds this one up, run `azbroker stop`");
         }
-        None
     }
 }
 
 #[async_trait]
 impl SharedCache for DaemonCache {
     async fn token(&self, account: &Account, ask: &Ask) -> Option<Token> {
-        let fetch = |daemon: Peer| async move { daemon.token_as(account, ask.clone()).await };
-        self.with_daemon_of(account, fetch).await
+        let token = match self.daemon_of(account).await {
+            Ok(daemon) => daemon?
+                .token_as(account, ask.clone())
+                .await
+                .map_err(Failure::from),
+            Err(failure) => Err(failure),
+        };
+        token.inspect_err(|failure| self.pass_over(failure)).ok()
     }
 
     async fn flush(&self, account: &Account) {
-        let flush = |daemon: Peer| async move { daemon.client()?.flush().await };
-        if self.with_daemon_of(account, flush).await.is_none() {
+        let daemon = self.daemon_of(account).await;
+        if !matches!(daemon, Ok(Some(daemon)) if daemon.flush().await.is_ok()) {
             self.is_given_up.store(true, Relaxed);
         }
     }

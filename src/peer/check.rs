@@ -1,11 +1,12 @@
 //! Whether a shell's providers, which call the daemon directly, get what the settings ask for.
 
-use super::outer::inherit;
-use super::{Peer, Pin, Request, Wanted};
-use crate::client::{Client, Error};
-use crate::config::Settings;
-use crate::model::{Account, Ask, Claims, Code, Failure, Id, Kind};
-use crate::policy::{self, Evidence};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use super::{Outer, Peer, Pin, Request, Wanted};
+use crate::broker::{Broker, Mode};
+use crate::client::Error;
+use crate::model::{Account, Code, Failure, Id, Kind};
 use crate::protocol::Status;
 use crate::vars;
 
@@ -15,88 +16,59 @@ pub(crate) async fn daemon(
     request: Request<'_>,
     is_on_endpoint: bool,
 ) -> Result<Option<Status>, Failure> {
-    let (mut settings, client) = (request.settings_for(daemon), daemon.client()?);
-    let mut status = match client.account().await {
+    let is_pinned = Pin::in_url(&daemon.link.url).is_some();
+    let status = match daemon.status().await.map_err(Failure::from) {
         Ok(status) => status,
-        Err(Error::Failed(failure))
-            if failure.code == Code::WrongIdentity && Pin::in_url(&daemon.link.url).is_some() =>
-        {
-            return Err(failure);
-        }
+        Err(failure) if is_pinned && failure.code == Code::WrongIdentity => return Err(failure),
         Err(_) => return Ok(None),
     };
+    let (theirs, mut outer) = (
+        &status.account,
+        Outer::new(daemon, Some(status.clone()), request),
+    );
+    let settings = &mut outer.settings;
+    settings.request_timeout = daemon.patience;
     // A host serves whichever of its identities is named, but tools name only what their variables do.
-    let is_host = status.account.kind == Kind::ManagedIdentity;
     let naming = [
         vars::ARM_CLIENT_ID,
         vars::AZURE_CLIENT_ID,
         vars::ARM_CLIENT_ID_FILE_PATH,
     ];
-    if is_host && request.env.first(naming).is_some() {
+    let is_named = theirs.kind == Kind::ManagedIdentity && request.env.first(naming).is_some();
+    if is_named || theirs.kind == Kind::Person {
         settings.client_id = None;
     }
-    let needs_token =
-        !settings.expect_principal.is_empty() || (is_host && settings.client_id.is_some());
-    if needs_token {
-        let Ok(proven) = client.whoami().await else {
-            return Ok(Some(status));
-        };
-        status = proven;
-    }
-    inherit(&mut settings, &status);
-    let (principal, ask) = (&status.account.principal, settings.first_resource().into());
-    let evidence = needs_token.then_some(Evidence {
-        claimed: principal,
-        ask: &ask,
-    });
-    policy::check(&settings, status.account.kind, principal, evidence)
-        .map_err(|failure| within(daemon, failure))?;
     // Through the stand-in, a subscription picks its own tenant.
-    if !is_on_endpoint || !status.account.has_other_tenants {
+    if !is_on_endpoint || !theirs.has_other_tenants {
         settings.subscription_id = None;
     }
-    let implied = implied_tenant(&settings, &client, &status.account).await;
-    match implied.zip(principal.tenant_id.as_ref()) {
-        Some(((what, wanted), actual)) if wanted != *actual && !actual.is_domain() => {
-            let cause =
-                format!("the identity is {principal}, but {what} is in the tenant {wanted}");
-            let fix = "use `azbroker exec`, or start the daemon with that setting";
-            Err(within(
-                daemon,
-                Failure::new(Code::WrongIdentity, cause, fix),
-            ))
-        }
-        _ => Ok(Some(status)),
-    }
-}
+    let needs_token = !settings.expect_principal.is_empty()
+        || settings.tenant_id.as_ref().is_some_and(Id::is_domain);
 
-/// The tenant that a domain or a subscription in the settings stands for, as far as the daemon can tell.
-async fn implied_tenant(
-    settings: &Settings,
-    client: &Client,
-    daemon: &Account,
-) -> Option<(String, Id)> {
-    if let Some(domain) = settings
-        .tenant_id
-        .as_ref()
-        .filter(|tenant| tenant.is_domain())
-    {
-        let ask = Ask {
-            tenant: Some(domain.clone()),
-            ..settings.first_resource().into()
-        };
-        let claims = Claims::read(client.token(&ask).await.ok()?.secret());
-        return Some((format!("the domain {domain}"), claims.principal.tenant_id?));
+    // This is who a command of ours would be there. Providers get the daemon as it stands.
+    let (settings, clock) = (Arc::new(settings.clone()), Arc::new(SystemTime::now));
+    let broker = Broker::new(settings, Arc::new(outer), Mode::Pinned, clock);
+    let mut ours = if needs_token {
+        broker.whoami(broker.deadline()).await
+    } else {
+        broker.account(broker.deadline()).await
+    };
+    if let (Ok(ours), None) = (&mut ours, &broker.settings().client_id) {
+        ours.principal.client_id = None;
     }
-    let wanted = settings.subscription_id.as_ref()?;
-    let listing = client.subscriptions(&[]).await.ok()?;
-    let found = listing
-        .find(wanted, daemon.principal.tenant_id.as_ref())
-        .ok()?;
-    Some((
-        format!("the subscription {wanted}"),
-        found.tenant_id.clone(),
-    ))
+    let failure = match ours {
+        Ok(ours) if !Wanted::ids_of(&ours.principal, theirs).is_met_by(theirs) => Failure::new(
+            Code::WrongIdentity,
+            format!(
+                "it is {}, but the settings ask for {}",
+                theirs.principal, ours.principal
+            ),
+            "use `azbroker exec`, start the daemon with those settings, or name a host's identity in ARM_CLIENT_ID",
+        ),
+        Err(failure) if [Code::WrongIdentity, Code::NotAllowed].contains(&failure.code) => failure,
+        _ => return Ok(Some(status)),
+    };
+    Err(within(daemon, failure))
 }
 
 /// A daemon with another settings file would give the shell's providers another identity than `ours`.

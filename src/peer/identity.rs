@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::config::Settings;
-use crate::model::{Account, Id, Kind, ProfileName, SourceName, SubscriptionRef};
+use crate::model::{Account, Id, Kind, Principal, ProfileName, SourceName, SubscriptionRef};
 use crate::vars::{self, CredentialKind, Role};
 
 /// Any broker meets what is left open here.
@@ -50,6 +50,19 @@ impl Wanted {
     pub(super) fn sign_in_of(account: &Account) -> Self {
         Self {
             account: Some(account.clone()),
+            ..Self::default()
+        }
+    }
+
+    /// The tenant counts only if both sides know its GUID.
+    pub(super) fn ids_of(ours: &Principal, theirs: &Account) -> Self {
+        let tenants = [&ours.tenant_id, &theirs.principal.tenant_id];
+        let is_comparable = tenants
+            .iter()
+            .all(|id| id.as_ref().is_some_and(|id| !id.is_domain()));
+        Self {
+            client_id: ours.client_id.clone(),
+            tenant_id: is_comparable.then(|| ours.tenant_id.clone()).flatten(),
             ..Self::default()
         }
     }
@@ -102,7 +115,6 @@ fn differs<T: PartialEq>(wanted: &Option<T>, theirs: Option<&T>) -> bool {
 mod tests {
     use super::Difference::*;
     use super::*;
-    use crate::model::Principal;
 
     fn id(digit: char) -> Option<Id> {
         Id::parse(&"00000000-0000-0000-0000-000000000000".replace('0', &digit.to_string()))

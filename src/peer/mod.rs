@@ -37,12 +37,16 @@ impl Peer {
         let run = RunId::parse(&env.text(vars::AZBROKER_RUN)?)?;
         let link = Link::at(run.url(), env);
         let peer = Self { link, patience };
-        (!peer.has_ended(IfRunEnded::UseOwnSource).await).then_some(peer)
+        (!peer.has_ended().await).then_some(peer)
     }
 
     /// Asks a run whether a command inside it may do without it. One with limits refuses, and records that.
     pub(crate) async fn leave(&self) -> Result<(), Failure> {
         Ok(self.client()?.leave().await?)
+    }
+
+    async fn flush(&self) -> Result<(), Failure> {
+        Ok(self.client()?.flush().await?)
     }
 
     pub(crate) fn client(&self) -> Result<Client, Error> {
@@ -97,24 +101,24 @@ impl Peer {
     }
 
     /// Whether `error` means that the peer is no longer there.
-    async fn is_gone(&self, error: &Error, if_ended: IfRunEnded) -> bool {
+    async fn is_gone(&self, error: &Error) -> bool {
         match self.link.run {
             None => matches!(error, Error::Absent(_)),
             // A live run passes on the errors of its own outer broker, so the error does not tell.
-            Some(_) => self.has_ended(if_ended).await,
+            Some(_) => self.has_ended().await,
         }
     }
 
     /// The port of an ended run goes to any program, so this asks who answers there.
-    async fn has_ended(&self, if_ended: IfRunEnded) -> bool {
+    async fn has_ended(&self) -> bool {
         match async { self.client()?.run().await }.await {
             Ok(run) => run != self.link.run,
             Err(Error::Absent(_)) => true,
-            Err(Error::Failed(failure)) if failure.code == Code::Timeout => false,
-            Err(Error::Failed(failure)) if failure.reason == Reason::OtherVersion => false,
-            // A crowded broker hangs up too, which must not let a command out of that run's limits.
+            // A stuck or crowded broker must not let a command out of its run's limits.
             Err(Error::Failed(failure)) => {
-                failure.retry == Retry::No || if_ended == IfRunEnded::Refuse
+                failure.retry == Retry::No
+                    && failure.code != Code::Timeout
+                    && failure.reason != Reason::OtherVersion
             }
         }
     }

@@ -1,9 +1,8 @@
 //! Whether a command inside a run, or in a daemon's shell, gets its tokens from that broker.
 
-use parking_lot::Mutex;
-
 use super::Peer;
 use super::identity::{Difference, Wanted};
+use crate::client::Link;
 use crate::config::{Cloud, Flags, Settings, setting};
 use crate::env::{Env, Ledger};
 use crate::log::{showing_wait, tell};
@@ -27,7 +26,7 @@ pub(crate) struct Request<'a> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum IfRunEnded {
     Refuse,
-    /// This is safe for a command that announces its identity, or names it.
+    /// This is safe for a command that announces its identity.
     UseOwnSource,
 }
 
@@ -38,51 +37,56 @@ pub(crate) struct Outer {
     pub status: Option<Status>,
     /// Our settings, with what only that broker knows filled in.
     pub settings: Settings,
-    /// The first choice of a source reuses the answer that `find` got.
-    pub(super) first_answer: Mutex<Option<Result<Status, Failure>>>,
 }
 
 impl Outer {
     /// Returns `None` when the command should sign in by itself.
     pub(crate) async fn find(
-        peer: Peer,
+        peer: &Peer,
         request: Request<'_>,
         if_ended: IfRunEnded,
     ) -> Result<Option<Self>, Failure> {
-        let (url, credential) = (&peer.link.url, request.credential());
-        let answer = match showing_wait(|| format!("the broker at {url}"), peer.status()).await {
-            Err(error) if peer.is_gone(&error, if_ended).await => {
-                // A profile says who the command is, so it needs no run for that.
-                if request.settings.profile.is_some() {
-                    return Ok(None);
-                }
-                return report_gone(&peer, if_ended).map(|()| None);
-            }
-            answer => answer.map_err(Failure::from),
-        };
-        let mut settings = request.settings_for(&peer);
-        match &answer {
-            Ok(status) if request.is_served_by(&peer, &status.account)? => {
-                inherit(&mut settings, status);
-            }
+        let url = &peer.link.url;
+        let status = match showing_wait(|| format!("the broker at {url}"), peer.status()).await {
+            Ok(status) if request.is_served_by(peer, &status.account)? => Some(status),
             Ok(_) => return Ok(None),
-            Err(failure) => match failure.code {
-                Code::NoCredential | Code::WrongIdentity if credential.is_some() => {
-                    return Ok(None);
-                }
-                Code::NoCredential => {}
-                _ => return Err(failure.clone()),
+            Err(error) if peer.is_gone(&error).await => {
+                return request.do_without(peer, if_ended).map(|()| None);
+            }
+            Err(error) => match (Failure::from(error), request.credential()) {
+                (failure, Some(_)) if failure.code == Code::WrongIdentity => return Ok(None),
+                (failure, _) if failure.code != Code::NoCredential => return Err(failure),
+                (_, Some(_)) => return Ok(None),
+                (_, None) => None,
             },
+        };
+        Ok(Some(Self::new(peer, status, request)))
+    }
+
+    pub(super) fn new(peer: &Peer, status: Option<Status>, request: Request<'_>) -> Self {
+        let (peer, mut settings) = (peer.clone(), request.settings.clone());
+        // The ids that `env` exported are a shell's request, although exports are no settings.
+        if peer.link.run.is_none() {
+            take_exported_ids(&mut settings, request.env);
         }
         if peer.link.loopback_address().is_some() {
             settings.callers = peer.link.callers.unwrap_or(settings.callers);
         }
-        Ok(Some(Self {
-            status: answer.clone().ok(),
-            first_answer: Mutex::new(Some(answer)),
+        if let Some(theirs) = &status {
+            let resource = |text: &String| Resource::parse(text).ok();
+            let allowed = theirs.guards.allow_resources.iter().filter_map(resource);
+            settings.cloud = Cloud::parse(&theirs.cloud).unwrap_or(settings.cloud);
+            settings.arm_url = resource(&theirs.arm_url).unwrap_or(settings.arm_url);
+            settings.graph_url = resource(&theirs.graph_url).unwrap_or(settings.graph_url);
+            (settings.client_id_aliases).extend_from_slice(&theirs.client_id_aliases);
+            settings.outer.allow_resources = allowed.collect();
+            settings.outer.any = theirs.is_limited;
+        }
+        Self {
             peer,
+            status,
             settings,
-        }))
+        }
     }
 
     /// The settings for a command that keeps no audit log. A run is left to apply the lists that it has
@@ -129,34 +133,29 @@ impl Outer {
     }
 }
 
-fn report_gone(peer: &Peer, if_ended: IfRunEnded) -> Result<(), Failure> {
-    if peer.link.run.is_some() && if_ended == IfRunEnded::Refuse {
-        return Err(Failure::new(
-            Code::NoCredential,
-            "the `azbroker exec` that this command was started under has ended",
-            "start a new `azbroker exec`, or unset AZBROKER_URL",
-        ));
-    }
-    tell(format_args!(
-        "no broker is running at {} (AZBROKER_URL), so this command finds a source itself",
-        peer.link.url
-    ));
-    Ok(())
-}
-
 impl Request<'_> {
     /// The variable or setting with which the command would sign in as an application.
     pub(crate) fn credential(&self) -> Option<&'static str> {
         given_credential(self.settings, self.own)
     }
 
-    /// The ids that `env` exported are a shell's request, although exports are no settings.
-    pub(super) fn settings_for(&self, peer: &Peer) -> Settings {
-        let mut settings = self.settings.clone();
-        if peer.link.run.is_none() {
-            take_exported_ids(&mut settings, self.env);
+    fn do_without(&self, gone: &Peer, if_ended: IfRunEnded) -> Result<(), Failure> {
+        let Link { url, run, .. } = &gone.link;
+        // A profile says who the command is, so it needs no run for that.
+        if self.settings.profile.is_some() {
+            return Ok(());
         }
-        settings
+        if run.is_some() && if_ended == IfRunEnded::Refuse {
+            return Err(Failure::new(
+                Code::NoCredential,
+                "the `azbroker exec` that this command was started under has ended",
+                "start a new `azbroker exec`, or unset AZBROKER_URL",
+            ));
+        }
+        tell(format_args!(
+            "no broker is running at {url} (AZBROKER_URL), so this command finds a source itself"
+        ));
+        Ok(())
     }
 
     /// Only a flag insists on a source. A `source` from elsewhere gets a notice.
@@ -198,21 +197,4 @@ pub(crate) fn take_exported_ids(settings: &mut Settings, env: &Env) {
     settings.tenant_id = settings.tenant_id.take().or(id(vars::ARM_TENANT_ID));
     settings.client_id = settings.client_id.take().or(id(vars::ARM_CLIENT_ID));
     settings.subscription_id = settings.subscription_id.take().or_else(subscription);
-}
-
-pub(super) fn inherit(settings: &mut Settings, outer: &Status) {
-    let resource = |text: &String| Resource::parse(text).ok();
-    settings.cloud = Cloud::parse(&outer.cloud).unwrap_or(settings.cloud);
-    settings.arm_url = resource(&outer.arm_url).unwrap_or_else(|| settings.arm_url.clone());
-    settings.graph_url = resource(&outer.graph_url).unwrap_or_else(|| settings.cloud.graph());
-    settings
-        .client_id_aliases
-        .extend(outer.client_id_aliases.iter().cloned());
-    settings.outer.allow_resources = outer
-        .guards
-        .allow_resources
-        .iter()
-        .filter_map(resource)
-        .collect();
-    settings.outer.any = outer.is_limited;
 }

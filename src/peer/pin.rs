@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::{Request, Wanted};
 use crate::config::Settings;
-use crate::model::{Account, Code, Failure, Id};
+use crate::model::{Account, Code, Failure, Id, Principal};
 
 /// It stands for the client id where only a program names that.
 const ANY_APPLICATION: &str = "application";
@@ -48,17 +48,13 @@ impl Pin {
     pub(crate) fn check(&self, daemon: &Account, settings: &Settings) -> Result<(), Failure> {
         let is_open = self.client.as_str() == ANY_APPLICATION
             || settings.client_id_aliases.contains(&self.client);
-        let is_comparable = (daemon.principal.tenant_id.as_ref()).is_some_and(|id| !id.is_domain());
-        let wanted = Wanted {
-            credential: Some("the shell's"),
+        let ours = Principal {
             client_id: (!is_open).then(|| self.client.clone()),
-            tenant_id: if is_comparable {
-                self.tenant.clone()
-            } else {
-                None
-            },
-            ..Wanted::default()
+            tenant_id: self.tenant.clone(),
+            ..Principal::default()
         };
+        let mut wanted = Wanted::ids_of(&ours, daemon);
+        wanted.credential = Some("the shell's");
         if wanted.is_met_by(daemon) {
             return Ok(());
         }

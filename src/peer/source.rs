@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use parking_lot::Mutex;
 
 use super::identity::{Difference, Wanted};
 use super::{Outer, Peer};
@@ -22,9 +21,8 @@ const UPSTREAM: &str = "the broker at AZBROKER_URL";
 #[async_trait]
 impl SourceFinder for Outer {
     async fn choose(&self) -> Result<Choice, Failure> {
-        let first = self.first_answer.lock().take();
-        let theirs = match first {
-            Some(answer) => answer?.account,
+        let theirs = match &self.status {
+            Some(status) => status.account.clone(),
             None => self.peer.status().await?.account,
         };
         let mut source = PeerSource {
@@ -51,12 +49,11 @@ impl SourceFinder for Outer {
             peer: self.peer.clone(),
             status: None,
             settings: settings.clone(),
-            first_answer: Mutex::default(),
         }))
     }
 
     async fn flush(&self, _: Option<&Account>) -> Result<(), Failure> {
-        Ok(self.peer.client()?.flush().await?)
+        self.peer.flush().await
     }
 }
 
@@ -117,12 +114,12 @@ impl PeerSource {
         if is_moved && azcli::is_source_of(theirs) {
             // For az, as in a plain shell, a subscription picks its tenant, and a tenant its only subscription.
             let listing = self.peer.client()?.subscriptions(&[]).await?;
-            let mut there = listing
-                .own()
-                .filter(|known| Some(&known.tenant_id) == tenant.as_ref());
+            let own = listing.own();
+            let there = Vec::from_iter(own.filter(|it| Some(&it.tenant_id) == tenant.as_ref()));
             let subscription = match wanted {
                 Some(wanted) => Some(listing.find(wanted, tenant.as_ref().or(home))?.clone()),
-                None => there.next().filter(|_| there.next().is_none()).cloned(),
+                None if there.len() == 1 => Some(there[0].clone()),
+                None => None,
             };
             if let Some(found) = &subscription {
                 tenant = Some(found.tenant_id.clone());

@@ -41,12 +41,19 @@ impl Context {
         let of_shell = env
             .text(vars::AZBROKER_URL)
             .and_then(|url| profile_in(&url));
-        // `env -p` removed every credential, so one that is here has been set since.
-        let names_own = flags.has(setting::profile)
-            || own.text(vars::AZBROKER_PROFILE).is_some()
-            || own.first(vars::of_applications()).is_some();
-        let (Some(profile), false) = (of_shell, names_own) else {
-            return Self::apart_from_shell(flags, env, prefix);
+        // `env -p` removed every credential, so one that a variable holds has been set since.
+        let has_credential = || {
+            let apart = Self::load(flags.clone(), env.clone());
+            apart.is_ok_and(|it| it.request().credential().is_some_and(|name| own.has(name)))
+        };
+        let names_own = || {
+            flags.has(setting::profile)
+                || own.text(vars::AZBROKER_PROFILE).is_some()
+                || (own.first(vars::credentials()).is_some() && has_credential())
+        };
+        let profile = match of_shell {
+            Some(profile) if !names_own() => profile,
+            _ => return Self::apart_from_shell(flags, env, prefix),
         };
         let asks_for_another = profiles::WHO.iter().any(|setting| flags.has(setting));
         flags
@@ -148,7 +155,7 @@ impl Context {
     pub(super) async fn outer(&self, if_ended: IfRunEnded) -> Result<Option<Outer>, Failure> {
         let (mut outer, patience) = (None, self.patience());
         if let Some(link) = self.link()? {
-            outer = Outer::find(Peer { link, patience }, self.request(), if_ended).await?;
+            outer = Outer::find(&Peer { link, patience }, self.request(), if_ended).await?;
         }
         if outer
             .as_ref()
@@ -169,10 +176,11 @@ impl Context {
 
     /// A client for the broker at `--listen`, else at `AZBROKER_URL`, else at `listen`. A profile is always the daemon's.
     pub(crate) fn daemon(&self, patience: Duration) -> Result<Client, Failure> {
-        let named = Link::from_env(&self.env).filter(|_| !self.flags.has(setting::listen));
-        let profile = self.settings.profile.as_ref();
-        let named = named.filter(|link| profile.is_none() || link.run.is_none());
-        let mut link = named.unwrap_or_else(|| Link::at(base_url(self.settings.listen), &self.env));
+        let (profile, has_flag) = (&self.settings.profile, self.flags.has(setting::listen));
+        let mut link = match Link::from_env(&self.env) {
+            Some(link) if !has_flag && (profile.is_none() || link.run.is_none()) => link,
+            _ => Link::at(base_url(self.settings.listen), &self.env),
+        };
         if let Some(name) = profile {
             link.url = profile_url(&link.url, &name.into());
         }

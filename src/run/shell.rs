@@ -153,9 +153,7 @@ impl Daemon {
         let earlier_pin = || Pin::in_url(&context.env.text(vars::AZBROKER_URL)?);
         let url = match (
             &settings.profile,
-            Pin::of(fresh.request())
-                .or_else(earlier_pin)
-                .filter(|_| false),
+            Pin::of(fresh.request()).or_else(earlier_pin),
         ) {
             (Some(name), _) => pinned_profile_url(origin, name, profiles::pin(settings)),
             (None, Some(pin)) => format!("{origin}{}{pin}", Pin::PREFIX),

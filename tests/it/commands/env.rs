@@ -271,6 +271,50 @@ fn a_daemon_started_before_env_or_given_its_credential_again_keeps_its_identity(
     after.ask(VAULT).claims().assert_is(&Identity::app());
 }
 
+#[test]
+fn only_a_daemon_of_the_application_whose_credential_the_shell_held_serves_it() {
+    let (mut sandbox, _az, _entra) = with_profiles();
+    fix_port(&mut sandbox);
+    let (app, mut of_person) = (Identity::app(), sandbox.command(["serve"]));
+    let mut of_app = sandbox.use_secret(&app).command(["serve"]);
+    let daemon = Serve::start(&mut of_person);
+    let refused = sandbox.run(["env"]).exits(1).says(&[&app.client_id]);
+    assert_eq!(refused.stdout, "");
+    stop(&sandbox, daemon);
+
+    let (tool, _process) = sandbox.eval_env(&[]).eval_env(&[]).puppet();
+    assert_mentions(tool.var("AZURE_CONFIG_DIR").unwrap(), &["signed-out"]);
+    let as_sdk = Call::get(tool.var("IDENTITY_ENDPOINT").unwrap()).query("resource", VAULT);
+    let as_sdk = as_sdk.header("X-IDENTITY-HEADER", tool.var("IDENTITY_HEADER").unwrap());
+    let az = [
+        "az",
+        "account",
+        "get-access-token",
+        "--query=accessToken",
+        "-otsv",
+    ];
+
+    let daemon = Serve::start(&mut of_person);
+    for reply in [tool.ask_as_provider(), as_sdk.send()] {
+        assert_mentions(&reply.refusal("wrong_identity"), &[&app.client_id]);
+    }
+    for words in [&az[..], &["az", "account", "show"], &[azbroker(), "token"]] {
+        tool.run(words).exits(1).says(&[&app.client_id]);
+    }
+    stop(&sandbox, daemon);
+
+    let _daemon = Serve::start(&mut of_app);
+    for claims in [
+        tool.ask_as_provider().claims(),
+        as_sdk.send().claims(),
+        tool.run(az).claims(),
+        tool.run([azbroker(), "exec", "--", azbroker(), "token"])
+            .claims(),
+    ] {
+        claims.assert_is(&app);
+    }
+}
+
 /// PowerShell decodes our output in the console's code page, which is rarely UTF-8 on Windows.
 #[test]
 fn the_script_for_powershell_is_ascii() {

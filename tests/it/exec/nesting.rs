@@ -128,6 +128,11 @@ fn a_credential_that_is_set_in_a_daemons_shell_signs_in() {
         sandbox.unset("ARM_CLIENT_SECRET").unset("ARM_CLIENT_ID");
         sandbox.eval_env(&["--unset"]);
     }
+    // A credential that `source` passes over must not turn a profile's shell into the user.
+    sandbox.eval_env(&["-p", "admin"]).use_secret(&app);
+    get_token(sandbox.set("AZBROKER_SOURCE", "azure-cli"))
+        .claims()
+        .assert_is(&Identity::other_person());
 }
 
 #[test]
@@ -211,7 +216,7 @@ fn env_and_doctor_say_so_when_the_running_daemon_is_not_who_was_asked_for() {
     fix_port(&mut sandbox);
     let other = Identity::other_app().client_id;
     let asked = [
-        ("AZBROKER_TENANT_ID", OTHER_TENANT, "tenant should be"),
+        ("AZBROKER_TENANT_ID", OTHER_TENANT, "the settings ask for"),
         ("AZBROKER_EXPECT_PRINCIPAL", &other, "expect_principal"),
     ];
     let daemon = ready(&sandbox);
@@ -401,7 +406,9 @@ fn common_slips_get_their_own_advice() {
 #[test]
 fn no_failure_of_a_runs_own_broker_lets_an_inner_run_out_of_its_limits() {
     let real = Sandbox::new();
-    let real = real.serve().get("/azbroker/v1/account");
+    let daemon = real.serve();
+    let call = Call::get(&format!("{}/azbroker/v1/account", daemon.url));
+    let real = call.header("Metadata", "true").send();
     let version = real.header("x-azbroker-version").unwrap();
     let refusal = |code| {
         let body = real.text().replace("no_credential", code);

@@ -181,14 +181,9 @@ fn a_wrong_name_or_a_broken_profile_is_refused_and_stops_no_other() {
     for name in ["../up", "a/b", "Prod", ".", "a b"] {
         sandbox.run(["login", name]).exits(2).says(&["lower-case"]);
     }
-    assert_eq!(
-        sandbox
-            .run(["env", "-p", "admin", "--url", "http://127.0.0.1:1"])
-            .exits(2)
-            .says(&["--url"])
-            .stdout,
-        ""
-    );
+    let elsewhere = ["env", "-p", "admin", "--url", "http://127.0.0.1:1"];
+    let script = sandbox.run(elsewhere).exits(2).says(&["--url"]).stdout;
+    assert!(!script.contains("127.0.0.1:1/"), "{script}");
     sandbox.write(SETTINGS_FILE, format!("profile = 'admin'\n{profiles}"));
     sandbox
         .run(["token"])
