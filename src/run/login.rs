@@ -222,7 +222,7 @@ impl Az {
     }
 
     fn prepare_folder(&self, context: &Context) -> Result<(), Failure> {
-        let users = AzFolder::of(&context.env.users_own()).map(|folder| folder.path);
+        let users = AzFolder::of(&context.own).map(|folder| folder.path);
         let prepare = move |folder: &Path| {
             files::create_private_dir(folder)?;
             users.map_or(Ok(()), |users| azcli::carry_over(&users, folder))

@@ -87,10 +87,10 @@ const UNDER_A_BROKER: &Table = {
     &[
         //                          Nothing  Az       AzAsA    Azd      Vm        VmAndAz
         (Unset,                    [Refused, Person,  AppA,    Person,  System,   Person]),
-        (SecretOfB,                [Refused, Person,  Refused, Person,  Refused,  Person]),
-        (SecretWithoutIds,         [Refused, Person,  AppA,    Person,  System,   Person]),
+        (SecretOfB,                [AppB,    AppB,    AppB,    AppB,    AppB,     AppB]),
+        (SecretWithoutIds,         [Refused, Refused, Refused, Refused, Refused,  Refused]),
         (BlankSecretOfB,           [Refused, Person,  Refused, Person,  Refused,  Person]),
-        (AssertionOfB,             [Refused, Person,  Refused, Person,  Refused,  Person]),
+        (AssertionOfB,             [AppB,    AppB,    AppB,    AppB,    AppB,     AppB]),
         (UseMsi,                   [Refused, Person,  AppA,    Person,  System,   Person]),
         (AssignedId,               [Refused, Person,  Refused, Person,  Assigned, Person]),
         (OtherTenant,              [Refused, Guest,   GuestA,  Guest,   Refused,  Guest]),
