@@ -18,7 +18,7 @@ pub(crate) use profile::{AzFolder, CONFIG_FILE, PROFILE_FILE, Profile, ProfileEn
 pub(crate) use program::{STAND_IN_MARKER, is_stand_in_folder, real_program, without_broker};
 pub(crate) use runner::{AZ, LoginAdvice, RUN_LIMIT, Runner, SignInProgram};
 
-use crate::model::Account;
+use crate::model::{Account, Resource};
 
 /// The name of the source that runs the user's own `az`.
 pub(crate) const SOURCE: &str = "azure-cli";
@@ -26,4 +26,16 @@ pub(crate) const SOURCE: &str = "azure-cli";
 /// Whether the account's tokens come from the user's own `az`, which can then act as that account.
 pub(crate) fn is_source_of(account: &Account) -> bool {
     account.source.as_str() == SOURCE
+}
+
+/// The arguments with which `az` prints a token for `resource`.
+pub(crate) fn token_arguments(resource: &Resource) -> Vec<&str> {
+    vec![
+        "account",
+        "get-access-token",
+        "--output",
+        "json",
+        "--resource",
+        resource.as_str(),
+    ]
 }

@@ -389,8 +389,10 @@ impl AzUser {
 
     /// The client id, when `az` is signed in as an application with a credential of its own.
     pub(crate) fn service_principal(&self) -> Option<Id> {
+        if self.kind != "servicePrincipal" || self.is_managed_identity() {
+            return None;
+        }
         Id::parse(&self.name)
-            .filter(|_| self.kind == "servicePrincipal" && !self.is_managed_identity())
     }
 
     /// The selector that `az login --identity` was given.

@@ -251,17 +251,8 @@ impl Source for Az {
         {
             return Ok(token);
         }
-        let resource = ask.resource.as_str();
-        let args = [
-            "account",
-            "get-access-token",
-            "--output",
-            "json",
-            "--resource",
-            resource,
-            &flag,
-            &value,
-        ];
+        let mut args = azcli::token_arguments(&ask.resource);
+        args.extend([&*flag, &value]);
         let token = self.install.runner.token(&args).await?;
         // The user may have signed in as someone else while az ran, and an opaque token would not show it.
         self.account_arguments(self.install.current_profile().await, ask.tenant.as_ref())?;

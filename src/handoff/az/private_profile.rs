@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::directory::Directory;
 use super::profile_view::profile_file;
 use super::scripts_folder::folder_in_use;
-use crate::azcli::{AZ, AzFolder, Runner};
+use crate::azcli::{AZ, AzFolder, Runner, token_arguments};
 use crate::config::Cloud;
 use crate::env::Env;
 use crate::model::{Claims, Code, Failure, Subscription};
@@ -91,15 +91,7 @@ async fn check_who_answers(
 ) -> Result<(), Failure> {
     let runner = Runner::new(AZ, folder, env.without([vars::AZURE_CONFIG_DIR]));
     let resource = directory.allowed_resource()?;
-    let args = [
-        "account",
-        "get-access-token",
-        "--output",
-        "json",
-        "--resource",
-        resource.as_str(),
-    ];
-    let token = runner.token(&args).await;
+    let token = runner.token(&token_arguments(&resource)).await;
     let token = token.map_err(|failure| failure.within("signing the real az in to the broker"))?;
     // The run of az may have used up the time of the directory's own client.
     let ours = super::client(env)?.whoami().await?.account;
