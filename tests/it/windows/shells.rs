@@ -95,7 +95,10 @@ fn cmd_becomes_a_profile_or_else_nobody() {
     let (tool, _shell) = after_env_in_cmd(&sandbox, "-p deploy");
     tool.ask_as_provider().claims().assert_is(&Identity::app());
     let (tool, _shell) = after_env_in_cmd(&sandbox, "-p typo");
-    assert_mentions(tool.var("ARM_MSI_ENDPOINT").unwrap(), &["127.0.0.1:0/"]);
+    assert_mentions(
+        tool.var("ARM_MSI_ENDPOINT").unwrap(),
+        &["/profiles/typo.0/"],
+    );
 }
 
 #[test]
