@@ -46,7 +46,9 @@ fn wait_keeps_the_daemons_reason_when_its_last_try_is_cut_short() {
     let sandbox = Sandbox::new();
     let refusal = sandbox.serve().ask(VAULT);
     let daemon = Server::http(|_| Reply::new(500, ""));
-    daemon.fail_next([Fault::Reply(Reply::new(refusal.status, refusal.body))]);
+    let refusal = Reply::new(refusal.status, refusal.body)
+        .with_header("x-azbroker-version", env!("CARGO_PKG_VERSION"));
+    daemon.fail_next([Fault::Reply(refusal)]);
     daemon.fail(Fault::Silent);
     let output = tell(
         &sandbox,
