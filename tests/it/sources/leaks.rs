@@ -218,12 +218,13 @@ fn the_private_sign_in_of_the_real_az_repeats_no_secret() {
     let (mut sandbox, _entra, _arm) = runner_with_arm();
     let (proxy, real) = (Proxy::start(), sandbox.az());
     log_everything(&mut sandbox, &proxy.url());
-    real.on_other_call(|call| {
+    real.before_token(|call| {
         let [key, proxy] = ["IDENTITY_HEADER", "HTTPS_PROXY"].map(|name| call.var(name).unwrap());
-        Answer::error(1, &format!("echo {key} {proxy}"))
+        call.eprint(format!("ERROR: echo {key} {proxy}\n")).unwrap();
+        call.exit(1);
     });
     let (exec, written) = (sandbox.exec([]), Written::default());
-    written.add_output("az", &az(&exec, "group list").exits(1).says(&["echo"]));
+    written.add_output("az", &az(&exec, "ad app list").exits(1).says(&["echo"]));
     written.add_files(sandbox.root());
     written.assert_free_of(&[exec.cmd.var("IDENTITY_HEADER").unwrap().into()]);
 }
