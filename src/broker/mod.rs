@@ -71,7 +71,7 @@ pub(crate) struct Broker {
     rules: Rules,
     session: RwLock<Option<Arc<Session>>>,
     choosing: Mutex<Choosing>,
-    /// All sessions share this, because the rate limits belong to the source.
+    /// All sessions share one gate, because the rate limits belong to the source.
     gate: OnceLock<Gate>,
     stats: Stats,
     must_announce: AtomicBool,
@@ -212,7 +212,7 @@ impl Broker {
             sleep(pause).await;
             match timeout_at(deadline, self.fetch(ask)).await {
                 Ok(later) => outcome = later,
-                // The earlier cause says more than a bare timeout.
+                // The first fetch's failure is kept, since it says more than a timeout.
                 Err(_) => break,
             }
         }
@@ -430,7 +430,7 @@ impl Broker {
         let broker = Arc::clone(self);
         let pending = in_background(async move {
             let start = Instant::now();
-            // This is longer than all probes together. It only bounds one that is stuck.
+            // The limit is longer than all probes together, so it ends only a probe that is stuck.
             let limit = (broker.settings.request_timeout + broker.settings.probe_timeout) * 6;
             let chosen = timeout_at(start + limit, broker.finder.choose())
                 .await
