@@ -143,6 +143,7 @@ catalogue! {
     AZBROKER_CALLERS [Export] "That broker's `callers`, if it is not the default";
     AZBROKER_PROFILE [Export] "The setting `profile`. `exec` sets it, for prompts";
     AZBROKER_RUN [Export] "The name of this run";
+    AZBROKER_HELPER_OF [] "The process that a run's broker serves. Only that broker has it, and a new daemon looks for it";
     AZBROKER_STAND_IN [Export] "The folder of the stand-in `az`";
     AZBROKER_EXPORTED [Export] "What `exec` or `env` set, so that it is never taken for input";
     AZBROKER_REMOVED [Export] "What they removed. A source that needs one of these is broken, not absent";

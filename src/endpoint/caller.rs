@@ -28,6 +28,8 @@ pub(crate) enum Caller {
     Plain,
     /// It may belong to a run or a profile. The text says why.
     Doubtful(&'static str),
+    /// It belongs to a run that has not registered yet.
+    Unregistered,
     /// It cannot be found, as when it is in another container.
     Unseen,
 }
@@ -49,12 +51,26 @@ pub(crate) struct Program {
     pub name: Option<String>,
 }
 
+/// The runs that were there before a daemon. One that has ended never registers, and a live one may be late.
+#[derive(Default)]
+pub(crate) struct Survey {
+    /// Some process belongs to a run, which may have ended.
+    pub has_runs: bool,
+    /// The commands of the live ones.
+    pub commands: Vec<ProcessId>,
+}
+
 impl Caller {
-    /// The process `pid` has called `called`, whose router knows of `runs`.
-    pub(crate) fn of(pid: u32, called: SocketAddr, runs: &[Registration]) -> Self {
+    /// The process `pid` has called `called`, whose router lists `runs` and expects those of `commands`.
+    pub(crate) fn of(
+        pid: u32,
+        called: SocketAddr,
+        runs: &[Registration],
+        commands: &[ProcessId],
+    ) -> Self {
         let with_variables = |process: ProcessId| (process, table::variables(process.pid, NAMES));
         let ancestry = table::ancestry(pid).map(with_variables);
-        Self::in_ancestry(ancestry, ProcessId::has_no_parent, called, runs)
+        Self::in_ancestry(ancestry, ProcessId::has_no_parent, called, runs, commands)
     }
 
     pub(crate) fn run(&self) -> Option<RunId> {
@@ -71,6 +87,7 @@ impl Caller {
         has_no_parent: impl Fn(ProcessId) -> bool,
         called: SocketAddr,
         runs: &[Registration],
+        commands: &[ProcessId],
     ) -> Self {
         let Some((caller, own)) = ancestry.next() else {
             return Self::Unseen;
@@ -101,6 +118,9 @@ impl Caller {
             }
             if let Some(run) = run_of_command(process).max(named) {
                 return Self::Run(run);
+            }
+            if commands.contains(&process) {
+                return Self::Unregistered;
             }
             let url = url.unwrap_or_default();
             if matches!(verdict, Self::Plain) && url.contains(PROFILE_PREFIX) {
@@ -136,12 +156,20 @@ impl Program {
     }
 }
 
-/// Whether any process names a run. One that has outlived its run will never register.
-pub(crate) fn is_any_process_in_a_run() -> bool {
-    table::all_pids().into_iter().any(|pid| {
-        let [name] = table::variables(pid, [vars::AZBROKER_RUN]).unwrap_or_default();
-        name.is_some_and(|name| RunId::parse(&name).is_some())
-    })
+impl Survey {
+    pub(crate) fn take() -> Self {
+        let mut survey = Self::default();
+        for pid in table::all_pids() {
+            let names = [vars::AZBROKER_RUN, vars::AZBROKER_HELPER_OF];
+            let [run, command] = table::variables(pid, names).unwrap_or_default();
+            survey.has_runs |=
+                command.is_some() || run.is_some_and(|run| RunId::parse(&run).is_some());
+            survey
+                .commands
+                .extend(command.as_deref().and_then(ProcessId::parse));
+        }
+        survey
+    }
 }
 
 /// Whether `url` is that of the broker at `called`, or of a well-named profile there.
@@ -177,11 +205,12 @@ mod tests {
         };
         let ancestry = (0..=100).rev().map(process).zip(chain.to_vec());
         let called = loopback_address(DAEMON).unwrap();
-        match Caller::in_ancestry(ancestry, |_| is_whole, called, &[run]) {
+        match Caller::in_ancestry(ancestry, |_| is_whole, called, &[run], &[process(97)]) {
             Caller::Run(_) => "run".into(),
             Caller::Shell(shell) => shell.url,
             Caller::Plain => "plain".into(),
             Caller::Doubtful(_) => "doubtful".into(),
+            Caller::Unregistered => "unregistered".into(),
             Caller::Unseen => "unseen".into(),
         }
     }
@@ -202,6 +231,7 @@ mod tests {
             (vec![in_prod, in_run.clone()], PROD),
             (vec![PLAIN, in_shell, in_run.clone()], "plain"),
             (vec![with("none", ""), in_run], "plain"),
+            (vec![PLAIN; 4], "unregistered"),
             (vec![elsewhere], "doubtful"),
             (vec![misnamed], "doubtful"),
         ] {

@@ -92,6 +92,7 @@ fn command(lazy: bool, flags: &Flags, env: &Env) -> io::Result<Command> {
         ))
     }));
     command.args(["--", "broker"]);
+    command.env(vars::AZBROKER_HELPER_OF, ProcessId::own().to_string());
     // On Windows the helper stays our child, so a daemon would send its requests back to this run.
     let outer_run = env
         .text(vars::AZBROKER_RUN)

@@ -8,14 +8,14 @@ mod rule;
 mod runs;
 mod sockets;
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
-use tokio::time::{Instant, sleep_until};
+use tokio::sync::OnceCell;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use port::{Port, Wire};
 pub(crate) use rule::{Destination, no_daemon, run_has_ended};
@@ -25,7 +25,7 @@ pub(crate) use runs::digest_of;
 use sockets::Sockets;
 pub(crate) use sockets::{Server, cannot_listen};
 
-use super::caller::{Caller, Shell, is_any_process_in_a_run};
+use super::caller::{Caller, Shell, Survey};
 use super::connections::Connection;
 use super::profiles::ProfileBrokers;
 use super::reply::Reply;
@@ -39,6 +39,10 @@ use crate::protocol::{Handover, ROUTE, Registration};
 /// This is added to a run's time limit, so that its own reason arrives before we give up.
 const MARGIN: Duration = Duration::from_millis(500);
 
+/// How long a caller waits for the survey, or for its run to register.
+const PATIENCE: Duration = Duration::from_secs(3);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
 pub(crate) struct Router {
     pub port: Arc<Port<Sockets>>,
     runs: Arc<Runs>,
@@ -47,8 +51,8 @@ pub(crate) struct Router {
     /// A run has none.
     profiles: Option<Arc<dyn ProfileBrokers>>,
     owners: Owners,
-    /// A daemon that has just started does not know yet whether runs have left processes behind.
-    is_looking_for_runs: Arc<AtomicBool>,
+    /// A daemon takes it when it starts. A run needs none, since it serves no caller that it cannot place.
+    survey: Arc<OnceCell<Survey>>,
     request_timeout: Duration,
     /// The latest deadline of any request that was relayed.
     relaying_until: Mutex<Instant>,
@@ -74,13 +78,16 @@ impl Router {
             own: own.map(|own| own.id),
             profiles,
             owners,
-            is_looking_for_runs: Arc::default(),
+            survey: Arc::new(OnceCell::new_with(own.map(|_| Survey::default()))),
             request_timeout: settings.request_timeout,
             relaying_until: Mutex::new(Instant::now()),
         };
         match own {
             Some(own) => drop(router.runs.add(own.clone())),
-            None => router.look_for_runs(),
+            None => {
+                let survey = Arc::clone(&router.survey);
+                tokio::spawn(async move { _ = survey.get_or_init(take_survey).await });
+            }
         }
         router
     }
@@ -203,28 +210,11 @@ impl Router {
 
     fn is_any_in_play(&self) -> bool {
         self.has_met_run()
-            || self.is_looking_for_runs.load(Relaxed)
+            || self.survey.get().is_none_or(|survey| survey.has_runs)
             || self
                 .profiles
                 .as_ref()
                 .is_some_and(|all| all.may_be_in_use())
-    }
-
-    fn look_for_runs(&self) {
-        self.is_looking_for_runs.store(true, Relaxed);
-        let (runs, is_looking) = (
-            Arc::clone(&self.runs),
-            Arc::clone(&self.is_looking_for_runs),
-        );
-        tokio::spawn(async move {
-            if inspect_system(is_any_process_in_a_run)
-                .await
-                .unwrap_or(true)
-            {
-                runs.note_unlisted();
-            }
-            is_looking.store(false, Relaxed);
-        });
     }
 
     fn for_run(&self, run: RunId) -> Destination {
@@ -240,29 +230,47 @@ impl Router {
         if let Some(caller) = connection.caller.get() {
             return Ok(Some(caller.clone()));
         }
-        let unsettled_until = self.port.unsettled_until();
-        let mut caller = self.look_up(connection).await?;
-        // If the last holder was killed, a run that only its registration shows may not be back yet.
-        if let Some(settled_at) = unsettled_until
-            && !matches!(caller, Some(Caller::Run(_)))
-        {
-            sleep_until(settled_at).await;
-            caller = self.look_up(connection).await?;
-        }
+        let (mut settled_at, late_at) = (self.port.unsettled_until(), Instant::now() + PATIENCE);
+        let caller = loop {
+            let caller = self.look_up(connection).await?;
+            match (&caller, settled_at.take()) {
+                (Some(Caller::Run(_)), _) => break caller,
+                // If the last holder was killed, a run that only its registration shows may not be back yet.
+                (_, Some(settled_at)) => sleep_until(settled_at).await,
+                (Some(Caller::Unregistered), None) if Instant::now() < late_at => {
+                    sleep(POLL_INTERVAL).await
+                }
+                _ => break caller,
+            }
+        };
         Ok(caller.map(|caller| connection.caller.get_or_init(|| caller).clone()))
     }
 
     async fn look_up(&self, connection: &Connection) -> Result<Option<Caller>, Failure> {
+        let commands = self.survey.get_or_init(take_survey).await.commands.clone();
         if !self.is_any_in_play() {
             return Ok(None);
         }
         let (owners, runs) = (self.owners.clone(), self.runs.all());
         let (local, peer) = (connection.local, connection.peer);
         let search = move || {
-            let commands = Vec::from_iter(runs.iter().map(|run| run.command.pid));
-            let pid = owners.peer_process(local, peer, &commands);
-            pid.map_or(Caller::Unseen, |pid| Caller::of(pid, local, &runs))
+            let families = Vec::from_iter(runs.iter().map(|run| run.command.pid));
+            let pid = owners.peer_process(local, peer, &families);
+            pid.map_or(Caller::Unseen, |pid| {
+                Caller::of(pid, local, &runs, &commands)
+            })
         };
         Ok(Some(inspect_system(search).await?))
+    }
+}
+
+/// A process that is stuck can hold the survey up, and it may belong to a run.
+async fn take_survey() -> Survey {
+    match timeout(PATIENCE, inspect_system(Survey::take)).await {
+        Ok(Ok(survey)) => survey,
+        _ => Survey {
+            has_runs: true,
+            commands: Vec::new(),
+        },
     }
 }

@@ -46,6 +46,9 @@ pub(super) fn judge(caller: Caller, situation: &Situation) -> Verdict {
     let expects_unseen = admitted_by != Callers::SameUser;
     match caller {
         Caller::Run(run) => Verdict::Go(Destination::Run(run)),
+        Caller::Unregistered => {
+            Verdict::Refuse(unplaced("its run has not registered with the daemon"))
+        }
         Caller::Unseen if expects_unseen && is_daemon => own,
         Caller::Unseen if expects_unseen || (is_daemon && !has_profiles) => {
             Verdict::OwnUnless(Among::All, unplaced(UNSEEN))
@@ -118,6 +121,7 @@ mod tests {
             (Caller::Plain, with_profiles, Key, "Go(Own"),
             (Caller::Plain, run, Loopback, "Refuse"),
             (doubtful(), daemon, SameUser, "Refuse"),
+            (Caller::Unregistered, daemon, Key, "Refuse"),
             (doubtful(), daemon, Key, "Refuse"),
             (Caller::Unseen, daemon, SameUser, "OwnUnless(All"),
             (Caller::Unseen, with_profiles, SameUser, "Refuse"),

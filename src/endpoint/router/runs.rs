@@ -46,13 +46,9 @@ impl Runs {
         self.has_met_any.load(Relaxed)
     }
 
-    pub(super) fn note_unlisted(&self) {
-        self.has_met_any.store(true, Relaxed);
-    }
-
     /// A live run could not register.
     pub(super) fn note_turned_away(&self) {
-        self.note_unlisted();
+        self.has_met_any.store(true, Relaxed);
         *self.turned_away_at.lock() = Some(Instant::now());
     }
 

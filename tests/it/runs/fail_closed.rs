@@ -148,3 +148,31 @@ fn a_command_says_to_restart_a_daemon_of_another_version_and_uses_no_source_of_i
         assert_eq!(output.exits(1).says(&["restart the daemon"]).stdout, "");
     }
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_new_daemon_refuses_the_callers_of_a_run_until_that_has_registered() {
+    let machine = SharedPort::new();
+    let (first, stage) = (machine.daemon(), Stage::open());
+    let mut exec = machine
+        .sandbox
+        .command(["exec", "--client-id", "late", "--"]);
+    let process = Process::spawn(exec.args(CLEARED).args(stage.command()));
+    let run = Exec {
+        endpoint: Endpoint { url: String::new() },
+        cmd: stage.wait(),
+        process,
+        stage,
+    };
+    let signal_broker = |signal| {
+        // SAFETY: the call takes no pointers, and this test's run started that process.
+        assert_eq!(unsafe { libc::kill(run.broker_pid(), signal) }, 0);
+    };
+    signal_broker(libc::SIGSTOP);
+    drop(first);
+    let _second = machine.daemon();
+    let answer = machine.who(&run.cmd);
+    signal_broker(libc::SIGCONT);
+    assert_mentions(&answer.unwrap_err(), &["has not registered"]);
+    assert_eq!(wait_for("a token", || machine.who(&run.cmd).ok()), "late");
+}

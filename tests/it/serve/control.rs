@@ -44,10 +44,12 @@ fn wait_gives_the_daemons_reason_when_its_time_is_up() {
 #[test]
 fn wait_keeps_the_daemons_reason_when_its_last_try_is_cut_short() {
     let sandbox = Sandbox::new();
-    let refusal = sandbox.serve().ask(VAULT);
+    let serve = sandbox.serve();
+    let whoami = Call::get(&format!("{}/azbroker/v1/whoami", serve.url));
+    let refusal = whoami.header("Metadata", "true").send();
+    let (name, body) = ("x-azbroker-version", refusal.body.clone());
+    let refusal = Reply::new(403, body).with_header(name, refusal.header(name).unwrap());
     let daemon = Server::http(|_| Reply::new(500, ""));
-    let refusal = Reply::new(refusal.status, refusal.body)
-        .with_header("x-azbroker-version", env!("CARGO_PKG_VERSION"));
     daemon.fail_next([Fault::Reply(refusal)]);
     daemon.fail(Fault::Silent);
     let output = tell(

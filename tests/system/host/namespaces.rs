@@ -28,15 +28,16 @@ fn with_standard_url() -> (Sandbox, String) {
 #[test]
 fn a_daemon_that_cannot_see_a_live_run_serves_no_caller_that_it_cannot_see() {
     let (sandbox, url) = with_standard_url();
-    let mut daemon = Serve::start(&mut in_pid_namespace(&sandbox, &["serve"]));
+    let daemon = Serve::start(&mut in_pid_namespace(&sandbox, &["serve"]));
     let (plain, _process) = sandbox.puppet();
     plain.try_ask(&url).unwrap().token();
     let run = sandbox.exec(["--client-id", "run"]);
-    for _ in 0..2 {
-        run.cmd.try_ask(&url).unwrap().refusal("not_admitted");
-        stop(&sandbox, daemon);
-        daemon = Serve::start(&mut in_pid_namespace(&sandbox, &["serve"]));
-    }
+    run.cmd.try_ask(&url).unwrap().refusal("not_admitted");
+    stop(&sandbox, daemon);
+    let _daemon = Serve::start(&mut in_pid_namespace(&sandbox, &["serve"]));
+    wait_until("the run to register again", || {
+        plain.try_ask(&url).unwrap().status == 403
+    });
     run.finish(0).success();
     wait_until("the run to be forgotten", || {
         plain.try_ask(&url).unwrap().status == 200

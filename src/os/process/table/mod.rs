@@ -9,6 +9,7 @@ mod portable;
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
 
+use std::fmt;
 use std::sync::LazyLock;
 
 pub(crate) use system::{all_pids, program};
@@ -49,8 +50,20 @@ impl ProcessId {
         system::with_parent(self.pid) == Some((self, 0))
     }
 
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        let (pid, started) = text.split_once('-')?;
+        let (pid, started) = (pid.parse().ok()?, started.parse().ok()?);
+        Some(Self { pid, started })
+    }
+
     pub(crate) fn is_alive(self) -> bool {
         Self::of(self.pid) == Some(self)
+    }
+}
+
+impl fmt::Display for ProcessId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.pid, self.started)
     }
 }
 
