@@ -1,7 +1,7 @@
 version: 2
 updates:
   - package-ecosystem: cargo
-    directory: /
+    directories: [/, /tests/fuzz]
     schedule:
       interval: weekly
     # A bad release is usually withdrawn within days. Security updates do not wait.
@@ -18,3 +18,8 @@ updates:
     groups:
       actions:
         patterns: ["*"]
+
+  - package-ecosystem: docker
+    directory: /docker
+    schedule:
+      interval: monthly

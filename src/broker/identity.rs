@@ -173,10 +173,7 @@ impl Rules {
     /// Whether `selector` names `principal`, or is to be answered as if it did.
     fn matches(&self, selector: &Selector, principal: &Principal) -> bool {
         match selector {
-            Selector::Client(id) => {
-                principal.client_id.as_ref() == Some(id)
-                    || self.settings.client_id_aliases.contains(id)
-            }
+            Selector::Client(id) => principal.answers_for(id, &self.settings.client_id_aliases),
             Selector::Object(id) => principal.object_id.as_ref() == Some(id),
             Selector::ArmPath(_) => false,
         }

@@ -27,9 +27,10 @@ impl Broker {
         let Some(Selector::Client(client)) = &ask.selector else {
             return Ok(None);
         };
-        let ours = [&session.principal().client_id, &self.settings.client_id];
-        if ours.iter().any(|own| own.as_ref() == Some(client))
-            || self.settings.client_id_aliases.contains(client)
+        if session
+            .principal()
+            .answers_for(client, &self.settings.client_id_aliases)
+            || self.settings.client_id.as_ref() == Some(client)
         {
             return Ok(None);
         }

@@ -46,9 +46,9 @@ pub(crate) fn run(mut args: Args, env: Env) -> Result<(), Exit> {
     }
     if args.command.is_empty() {
         let is_unix_shell = cfg!(unix) || context.env.has(vars::MSYSTEM);
-        let names = [vars::SHELL]
+        let names = is_unix_shell
+            .then_some(vars::SHELL)
             .into_iter()
-            .filter(|_| is_unix_shell)
             .chain(cfg!(windows).then_some(vars::COMSPEC));
         let shell = context
             .env

@@ -243,7 +243,7 @@ impl<'a> Layers<'a> {
             value: Ok(text.as_str().into()),
             folder: PathBuf::new(),
         });
-        // Inside a run, a value that the run's own flag overruled is no new request.
+        // A run's flag overruled this value, so a command inside that run ignores it too.
         let counts = |given: &Given| !self.overruled.contains(&given.mark(setting));
         let of_profile = || {
             let (name, table) = self.profile.as_ref()?;

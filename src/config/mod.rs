@@ -243,6 +243,13 @@ impl Settings {
             && url.host_str().is_some_and(is_loopback_host)
     }
 
+    /// The configured client id, unless it is only another name for our own.
+    pub(crate) fn wanted_client(&self) -> Option<&Id> {
+        self.client_id
+            .as_ref()
+            .filter(|id| !self.client_id_aliases.contains(id))
+    }
+
     /// The configured subscription, unless it is given by name.
     pub(crate) fn subscription_guid(&self) -> Option<Id> {
         self.subscription_id.as_ref()?.id().cloned()

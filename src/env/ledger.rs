@@ -13,7 +13,7 @@ pub(crate) struct Ledger {
     pub exported: BTreeSet<String>,
     /// The user's variables that we removed or replaced, and that the user has not set again.
     pub removed: BTreeSet<String>,
-    /// The marks of the settings that a run's flags outrank, which are no new request inside it.
+    /// The marks of the settings that a run's flags outrank. Commands inside the run ignore those values too.
     pub overruled: BTreeSet<String>,
     /// The variables of which the shell keeps an unexported copy.
     pub saved: BTreeSet<String>,

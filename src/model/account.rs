@@ -59,6 +59,11 @@ impl Principal {
             .any(|id| ids.contains(id))
     }
 
+    /// Whether a request for the client `id` is one for this principal.
+    pub(crate) fn answers_for(&self, id: &Id, aliases: &[Id]) -> bool {
+        self.client_id.as_ref() == Some(id) || aliases.contains(id)
+    }
+
     /// The name under which it signed in: an application's client id, or a person's name.
     pub(crate) fn signed_in_as(&self, kind: Kind) -> Option<&str> {
         match kind {

@@ -6,6 +6,7 @@ mod draft;
 mod facts;
 mod ledger;
 mod notices;
+mod objection;
 mod proxy;
 mod question;
 mod route;

@@ -53,8 +53,7 @@ pub(super) fn general(facts: &Facts, own: &Env, changes: &Changes) -> Vec<String
         notices.push(format!("{variable} is set, so {tool} signs in by itself, and not as this run; unset it to use the broker"));
     }
     let with_credential = program
-        .blocks
-        .iter()
+        .configured()
         .filter_map(|block| Some((&block.place, block.credential.as_ref()?)));
     for (place, (key, is_computed)) in with_credential.take(CREDENTIALS_SHOWN) {
         let when = if *is_computed {

@@ -7,6 +7,7 @@ use super::{Facts, Start};
 use crate::config::Via;
 use crate::env::Env;
 use crate::model::Failure;
+use crate::vars;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
@@ -57,15 +58,18 @@ fn by_identity(facts: &Facts, own: &Env) -> Result<Route, Failure> {
     else {
         return Ok(usual);
     };
-    if !command.is_terraform() {
+    // Terraform may fail on a file that we could not read. If it does not, the stand-in refuses.
+    if !command.is_terraform() || program.unread.is_some() {
         return Ok(usual);
     }
+    // The command gets the run's tenant in this variable, whatever it holds now.
+    let env = own.without([vars::ARM_TENANT_ID]);
     match verdict(
         program,
         usual,
         account,
         &facts.settings.client_id_aliases,
-        own,
+        &env,
     ) {
         Verdict::Fits => Ok(usual),
         Verdict::PrefersEndpoint | Verdict::NeedsEndpoint(_) => Ok(Route::Endpoint),

@@ -277,6 +277,9 @@ fn a_terraform_module_leaves_that_route_only_for_what_az_cannot_carry() {
         ("azurerm cli=false msi=false",                neither),
         ("azurerm cli=false auxiliary=?",              neither),
         ("azuread msi=true tenant=other",              neither),
+        ("azuread msi=? tenant=other",                 neither),
+        ("client_config; azuread tenant=other client_secret=?", neither_for_applications),
+        ("client_config; azuread tenant=? client_secret=?", for_applications),
         ("client_config; databricks",                  neither_for_applications),
         ("client_config; azurerm msi=false",           neither_for_applications),
         ("azuread client=? tenant=other",              neither_for_applications),
@@ -328,6 +331,32 @@ fn a_refusal_names_both_places_and_the_ways_out() {
         &refusal,
         &["main.tf:1", "main.tf:2", "in a variable", "--via endpoint"],
     );
+}
+
+#[test]
+fn the_endpoint_is_offered_only_where_no_tenant_is_known_to_be_dropped() {
+    let case = run(WithSecret, "terraform plan")
+        .reading("client_config; azuread tenant=?; azuread tenant=other");
+    assert!(!case.refusal().contains("--via endpoint"));
+
+    let principal = Principal {
+        tenant_id: Id::parse("home"),
+        ..Principal::default()
+    };
+    let account = Account::new("source", Kind::ServicePrincipal, principal);
+    let with_scripts_tenant = |tenant| {
+        let env = Env::from_iter([("ARM_TENANT_ID", tenant)]);
+        verdict(&program("client_config"), Route::Cli, &account, &[], &env)
+    };
+    assert!(matches!(
+        with_scripts_tenant("HOME"),
+        Verdict::NeedsEndpoint(_)
+    ));
+    assert!(matches!(with_scripts_tenant("other"), Verdict::Neither(_)));
+
+    let mut unread = run(WithSecret, "terraform plan").reading("client_config");
+    unread.program.unread = Some(("a.tf".into(), "it nests too deep".into()));
+    assert_eq!(unread.route(), "cli");
 }
 
 #[test]

@@ -303,8 +303,12 @@ fn settings_of_run(context: &Context, outer: Option<&Outer>) -> Result<Settings,
     if let Some(outer) = outer
         && !context.flags.has(setting::listen)
     {
-        let of_daemon =
-            (outer.peer.link.loopback_address()).filter(|_| outer.peer.link.run.is_none());
+        let link = &outer.peer.link;
+        let of_daemon = if link.run.is_none() {
+            link.loopback_address()
+        } else {
+            None
+        };
         settings.listen = status
             .and_then(|status| status.standard_address)
             .or(of_daemon)

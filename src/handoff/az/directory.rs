@@ -142,9 +142,7 @@ impl<'a> Directory<'a> {
         if account.kind == Kind::Person {
             return Ok(None);
         }
-        let is_own = |id: &Id| {
-            account.principal.client_id.as_ref() == Some(id) || client_id_aliases.contains(id)
-        };
+        let is_own = |id: &Id| account.principal.answers_for(id, client_id_aliases);
         let names = [vars::ARM_CLIENT_ID, vars::AZURE_CLIENT_ID];
         self.caller.inherited(self.env, names, is_own)
     }
@@ -324,14 +322,16 @@ impl<'a> Directory<'a> {
         if let Some(found) = wanted.pick(listing.own().chain(&listing.bare_tenants), tenant)? {
             return Ok(found.clone());
         }
-        let is_anothers = wanted.pick(&listing.of_other_accounts, tenant)?.is_some();
+        let is_of_other_account = wanted.pick(&listing.of_other_accounts, tenant)?.is_some();
         // A daemon's home tenant moves with the user's sign-in, and Graph would not notice a provider moving with it.
         let may_be_elsewhere = listing.unlisted.iter().any(|unlisted| *unlisted != home)
             || !(self.status.keeps_subscriptions_apart() || self.signs_in_by_itself());
         match (own.as_ref(), wanted.id(), tenant) {
-            (Some(own), ..) if !is_anothers => Ok(Subscription::unlisted(own, &home)),
-            (_, Some(id), Some(tenant)) if !is_anothers => Ok(Subscription::unlisted(id, tenant)),
-            (_, Some(id), None) if !is_anothers && !may_be_elsewhere => {
+            (Some(own), ..) if !is_of_other_account => Ok(Subscription::unlisted(own, &home)),
+            (_, Some(id), Some(tenant)) if !is_of_other_account => {
+                Ok(Subscription::unlisted(id, tenant))
+            }
+            (_, Some(id), None) if !is_of_other_account && !may_be_elsewhere => {
                 Ok(Subscription::unlisted(id, &home))
             }
             _ => listing.find(&wanted, tenant).cloned(),

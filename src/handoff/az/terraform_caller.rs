@@ -11,9 +11,6 @@ use crate::protocol::Status;
 use crate::state::{Command, Given, Program, SignIn};
 use crate::vars;
 
-/// The kinds of block that work in a subscription.
-const IN_SUBSCRIPTION: [&str; 3] = ["azurerm", "azapi", SignIn::BACKEND];
-
 pub(super) struct TerraformCaller {
     module: Program,
 }
@@ -34,7 +31,7 @@ impl TerraformCaller {
         self.module.tenants()
     }
 
-    /// For each block that works in a subscription, that and its tenant if they are given outright.
+    /// For each block that works in a subscription, that and its tenant if they are known.
     /// `default` is the subscription of a block that names none.
     pub(super) fn places<'a>(
         &'a self,
@@ -44,16 +41,35 @@ impl TerraformCaller {
         let providers = self
             .in_subscriptions()
             .filter(|block| block.kind != SignIn::BACKEND);
-        providers.filter_map(move |block| match &block.subscription {
-            Given::Unset => Some((default?.clone(), id(&block.tenant))),
-            named => Some((id(named)?, id(&block.tenant))),
+        let of_variable = match Vec::from_iter(&self.module.tenants_of_variables)[..] {
+            [only] => Id::parse(only),
+            _ => None,
+        };
+        let computing = providers
+            .clone()
+            .filter(|block| block.tenant == Given::Expression);
+        // With several such blocks, we cannot tell which of them the variable is for.
+        let is_for_one = computing.count() == 1
+            && self
+                .module
+                .served()
+                .all(|block| block.works_in_subscription() || block.tenant != Given::Expression);
+        providers.filter_map(move |block| {
+            let tenant = match block.tenant {
+                Given::Expression if is_for_one => of_variable.clone(),
+                _ => id(&block.tenant),
+            };
+            match &block.subscription {
+                Given::Unset => Some((default?.clone(), tenant)),
+                named => Some((id(named)?, tenant)),
+            }
         })
     }
 
     /// Whether no block can fall back on `ARM_SUBSCRIPTION_ID`, as one whose expression is null does.
     pub(super) fn names_every_subscription(&self) -> bool {
         let has_block = |kind: &str| self.module.blocks.iter().any(|block| block.kind == kind);
-        let mut used = IN_SUBSCRIPTION
+        let mut used = SignIn::IN_SUBSCRIPTION
             .iter()
             .filter(|kind| self.module.providers.contains_key(**kind));
         used.all(|kind| has_block(kind))
@@ -62,10 +78,10 @@ impl TerraformCaller {
                 .all(|block| block.subscription.literal().is_some())
     }
 
-    fn in_subscriptions(&self) -> impl Iterator<Item = &SignIn> {
+    fn in_subscriptions(&self) -> impl Iterator<Item = &SignIn> + Clone {
         self.module
             .served()
-            .filter(|block| IN_SUBSCRIPTION.contains(&block.kind.as_str()))
+            .filter(|block| block.works_in_subscription())
     }
 
     /// Refuses a token with which the module would go wrong. A route that the user chose is not checked.
@@ -102,7 +118,15 @@ impl TerraformCaller {
 /// The programs above this process, the nearest first. This call blocks.
 pub(super) fn callers() -> impl Iterator<Item = Command> {
     ancestry(std::process::id()).skip(1).filter_map(|process| {
-        let Invocation { words, folder } = Invocation::of(process.pid)?;
+        let Invocation {
+            mut words,
+            file,
+            folder,
+        } = Invocation::of(process.pid)?;
+        // Terraform may have been started through a link of another name, such as `tf`.
+        if let Some(file) = file.filter(|file| Command::new(&[file]).is_terraform()) {
+            *words.first_mut()? = file.into();
+        }
         // Most providers run az in Terraform's own folder.
         Some(Command::running(&words, folder.unwrap_or(".".into())))
     })

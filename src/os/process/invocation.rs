@@ -6,7 +6,8 @@ use std::path::PathBuf;
 pub(crate) struct Invocation {
     /// The program and its arguments. They can hold a secret, so this has no `Debug`.
     pub words: Vec<OsString>,
-    /// Its working folder, unless the system hides that.
+    /// The program's own file, and its working folder, unless the system hides them.
+    pub file: Option<PathBuf>,
     pub folder: Option<PathBuf>,
 }
 
@@ -22,6 +23,7 @@ impl Invocation {
             .split(|byte| *byte == 0);
         Some(Self {
             words: words.map(|word| OsString::from_vec(word.into())).collect(),
+            file: std::fs::read_link(format!("/proc/{pid}/exe")).ok(),
             folder: std::fs::read_link(format!("/proc/{pid}/cwd")).ok(),
         })
     }
@@ -33,11 +35,13 @@ impl Invocation {
         let (pid, mut system) = (Pid::from_u32(pid), System::new().ok()?);
         let wanted = ProcessRefreshKind::nothing()
             .with_cmd(UpdateKind::Always)
+            .with_exe(UpdateKind::Always)
             .with_cwd(UpdateKind::Always);
         system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, wanted);
         let process = system.process(pid)?;
         Some(Self {
             words: process.cmd().to_vec(),
+            file: process.exe().map(PathBuf::from),
             folder: process.cwd().map(PathBuf::from),
         })
     }

@@ -135,7 +135,9 @@ pub(crate) fn holder(address: SocketAddr) -> Option<String> {
 /// Those processes and all below them. A kernel may not list children, and then gives only `roots`.
 fn descendants(roots: &[u32]) -> BTreeSet<u32> {
     let (mut found, mut unread) = (BTreeSet::new(), roots.to_vec());
-    while let Some(pid) = unread.pop().filter(|_| found.len() < MOST_DESCENDANTS) {
+    while found.len() < MOST_DESCENDANTS
+        && let Some(pid) = unread.pop()
+    {
         if found.insert(pid) {
             for (_, thread) in numbered(Path::new(&format!("/proc/{pid}/task")))
                 .into_iter()

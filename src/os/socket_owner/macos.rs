@@ -94,5 +94,9 @@ fn tcp_ends(pid: c_int, fd: c_int) -> Option<Ends> {
     let written = unsafe {
         libc::proc_pidfdinfo(pid, fd, PROC_PIDFDSOCKETINFO, (&raw mut info).cast(), SIZE)
     };
-    info.tcp_ends().filter(|_| written == SIZE)
+    if written == SIZE {
+        info.tcp_ends()
+    } else {
+        None
+    }
 }

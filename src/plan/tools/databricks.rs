@@ -30,9 +30,10 @@ impl Tool for Databricks {
             Some(place) => format!("{place} uses Databricks"),
             None => format!("{} sets Databricks up", variable_that_needs_azure(own)?),
         };
-        let way_out =
-            "give Databricks an auth_type, such as azure-cli, and use `--via endpoint`".into();
-        Some(Objection { what, way_out })
+        Some(Objection::new(
+            what,
+            "give Databricks a root module or a run of its own",
+        ))
     }
 }
 

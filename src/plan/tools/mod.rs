@@ -17,7 +17,7 @@ mod servers;
 pub(crate) use servers::server_of;
 
 use super::Draft;
-use super::question::Objection;
+use super::objection::Objection;
 use crate::env::Env;
 use crate::model::Failure;
 use crate::state::Program;

@@ -8,11 +8,7 @@ pub(super) struct Packer;
 
 impl Tool for Packer {
     fn prepare(&self, draft: &mut Draft) -> Result<(), Failure> {
-        let Some(template) = draft
-            .facts
-            .program()
-            .filter(|_| draft.facts.tool() == "packer")
-        else {
+        let (Some(template), "packer") = (draft.facts.program(), draft.facts.tool()) else {
             return Ok(());
         };
         match template

@@ -1,10 +1,10 @@
 //! What a Pulumi stack's config can ask for that the run cannot give.
 
 use super::{Draft, Tool};
+use crate::config::Via;
 use crate::model::{Code, Failure, Kind};
 use crate::plan::Route;
-use crate::plan::question::is_own_client;
-use crate::state::{SignIn, printable};
+use crate::state::printable;
 use crate::vars;
 
 pub(super) struct Pulumi;
@@ -25,29 +25,35 @@ impl Tool for Pulumi {
             ));
         }
         // A person answers for any client id. On the other routes, the provider's request names it.
+        let is_checked = draft.route == Route::Cli && facts.settings.via == Via::Auto;
         let Some(account) = facts
             .account
-            .filter(|account| account.kind != Kind::Person && draft.route == Route::Cli)
+            .filter(|account| is_checked && account.kind != Kind::Person)
         else {
             return Ok(());
         };
-        let is_other = |block: &&SignIn| {
-            !block.use_msi.is(true)
-                && !is_own_client(&block.client, account, &facts.settings.client_id_aliases)
-        };
-        let mut others = stack.served().filter(is_other);
-        match others.find_map(|block| Some((&block.place, printable(block.client.literal()?)))) {
-            Some((place, client)) => Err(Failure::new(
+        let (principal, aliases) = (&account.principal, &facts.settings.client_id_aliases);
+        for block in stack.served().filter(|block| {
+            !block.use_msi.is(true) && block.may_name_another_client(principal, aliases)
+        }) {
+            let Some(client) = block.client.literal().map(printable) else {
+                draft.notice(format!(
+                    "{} hides its client id, and its provider runs as {principal} whatever that is",
+                    block.place
+                ));
+                continue;
+            };
+            return Err(Failure::new(
                 Code::WrongIdentity,
                 format!(
-                    "{place} names the client id {client}, but its provider would run as {}",
-                    account.principal
+                    "{} names the client id {client}, but its provider would run as {principal}",
+                    block.place
                 ),
                 format!(
                     "remove it from the config, run as that identity, or add `--client-id-aliases {client}` to run it as this one"
                 ),
-            )),
-            None => Ok(()),
+            ));
         }
+        Ok(())
     }
 }

@@ -92,10 +92,7 @@ async fn find(machine: &Machine, occasion: Occasion) -> Result<Verdict, Failure>
     let host = announced.unwrap_or_else(|| Host::imds(settings));
     let is_person = matches!(host.protocol, Protocol::CloudShell);
     // An alias is by definition not an identity of this host.
-    let configured = settings
-        .client_id
-        .clone()
-        .filter(|id| !settings.client_id_aliases.contains(id));
+    let configured = settings.wanted_client().cloned();
     let selector = match (configured, az) {
         _ if is_person => None,
         (Some(id), _) => Some(Selector::Client(id)),

@@ -22,7 +22,7 @@ use super::limits::MIB;
 use super::shell::printable;
 use super::terms::{Fault, StoredSetting, Value};
 use crate::env::Env;
-use crate::model::Id;
+use crate::model::{Id, Principal};
 use crate::os::text;
 
 /// Generated modules can be far larger than the files that people write.
@@ -35,8 +35,8 @@ pub(crate) struct Program {
     pub reads_client_id: Option<Place>,
     /// The type of each provider that it uses, such as `azurerm`.
     pub providers: BTreeMap<String, Place>,
-    /// The values that its tenants may get from variables.
-    pub possible_tenants: BTreeSet<String>,
+    /// The values of the variables from which its providers take their tenants.
+    pub tenants_of_variables: BTreeSet<String>,
     /// Where a Pulumi stack takes settings from an ESC environment, which can replace the run's variables.
     pub environment: Option<Place>,
     /// The first file that may hold more of all this, and why it was not read.
@@ -49,6 +49,8 @@ pub(crate) struct SignIn {
     pub place: Place,
     /// The provider's type, or `SignIn::BACKEND`.
     pub kind: String,
+    /// The command will sign in with it. `terraform init`, for one, configures no provider.
+    pub is_configured: bool,
     pub tenant: Given,
     pub client: Given,
     pub subscription: Given,
@@ -78,7 +80,7 @@ pub(crate) struct Place {
 }
 
 impl Program {
-    /// It is empty unless the command is a tool that we know, about to sign in. This call blocks.
+    /// It is empty unless the command is a tool that we know. This call blocks.
     pub(crate) fn of(command: &Command, env: &Env) -> Self {
         let mut program = Self::default();
         match command.name.as_str() {
@@ -91,17 +93,19 @@ impl Program {
         program
     }
 
+    pub(crate) fn configured(&self) -> impl Iterator<Item = &SignIn> + Clone {
+        self.blocks.iter().filter(|block| block.is_configured)
+    }
+
     /// The blocks that have no credential of their own, and so depend on the run.
     pub(crate) fn served(&self) -> impl Iterator<Item = &SignIn> + Clone {
-        self.blocks
-            .iter()
-            .filter(|block| block.credential.is_none())
+        self.configured().filter(|block| block.credential.is_none())
     }
 
     /// The tenants in which its providers may look for a subscription.
     pub(crate) fn tenants(&self) -> Vec<Id> {
         let named = self.served().filter_map(|block| block.tenant.literal());
-        let possible = self.possible_tenants.iter().map(String::as_str);
+        let possible = self.tenants_of_variables.iter().map(String::as_str);
         let all = BTreeSet::from_iter(named.chain(possible));
         all.into_iter().filter_map(Id::parse).collect()
     }
@@ -123,11 +127,14 @@ impl Program {
 
 impl SignIn {
     pub(crate) const BACKEND: &str = "backend";
+    /// The kinds that call ARM or a storage account, and not Graph or another service of a whole tenant.
+    pub(crate) const IN_SUBSCRIPTION: [&str; 3] = ["azurerm", "azapi", Self::BACKEND];
 
     pub(crate) fn new(place: Place, kind: &str) -> Self {
         Self {
             place,
             kind: kind.into(),
+            is_configured: true,
             tenant: Given::Unset,
             client: Given::Unset,
             subscription: Given::Unset,
@@ -137,6 +144,15 @@ impl SignIn {
             use_oidc: Given::Unset,
             credential: None,
         }
+    }
+
+    pub(crate) fn works_in_subscription(&self) -> bool {
+        Self::IN_SUBSCRIPTION.contains(&self.kind.as_str())
+    }
+
+    pub(crate) fn may_name_another_client(&self, ours: &Principal, aliases: &[Id]) -> bool {
+        let named = self.client.literal().and_then(Id::parse);
+        self.client != Given::Unset && !named.is_some_and(|id| ours.answers_for(&id, aliases))
     }
 
     /// A later setting outranks an earlier one, as an override file or `-backend-config` does.

@@ -13,7 +13,7 @@ const CREDENTIALS: [&str; 4] = [
 ];
 
 pub(super) fn read(command: &Command, program: &mut Program) {
-    let Some(last) = command.args.last().filter(|_| command.has(&["build"])) else {
+    let Some(last) = command.args.last() else {
         return;
     };
     let template = command.folder.join(last);
@@ -61,6 +61,7 @@ pub(super) fn read(command: &Command, program: &mut Program) {
             let place = Place::new(&path, body.line());
             program.blocks.push(SignIn {
                 use_cli,
+                is_configured: command.has(&["build"]),
                 credential,
                 ..SignIn::new(place, "packer")
             });

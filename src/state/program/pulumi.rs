@@ -19,9 +19,17 @@ const START_PROVIDERS: &[&str] = &[
 ];
 
 pub(super) fn read(command: &Command, env: &Env, program: &mut Program) {
+    read_project(command, env, program);
     if !command.has(START_PROVIDERS) {
-        return;
+        program.environment = None;
+        program
+            .blocks
+            .iter_mut()
+            .for_each(|block| block.is_configured = false);
     }
+}
+
+fn read_project(command: &Command, env: &Env, program: &mut Program) {
     let folders = up_from(&command.folder_after(&["C", "cwd"]));
     let mut candidates = folders
         .iter()

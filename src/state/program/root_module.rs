@@ -22,8 +22,10 @@ const TEST_FILES: &[&str] = &[
     ".tofutest.hcl",
     ".tofutest.json",
 ];
-/// These subcommands configure no provider and no backend.
-const NEVER_SIGN_IN: &[&str] = &["", "fmt", "get", "login", "logout", "validate", "version"];
+const CONFIGURE_PROVIDERS: &[&str] = &[
+    "apply", "console", "destroy", "import", "plan", "query", "refresh", "test",
+];
+const NEED_NO_BACKEND: &[&str] = &["", "fmt", "get", "login", "logout", "validate", "version"];
 const BACKEND: &str = "backend azurerm";
 
 struct Root<'a> {
@@ -37,9 +39,6 @@ struct Root<'a> {
 pub(super) fn read(command: &Command, env: &Env, program: &mut Program) {
     let first_word = command.args.iter().find(|arg| !arg.starts_with('-'));
     let subcommand = first_word.map_or("", String::as_str);
-    if NEVER_SIGN_IN.contains(&subcommand) || command.has(&["-help", "--help", "-h"]) {
-        return;
-    }
     let folder = command.folder_after(&["chdir"]);
     let mut root = Root {
         command: with_further_args(command, subcommand, env),
@@ -57,16 +56,29 @@ pub(super) fn read(command: &Command, env: &Env, program: &mut Program) {
     if let Some(top) = modules.first_mut() {
         root.configure_backend(top);
     }
-    let blocks = modules
-        .into_iter()
-        .flat_map(|module| module.blocks.into_values());
-    root.program.blocks.extend(blocks);
+    let is_help = command.has(&["-help", "--help", "-h"]);
+    let has_providers = !is_help && CONFIGURE_PROVIDERS.contains(&subcommand);
+    let has_backend = !is_help && !NEED_NO_BACKEND.contains(&subcommand);
+    for (name, mut block) in modules.into_iter().flat_map(|module| module.blocks) {
+        block.is_configured = if name == BACKEND {
+            has_backend
+        } else {
+            has_providers
+        };
+        root.program.blocks.push(block);
+    }
+    if !has_providers {
+        root.program.reads_client_id = None;
+        root.program.providers.clear();
+    }
     if root
         .program
         .served()
         .any(|block| block.tenant == Given::Expression)
     {
-        variables::note_possible_tenants(&root.command, &root.folder, env, root.program);
+        let sources = files_in(&root.folder, root.endings());
+        root.program.tenants_of_variables =
+            variables::tenants(&root.command, &root.folder, &sources, env);
     }
 }
 

@@ -83,7 +83,9 @@ impl Loaded {
             }
         }
         for call in file.entries_at("module") {
-            if let Some(source) = call.value.literal("source") {
+            // An override file need not repeat the source. One that is an expression reads as remote.
+            if call.value.get("source").is_some() {
+                let source = call.value.literal("source").unwrap_or_default();
                 self.calls.insert(call.key.into(), source.into());
             }
         }
@@ -121,7 +123,14 @@ fn line_that_reads_client_id(text: &str) -> Option<u32> {
         let only_depends = is_in_depends_on || line.starts_with("depends_on");
         is_in_depends_on = only_depends && !line.contains(']');
         let is_comment = line.starts_with('#') || line.starts_with("//");
-        !only_depends && !is_comment && line.split(CLIENT_CONFIG).skip(1).any(may_be_client_id)
+        let mut references = line.split("data.").skip(1).filter_map(|reference| {
+            let (provider, rest) = reference.split_once(CLIENT_CONFIG)?;
+            provider
+                .bytes()
+                .all(|byte| byte.is_ascii_alphabetic())
+                .then_some(rest)
+        });
+        !only_depends && !is_comment && references.any(may_be_client_id)
     };
     let index = text.lines().position(reads)?;
     Some(index as u32 + 1)

@@ -66,6 +66,8 @@ fn a_root_module_is_what_terraform_loads_and_nothing_near_it() {
         ("terraform plan", &[("main.tf", "provider \"aws\" { tenant_id = \"a\" }")], ""),
         ("terraform plan", &[("main.tf", local), ("lib/main.tf", &a), ("lib/loop.tf", "module \"up\" { source = \"../\" }")], "a"),
         ("terraform plan", &[("main.tf", remote), (".terraform/modules/modules.json", installed), ("got/m/a.tf", &a), ("got/m/m.tf", remote), ("got/inner/a.tf", &b), ("got/old/a.tf", &c)], "a b"),
+        ("terraform plan", &[("main.tf", "module \"m\" { source = var.s }"), (".terraform/modules/modules.json", installed), ("got/m/a.tf", &a)], "a"),
+        ("terraform force-unlock 1", &[("main.tf", &a)], ""),
         ("TF_DATA_DIR=data terraform plan", &[("main.tf", remote), ("data/modules/modules.json", installed), ("got/m/a.tf", &a)], "a"),
         ("terraform test", &[("main.tf", &a), ("tests/x.tftest.hcl", &b)], "a b"),
         ("terraform plan", &[("main.tf", &a), ("tests/x.tftest.hcl", &b)], "a"),
@@ -115,7 +117,7 @@ fn a_backend_has_the_settings_that_init_is_given_or_was_given() {
 }
 
 #[test]
-fn a_tenant_from_a_variable_may_be_any_value_that_the_variable_is_given() {
+fn a_tenant_from_a_variable_has_the_value_that_terraform_would_take() {
     let main = "variable \"t\" { default = \"a\" }\nprovider \"azurerm\" { tenant_id = var.t }";
     let files = [
         ("main.tf", main),
@@ -123,12 +125,15 @@ fn a_tenant_from_a_variable_may_be_any_value_that_the_variable_is_given() {
         ("prod.tfvars", "t = \"c\""),
         ("dev.tfvars", "t = \"no\""),
     ];
-    let program = read(
-        "TF_VAR_t=d terraform plan -var-file=prod.tfvars -var t=e",
-        &files,
-    );
-    assert_eq!(tenants(&program), "a b c d e");
-    assert_eq!(program.blocks[0].tenant, Given::Expression);
+    for (line, present, tenant) in [
+        ("terraform plan", 1, "a"),
+        ("TF_VAR_t=d terraform plan", 1, "d"),
+        ("TF_VAR_t=d terraform plan", 4, "b"),
+        ("terraform plan -var-file=prod.tfvars", 4, "c"),
+        ("terraform plan -var-file=prod.tfvars -var t=e", 4, "e"),
+    ] {
+        assert_eq!(tenants(&read(line, &files[..present])), tenant, "{line}");
+    }
 }
 
 #[test]
@@ -144,6 +149,7 @@ fn a_client_config_counts_where_its_client_id_can_be_read() {
         ("a = data.azurerm_client_config.x[\"client_id\"]", Some(1)),
         ("data \"azurerm_client_config\" \"x\" {}", None),
         ("a = data.azurerm_client_config.x.tenant_id", None),
+        ("a = var.azurerm_client_config.tenant_id", None),
         ("a = data.azurerm_client_config.x[0].object_id", None),
         ("  # a = data.azurerm_client_config.x.client_id", None),
         ("depends_on = [\ndata.azurerm_client_config.x,\n]", None),

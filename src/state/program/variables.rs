@@ -1,59 +1,61 @@
-//! The tenants that a root module's variables may hold. `az` must list a tenant's subscriptions
-//! before azurerm says which it wants, so every value counts, whichever Terraform takes.
+//! The tenants that a root module's providers take from its variables. `az` must list a tenant's
+//! subscriptions before azurerm says which one it wants.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use super::terraform::parse;
 use super::{Command, Program, files_in};
 use crate::env::Env;
-use crate::state::tree::Node;
+use crate::state::tree::{Node, Tree};
 
-const FILES: &[&str] = &[
-    ".tf",
-    ".tofu",
-    ".tf.json",
-    "terraform.tfvars",
-    "terraform.tfvars.json",
-    ".auto.tfvars",
-    ".auto.tfvars.json",
-];
-
-/// Notes every value of a variable that a provider of the root module takes as its tenant.
-pub(super) fn note_possible_tenants(
+pub(super) fn tenants(
     command: &Command,
     folder: &Path,
+    sources: &[PathBuf],
     env: &Env,
-    program: &mut Program,
-) {
-    let named = command.values(&["var-file"]).map(|file| folder.join(file));
-    let trees = Vec::from_iter(files_in(folder, FILES).into_iter().chain(named).filter_map(
-        |path| {
-            let text = Program::default().text(&path)?;
-            let is_values = path.extension().is_none_or(|ending| ending != "tf");
-            (is_values || text.contains("variable") || text.contains("tenant_id"))
-                .then(|| parse(&path, &text).ok())?
-        },
-    ));
-    let files = || trees.iter().map(|tree| tree.root());
-    let tenants = files().flat_map(|file| file.all("provider/*/tenant_id"));
-    for name in tenants
-        .flat_map(Node::outcomes)
-        .filter_map(|node| node.text().strip_prefix("var."))
-    {
+) -> BTreeSet<String> {
+    let sources = trees(sources, &["variable", "tenant_id"]);
+    let mut files = vec![
+        folder.join("terraform.tfvars"),
+        folder.join("terraform.tfvars.json"),
+    ];
+    files.extend(files_in(folder, &[".auto.tfvars", ".auto.tfvars.json"]));
+    files.extend(command.values(&["var-file"]).map(|file| folder.join(file)));
+    let files = trees(&files, &[""]);
+
+    // Each place outranks those before it.
+    let value_of = |name: &str| {
         let (default, assigned) = (format!("variable/{name}/default"), format!("{name}="));
-        let in_files = files()
-            .flat_map(|file| [file.literal(name), file.literal(&default)])
-            .flatten();
+        let default = sources
+            .iter()
+            .find_map(|file| file.root().literal(&default))
+            .map(String::from);
+        let in_files = files.iter().filter_map(|file| file.root().literal(name));
         let in_args = command
             .values(&["var"])
             .filter_map(|value| value.strip_prefix(&assigned));
-        let values = in_files
-            .chain(in_args)
-            .map(String::from)
-            .chain(env.text(&format!("TF_VAR_{name}")));
-        let values = values.filter(|value| !value.is_empty());
-        program
-            .possible_tenants
-            .extend(values.map(|value| value.to_lowercase()));
-    }
+        let given = in_files.chain(in_args).last().map(String::from);
+        given.or(env.text(&format!("TF_VAR_{name}"))).or(default)
+    };
+    let settings = sources
+        .iter()
+        .flat_map(|file| file.root().all("provider/*/tenant_id"));
+    let names = settings
+        .flat_map(Node::outcomes)
+        .filter_map(|node| node.text().strip_prefix("var."));
+    let values = names.filter_map(value_of).filter(|value| !value.is_empty());
+    values.map(|value| value.to_lowercase()).collect()
+}
+
+/// The files that can be read, and that have one of these words.
+fn trees(files: &[PathBuf], words: &[&str]) -> Vec<Tree> {
+    let read = |path: &PathBuf| {
+        let text = Program::default().text(path)?;
+        words
+            .iter()
+            .any(|word| text.contains(word))
+            .then(|| parse(path, &text).ok())?
+    };
+    files.iter().filter_map(read).collect()
 }

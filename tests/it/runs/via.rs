@@ -64,7 +64,9 @@ fn a_module_that_fits_no_route_is_refused_until_the_user_chooses_one() {
     sandbox
         .refused_exec_as(&[], "terraform plan")
         .says(&["id.tf:1", "graph.tf:1", OTHER_TENANT]);
-    sandbox.exec_as(&[], "terraform fmt").finish(0).success();
+    for line in ["terraform fmt", "terraform force-unlock 1"] {
+        sandbox.exec_as(&[], line).finish(0).success();
+    }
     sandbox
         .exec_as(&["--via", "cli"], "terraform plan")
         .cmd

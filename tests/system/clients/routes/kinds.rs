@@ -217,6 +217,34 @@ fn a_client_id_that_init_is_given_is_never_silently_the_runs() {
 }
 
 #[test]
+fn terraform_under_another_name_is_asked_about_too() {
+    let (cloud, project) = (Cloud::start(), Project::empty());
+    let (pipeline, mut plan) = (Machine::pipeline(&cloud), project.terraform(["plan"]));
+    project.write("main.tf", "data \"azuread_client_config\" \"me\" {}\noutput \"it\" { value = data.azuread_client_config.me.client_id }");
+    std::os::unix::fs::symlink(&plan[0], pipeline.sandbox.bin().join("tf")).unwrap();
+    plan[0] = "tf".into();
+    pipeline.exec(&[], plan).exits(1).says(&["main.tf:2"]);
+}
+
+#[test]
+fn azurerm_does_not_work_at_home_when_its_variable_names_another_tenant() {
+    let cloud = Cloud::start();
+    let (pipeline, project) = (
+        Machine::pipeline(&cloud),
+        Project::reading_a_group("tenant_id = var.t"),
+    );
+    project.write("variables.tf", "variable \"t\" {}");
+    let plan = |tenant| {
+        pipeline.exec(
+            &[],
+            project.terraform(["plan", &format!("-var=t={tenant}")]),
+        )
+    };
+    plan(OTHER_TENANT).exits(1).says(&[OTHER_TENANT]);
+    plan(TENANT).success();
+}
+
+#[test]
 fn an_empty_subscription_means_azs_default() {
     let cloud = Cloud::start();
     let (laptop, project) = (
