@@ -3,9 +3,10 @@
 use kit::rig::as_another_user;
 use kit::*;
 
-const NOBODY: u32 = 65534;
+const GUEST: u32 = 1234;
 
-/// Returns the far end of the forward. The server runs as `nobody` on a pipe, and opens no port but that one.
+/// Returns the far end of the forward. The server runs on a pipe, and opens no port but that one. Its user
+/// exists only in the server's own mount namespace.
 fn forward(daemon: &Endpoint) -> (Endpoint, Process, Sandbox) {
     let mut remote = Sandbox::new();
     let (address, far_end) = fix_port(&mut remote);
@@ -14,7 +15,7 @@ fn forward(daemon: &Endpoint) -> (Endpoint, Process, Sandbox) {
         let mut keygen = remote.program(on_path("ssh-keygen"));
         finish(keygen.args(["-q", "-t", "ed25519", "-N", "", "-f", key])).success();
     }
-    std::os::unix::fs::chown(remote.path("host"), Some(NOBODY), None).unwrap();
+    std::os::unix::fs::chown(remote.path("host"), Some(GUEST), None).unwrap();
     // That user may not be able to reach the folder where it is installed.
     finish(
         remote
@@ -24,10 +25,20 @@ fn forward(daemon: &Endpoint) -> (Endpoint, Process, Sandbox) {
     )
     .success();
     let root = remote.root().display();
+    remote.write("passwd", format!("guest:*:{GUEST}:{GUEST}::/:/bin/sh\n"));
+    remote.write(
+        "server",
+        format!(
+            "PATH=/usr/bin:/bin
+            mount --bind {root}/passwd /etc/passwd &&
+            exec setpriv --reuid {GUEST} --regid {GUEST} --clear-groups {root}/sshd -i -e -f /dev/null \
+            -h {root}/host -o AuthorizedKeysFile={root}/user.pub -o StrictModes=no"
+        ),
+    );
+    let unshare = on_path("unshare");
     let server = format!(
-        "ProxyCommand={} --reuid {NOBODY} --regid {NOBODY} --clear-groups {root}/sshd -i -e -f /dev/null \
-        -h {root}/host -o AuthorizedKeysFile={root}/user.pub -o StrictModes=no",
-        on_path("setpriv").display()
+        "ProxyCommand={} --mount /bin/sh {root}/server",
+        unshare.display()
     );
     let mut ssh = remote.program(on_path("ssh"));
     ssh.args(["-F", "none", "-N", "-i", "user", "-o", &server]);
@@ -40,7 +51,7 @@ fn forward(daemon: &Endpoint) -> (Endpoint, Process, Sandbox) {
         ssh.args(["-o", option]);
     }
     let ports = format!("{address}:{}", daemon.url.trim_start_matches("http://"));
-    let mut ssh = Process::spawn(ssh.args(["-R", &ports, "nobody@remote.mock.test"]));
+    let mut ssh = Process::spawn(ssh.args(["-R", &ports, "guest@remote.mock.test"]));
     wait_until("the forward", || {
         assert!(ssh.is_running());
         Connection::try_open(&far_end.url).is_ok()
