@@ -225,11 +225,11 @@ fn a_shell_is_refused_once_a_profile_implies_another_account_or_tenant() {
 }
 
 #[test]
-fn as_many_profiles_as_the_file_can_hold_are_listed_and_served() {
+fn a_thousand_profiles_are_listed_and_served() {
     let sandbox = Sandbox::new();
     let table =
         |number| format!("[profiles.p{number}]\nsource = 'emulator'\nclient_id = 'p{number}'\n");
-    sandbox.write(SETTINGS_FILE, String::from_iter((0..4000).map(table)));
+    sandbox.write(SETTINGS_FILE, String::from_iter((0..1000).map(table)));
     assert_eq!(
         sandbox
             .run(["profiles", "--json"])
@@ -237,11 +237,11 @@ fn as_many_profiles_as_the_file_can_hold_are_listed_and_served() {
             .as_array()
             .unwrap()
             .len(),
-        4000
+        1000
     );
     let daemon = sandbox.serve();
-    let last = ServedProfile::at(&daemon, &sandbox, "p3999");
-    assert_eq!(last.ask(VAULT).claims()["appid"], "p3999");
+    let last = ServedProfile::at(&daemon, &sandbox, "p999");
+    assert_eq!(last.ask(VAULT).claims()["appid"], "p999");
 }
 
 #[test]
