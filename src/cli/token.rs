@@ -67,7 +67,7 @@ pub(crate) fn run(args: Args, env: Env) -> Result<(), Exit> {
     });
 
     let (resource, token) = block_on(
-        context.token(|settings| Ok(named.unwrap_or_else(|| service.resource(settings)))),
+        context.token(|settings| Ok(named.unwrap_or_else(|| settings.resource_of(service)))),
     )?;
     let text = match args.format {
         TokenFormat::Raw => token.secret().expose().to_owned(),

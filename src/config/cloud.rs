@@ -2,7 +2,6 @@
 
 use url::Url;
 
-use super::Settings;
 use super::parse::known_url;
 use crate::model::Resource;
 
@@ -175,14 +174,19 @@ pub(crate) enum Service {
 }
 
 impl Service {
-    pub(crate) fn resource(self, settings: &Settings) -> Resource {
-        let Cloud(cloud) = settings.cloud;
+    /// `arm` and `graph` are settings of their own, for a custom cloud.
+    pub(super) fn resource(
+        self,
+        Cloud(cloud): Cloud,
+        arm: &Resource,
+        graph: &Resource,
+    ) -> Resource {
         match self {
             Self::Acr => known_resource("https://containerregistry.azure.net"),
             Self::Aks => known_resource("6dae42f8-4368-4678-94ff-3960e28e3630"),
-            Self::Arm => settings.arm_url.clone(),
+            Self::Arm => arm.clone(),
             Self::Devops => known_resource("499b84ac-1321-427f-aa17-267ca6975798"),
-            Self::Graph => settings.graph_url.clone(),
+            Self::Graph => graph.clone(),
             Self::Mysql | Self::Postgres => {
                 known_resource(&format!("https://ossrdbms-aad.{}", cloud.databases))
             }

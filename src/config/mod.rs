@@ -9,6 +9,7 @@ mod mistake;
 mod parse;
 pub(crate) mod profiles;
 mod settings;
+mod values;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
@@ -29,7 +30,8 @@ pub(crate) use parse::below_home;
 pub(crate) use parse::{
     origin as parse_origin, timeout as parse_timeout, variant as parse_variant,
 };
-pub(crate) use settings::{SETTINGS, Setting, Settings, setting};
+pub(crate) use settings::{SETTINGS, Setting, setting};
+pub(crate) use values::Settings;
 
 use crate::env::Env;
 use crate::model::{Id, Quoting, Resource};
@@ -241,6 +243,10 @@ impl Settings {
     pub(crate) fn is_own_url(&self, url: &Url) -> bool {
         url.port_or_known_default() == Some(self.listen.port())
             && url.host_str().is_some_and(is_loopback_host)
+    }
+
+    pub(crate) fn resource_of(&self, service: Service) -> Resource {
+        service.resource(self.cloud, &self.arm_url, &self.graph_url)
     }
 
     /// The configured client id, unless it is only another name for our own.

@@ -1,14 +1,5 @@
 //! Every setting, declared once. The flags, the variables and docs/settings.md come from here.
 
-use std::net::SocketAddr;
-use std::path::PathBuf;
-use std::time::Duration;
-
-use url::Url;
-
-use super::layers::Layers;
-use super::{Callers, Cloud, LogFormat, Platform, Via, parse};
-use crate::model::{Id, ProfileName, Resource, SourceName, SubscriptionRef};
 use crate::vars;
 
 /// How a setting is given and described. Its type and parser are in its declaration below.
@@ -42,56 +33,11 @@ impl Setting {
     }
 }
 
-/// The limits of the brokers that these tokens come through. Those brokers apply them, and record refusals.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct OuterLimits {
-    pub allow_resources: Vec<Resource>,
-    pub any: bool,
-}
-
 /// Each declaration gives the help, the name and type, how the value is shown and defaulted, and the
 /// method of `Layers` that reads it. That method's arguments may use the settings declared above.
-macro_rules! settings {
-    ($layers:ident; $(
-        #[doc = $help:literal]
-        $name:ident: $type:ty, $value_name:literal = $default:literal $(or $fallback:ident)*,
-            $read:ident($($argument:expr),*);
-    )*) => {
-        #[derive(Clone, Debug, PartialEq)]
-        pub(crate) struct Settings {
-            $(pub $name: $type,)*
-            /// The file that `--config` names.
-            pub named_file: Option<PathBuf>,
-            /// What a profile says in place of an account or a tenant that it does not name.
-            pub implied_identity: Vec<String>,
-            pub outer: OuterLimits,
-        }
-
-        /// The declarations by name, so that the compiler checks code that mentions a setting.
-        #[allow(non_upper_case_globals, reason = "each is spelled as its TOML key")]
-        pub(crate) mod setting {
-            use super::{Setting, vars};
-            $(pub(crate) const $name: &Setting = &Setting {
-                name: stringify!($name),
-                value_name: $value_name,
-                default: $default,
-                fallbacks: &[$(vars::$fallback),*],
-                help: $help,
-            };)*
-        }
-
-        pub(crate) const SETTINGS: &[&Setting] = &[$(setting::$name),*];
-
-        impl Settings {
-            pub(super) fn read($layers: &Layers<'_>) -> Self {
-                $(let $name = $layers.$read(setting::$name, $($argument),*);)*
-                Self { $($name,)* named_file: None, implied_identity: Vec::new(), outer: OuterLimits::default() }
-            }
-        }
-    };
-}
-
-settings! {
+/// This file defines the constants from them, and `values.rs` the struct.
+#[rustfmt::skip]
+macro_rules! declarations { ($define:ident) => { $define! {
     layers;
     /// A named identity in the settings file. It is not a key there
     profile: Option<ProfileName>, "NAME" = "none", chosen_profile();
@@ -161,7 +107,33 @@ settings! {
     log_format: LogFormat, "FORMAT" = "text", value(parse::variant);
     /// How long serve keeps serving after SIGTERM or stop. A second signal ends the delay
     shutdown_delay: Duration, "DURATION" = "0s", value(parse::duration);
+}}}
+pub(super) use declarations;
+
+macro_rules! constants {
+    ($layers:ident; $(
+        #[doc = $help:literal]
+        $name:ident: $type:ty, $value_name:literal = $default:literal $(or $fallback:ident)*,
+            $read:ident($($argument:expr),*);
+    )*) => {
+        /// The declarations by name, so that the compiler checks code that mentions a setting.
+        #[allow(non_upper_case_globals, reason = "each is spelled as its TOML key")]
+        pub(crate) mod setting {
+            use super::{Setting, vars};
+            $(pub(crate) const $name: &Setting = &Setting {
+                name: stringify!($name),
+                value_name: $value_name,
+                default: $default,
+                fallbacks: &[$(vars::$fallback),*],
+                help: $help,
+            };)*
+        }
+
+        pub(crate) const SETTINGS: &[&Setting] = &[$(setting::$name),*];
+    };
 }
+
+declarations!(constants);
 
 /// These say who the identity is. Under a profile only it and flags can give them, so that no part
 /// of another identity is mixed in.

@@ -11,8 +11,7 @@ use super::{
     settings_with,
 };
 use crate::endpoint::parsers::{Admission, Presented, from_azd, from_parameters};
-use crate::handoff::az::parsers::{Audience, Parsed, Question, parse};
-use crate::handoff::value_of;
+use crate::handoff::az::parsers::{Audience, Parsed, Question, parse, value_of};
 use crate::model::{Ask, Code, Failure, Selector};
 use crate::setup::{docker, git};
 

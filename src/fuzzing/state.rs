@@ -169,7 +169,8 @@ fn is_pulumi_auth_key(key: &str) -> bool {
 /// What is inside a Pulumi secret that was exported in the clear, or else the value itself.
 fn revealed(value: &Value) -> Value {
     let is_secret = value["4dabf18193072939515e22adb298388d"] == "1b47061264138c4ac30d75fd1eb44270";
-    (value["plaintext"].as_str().filter(|_| is_secret))
-        .and_then(|json| serde_json::from_str(json).ok())
-        .unwrap_or_else(|| value.clone())
+    match value["plaintext"].as_str().map(serde_json::from_str) {
+        Some(Ok(inner)) if is_secret => inner,
+        _ => value.clone(),
+    }
 }

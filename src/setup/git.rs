@@ -47,7 +47,7 @@ impl Request {
     pub(crate) async fn answer(&self, context: &Context) -> Result<String, Failure> {
         let (alone, token) = tokio::join!(
             self.check_no_other_helper(&context.env),
-            context.token(|settings| Ok(Service::Devops.resource(settings)))
+            context.token(|settings| Ok(settings.resource_of(Service::Devops)))
         );
         let (_, token) = alone.and(token)?;
         let (secret, end) = (token.secret().expose(), epoch_seconds(token.expires_on));

@@ -36,6 +36,7 @@ use crate::vars;
 #[cfg(fuzzing)]
 pub(crate) mod parsers {
     pub(crate) use super::call::{Audience, Parsed, Question, parse};
+    pub(crate) use super::words::value_of;
 }
 
 pub(crate) const STAND_IN: StandIn = StandIn {

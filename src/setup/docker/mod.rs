@@ -44,7 +44,7 @@ pub(crate) async fn credential(host: &str, context: &Context) -> Result<Value, F
     // One token opens all of the user's registries, so it must not go to another cloud's.
     let resource = |settings: &Settings| {
         if settings.cloud.has_registry(host) {
-            Ok(Service::Acr.resource(settings))
+            Ok(settings.resource_of(Service::Acr))
         } else {
             Err(Failure::usage(
                 format!("{host} is not in the cloud {}", settings.cloud.name()),

@@ -19,7 +19,7 @@ pub(crate) use command::Command;
 
 use super::keys::Provider;
 use super::limits::MIB;
-use super::shell::printable;
+use super::printable;
 use super::terms::{Fault, StoredSetting, Value};
 use crate::env::Env;
 use crate::model::{Id, Principal};
