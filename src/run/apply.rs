@@ -34,7 +34,11 @@ pub(super) fn plan_and_apply(facts: &Facts) -> Result<Changes, Failure> {
 
 /// We may not switch the system's proxy off, since tools need it for everything else.
 pub(crate) fn check_system_proxy(broker: &str, env: &Env) -> Result<(), Failure> {
-    if follows_system_proxy(broker, env) && system_proxy::catches_loopback() {
+    check_proxy(broker, env, system_proxy::catches_loopback)
+}
+
+fn check_proxy(broker: &str, env: &Env, catches_loopback: fn() -> bool) -> Result<(), Failure> {
+    if follows_system_proxy(broker, env) && catches_loopback() {
         return Err(Failure::system(
             "the system's proxy would catch the requests of Python tools to the broker, and their key",
             "add 127.0.0.1 to that proxy's exceptions, or name the proxy in HTTPS_PROXY",
@@ -68,4 +72,22 @@ pub(super) async fn is_default_of_az(account: &Account, env: &Env) -> bool {
                 .is_some_and(|tenant| default.is_in(tenant))
             && default.subscription().map(|known| known.id) == account.subscription_id
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_system_proxy_that_would_get_the_key_is_refused_until_a_variable_names_one() {
+        let is_refused =
+            |env: &Env, catches| check_proxy("http://127.0.0.1:7", env, catches).is_err();
+        let with_variable = Env::from_iter([("HTTPS_PROXY", "http://proxy.example")]);
+        assert_eq!(
+            is_refused(&Env::default(), || true),
+            !cfg!(target_os = "linux")
+        );
+        assert!(!is_refused(&Env::default(), || false));
+        assert!(!is_refused(&with_variable, || true));
+    }
 }
