@@ -26,6 +26,7 @@ pub(crate) fn run(args: Args, env: Env) -> Result<(), Exit> {
     let context = context
         .map_err(|mistakes| Exit::with_text(WRONG_INPUT, redactor.lines(&text_of(&mistakes))))?;
     let report = block_on(async {
+        context.keep_to_run().await?;
         Ok(showing_wait(|| "the sources".into(), doctor::examine(&context, redactor)).await)
     })?;
     if args.json {

@@ -7,8 +7,8 @@ use crate::config::{Flags, profiles, setting};
 use crate::env::Env;
 use crate::log::Prefix;
 use crate::model::{Failure, ProfileName};
-use crate::run::Context;
 use crate::run::login::{self, Login};
+use crate::run::{Context, block_on};
 use crate::vars;
 
 /// Sign a profile in with the real az, and add the profile if it is new
@@ -78,6 +78,7 @@ pub(crate) fn login(args: LoginArgs, env: Env) -> Result<(), Exit> {
         with_mfa: args.mfa,
         az_arguments: &args.az_arguments,
     };
+    block_on(context.keep_to_run())?;
     Ok(login::login(&context, &how)?)
 }
 
@@ -87,6 +88,7 @@ pub(crate) fn logout(args: LogoutArgs, env: Env) -> Result<(), Exit> {
         env,
         Prefix::OurName,
     )?;
+    block_on(context.keep_to_run())?;
     Ok(login::logout(&context)?)
 }
 

@@ -33,7 +33,11 @@ pub(crate) fn run(args: Args, env: Env) -> Result<(), Exit> {
     let manager = args.manager.unwrap_or(Manager::NATIVE);
     let context = |env| Context::apart_from_shell(args.flags, env, Prefix::OurName);
     match args.action {
-        Action::Install => Ok(block_on(service::install(manager, &context(env)?))?),
+        Action::Install => {
+            let context = context(env)?;
+            block_on(context.leave_run())?;
+            Ok(block_on(service::install(manager, &context))?)
+        }
         // `uninstall` loads no settings, so that wrong ones cannot stand in its way.
         Action::Uninstall => Ok(block_on(service::uninstall(manager, &env))?),
         Action::Status => {

@@ -16,7 +16,8 @@ use tokio::time::Instant;
 use super::caller::Program;
 use super::request::{Attempt, Received};
 use crate::broker::Grant;
-use crate::model::{Failure, Id, Principal, ProfileName, Reason, RunId};
+use crate::config::Settings;
+use crate::model::{Failure, Id, Principal, ProfileName, Reason, Resource, RunId};
 use crate::os::blocking::{self, inspect_system};
 use crate::os::files::append_private;
 use crate::os::socket_owner::Owners;
@@ -41,10 +42,10 @@ struct LogFile {
     stream: Mutex<Option<File>>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct Line<'a> {
     time: String,
-    caller: SocketAddr,
+    caller: Option<SocketAddr>,
     program: Option<String>,
     pid: Option<u32>,
     run: Option<String>,
@@ -131,22 +132,18 @@ impl Audit {
             self.run.or(placed_in)
         };
         let line = Line {
-            time: format!("{:.3}", jiff::Timestamp::now()),
-            caller: request.ends().0,
+            caller: Some(request.ends().0),
             pid: program.as_ref().map(|program| program.pid),
             program: program.and_then(|program| program.name),
             run: run.map(|run| run.to_string()),
             profile: named.as_ref().or(broker.settings().profile.as_ref()),
             admitted_by: attempt.admitted_by.map(Into::into),
-            principal: outcome.ok().map(Grant::principal),
             resource: ask.map(|ask| ask.resource.as_str()),
             asked_tenant: ask.and_then(|ask| ask.tenant.as_ref()),
             asked_identity: ask.and_then(|ask| Some(ask.selector.as_ref()?.value())),
-            outcome: outcome.map_or_else(|failure| failure.code.into(), |_| "served"),
+            ..Line::of(outcome)
         };
-        let mut line = serde_json::to_vec(&line).expect("an audit line has only text keys");
-        line.push(b'\n');
-        line
+        line.to_bytes()
     }
 
     /// It is looked up once for each connection. A router opens one for each request that it relays.
@@ -162,6 +159,47 @@ impl Audit {
 
     fn file(&self, path: &Path) -> Arc<LogFile> {
         Arc::clone(self.files.lock().entry(path.into()).or_default())
+    }
+}
+
+/// Records a token that a command gets for itself, with no endpoint in between.
+pub(crate) async fn record_own_token(
+    settings: &Settings,
+    resource: &Resource,
+    outcome: Result<&Grant, &Failure>,
+) -> Result<(), Failure> {
+    let path = match settings.audit_log.as_deref() {
+        None => return Ok(()),
+        // The token itself goes there.
+        Some(path) if path == Path::new("/dev/stdout") => Path::new("/dev/stderr"),
+        Some(path) => path,
+    };
+    let line = Line {
+        program: Some(env!("CARGO_PKG_NAME").into()),
+        pid: Some(std::process::id()),
+        profile: settings.profile.as_ref(),
+        resource: Some(resource.as_str()),
+        ..Line::of(outcome)
+    };
+    let line = line.to_bytes();
+    let written = blocking::run(path, move |path| LogFile::default().append(path, &line)).await?;
+    written.map_err(|error| cannot_write(path, &error))
+}
+
+impl<'a> Line<'a> {
+    fn of(outcome: Result<&'a Grant, &Failure>) -> Self {
+        Self {
+            time: format!("{:.3}", jiff::Timestamp::now()),
+            principal: outcome.ok().map(Grant::principal),
+            outcome: outcome.map_or_else(|failure| failure.code.into(), |_| "served"),
+            ..Self::default()
+        }
+    }
+
+    fn to_bytes(&self) -> Vec<u8> {
+        let mut line = serde_json::to_vec(self).expect("an audit line has only text keys");
+        line.push(b'\n');
+        line
     }
 }
 

@@ -25,6 +25,7 @@ use tokio::sync::{Notify, watch};
 
 use admit::Admission;
 use audit::Audit;
+pub(crate) use audit::record_own_token;
 use connections::Connections;
 use metrics::Counters;
 pub(crate) use profiles::ProfileBrokers;

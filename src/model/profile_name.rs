@@ -50,6 +50,9 @@ pub(crate) struct ProfileRef {
 }
 
 impl ProfileRef {
+    /// The pin of a shell whose `env -p` has failed. No profile has it.
+    pub(crate) const SHUT_OUT: u32 = 0;
+
     pub(crate) fn parse(text: &str) -> Result<Self, String> {
         let pinned = text
             .split_once('.')
@@ -61,11 +64,21 @@ impl ProfileRef {
         })
     }
 
+    pub(crate) fn shut_out() -> Failure {
+        Failure::new(
+            Code::WrongIdentity,
+            "the last `azbroker env -p` failed, so this shell has no identity",
+            "evaluate it again once it works, or evaluate `azbroker env --unset`",
+        )
+    }
+
     /// `now` is the pin of the profile as it stands.
     pub(crate) fn check_pin(&self, now: u32) -> Result<(), Failure> {
         let name = &self.name;
         if self.pin.is_none_or(|pin| pin == now) {
             Ok(())
+        } else if self.pin == Some(Self::SHUT_OUT) {
+            Err(Self::shut_out())
         } else {
             Err(Failure::new(
                 Code::WrongIdentity,

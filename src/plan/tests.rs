@@ -516,8 +516,12 @@ fn a_tool_that_would_be_somebody_else_is_not_started() {
 
     for (case, route) in [
         (
-            run(Person, "sh").variables("TF_REATTACH_PROVIDERS={}"),
+            run(Person, "sh").variables(r#"TF_REATTACH_PROVIDERS={"hashicorp/azurerm":{}}"#),
             "refused",
+        ),
+        (
+            run(Person, "sh").variables(r#"TF_REATTACH_PROVIDERS={"me/random":{}}"#),
+            "cli",
         ),
         (
             run(Person, "sh").variables("PULUMI_DEBUG_PROVIDERS=azure:1"),

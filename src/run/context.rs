@@ -6,9 +6,10 @@ use std::time::{Duration, SystemTime};
 use crate::broker::{Broker, Mode};
 use crate::client::{Client, Link};
 use crate::config::{Flags, Mistake, Settings, base_url, profiles, read_key, setting};
+use crate::endpoint::record_own_token;
 use crate::env::{Env, Ledger};
 use crate::log::{self, Prefix, showing_wait};
-use crate::model::{Account, Claims, Failure, Resource, Token};
+use crate::model::{Account, Claims, Failure, ProfileRef, Resource, Token};
 use crate::os::blocking;
 use crate::peer::cache::DaemonCache;
 use crate::peer::{IfRunEnded, Outer, Peer, Request, take_exported_ids};
@@ -55,6 +56,15 @@ impl Context {
             Some(profile) if !names_own() => profile,
             _ => return Self::apart_from_shell(flags, env, prefix),
         };
+        let refusal = |failure: Failure| {
+            vec![Mistake {
+                origin: vars::AZBROKER_URL.into(),
+                problem: failure.with_fix(),
+            }]
+        };
+        if profile.pin == Some(ProfileRef::SHUT_OUT) {
+            return Err(refusal(ProfileRef::shut_out()));
+        }
         let asks_for_another = profiles::WHO.iter().any(|setting| flags.has(setting));
         flags
             .values
@@ -68,10 +78,7 @@ impl Context {
         }
         let context = Self::apart_from_shell(flags, env, prefix)?;
         match profile.check_pin(profiles::pin(&context.settings)) {
-            Err(failure) if !asks_for_another => Err(vec![Mistake {
-                origin: vars::AZBROKER_URL.into(),
-                problem: failure.with_fix(),
-            }]),
+            Err(failure) if !asks_for_another => Err(refusal(failure)),
             _ => Ok(context),
         }
     }
@@ -174,6 +181,14 @@ impl Context {
         }
     }
 
+    /// The same, unless the command names no other sign-in than the run's.
+    pub(crate) async fn keep_to_run(&self) -> Result<(), Failure> {
+        if self.link()?.is_some_and(|link| link.run.is_some()) {
+            return Ok(());
+        }
+        self.leave_run().await
+    }
+
     /// A client for the broker at `--listen`, else at `AZBROKER_URL`, else at `listen`. A profile is always the daemon's.
     pub(crate) fn daemon(&self, patience: Duration) -> Result<Client, Failure> {
         let (profile, has_flag) = (&self.settings.profile, self.flags.has(setting::listen));
@@ -203,7 +218,7 @@ impl Context {
 
     /// Also returns when the token that shows it was issued, if it says so.
     pub(crate) async fn whoami(&self) -> Result<(Account, Option<SystemTime>), Failure> {
-        let (broker, settings) = self.broker_for_one_call().await?;
+        let (broker, settings) = self.broker_for_one_call(self.outer(IfRunEnded::Refuse).await?);
         let account = showing_source(&broker, broker.whoami(broker.deadline())).await?;
         let grant = broker
             .cached(&settings.first_resource().into())
@@ -216,7 +231,7 @@ impl Context {
 
     /// Who we are, as far as is known without a token.
     pub(crate) async fn account(&self) -> Result<Account, Failure> {
-        let (broker, _) = self.broker_for_one_call().await?;
+        let (broker, _) = self.broker_for_one_call(self.outer(IfRunEnded::Refuse).await?);
         showing_source(&broker, broker.account(broker.deadline())).await
     }
 
@@ -225,26 +240,31 @@ impl Context {
         &self,
         resource: impl FnOnce(&Settings) -> Result<Resource, Failure>,
     ) -> Result<(Resource, Token), Failure> {
-        let (broker, settings) = self.broker_for_one_call().await?;
+        let outer = self.outer(IfRunEnded::Refuse).await?;
+        // An outer broker records its own tokens.
+        let is_unrecorded = outer.is_none();
+        let (broker, settings) = self.broker_for_one_call(outer);
         let resource = resource(&settings)?;
-        let grant = showing_source(
+        let outcome = showing_source(
             &broker,
             broker.token(&resource.clone().into(), broker.deadline()),
         )
-        .await?;
-        Ok((resource, grant.token()))
+        .await;
+        if is_unrecorded {
+            record_own_token(&settings, &resource, outcome.as_ref()).await?;
+        }
+        Ok((resource, outcome?.token()))
     }
 
-    async fn broker_for_one_call(&self) -> Result<(Arc<Broker>, Arc<Settings>), Failure> {
-        let outer = self.outer(IfRunEnded::Refuse).await?;
+    fn broker_for_one_call(&self, outer: Option<Outer>) -> (Arc<Broker>, Arc<Settings>) {
         let settings = match &outer {
             Some(outer) => Arc::new(outer.settings_for_one_call()),
             None => Arc::clone(&self.settings),
         };
-        Ok((
+        (
             self.broker(Arc::clone(&settings), outer, Mode::Pinned),
             settings,
-        ))
+        )
     }
 
     /// A broker whose tokens come from `outer`, or else from this machine's sources. It needs a runtime.

@@ -43,8 +43,7 @@ pub(crate) fn stays(context: &Context, reader: &Reader) -> Result<bool, Failure>
     let Some(run) = block_on(async { Ok(Peer::live_run(&context.env, PATIENCE).await) })? else {
         return Ok(false);
     };
-    let is_runs_profile =
-        context.ledger.exported.contains(vars::AZBROKER_PROFILE) && in_force.as_deref() == asked;
+    let is_runs_profile = context.link()?.is_some();
     let is_for_others = matches!(reader.format, Format::Dotenv | Format::Github);
     if is_for_others || (asked.is_some() && !is_runs_profile) {
         block_on(run.leave())?;
@@ -240,15 +239,19 @@ pub(crate) fn shut_out(profile: &str, env: &Env) -> Option<Changes> {
     let defaults = Context::load(flags, Env::default()).ok()?.settings;
     let usual = Context::load(Flags::default(), env.without([vars::AZBROKER_PROFILE]));
     let listen = usual.map_or(defaults.listen, |usual| usual.settings.listen);
-    // No profile has this pin, so a daemon refuses at once. A closed port would be tried again and again.
-    let url = pinned_profile_url(&base_url(listen), &name, 0);
+    // A daemon refuses this pin at once. A closed port would be tried again and again.
+    let url = pinned_profile_url(&base_url(listen), &name, ProfileRef::SHUT_OUT);
     let stand_in = with_backstop(stand_in::lasting_folder(env), env);
+    // The shell stays within the limits of the run that it was started in.
+    let run = env
+        .text(vars::AZBROKER_RUN)
+        .filter(|name| RunId::parse(name).is_some());
     let planned = plan(&Facts {
         start: Start::Shell,
         settings: &defaults,
         env,
         replaced: &[],
-        name: Some(shell_name(env, true)),
+        name: Some(run.unwrap_or_else(|| shell_name(env, true))),
         broker: RunningBroker {
             url: &url,
             key: None,

@@ -44,7 +44,7 @@ pub(crate) use error::{MORE_MEMORY, Unreadable};
 pub(crate) use finding::Finding;
 #[cfg(test)]
 pub(crate) use program::Place;
-pub(crate) use program::{Command, Given, Program, SignIn};
+pub(crate) use program::{Command, Given, Program, SignIn, signs_in_to_azure};
 pub(crate) use replace::{NotReplaced, Replaced};
 pub(crate) use report::Report;
 pub(crate) use scrub::{FileScrub, Outcome};

@@ -4,6 +4,7 @@
 use super::{Draft, Tool};
 use crate::model::{Code, Failure};
 use crate::plan::Start;
+use crate::state::signs_in_to_azure;
 use crate::vars;
 
 pub(super) struct Servers;
@@ -20,9 +21,13 @@ impl Tool for Servers {
         };
         let refuse =
             |cause: String, fix: String| Err(Failure::new(Code::WrongIdentity, cause, fix));
-        if let Some(variable) = draft
-            .own
-            .first([vars::TF_REATTACH_PROVIDERS, vars::PULUMI_DEBUG_PROVIDERS])
+        let names_azure = |variable: &&str| {
+            let text = draft.own.text(variable).unwrap_or_default();
+            text.split(['"', ':', ',']).any(signs_in_to_azure)
+        };
+        if let Some(variable) = [vars::TF_REATTACH_PROVIDERS, vars::PULUMI_DEBUG_PROVIDERS]
+            .into_iter()
+            .find(names_azure)
         {
             return refuse(
                 format!(

@@ -183,6 +183,11 @@ impl SignIn {
     }
 }
 
+/// `provider` is a type, or a whole source address.
+pub(crate) fn signs_in_to_azure(provider: &str) -> bool {
+    Provider::of_source(provider) != Provider::Other
+}
+
 fn signs_in(fault: Fault) -> bool {
     fault.is_credential() || fault == Fault::CredentialFile
 }

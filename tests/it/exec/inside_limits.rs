@@ -55,6 +55,9 @@ fn every_way_to_another_sign_in_is_refused_and_recorded() {
             &["env", "-p", "admin"],
             &["env", "--format", "dotenv"],
             &["env", "--unset"],
+            &["doctor", "-p", "admin"],
+            &["login", "admin"],
+            &["logout", "admin"],
             &["serve", "--listen", "127.0.0.1:0"],
         ] {
             assert_refused(&sandbox, run, words, &[]);
@@ -117,4 +120,50 @@ fn the_runs_own_profile_is_served_within_its_limits() {
         let mut later = sandbox.command(["token", "-p", name]);
         finish(later.envs(orphan)).claims().assert_is(&identity);
     }
+}
+
+#[test]
+fn a_failed_env_does_not_take_the_shell_out_of_them() {
+    let (sandbox, _az, _entra) = with_profiles();
+    let run = sandbox.exec(LIMITS);
+    let mut env = sandbox.command(["env", "-p", "admin", "--format", "sh", "--typo"]);
+    let script = finish(env.env_clear().envs(&run.cmd.env)).exits(2).stdout;
+    assert_mentions(
+        &script,
+        &["/profiles/admin.0", run.cmd.var("AZBROKER_RUN").unwrap()],
+    );
+    let shut_out = [("AZBROKER_URL", "http://127.0.0.1:7/profiles/admin.0")];
+    for words in [
+        &["token", "-p", "admin"][..],
+        &["env", "-p", "admin"],
+        &["env", "--unset"],
+    ] {
+        assert_refused(&sandbox, &run, words, &shut_out);
+    }
+}
+
+#[test]
+fn a_token_that_a_command_gets_by_itself_is_recorded_or_not_given() {
+    let (sandbox, _az, _entra) = with_profiles();
+    let token = |service, log| {
+        sandbox.run([
+            "token",
+            "-p",
+            "deploy",
+            "--for",
+            service,
+            LIMITS[0],
+            VAULT,
+            "--audit-log",
+            log,
+        ])
+    };
+    token("vault", "audit.jsonl")
+        .claims()
+        .assert_is(&Identity::app());
+    token("storage", "audit.jsonl").exits(1);
+    let log = std::fs::read_to_string(sandbox.path("audit.jsonl")).unwrap();
+    assert_mentions(&log, &[r#""outcome":"served""#, r#""profile":"deploy""#]);
+    assert_eq!(refusals(&sandbox), 1);
+    assert_eq!(token("vault", "missing/audit.jsonl").exits(1).stdout, "");
 }
