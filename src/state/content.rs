@@ -95,8 +95,37 @@ fn read<'a>(
     } else {
         name.syntax()
     };
-    let unpacked = packing::unpack(bytes, syntax.size_limit())?;
+    let unpacked = packing::unpack(bytes, syntax.size_limit()).map_err(|why| match why {
+        Unreadable::NotText if name.ends_with(&["tfplan"]) => Unreadable::NotAPlan,
+        why => why,
+    })?;
     let text = &*unpacked.text;
+    let mut findings = match (read_text(content, syntax, text, modules), syntax.format()) {
+        // An example's placeholders can break its syntax, but a credential keeps its shape.
+        (Err(why), Some(format)) if name.is_example => {
+            let mut findings = Findings::new(path, format, origin);
+            shapes::find(text, &mut findings);
+            if findings.list.is_empty() {
+                return Err(why);
+            }
+            findings
+        }
+        (outcome, _) => outcome?,
+    };
+    if findings.format.is_source() {
+        shapes::find(text, &mut findings);
+        accept::apply_comments(text, &mut findings);
+    }
+    Ok((findings, Some(unpacked)))
+}
+
+fn read_text(
+    content: &Content,
+    syntax: Syntax,
+    text: &str,
+    modules: &mut Modules,
+) -> Result<Findings, Unreadable> {
+    let (path, origin, name) = (content.name, content.origin, Name::of(content.name));
     // An empty source is valid, but no JSON is empty.
     let may_be_empty =
         matches!(syntax, Syntax::Hcl(_)) || (syntax == Syntax::Yaml && name.is_pulumi_file);
@@ -117,7 +146,7 @@ fn read<'a>(
         )
         .map(|()| findings)
     };
-    let mut findings = match syntax {
+    Ok(match syntax {
         Syntax::Yaml => pulumi_config(tree::yaml::parse(text)?)?,
         Syntax::State => match document::read(path, text, origin) {
             Err(Unreadable::Unknown)
@@ -132,7 +161,7 @@ fn read<'a>(
             Err(Unreadable::Unknown | Unreadable::NotJson)
                 if name.may_be_backend_config()
                     && text.len() as u64 <= limits::SOURCE_BYTES
-                    && sniff::Start::of_text(text).is_backend_config() =>
+                    && sniff::Start::of_content(text.as_bytes()).is_backend_config() =>
             {
                 let syntax = if text.trim_start().starts_with('{') {
                     Syntax::HclJson
@@ -155,10 +184,5 @@ fn read<'a>(
             state
         }
         Syntax::Hcl(format) | Syntax::HclJson(format) => source(syntax, format)?,
-    };
-    if findings.format.is_source() {
-        shapes::find(text, &mut findings);
-        accept::apply_comments(text, &mut findings);
-    }
-    Ok((findings, Some(unpacked)))
+    })
 }

@@ -40,6 +40,7 @@ struct Root<'a, D, C, B, R> {
     terraform_version: Option<IgnoredAny>,
     lineage: Option<IgnoredAny>,
     encrypted_data: Option<IgnoredAny>,
+    sops: Option<IgnoredAny>,
     format_version: Option<&'a RawValue>,
     /// A start time and a kind together mark an entry of a Pulumi stack's history.
     starttime: Option<IgnoredAny>,
@@ -104,6 +105,7 @@ impl<D, C, B, R> Root<'_, D, C, B, R> {
     fn format(&self) -> Result<FileKind, Unreadable> {
         let by_terraform = self.terraform_version.is_some() || self.lineage.is_some();
         let (format, newest) = match (&self.deployment, &self.checkpoint, &self.backend) {
+            _ if self.sops.is_some() => return Err(Unreadable::Encrypted),
             (Some(_), None, None) => (FileKind::PulumiExport, NEWEST_VERSION),
             (None | Some(None), Some(_), None) => (FileKind::PulumiCheckpoint, NEWEST_VERSION),
             (None, None, None) if self.encrypted_data.is_some() => {

@@ -15,6 +15,12 @@ pub(crate) enum Unreadable {
     Empty,
     #[error("it is not UTF-8 text, or UTF-16 text with a BOM")]
     NotText,
+    #[error("it is not a zip archive, as a saved plan is")]
+    NotAPlan,
+    #[error("it is not a kubeconfig in YAML or JSON")]
+    NotAKubeconfig,
+    #[error("it is a folder")]
+    Folder,
     #[error("it is truncated: the JSON ends early, at line {line}")]
     Truncated { line: usize },
     #[error("it is not valid {language} at line {line}, column {column}")]
@@ -31,7 +37,7 @@ pub(crate) enum Unreadable {
     NotJson,
     #[error("it is encrypted")]
     Encrypted,
-    #[error("its text comes from an expression")]
+    #[error("its text, or a part of it, comes from an expression")]
     Computed,
     #[error("it is the URL of a backend, not a path")]
     BackendUrl,
@@ -70,12 +76,21 @@ impl Unreadable {
                 "check the path and its permissions; for a pipe, pass `-` and use stdin"
             }
             Self::Empty => "if a command was to write it, check that the command succeeded",
-            Self::NotText => "save it as UTF-8",
+            Self::NotText => {
+                "if it is text, save it as UTF-8; if it is encrypted, check a decrypted copy"
+            }
+            Self::NotAPlan => {
+                "save the plan again with `plan -out`; if it is encrypted, check a decrypted copy"
+            }
+            Self::Folder => "name one file, or add --write to scrub every state in the folder",
             Self::Truncated { .. } | Self::Damaged(_) => "export it again, or restore a backup",
             Self::NotJson => {
                 "remove any text before the JSON; a source file needs its usual ending, such as .tf"
             }
-            Self::Syntax { .. } | Self::Malformed { .. } | Self::NoVersion => {
+            Self::Syntax { .. }
+            | Self::Malformed { .. }
+            | Self::NoVersion
+            | Self::NotAKubeconfig => {
                 "correct the file, or have the tool that made it write it again"
             }
             Self::Unknown | Self::NothingFound => {
@@ -83,7 +98,7 @@ impl Unreadable {
                  folder of their sources"
             }
             Self::Encrypted => {
-                "pipe `tofu state pull` or `tofu show -json PLAN` into `azbroker state check -`"
+                "pipe `tofu state pull`, `tofu show -json PLAN` or `sops decrypt FILE` into `azbroker state check -`"
             }
             Self::Computed => {
                 "write the text in the block, or check what it generates and put `# azbroker:accept unread` above its `contents`"

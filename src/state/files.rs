@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 
 use super::accept::AcceptedUnread;
 use super::error::Unreadable;
-use super::finding::Findings;
+use super::finding::{Findings, UnreadPart};
 use super::limits::{SOURCE_BYTES, STATE_BYTES};
 use super::rules::kubeconfig::{self, Kubeconfig};
 use super::syntax::{Name, Syntax};
 use super::terms::Origin;
-use crate::os::text;
+use crate::os::text::{self, Text};
 
 pub(crate) enum Input {
     Stdin,
@@ -75,9 +75,10 @@ impl Input {
 
     pub(crate) fn on_read_error(&self, error: &Unreadable) -> OnReadError {
         use Unreadable::{Empty, NoVersion, Unknown};
+        let name = Name::of(self.path());
         let Self::Found { evidence, .. } = self else {
             return match error {
-                Unknown if Name::of(self.path()).is_pulumi_file => OnReadError::OtherContent,
+                Unknown if name.is_pulumi_file => OnReadError::OtherContent,
                 _ => OnReadError::Error,
             };
         };
@@ -85,7 +86,8 @@ impl Input {
             (Evidence::Place, _) => OnReadError::Error,
             // Terraform leaves an empty state after moving it to a backend.
             (_, Empty) | (Evidence::Content, Unknown | NoVersion) => OnReadError::Nothing,
-            (_, Unknown) | (Evidence::Hint, _) => OnReadError::OtherContent,
+            (Evidence::Hint, _) => OnReadError::OtherContent,
+            (_, Unknown) if !name.is_state_or_plan() => OnReadError::OtherContent,
             _ => OnReadError::Error,
         }
     }
@@ -104,7 +106,16 @@ pub(super) fn check_kubeconfigs(findings: &mut Findings, home: Option<&Path>) {
     let mut violations = HashMap::new();
     for (file, finding) in std::mem::take(&mut findings.kubeconfig_files) {
         let is_static = violations.entry(file).or_insert_with_key(|file| {
-            locate(file, &findings.path, home).is_some_and(|file| holds_credential(&file))
+            let outcome = locate(file, &findings.path, home)
+                .map_or(Ok(false), |file| holds_credential(&file));
+            outcome.unwrap_or_else(|why| {
+                findings.unread.push(UnreadPart {
+                    name: format!("the kubeconfig of {}", finding.provider),
+                    line: finding.line,
+                    why,
+                });
+                false
+            })
         });
         findings.list.extend(is_static.then_some(finding));
     }
@@ -126,9 +137,19 @@ fn locate(kubeconfig: &str, named_in: &Path, home: Option<&Path>) -> Option<Path
     }
 }
 
-fn holds_credential(file: &Path) -> bool {
+fn holds_credential(file: &Path) -> Result<bool, Unreadable> {
     // The kernel's own files claim to be empty, and reading one can wait for ever.
-    file.metadata().is_ok_and(|metadata| metadata.len() > 0)
-        && text::read(file, SOURCE_BYTES)
-            .is_ok_and(|text| matches!(kubeconfig::inspect(&text), Ok(Kubeconfig::Static(_))))
+    if !file
+        .metadata()
+        .is_ok_and(|file| file.is_file() && file.len() > 0)
+    {
+        return Ok(false);
+    }
+    // The file is never written, so a stray byte need not stop the check.
+    let bytes = text::read_bytes(file, SOURCE_BYTES)?;
+    match kubeconfig::inspect(&Text::decode(&bytes).content)? {
+        Kubeconfig::Static(_) => Ok(true),
+        Kubeconfig::Clean => Ok(false),
+        Kubeconfig::Path | Kubeconfig::Broken => Err(Unreadable::NotAKubeconfig),
+    }
 }

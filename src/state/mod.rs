@@ -48,7 +48,6 @@ pub(crate) use program::{Command, Given, Program, SignIn, signs_in_to_azure};
 pub(crate) use replace::{NotReplaced, Replaced};
 pub(crate) use report::Report;
 pub(crate) use scrub::{FileScrub, Outcome};
-pub(crate) use search::is_folder;
 pub(crate) use shell::printable;
 pub(crate) use sniff::is_compressed;
 pub(crate) use survey::survey;

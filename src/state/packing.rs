@@ -51,16 +51,15 @@ pub(super) fn unpack(bytes: &[u8], limit: u64) -> Result<Unpacked<'_>, Unreadabl
     Ok(Unpacked { text, packing })
 }
 
-/// Returns the ASCII in the first `length` bytes of a file's text. `start` may be any prefix of the file.
-pub(super) fn peek_ascii(start: &[u8], length: u64) -> Vec<u8> {
-    let mut ascii = Vec::new();
+/// Returns the first `length` bytes of a file's content. `start` may be any prefix of the file.
+pub(super) fn peek(start: &[u8], length: u64) -> Vec<u8> {
+    let mut content = Vec::new();
     match Compression::of(start) {
         // The start of a stream is a truncated stream: what came out before the error is enough.
-        Some(compression) => drop(compression.expand(start, length, &mut ascii)),
-        None => ascii.extend(start.iter().take(length as usize)),
+        Some(compression) => drop(compression.expand(start, length, &mut content)),
+        None => content.extend(start.iter().take(length as usize)),
     }
-    ascii.retain(u8::is_ascii_graphic);
-    ascii
+    content
 }
 
 fn decode(bytes: &[u8]) -> Result<Text<'_>, Unreadable> {

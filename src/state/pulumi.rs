@@ -1,6 +1,7 @@
 //! The providers in a Pulumi export or checkpoint.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -14,14 +15,19 @@ use super::rules::{self, Violation};
 use super::stack_config;
 use super::terms::{Fault, Location, Meaning, OwnCredentials, Value};
 
-/// The key of an id, and then those of files that hold it.
+/// The key whose value can be compared, and then those that stand in for it.
 type IdKeys = &'static [&'static str];
 const CLIENT_KEYS: IdKeys = &["clientId", "clientIdFilePath"];
 const TENANT_KEYS: IdKeys = &["tenantId"];
+/// Each of these belongs to one application, even where no client id says which.
+const SECRET_KEYS: IdKeys = &[
+    "clientSecret",
+    "clientSecretFilePath",
+    "clientCertificate",
+    "clientCertificatePath",
+];
 
-#[derive(PartialEq)]
 enum Id {
-    /// The id in lower case.
     Readable(String),
     Hidden,
 }
@@ -104,18 +110,29 @@ pub(super) fn read_deployment(
     if findings.stack.is_none() {
         findings.stack = providers.first().and_then(|judged| stack_of(&judged.urn));
     }
-    let clients = disagreement(&providers, CLIENT_KEYS, OwnCredentials::ClientIdsDiffer);
-    let tenants = disagreement(&providers, TENANT_KEYS, OwnCredentials::TenantIdsDiffer);
+    let applications = || providers.iter().filter(|judged| judged.has_application());
+    let share_a_secret =
+        are_same(applications().map(|judged| judged.id(SECRET_KEYS))) == Some(true);
+    let clients = match are_same(applications().map(|judged| judged.id(CLIENT_KEYS))) {
+        Some(false) => Some(OwnCredentials::ClientIdsDiffer),
+        None if !share_a_secret => Some(OwnCredentials::IdsHidden),
+        _ => None,
+    };
+    let tenant_ids = providers.iter().map(|judged| judged.id(TENANT_KEYS));
+    let tenants = match are_same(tenant_ids.filter(Option::is_some)) {
+        Some(false) => Some(OwnCredentials::TenantIdsDiffer),
+        None => Some(OwnCredentials::IdsHidden),
+        Some(true) => None,
+    };
     for judged in providers {
         let own_credentials = if judged.has(Fault::AuxiliaryTenants) {
             Some(OwnCredentials::AuxiliaryTenants)
         } else if judged.has(Fault::MappedCredential) {
             Some(OwnCredentials::MappedCredential)
+        } else if clients.is_some() && judged.has_application() {
+            clients
         } else {
-            judged
-                .id(CLIENT_KEYS)
-                .and(clients)
-                .or(judged.id(TENANT_KEYS).and(tenants))
+            judged.id(TENANT_KEYS).and(tenants)
         };
         let location = if judged.provider.is_exact() {
             Location::PulumiProvider(own_credentials)
@@ -136,26 +153,18 @@ fn stack_of(urn: &str) -> Option<String> {
     )
 }
 
-/// Why the providers that name an id cannot be taken for one identity, if they cannot.
-///
-/// Copies of one provider, such as the one in a pending operation, share a URN and count as one.
-fn disagreement(
-    providers: &[Judged],
-    keys: IdKeys,
-    differ: OwnCredentials,
-) -> Option<OwnCredentials> {
-    let named = Vec::from_iter(
-        providers
-            .iter()
-            .filter_map(|judged| Some((&judged.urn, judged.id(keys)?))),
-    );
-    let (first_urn, first_id) = named.first()?;
-    if named.iter().all(|(urn, _)| urn == first_urn) {
-        None
-    } else if named.iter().any(|(_, id)| *id == Id::Hidden) {
-        Some(OwnCredentials::IdsHidden)
-    } else {
-        named.iter().any(|(_, id)| id != first_id).then_some(differ)
+/// Gives no answer where a missing or hidden id could differ from another.
+fn are_same(ids: impl Iterator<Item = Option<Id>>) -> Option<bool> {
+    let (mut readable, mut unknown) = (HashSet::new(), 0);
+    for id in ids {
+        match id {
+            Some(Id::Readable(id)) => _ = readable.insert(id),
+            _ => unknown += 1,
+        }
+    }
+    match readable.len() {
+        2.. => Some(false),
+        known => (known + unknown < 2).then_some(true),
     }
 }
 
@@ -180,6 +189,10 @@ impl Judged {
         violations.any(|violation| violation.fault == fault)
     }
 
+    fn has_application(&self) -> bool {
+        self.id(CLIENT_KEYS).is_some() || self.id(SECRET_KEYS).is_some()
+    }
+
     /// The id that an Azure provider names, in its inputs or else in its outputs.
     fn id(&self, keys: IdKeys) -> Option<Id> {
         if !self.provider.is_pulumi_azure() {
@@ -190,6 +203,9 @@ impl Judged {
         naming.find_map(|setting| match &setting.value {
             Value::Unset => None,
             Value::Clear(id) if id.is_empty() => None,
+            Value::Clear(secret) if setting.key == SECRET_KEYS[0] => {
+                Some(Id::Readable(secret.clone()))
+            }
             Value::Clear(id) if setting.key == keys[0] => {
                 Some(Id::Readable(id.to_ascii_lowercase()))
             }

@@ -37,6 +37,9 @@ pub(crate) enum Outcome {
 impl FileScrub<'_> {
     /// Calls `tell` as soon as a file is done.
     pub(crate) fn run(&self, path: &Path, env: &Env, mut tell: impl FnMut(&Path, Outcome)) {
+        if !self.write && path.as_os_str() != "-" && path.is_dir() {
+            return tell(path, Unreadable::Folder.into());
+        }
         // Without `write` nothing is accepted, since an empty stdout must never pass for the scrubbed file.
         let accepted = AcceptedUnread::new(if self.write { self.accept_unread } else { &[] });
         let (backups, mut modules) = (Backups::of(env), Modules::default());

@@ -95,10 +95,6 @@ fn matching(pattern: &Path) -> Option<Vec<PathBuf>> {
     Some(found)
 }
 
-pub(crate) fn is_folder(path: &Path) -> bool {
-    path.is_dir()
-}
-
 /// The folder's own files, its backend cache, and the stacks of a backend that is kept in it.
 pub(super) fn search_shallow(folder: &Path) -> impl Iterator<Item = Hit> + use<> {
     walk(folder, |entry| match entry.depth() {
@@ -130,19 +126,23 @@ fn walk(folder: &Path, enter: fn(&DirEntry) -> bool) -> impl Iterator<Item = Hit
         };
         let (path, real) = (entry.path(), real(entry.path()));
         let omitted = |why| Some(Hit::Omitted(path.to_owned(), why));
-        Some(match entry.file_type().is_dir() {
-            _ if entry.depth() == 0 => None,
-            true if !enter(&entry) || real.ends_with(".git") || real.ends_with(".pulumi/locks") => {
-                entries.skip_current_dir();
-                None
-            }
-            true if is_downloaded(&real) => {
-                entries.skip_current_dir();
-                omitted(Omission::DownloadedCode)
-            }
-            true => None,
-            false if entry.path_is_symlink() && path.is_dir() => omitted(Omission::LinkedFolder),
-            false => recognise(path, &real, !was_named && is_among_copies(&real)).map(Hit::File),
+        let is_folder = entry.file_type().is_dir();
+        Some(if entry.depth() == 0 {
+            None
+        } else if is_folder
+            && (!enter(&entry) || real.ends_with(".git") || real.ends_with(".pulumi/locks"))
+        {
+            entries.skip_current_dir();
+            None
+        } else if is_folder && is_downloaded(&real) {
+            entries.skip_current_dir();
+            omitted(Omission::DownloadedCode)
+        } else if is_folder {
+            None
+        } else if entry.path_is_symlink() && path.is_dir() {
+            omitted(Omission::LinkedFolder)
+        } else {
+            recognise(path, &real, !was_named && is_among_copies(&real)).map(Hit::File)
         })
     };
     std::iter::from_fn(next).flatten()
@@ -164,7 +164,7 @@ fn is_among_copies(path: &Path) -> bool {
 
 fn recognise(path: &Path, real: &Path, is_in_history: bool) -> Option<Input> {
     let name = Name::of(path);
-    let is_unused = name.is_copy || name.is_example() || is_in_history;
+    let is_unused = name.is_copy || is_in_history;
     let evidence = match name.syntax() {
         Syntax::Hcl(format) => evidence_of_hcl(path, &name, format)?,
         Syntax::HclJson(_) => Evidence::Name,
@@ -179,7 +179,12 @@ fn recognise(path: &Path, real: &Path, is_in_history: bool) -> Option<Input> {
         } else {
             Origin::InUse
         },
-        evidence,
+        // An example's placeholders often break its syntax.
+        evidence: if name.is_example {
+            Evidence::Hint
+        } else {
+            evidence
+        },
     })
 }
 
@@ -190,19 +195,17 @@ fn evidence_of_hcl(path: &Path, name: &Name, format: FileKind) -> Option<Evidenc
     match format {
         _ if is_passed_over || name.ends_with(OTHER_HCL) => None,
         FileKind::TerraformBackendConfig if !name.ends_with(&[".tfbackend"]) => {
-            match Start::of(path, false) {
+            match Start::of(path, true) {
                 Ok(start) if !start.is_backend_config() => None,
-                Ok(start) if start.opens_with_backend() || name.may_be_backend_config() => {
+                Ok(start) if start.opens_as_hcl || name.may_be_backend_config() => {
                     Some(Evidence::Content)
                 }
                 Ok(_) => Some(Evidence::Hint),
                 Err(_) => name.may_be_backend_config().then_some(Evidence::Name),
             }
         }
-        FileKind::TerragruntConfig if !name.is_terragrunt_file() => match Start::of(path, false) {
-            Ok(start) if !start.has_terragrunt_block() && !start.is_backend_config() => {
-                Some(Evidence::Hint)
-            }
+        FileKind::TerragruntConfig if !name.is_terragrunt_file() => match Start::of(path, true) {
+            Ok(start) if !start.may_hold_settings() => Some(Evidence::Hint),
             _ => Some(Evidence::Name),
         },
         _ => Some(Evidence::Name),
@@ -216,12 +219,12 @@ fn evidence_of_other(path: &Path, real: &Path, name: &Name) -> Option<Evidence> 
     if real.ends_with(".terraform/terraform.tfstate") || (is_json && in_backend && !name.is_copy) {
         return Some(Evidence::Place);
     }
-    if name.ends_with(&[".tfstate", ".tfplan"])
+    if name.is_state_or_plan()
         || (is_json && (name.is_pulumi_file || in_backend || is_among_copies(real)))
     {
         return Some(Evidence::Name);
     }
-    let Ok(start) = Start::of(path, is_json) else {
+    let Ok(start) = Start::of(path, name.may_be_backend_config()) else {
         // A file that cannot be opened counts as a possible state, so that it is not called clean.
         return (is_json || name.ends_with(&["tfplan"]) || name.may_be_backend_config())
             .then_some(Evidence::Content);
@@ -233,7 +236,7 @@ fn evidence_of_other(path: &Path, real: &Path, name: &Name) -> Option<Evidence> 
         Some(Evidence::Content)
     } else if !name.may_be_backend_config() || !start.is_backend_config() {
         None
-    } else if is_json || (start.opens_with_backend() && !name.is_example()) {
+    } else if is_json || start.opens_as_hcl {
         Some(Evidence::Content)
     } else {
         Some(Evidence::Hint)

@@ -6,7 +6,8 @@ use std::path::Path;
 
 use memchr::memmem;
 
-use super::limits::MIB;
+use super::limits::{MIB, SOURCE_BYTES};
+use super::tree::hcl;
 use super::{keys, packing};
 
 const PEEKED_TEXT: u64 = 16 * 1024;
@@ -29,10 +30,23 @@ const BACKEND_ASSIGNMENTS: &[&str] = &[
     "backend\"azurerm\"{",
 ];
 const TERRAGRUNT_BLOCKS: &[&str] = &["generate\"", "inputs=", "locals{", "remote_state"];
+const TERRAFORM_BLOCKS: &[&str] = &[
+    "backend",
+    "data",
+    "locals",
+    "module",
+    "output",
+    "provider",
+    "resource",
+    "terraform",
+    "variable",
+];
 
-/// The printable ASCII at the start of a file's text.
 pub(crate) struct Start {
+    /// The printable ASCII at the start of a file's text, with no spaces.
     ascii: Vec<u8>,
+    /// The first statement is HCL, and not a line of a script, a manual or an INI file.
+    pub opens_as_hcl: bool,
     pub is_saved_plan: bool,
     /// The file is compressed, and nothing could be got out of it.
     pub is_opaque: bool,
@@ -47,8 +61,26 @@ pub(crate) fn is_compressed(bytes: &[u8]) -> bool {
     packing::is_compressed(bytes) || is_saved_plan(bytes)
 }
 
+fn opens_as_hcl(text: &str) -> bool {
+    let (word, rest) = hcl::first_name(text);
+    // A shell allows no space before its `=`.
+    let is_assignment = rest.starts_with(' ') && rest.trim_start().starts_with('=');
+    let is_merge_conflict = rest.starts_with("<<<<<<<");
+    !text.starts_with("#!")
+        && (is_assignment
+            || is_merge_conflict
+            || keys::is_backend_argument(word)
+            || TERRAFORM_BLOCKS.contains(&word))
+}
+
 impl Start {
-    pub(crate) fn of(path: &Path, may_be_compressed: bool) -> io::Result<Self> {
+    /// All of a file that may be a source is looked at, since any number of comments can come first.
+    pub(crate) fn of(path: &Path, may_be_source: bool) -> io::Result<Self> {
+        let length = if may_be_source {
+            SOURCE_BYTES
+        } else {
+            PEEKED_TEXT
+        };
         let mut start = Vec::new();
         // Reading a pipe can wait for ever, and so can one of the kernel's files, which claim to be empty.
         if path
@@ -56,26 +88,27 @@ impl Start {
             .is_ok_and(|file| file.is_file() && file.len() > 0)
         {
             let file = File::open(path)?;
-            (&file).take(PEEKED_TEXT).read_to_end(&mut start)?;
-            match (packing::is_compressed(&start), may_be_compressed) {
-                (true, true) => _ = file.take(PEEKED_COMPRESSED).read_to_end(&mut start)?,
-                (true, false) => start.clear(),
-                _ => {}
+            (&file).take(length).read_to_end(&mut start)?;
+            if packing::is_compressed(&start) {
+                file.take(PEEKED_COMPRESSED).read_to_end(&mut start)?;
             }
         }
-        let ascii = packing::peek_ascii(&start, PEEKED_TEXT);
-        let is_opaque = packing::is_compressed(&start) && ascii.is_empty();
+        let content = packing::peek(&start, length);
         Ok(Self {
-            ascii,
-            is_saved_plan: is_saved_plan(&start),
-            is_opaque,
+            is_opaque: packing::is_compressed(&start) && content.is_empty(),
+            ..Self::of_content(&content)
         })
     }
 
-    pub(crate) fn of_text(text: &str) -> Self {
+    pub(crate) fn of_content(content: &[u8]) -> Self {
+        let kept = content
+            .iter()
+            .filter(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace());
+        let text = String::from_iter(kept.map(|&byte| char::from(byte))).replace('\r', "\n");
         Self {
-            ascii: packing::peek_ascii(text.as_bytes(), PEEKED_TEXT),
-            is_saved_plan: false,
+            ascii: text.bytes().filter(u8::is_ascii_graphic).collect(),
+            opens_as_hcl: opens_as_hcl(&text),
+            is_saved_plan: is_saved_plan(content),
             is_opaque: false,
         }
     }
@@ -118,15 +151,13 @@ impl Start {
             .any(|assignment| self.has(assignment))
     }
 
-    pub(crate) fn has_terragrunt_block(&self) -> bool {
-        TERRAGRUNT_BLOCKS.iter().any(|block| self.has(block))
-    }
-
-    /// Whether a file with a backend's settings has nothing before them, as a script or a manual would.
-    pub(crate) fn opens_with_backend(&self) -> bool {
-        let first = self.ascii.split(|byte| b"={".contains(byte)).next();
-        let first = first.and_then(|word| str::from_utf8(word).ok());
-        first.is_some_and(|word| word == "terraform" || keys::is_backend_argument(word))
+    /// Whether HCL with this text could hold a sign-in setting of ours.
+    pub(crate) fn may_hold_settings(&self) -> bool {
+        let folded = self.ascii.to_ascii_lowercase();
+        self.is_backend_config()
+            || TERRAGRUNT_BLOCKS.iter().any(|block| self.has(block))
+            || keys::backend_credentials()
+                .any(|(key, _)| memmem::find(&folded, key.as_bytes()).is_some())
     }
 
     fn has(&self, text: &str) -> bool {

@@ -219,7 +219,7 @@ pub(super) fn property_value(node: Node) -> Value {
     }
 }
 
-/// Splits `package:key`, or `package:config:key` which Pulumi reads as the same key.
+/// Splits `package:key`. The old spelling `package:config:key` counts too, because today's Pulumi still reads it as that key.
 pub(super) fn split_package(setting: StoredSetting) -> Option<(String, StoredSetting)> {
     let (package, key) = setting.key.split_once(':')?;
     let (package, key) = (

@@ -22,6 +22,7 @@ const ENDINGS: &[(&[&str], Syntax)] = &[
 ];
 /// What Pulumi, Terraform, editors and `scrub` put after the name of a copy, besides a number.
 const COPY_ENDINGS: &[&str] = &["bak", "backup", "old", "orig"];
+const EXAMPLE_ENDINGS: &[&str] = &["example", "sample", "template", "tmpl", "tpl", "dist"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Syntax {
@@ -53,11 +54,13 @@ impl Syntax {
     }
 }
 
-/// A file's name, without the endings of compression and of a backup.
+/// A file's name, without the endings of compression, a backup and an example.
 pub(crate) struct Name {
     /// The name in lower case.
     pub base: String,
+    /// The file is a backup or an example, which no run uses.
     pub is_copy: bool,
+    pub is_example: bool,
     /// The capital letter matters, because `pulumi.yml` is a common name for a CI workflow.
     pub is_pulumi_file: bool,
 }
@@ -67,20 +70,23 @@ impl Name {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let lower = name.to_ascii_lowercase();
         let mut base = lower.trim_end_matches('~');
-        let mut is_copy = base != lower;
+        let (mut is_copy, mut is_example) = (base != lower, false);
         while let Some((rest, ending)) = base.rsplit_once('.') {
-            let marks_copy = COPY_ENDINGS.contains(&ending)
+            let marks_example = EXAMPLE_ENDINGS.contains(&ending);
+            let marks_copy = marks_example
+                || COPY_ENDINGS.contains(&ending)
                 || ending.starts_with("azbroker-")
                 || ending.parse::<u64>().is_ok();
-            let marks_compression = matches!(ending, "gz" | "zst") && rest.contains(".json");
-            if !marks_copy && !marks_compression {
+            if !marks_copy && !matches!(ending, "gz" | "zst") {
                 break;
             }
             (base, is_copy) = (rest, is_copy || marks_copy);
+            is_example |= marks_example;
         }
         Self {
             base: base.to_owned(),
             is_copy,
+            is_example,
             is_pulumi_file: name.starts_with("Pulumi."),
         }
     }
@@ -98,8 +104,8 @@ impl Name {
         self.base.starts_with("terragrunt.") || self.base.starts_with("root.")
     }
 
-    pub(crate) fn is_example(&self) -> bool {
-        self.ends_with(&[".example", ".sample", ".template", ".tmpl", ".tpl", ".dist"])
+    pub(crate) fn is_state_or_plan(&self) -> bool {
+        self.ends_with(&[".tfstate", ".tfplan"])
     }
 
     pub(crate) fn syntax(&self) -> Syntax {

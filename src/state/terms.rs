@@ -233,7 +233,7 @@ pub(crate) enum OwnCredentials {
     AuxiliaryTenants,
     ClientIdsDiffer,
     TenantIdsDiffer,
-    /// An id is encrypted or lies in a file, and another provider names one too.
+    /// An id is missing, is encrypted or lies in a file, and another provider has an identity too.
     IdsHidden,
     MappedCredential,
 }

@@ -64,8 +64,10 @@ pub(crate) fn run(args: &Args, env: &Env) -> ExitLevel {
     for path in &args.paths {
         report.check_path(path, args.skip_unknown);
     }
+    let mut projects = Vec::from_iter(args.paths.iter().map(PathBuf::as_path));
+    projects.retain(|path| path.as_os_str() != "-");
     if args.stacks.are_given()
-        && let Err(why) = args.stacks.for_each(env, &args.paths, |backend, stack| {
+        && let Err(why) = args.stacks.for_each(env, &projects, |backend, stack| {
             report.check_stack(backend, stack)
         })
     {

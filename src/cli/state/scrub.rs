@@ -47,17 +47,18 @@ pub(crate) fn run(args: &Args, env: &Env) -> ExitLevel {
 
 fn scrub_stacks(args: &Args, env: &Env) -> ExitLevel {
     let (mut exit, mut notes) = (ExitLevel::Success, Vec::new());
-    let (mut changed, mut clean, mut failed) = (0, 0, 0);
-    let outcome = args
-        .stacks
-        .for_each(env, args.path.as_slice(), |backend, stack| {
-            match backend.scrub(stack, args.all_providers, args.write) {
+    let (mut changed, mut clean, mut left) = (0, 0, 0);
+    let outcome =
+        args.stacks.for_each(
+            env,
+            args.path.as_deref().as_slice(),
+            |backend, stack| match backend.scrub(stack, args.all_providers, args.write) {
                 Ok((scrubbed, backup)) => {
-                    *(if scrubbed.removed.is_empty() {
-                        &mut clean
-                    } else {
-                        &mut changed
-                    }) += 1;
+                    match (&scrubbed.removed[..], &scrubbed.left[..]) {
+                        ([], []) => clean += 1,
+                        ([], _) => left += 1,
+                        _ => changed += 1,
+                    }
                     let name = format!("stack {}", printable(&stack.name));
                     summary::outcome(&name, &scrubbed, backup.as_deref(), !args.write);
                     notes.extend(summary::notes(&scrubbed, backup.is_some(), false));
@@ -67,24 +68,24 @@ fn scrub_stacks(args: &Args, env: &Env) -> ExitLevel {
                         &format!("stack {} was not scrubbed: {why}", printable(&stack.name)),
                         &why.fix(),
                     );
-                    failed += 1;
+                    left += 1;
                     exit = exit.max(if why.was_read() {
                         ExitLevel::Failure
                     } else {
                         ExitLevel::BadInput
                     });
                 }
-            }
-        });
+            },
+        );
     summary::print_notes(notes);
-    if changed + clean + failed > 0 {
+    if changed + clean + left > 0 {
         let verb = if args.write {
             "scrubbed"
         } else {
             "to scrub with --write"
         };
         print::stderr(&format!(
-            "{} {verb}, {clean} with nothing to remove, {failed} not scrubbed",
+            "{} {verb}, {clean} with nothing to remove, {left} not scrubbed",
             print::count(changed, "stack")
         ));
     }
@@ -96,18 +97,10 @@ fn scrub_stacks(args: &Args, env: &Env) -> ExitLevel {
 }
 
 fn scrub_path(path: &Path, args: &Args, env: &Env) -> ExitLevel {
-    let is_stdin = path.as_os_str() == "-";
-    if is_stdin && args.write {
+    if path.as_os_str() == "-" && args.write {
         print::error(
             "--write needs a file, and `-` is stdin",
             "leave out --write to get the result on stdout",
-        );
-        return ExitLevel::BadInput;
-    }
-    if !is_stdin && !args.write && state::is_folder(path) {
-        print::error(
-            &format!("{} is a folder", print::path(path)),
-            "name one file, or add --write to scrub every state in the folder",
         );
         return ExitLevel::BadInput;
     }

@@ -1,6 +1,6 @@
 //! The flags and the progress lines that `check` and `scrub` share for a whole Pulumi backend.
 
-use std::path::PathBuf;
+use std::path::Path;
 use std::time::Duration;
 
 use crate::config::parse_timeout;
@@ -34,15 +34,11 @@ impl StackArgs {
     pub(crate) fn for_each(
         &self,
         env: &Env,
-        paths: &[PathBuf],
+        paths: &[&Path],
         mut work: impl FnMut(&mut Backend, &Stack),
     ) -> Result<(), StackError> {
         let mut backend = Backend::open(env, self.timeout)?;
-        let paths = paths
-            .iter()
-            .map(PathBuf::as_path)
-            .filter(|path| path.as_os_str() != "-");
-        let stacks = backend.stacks(&self.stack, &Vec::from_iter(paths))?;
+        let stacks = backend.stacks(&self.stack, paths)?;
         for (stack, number) in stacks.iter().zip(1..) {
             if backend.was_interrupted() {
                 return Err(StackError::Interrupted);

@@ -14,7 +14,8 @@ pub(crate) fn outcome(file: &str, scrubbed: &Scrubbed, backup: Option<&Path>, is
         _ => "removed",
     };
     let mut lines = vec![match removed.len() {
-        0 => format!("nothing to remove from {file}"),
+        0 if left.is_empty() => format!("nothing to remove from {file}"),
+        0 => format!("left {} in {file}", print::count(left.len(), "setting")),
         number => format!("{verb} {} in {file}", print::count(number, "setting")),
     }];
     lines.extend(by_provider(removed).map(|(_, keys)| format!("  {verb} {keys}")));
@@ -24,7 +25,7 @@ pub(crate) fn outcome(file: &str, scrubbed: &Scrubbed, backup: Option<&Path>, is
             Some(OwnCredentials::ClientIdsDiffer) => "the providers' client ids differ",
             Some(OwnCredentials::TenantIdsDiffer) => "the providers' tenant ids differ",
             Some(OwnCredentials::IdsHidden) => {
-                "the providers' ids cannot be compared, since one is encrypted or in a file"
+                "the providers' ids cannot be compared, since one is missing, encrypted or in a file"
             }
             Some(OwnCredentials::MappedCredential) => {
                 "it takes a credential from a variable of its own"

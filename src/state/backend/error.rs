@@ -23,10 +23,10 @@ pub(crate) enum StackError {
     NotAList(&'static str),
     #[error("it has no stack, or none of those projects")]
     NoStacks,
-    #[error(
-        "--stacks with a path takes the stacks of the Pulumi projects there, and there is none"
-    )]
-    NoProject,
+    #[error("a Pulumi project is needed at {}, and there is none", printable(&.0.to_string_lossy()))]
+    NoProject(PathBuf),
+    #[error("--stack needs one Pulumi project, and there are {0}")]
+    SeveralProjects(usize),
     #[error("in {}, {}", printable(&.0.to_string_lossy()), .1)]
     InProject(PathBuf, Box<Self>),
     #[error("the command was interrupted")]
@@ -82,9 +82,10 @@ impl StackError {
             Self::Failed { .. } => {
                 "make that command work here without a prompt: it may need `pulumi login`, a passphrase in a variable, or `azbroker exec`"
             }
-            Self::NoProject => {
-                "name a folder that has a Pulumi.yaml, or leave out the path to take every stack of the backend"
+            Self::NoProject(_) => {
+                "name a folder that has a Pulumi.yaml, or leave out the path to use the backend that `pulumi` finds here"
             }
+            Self::SeveralProjects(_) => "name the folder of that stack's project",
             Self::InProject(_, cause) => &cause.fix(),
             Self::Overwrote {
                 stack,

@@ -60,24 +60,22 @@ impl Backend {
         named: &[String],
         paths: &[&Path],
     ) -> Result<Vec<Stack>, StackError> {
-        let projects = projects::folders(paths);
+        let projects = projects::folders(paths)?;
         if !named.is_empty() {
-            let project = if let [only] = &projects[..] {
-                Some(only)
-            } else {
-                None
-            };
+            if projects.len() > 1 {
+                return Err(StackError::SeveralProjects(projects.len()));
+            }
             let stack = |name: &String| Stack {
                 name: name.clone(),
                 is_updating: false,
-                project: project.cloned(),
+                project: projects.first().cloned(),
             };
             return Ok(named.iter().map(stack).collect());
         }
-        let mut stacks = match (paths, &projects[..]) {
-            ([], _) => self.pulumi.list(None)?,
-            (_, []) => return Err(StackError::NoProject),
-            _ => Vec::new(),
+        let mut stacks = if paths.is_empty() {
+            self.pulumi.list(None)?
+        } else {
+            Vec::new()
         };
         for project in projects {
             let listed = self

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::StackError;
 use crate::state::content::{Content, check_bytes};
 use crate::state::error::Unreadable;
 use crate::state::files::Input;
@@ -13,10 +14,11 @@ use crate::state::terraform::Modules;
 const PROJECT_FILES: [&str; 3] = ["Pulumi.yaml", "Pulumi.yml", "Pulumi.json"];
 
 /// The folders of the projects under each path. A path with none stands for the project that it lies in.
-pub(super) fn folders(paths: &[&Path]) -> Vec<PathBuf> {
+pub(super) fn folders(paths: &[&Path]) -> Result<Vec<PathBuf>, StackError> {
     let mut folders = Vec::new();
-    for path in paths {
-        let below = Vec::from_iter(search::inputs(path, true).iter().filter_map(|hit| {
+    for &path in paths {
+        let hits = search::inputs(path, true);
+        let below = Vec::from_iter(hits.iter().filter_map(|hit| {
             match hit {
                 Hit::File(input) if is_project(input) => Some(
                     Path::new(".")
@@ -28,13 +30,19 @@ pub(super) fn folders(paths: &[&Path]) -> Vec<PathBuf> {
             }
         }));
         if below.is_empty() {
-            folders.extend(enclosing(path));
+            // The search gives a URL without its secrets.
+            let shown = if let [Hit::Failed(shown, _)] = &hits[..] {
+                shown
+            } else {
+                path
+            };
+            folders.push(enclosing(path).ok_or_else(|| StackError::NoProject(shown.into()))?);
         }
         folders.extend(below);
     }
     let mut seen = HashSet::new();
     folders.retain(|folder| seen.insert(folder.canonicalize().ok()));
-    folders
+    Ok(folders)
 }
 
 /// Other programs have files of that name too. One that is only broken is left for `pulumi` to refuse.

@@ -1,6 +1,6 @@
 //! The blocks of a source file that hold sign-in settings, and the files that Terragrunt generates.
 
-use super::{Module, remote_state};
+use super::remote_state;
 use crate::state::error::Unreadable;
 use crate::state::keys::Provider;
 use crate::state::terms::Meaning;
@@ -16,9 +16,17 @@ pub(crate) struct Block<'a> {
     pub meaning: Meaning,
 }
 
-pub(crate) fn blocks<'a>(file: Node<'a>, module: &'a Module) -> impl Iterator<Item = Block<'a>> {
+/// Knows which provider a local name stands for.
+pub(crate) trait LocalNames {
+    fn provider_named(&self, local_name: &str) -> Provider;
+}
+
+pub(crate) fn blocks<'a>(
+    file: Node<'a>,
+    names: &'a dyn LocalNames,
+) -> impl Iterator<Item = Block<'a>> {
     let providers = file.entries_at("provider").flat_map(move |entry| {
-        let provider = module.provider_named(entry.key);
+        let provider = names.provider_named(entry.key);
         entry.value.bodies().map(move |body| Block {
             name: match body.literal("alias") {
                 Some(alias) => format!("provider {}.{alias}", entry.key),
@@ -78,6 +86,16 @@ pub(crate) fn blocks<'a>(file: Node<'a>, module: &'a Module) -> impl Iterator<It
         .chain(backends)
         .chain(remote_states)
         .chain(extra_arguments)
+}
+
+/// Whether an interpolation supplies whole blocks or arguments where a sign-in setting can stand.
+pub(crate) fn has_gap(file: Node, names: &dyn LocalNames) -> bool {
+    let ours = blocks(file, names).filter(|block| block.provider != Provider::Other);
+    let mut bodies = ours
+        .map(|block| block.body)
+        .chain(file.all("terraform"))
+        .chain([file]);
+    bodies.any(|body| body.get(hcl::GAP).is_some())
 }
 
 /// One text that a `generate` block may write.

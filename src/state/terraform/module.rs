@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Instant;
 
-use super::blocks::{self, Block};
+use super::blocks::{self, Block, LocalNames};
 use super::wanted::Wanted;
 use super::{parse_as, provider_of, provider_sources};
 use crate::os::text;
@@ -171,13 +171,6 @@ impl Module {
         module
     }
 
-    pub(super) fn provider_named(&self, local_name: &str) -> Provider {
-        self.providers
-            .get(local_name)
-            .copied()
-            .unwrap_or_else(|| provider_of(local_name))
-    }
-
     pub(super) fn is_ephemeral(&self, reference: &str) -> bool {
         let name_end = reference
             .match_indices('.')
@@ -219,6 +212,13 @@ impl Module {
                 }
             });
         }
+    }
+}
+
+impl LocalNames for Module {
+    fn provider_named(&self, local_name: &str) -> Provider {
+        let declared = self.providers.get(local_name).copied();
+        declared.unwrap_or_else(|| provider_of(local_name))
     }
 }
 

@@ -27,6 +27,14 @@ const TERRAGRUNT_KEYS: &[&str] = &[
     "terraform",
     "unit",
 ];
+/// Other backends have these arguments of azurerm's too.
+const SHARED_ARGUMENTS: &[&str] = &[
+    "access_key",
+    "client_certificate",
+    "endpoint",
+    "environment",
+    "key",
+];
 /// The blocks that pass values on to other code.
 const CALLS: &[&str] = &["module", "unit", "stack"];
 
@@ -42,19 +50,21 @@ pub(crate) fn read(file: Node, module: &Module, findings: &mut Findings) -> Resu
             .fault_of(key)
             .is_some()
     };
+    let has_backend_setting = file.entries().any(|entry| is_backend_setting(entry.key));
     let mut reader = Reader {
         module,
         findings,
         generated_by: None,
     };
     match reader.findings.format {
-        FileKind::TerraformSource | FileKind::TerraformPlan => reader.source(file),
+        FileKind::TerraformPlan => reader.source(file),
+        FileKind::TerraformSource if !(name.is_example && has_backend_setting) => {
+            reader.source(file)
+        }
         FileKind::TerraformVariables => reader.variable_file("variables", &name.base, file),
         FileKind::TerragruntConfig if is_terragrunt_file() => reader.source(file),
         // `-backend-config` takes a file of any name.
-        FileKind::TerragruntConfig
-            if !file.entries().any(|entry| is_backend_setting(entry.key)) =>
-        {
+        FileKind::TerragruntConfig if !has_backend_setting => {
             return Err(Unreadable::Unknown);
         }
         // A script copies such a whole block into the module.
@@ -134,14 +144,16 @@ impl Reader<'_> {
                 findings: self.findings,
                 generated_by: Some(generated.name),
             };
+            let mut has_gap = false;
             let outcome = generated.open(|file| {
+                has_gap = blocks::has_gap(file, inner.module);
                 if generated.is_variables {
                     inner.variable_file("variables", generated.path, file)
                 } else {
                     inner.source(file)
                 }
             });
-            if let Err(why) = outcome {
+            if let Some(why) = outcome.err().or(has_gap.then_some(Unreadable::Computed)) {
                 self.findings.unread.push(UnreadPart {
                     name: format!("generate {}", generated.name),
                     line: Some(generated.line),
@@ -177,10 +189,13 @@ impl Reader<'_> {
         let fits_backend = body
             .entries()
             .all(|entry| keys::is_backend_argument(entry.key));
+        let has_azures_own = body.entries().any(|entry| {
+            keys::is_backend_argument(entry.key) && !SHARED_ARGUMENTS.contains(&entry.key)
+        });
         let is_backend_config = if name.contains(".tfvars") {
             name.contains("backend") && fits_backend
         } else {
-            has_account || fits_backend
+            has_account || fits_backend || (name.contains("backend") && has_azures_own)
         };
         if is_backend_config {
             walk::settings(Provider::TerraformBackend, body, &mut |spot| {

@@ -30,6 +30,9 @@ const SELECTORS: &[(&str, usize)] = &[
     ("try", 0),
 ];
 
+/// The key of the entry that stands for the arguments or blocks which an interpolation supplies.
+pub(crate) const GAP: &str = "${}";
+
 type Parsed<T = ()> = Result<T, Unreadable>;
 
 /// Parses a file whose line ends are LF.
@@ -37,6 +40,13 @@ pub(crate) fn parse(text: &str) -> Parsed<Tree> {
     let mut tree = Tree::default();
     Parser::new(text, 1, &mut tree).file()?;
     Ok(tree)
+}
+
+/// The name that follows a text's first comments, which may be empty, and the text after it.
+pub(crate) fn first_name(text: &str) -> (&str, &str) {
+    let comments = text.len() - Parser::new(text, 1, &mut Tree::default()).skip(true).len();
+    let code = &text[comments..];
+    code.split_at(code.find(|c| !is_name(c)).unwrap_or(code.len()))
 }
 
 /// Parses the HCL in a string, such as Terragrunt generates. Lines are those of the outer file.
@@ -99,6 +109,8 @@ impl<'a> Parser<'a> {
         let map = self.open(Shape::Map);
         while !self.skip(true).is_empty() && !self.rest.starts_with('}') {
             if self.is_embedded && self.rest.starts_with("${") {
+                self.push(Shape::Text, GAP);
+                self.open(Shape::Computed);
                 self.discard(Self::operand, false)?;
                 continue;
             }

@@ -233,3 +233,48 @@ fn a_history_that_was_copied_out_of_its_backend_is_read() {
         );
     }
 }
+
+#[test]
+fn a_search_finds_a_compressed_state_under_any_name() {
+    for (name, text) in [
+        ("prod.tfstate.gz", CACHE),
+        ("export.gz", EXPORT),
+        ("export", EXPORT),
+    ] {
+        for compress in [gzip, zstd] {
+            let folder = Folder::with(name, compress(text.as_bytes()));
+            folder.put("build.log.gz", compress(b"CANARY"));
+            let found = folder.findings(".");
+            assert!(
+                !found.is_empty() && found == folder.findings(name),
+                "{name}"
+            );
+        }
+    }
+}
+
+#[test]
+fn an_example_is_read_as_the_file_that_it_stands_for() {
+    // It is put together here, so that no scanner takes this file for a leak.
+    let secret = format!("abc8Q{}CANARY0123456789abcdefghijklmnopqr", '~');
+    for (name, text) in [
+        ("terraform.tfvars.example", format!("login = \"{secret}\"")),
+        (
+            "terraform.tfvars.example",
+            format!("region = <yours>\nlogin = \"{secret}\""),
+        ),
+        (
+            "main.tf.sample",
+            "provider azurerm { client_secret = \"CANARY\" }".into(),
+        ),
+    ] {
+        for path in [".", name] {
+            let found = Folder::with(name, &text).findings(path);
+            assert_eq!(found, ["client_secret clear-credential"], "{text}");
+        }
+    }
+    let folder = Folder::with("a.tfvars.example", "client_secret = \"<secret>\"");
+    folder.put("b.tfvars.example", "client_secret = <secret>");
+    let run = folder.run(&["check"]);
+    assert!(run.ends(0, &[]).text().contains("b.tfvars.example"));
+}

@@ -109,3 +109,18 @@ fn kubernetes_and_kafka_are_never_rewritten() {
             .contains("token --format kube")
     );
 }
+
+#[test]
+fn a_named_kubeconfig_with_a_stray_byte_or_broken_syntax_is_not_called_clean() {
+    let named = provider("kubernetes", "k", json!({"kubeconfig": "CANARY"}));
+    let folder = Folder::with("s", export(&[named]));
+    folder.put("CANARY", [b"# caf\xE9\n", YAML.as_bytes()].concat());
+    assert_eq!(folder.findings("s"), ["kubeconfig pinned-endpoint"]);
+    folder.put("CANARY", format!("{YAML}a: [\n: :"));
+    folder
+        .run(&["check", "s"])
+        .ends(2, &["the kubeconfig of ", "--accept-unread"]);
+    folder
+        .run(&["check", "s", "--accept-unread", "s"])
+        .ends(0, &[]);
+}

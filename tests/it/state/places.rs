@@ -52,6 +52,11 @@ fn a_setting_has_one_rank_wherever_it_is_written() {
             ("main.tf.json", r#"{"provider":{"azurerm":{@}}}"#, &json),
             ("a.tftest.hcl", "provider azurerm { @ }", &hcl),
             ("a.tfbackend", "@", &hcl),
+            (
+                "a.tfbackend",
+                "unheard_of = 1\nsubscription_id = \"s\"\n@",
+                &hcl,
+            ),
             ("backend.tfvars", "@", &hcl),
             ("prod.hcl", "storage_account_name = \"a\"\n@", &hcl),
             (
@@ -397,4 +402,12 @@ fn a_reference_to_a_credential_or_a_switch_does_not_fail_the_gate() {
         ),
     ];
     Folder::of(&aws).run(&["check"]).ends(0, &[]);
+}
+
+#[test]
+fn an_unknown_key_in_a_backends_file_does_not_lower_a_rank() {
+    let text = "msi_endpoint = \"http://CANARY\"\nunheard_of = 1";
+    for name in ["a.tfbackend", "backend.hcl"] {
+        assert_eq!(found(&[(name, text)]), ["msi_endpoint pinned-endpoint"]);
+    }
 }

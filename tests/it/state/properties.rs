@@ -11,14 +11,14 @@ use super::support::*;
 const AZURE: &[&str] = &["azure", "azure-native", "azuread"];
 const OTHERS: &[&str] = &["okta", "aws"];
 const PULUMI_AUTH: &[&str] = &[
-    "clientSecret",
+    "clientCertificatePassword",
     "oidcToken",
     "useMsi",
     "msiEndpoint",
     "useCli",
 ];
 const CACHE_AUTH: &[&str] = &["access_key", "sas_token", "use_msi", "client_id"];
-const KEPT: &[&str] = &["subscriptionId", "__internal", "clientSecrets", "key", "é"];
+const KEPT: &[&str] = &["subscriptionId", "__internal", "oidcTokens", "key", "é"];
 const SCALARS: &[&str] = &[
     "null",
     "false",
@@ -73,7 +73,7 @@ fn value() -> impl Strategy<Value = String> {
     scalar.prop_recursive(3, 8, 3, |inner| {
         prop_oneof![
             vec(inner.clone(), 0..3).prop_map(|items| format!("[{}]", items.join(" ,"))),
-            inner.prop_map(|value| format!(r#"{{"clientSecret": {value}}}"#)),
+            inner.prop_map(|value| format!(r#"{{"oidcToken": {value}}}"#)),
         ]
     })
 }

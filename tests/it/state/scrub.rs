@@ -4,11 +4,15 @@ use serde_json::{Value, json};
 
 use super::support::*;
 
-/// Scrubs providers that each also hold a secret. Gives the run, and which of them still do.
+/// Scrubs providers that each hold a secret, or else a mode if named `ambient`. Gives the run, and which still do.
 fn scrub(providers: &[(&str, Value)], flags: &[&str]) -> (Run, Vec<bool>) {
     let resources: Vec<_> = (providers.iter().cloned())
         .map(|(name, mut settings)| {
-            settings["clientSecret"] = json!("CANARY");
+            if name == "ambient" {
+                settings["useMsi"] = json!("true");
+            } else if settings["clientSecret"].is_null() {
+                settings["clientSecret"] = json!(format!("CANARY-{name}"));
+            }
             provider("azure-native", name, settings)
         })
         .collect();
@@ -16,7 +20,11 @@ fn scrub(providers: &[(&str, Value)], flags: &[&str]) -> (Run, Vec<bool>) {
     let run = Folder::new().pipe(&args, export(&resources).as_bytes());
     let after = run.ends(0, &[]).json();
     let kept = (after["deployment"]["resources"].as_array().unwrap().iter())
-        .map(|resource| resource.to_string().contains("clientSecret"))
+        .map(|resource| {
+            ["clientSecret", "useMsi"]
+                .iter()
+                .any(|key| resource.to_string().contains(key))
+        })
         .collect();
     (run, kept)
 }
@@ -85,8 +93,11 @@ fn a_repeated_key_goes_every_time() {
 #[test]
 fn a_provider_with_auxiliary_tenants_is_named_and_left() {
     let providers = [
-        ("peer", json!({"auxiliaryTenantIds": "[\"t\"]"})),
-        ("plain", json!({})),
+        (
+            "peer",
+            json!({"clientId": "a", "auxiliaryTenantIds": "[\"t\"]"}),
+        ),
+        ("plain", json!({"clientId": "a"})),
     ];
     let (run, kept) = scrub(&providers, &[]);
     run.ends(0, &["::peer: it has auxiliary tenants", "--all-providers"]);
@@ -101,8 +112,11 @@ fn a_provider_with_auxiliary_tenants_is_named_and_left() {
 fn providers_whose_readable_ids_differ_are_named_and_left() {
     for (key, word) in [("clientId", "client"), ("tenantId", "tenant")] {
         let providers = [
-            ("a", json!({key: "CANARY-1"})),
-            ("b", json!({key: shown("CANARY-2")})),
+            ("a", json!({key: "CANARY-1", "clientSecret": "CANARY"})),
+            (
+                "b",
+                json!({key: shown("CANARY-2"), "clientSecret": "CANARY"}),
+            ),
             ("ambient", json!({})),
         ];
         let (run, kept) = scrub(&providers, &[]);
@@ -126,8 +140,11 @@ fn one_identity_is_not_several() {
     let id = |text: &str| json!({"clientId": text});
     for providers in [
         [("a", id("ABC")), ("b", id("abc"))],
-        [("a", id("abc")), ("b", id(""))],
-        [("replaced", id("old")), ("replaced", id("new"))],
+        [
+            ("a", id("abc")),
+            ("b", json!({"clientId": "", "clientSecret": "CANARY-a"})),
+        ],
+        [("a", json!({})), ("b", json!({"clientSecret": "CANARY-a"}))],
     ] {
         let (run, kept) = scrub(&providers, &[]);
         assert_eq!(kept, [false, false]);
@@ -145,6 +162,16 @@ fn providers_whose_ids_cannot_be_compared_are_named_and_left() {
         (json!({"clientId": encrypted()}), json!({"clientId": "b"})),
         (json!({"tenantId": encrypted()}), json!({"tenantId": "b"})),
         (json!({"clientIdFilePath": "a"}), json!({"clientId": "a"})),
+        (json!({}), json!({})),
+        (json!({"clientId": "a"}), json!({})),
+        (
+            json!({"clientSecret": encrypted()}),
+            json!({"clientSecret": encrypted()}),
+        ),
+        (
+            json!({}),
+            json!({"clientSecret": "", "clientCertificatePath": "b"}),
+        ),
     ] {
         let providers = [("a", first), ("b", second), ("ambient", json!({}))];
         let (run, kept) = scrub(&providers, &[]);
@@ -236,4 +263,26 @@ fn the_providers_of_other_services_are_left() {
             .text(),
         text
     );
+}
+
+#[test]
+fn a_replaced_provider_is_compared_with_its_successor() {
+    for ids in [[json!("old"), json!("new")], [encrypted(), encrypted()]] {
+        let mut copies = ids.map(|id| {
+            provider(
+                "azure",
+                "p",
+                json!({"clientId": id, "clientSecret": encrypted()}),
+            )
+        });
+        copies[0]["delete"] = json!(true);
+        let text = export(&copies);
+        let run = Folder::new().pipe(&["scrub", "-"], text.as_bytes());
+        assert_eq!(run.ends(0, &["--all-providers"]).text(), text);
+        assert!(
+            run.stderr.starts_with("left 4 settings in stdin\n"),
+            "{}",
+            run.stderr
+        );
+    }
 }

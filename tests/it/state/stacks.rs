@@ -298,3 +298,36 @@ fn a_signal_lets_an_import_finish_and_starts_no_other() {
     );
     assert_eq!(folder.backups().len(), 1);
 }
+
+#[test]
+fn a_path_that_does_not_choose_one_project_takes_no_stack() {
+    let folder = backend(&[("dev", &with_secret())]);
+    for file in ["apps/a/Pulumi.yaml", "apps/b/Pulumi.yaml"] {
+        folder.put(file, "runtime: go");
+    }
+    for (path, words) in [
+        ("apps/a/typo", "at apps/a/typo, and there is none"),
+        ("bin", "at bin, and there is none"),
+        ("azblob://a?sig=CANARY", "there is none"),
+        ("apps", "there are 2"),
+    ] {
+        run(&folder, &["check", "--stack=dev", path]).ends(2, &[words]);
+        run(&folder, &["scrub", "--write", "--stack=dev", path]).ends(2, &[words]);
+    }
+    run(&folder, &["scrub", "--write", "--stack=dev", "-"]).ends(2, &["there is none"]);
+    run(&folder, &["check", "--stacks", "apps/a", "bin"]).ends(2, &["there is none"]);
+    assert_eq!(folder.get("stacks/dev"), with_secret().as_bytes());
+}
+
+#[test]
+fn a_stack_whose_providers_were_left_is_not_counted_as_clean() {
+    let providers = ["a", "b"].map(|id| provider("azure", id, json!({"clientId": id})));
+    let folder = backend(&[("dev", &export(&providers))]);
+    run(&folder, SCRUB).ends(
+        0,
+        &[
+            "left 2 settings",
+            "0 with nothing to remove, 1 not scrubbed",
+        ],
+    );
+}

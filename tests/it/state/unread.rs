@@ -16,6 +16,15 @@ fn it_makes_the_exit_code_2_until_it_is_accepted_by_name() {
             "backend.azurerm",
             b"terraform {\n backend \"azurerm\" {\n CANARY",
         ),
+        (
+            "backend.azurerm",
+            b"provider \"azurerm\" {}\nterraform {\n backend \"azurerm\" {\n CANARY",
+        ),
+        ("prod.conf", b"region = 1\naccess_key = \"CANARY"),
+        ("prod.conf", b"<<<<<<< HEAD\naccess_key = \"CANARY\""),
+        ("env.hcl", b"client_secret = CANARY\""),
+        ("prod.tfstate", br#"{"data":"ENC[CANARY]","sops":{}}"#),
+        ("prod.tfstate", br#"{"sealed":"CANARY"}"#),
         ("a.tf.json", b"{\"CANARY\""),
         ("env.hcl", b"locals {CANARY"),
         ("terragrunt.hcl", b"inputs = {CANARY"),
@@ -118,4 +127,62 @@ fn another_programs_file_that_only_resembles_ours_is_listed_and_passes() {
         let skipped = &run.ends(0, &[]).json()["skipped"][0];
         assert!(skipped["path"].as_str().unwrap().ends_with(name), "{name}");
     }
+}
+
+#[test]
+fn a_comment_does_not_change_the_verdict() {
+    let long = "# prod\n".repeat(4000);
+    for comment in ["# prod\r\n", "// prod\n\n", "/* a\n b */ ", &long] {
+        for (name, text) in [
+            (
+                "prod.conf",
+                "storage_account_name = \"a\"\naccess_key = \"CANARY",
+            ),
+            (
+                "backend.azurerm",
+                "terraform {\n backend \"azurerm\" {\n CANARY",
+            ),
+            ("env.hcl", "client_secret = \"CANARY"),
+        ] {
+            let folder = Folder::with(name, format!("{comment}{text}"));
+            folder.run(&["check"]).ends(2, &[name, "not valid HCL"]);
+        }
+    }
+}
+
+#[test]
+fn a_heredoc_that_takes_whole_blocks_or_arguments_from_an_expression_is_unread() {
+    for (body, code, found) in [
+        ("${file(\"p.txt\")}", 2, 0),
+        ("# providers\n${local.p}", 2, 0),
+        ("terraform {\n ${local.p}\n}", 2, 0),
+        ("provider azurerm {\n ${local.p}\n use_msi = true\n}", 2, 1),
+        ("provider aws {\n ${local.p}\n}", 0, 0),
+        ("provider azurerm {\n tenant_id = ${local.p}\n}", 0, 0),
+    ] {
+        let text = format!("generate p {{\n path = \"p.tf\"\n contents = <<E\n{body}\nE\n}}");
+        let run = Folder::with("root.hcl", text).run(&["check", "--json"]);
+        assert_eq!(
+            (run.code, run.fields(&["key"]).len()),
+            (code, found),
+            "{body}"
+        );
+    }
+}
+
+#[test]
+fn a_plan_that_is_no_zip_and_a_state_under_sops_are_named_for_what_they_are() {
+    let folder = Folder::with("prod.tfplan", b"\0\xFFCANARY");
+    folder.put("prod.tfstate", r#"{"data":"ENC[CANARY]","sops":{}}"#);
+    let run = folder.run(&["check"]);
+    run.ends(
+        2,
+        &[
+            "not a zip archive",
+            "plan -out",
+            "it is encrypted",
+            "sops decrypt",
+        ],
+    );
+    assert!(!run.stderr.contains("UTF-8"), "{}", run.stderr);
 }
