@@ -6,7 +6,7 @@ use std::path::{self, Path, PathBuf};
 
 use super::error::Unreadable;
 use super::finding::{Finding, Findings};
-use super::shell;
+use super::quoting;
 
 const MARK: &str = "azbroker:accept ";
 /// The last is how a comment starts in `.tf.json`.
@@ -57,7 +57,7 @@ impl AcceptedUnread {
 
     /// What to do about a file that a search found and could not read.
     pub(crate) fn fix(file: &Path, why: &Unreadable) -> String {
-        let file = shell::path_word(file);
+        let file = quoting::path_word(file);
         format!(
             "{}; or pass it unchecked with --accept-unread {}",
             why.fix(),

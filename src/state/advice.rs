@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::shell;
+use super::quoting;
 use super::terms::{Fault, FileKind, Location, Origin, OwnCredentials, Rank, Removal};
 
 #[derive(Clone, Debug, Serialize)]
@@ -61,7 +61,7 @@ pub(super) fn on(fault: Fault, rank: Rank, location: Location, file: &Subject) -
         breaks: breaks(fault, rank, location),
         fix: fix(fault, rank, location, file),
         command: match (scrub, file.origin) {
-            (Removal::Default, Origin::InUse) => shell::scrub_command(file.path),
+            (Removal::Default, Origin::InUse) => quoting::scrub_command(file.path),
             _ => None,
         },
         scrub,
@@ -181,7 +181,7 @@ fn removal(location: Location, file: &Subject) -> String {
         }
         Location::PulumiProvider(None) if file.format == FileKind::PulumiExport => &format!(
             "Drop the key from the program and the stack config, then run `{}`.",
-            shell::import_pipe(file.stack, &["azbroker state scrub -"])
+            quoting::import_pipe(file.stack, &["azbroker state scrub -"])
         ),
         Location::PulumiProvider(None) => {
             "Drop the key from the program and the stack config, then run `azbroker state scrub \
@@ -193,7 +193,7 @@ fn removal(location: Location, file: &Subject) -> String {
         }
         Location::CheckpointConfig => &format!(
             "Run `{}`, which drops this old copy of the config.",
-            shell::import_pipe(file.stack, &[])
+            quoting::import_pipe(file.stack, &[])
         ),
         Location::StackConfig => "Delete the key from this file, then scrub the stack's state.",
         Location::YamlProgram => {

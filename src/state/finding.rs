@@ -11,7 +11,7 @@ use serde::{Serialize, Serializer};
 use super::advice::{self, Advice, Subject};
 use super::error::Unreadable;
 use super::json::Edit;
-use super::shell::printable;
+use super::quoting::printable;
 
 use super::terms::{Fault, FileKind, Location, Meaning, Omission, Origin, Rank};
 

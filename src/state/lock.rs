@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::advice::Advice;
 use super::error::Unreadable;
 use super::finding::Finding;
-use super::shell;
+use super::quoting;
 use super::terms::Rank;
 use crate::os::text;
 
@@ -92,7 +92,7 @@ fn finding(path: &Path, stack: &str, age: u64) -> Finding {
     let fix = "Wait for the run that holds it. If that run is dead, run `pulumi cancel` while \
                logged in to this backend.";
     let advice = Advice {
-        command: shell::cancel_command(stack),
+        command: quoting::cancel_command(stack),
         age_seconds: Some(age),
         ..Advice::plain(Rank::Notice, breaks, fix)
     };

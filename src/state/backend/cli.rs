@@ -15,7 +15,7 @@ use crate::os::signals::StopSignals;
 use crate::os::supervised::{self, Job, RunError};
 use crate::state::error::Unreadable;
 use crate::state::limits::STATE_BYTES;
-use crate::state::shell::printable;
+use crate::state::quoting::printable;
 
 /// How a self-managed backend and Pulumi's cloud refuse to change a stack that is in use.
 const LOCKED: &[&str] = &[

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::state::backups;
 use crate::state::error::Unreadable;
-use crate::state::shell::{self, printable};
+use crate::state::quoting::{self, printable};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum StackError {
@@ -93,7 +93,7 @@ impl StackError {
                 backup,
             } => &format!(
                 "the backend's history has that update's state. Import it with `{}`{}, then scrub again. The state from before the update is in {}",
-                shell::recover_update_pipe(stack, *version),
+                quoting::recover_update_pipe(stack, *version),
                 if *version == 0 {
                     ", where FILE is the stack's newest *.checkpoint.json under .pulumi/history"
                 } else {
@@ -109,7 +109,7 @@ impl StackError {
             Self::Export(why) => why.fix(),
             Self::Locked { stack } => &format!(
                 "wait for its update; if that run is dead, run `{}`",
-                shell::cancel_command(stack)
+                quoting::cancel_command(stack)
                     .as_deref()
                     .unwrap_or("pulumi cancel")
             ),
@@ -121,7 +121,7 @@ impl StackError {
                 cause,
                 stack,
                 backup,
-            } => &match shell::restore_command(stack, backup) {
+            } => &match quoting::restore_command(stack, backup) {
                 Some(restore) => format!(
                     "{}. If the stack is damaged, restore it with `{restore}`",
                     cause.fix()

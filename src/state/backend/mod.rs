@@ -16,7 +16,7 @@ pub(crate) use error::StackError;
 use super::backups::Backups;
 use super::content::{Content, Scrubbed, check_bytes, scrub_bytes};
 use super::finding::Findings;
-use super::shell;
+use super::quoting;
 use super::terms::{Origin, Removal};
 use super::terraform::Modules;
 use crate::env::Env;
@@ -100,7 +100,8 @@ impl Backend {
     pub(super) fn check(&mut self, stack: &Stack) -> Result<Findings, StackError> {
         let export = self.pulumi.export(stack, true)?;
         let mut findings = check_bytes(&content(stack, &export), &mut Modules::default())?;
-        let command = shell::scrub_stack_command(Path::new(&stack.name), stack.project.as_deref());
+        let command =
+            quoting::scrub_stack_command(Path::new(&stack.name), stack.project.as_deref());
         for finding in &mut findings.list {
             if finding.advice.scrub == Removal::Default {
                 Arc::make_mut(&mut finding.advice)

@@ -1,4 +1,4 @@
-//! Commands for the user to paste. Names from input stay single words in them.
+//! Names from input, made safe to print and to paste, and the commands that hold them.
 
 use std::path::Path;
 
