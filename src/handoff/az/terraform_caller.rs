@@ -125,7 +125,11 @@ pub(super) fn callers() -> impl Iterator<Item = Command> {
         } = Invocation::of(process.pid)?;
         // Terraform may have been started through a link of another name, such as `tf`.
         if let Some(file) = file.filter(|file| Command::new(&[file]).is_terraform()) {
-            *words.first_mut()? = file.into();
+            match words.first_mut() {
+                Some(program) => *program = file.into(),
+                // When the system hides the arguments, take the command that uses the whole module.
+                None => words = vec![file.into(), "plan".into()],
+            }
         }
         // Most providers run az in Terraform's own folder.
         Some(Command::running(&words, folder.unwrap_or(".".into())))

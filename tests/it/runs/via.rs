@@ -42,7 +42,7 @@ fn a_module_that_needs_the_endpoint_gets_it_however_it_was_saved() {
 #[test]
 fn the_answer_does_not_depend_on_the_size_of_the_module() {
     let (mut sandbox, _entra) = runner();
-    sandbox.write("a.tf", "module_name = 1\n".repeat(400_000));
+    sandbox.write("a.tf", "# Megabytes of notes come first.\n".repeat(200_000));
     sandbox.write("z.tf", READS_CLIENT_ID);
     assert_eq!(
         sandbox

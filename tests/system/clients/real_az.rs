@@ -67,6 +67,12 @@ fn serve_follows_login_account_set_and_logout() {
     wait_until("the sign-out", || serve.ask(VAULT).status == 403);
 }
 
+/// The real `az` on the folder that knows the mock cloud. A run gives it an empty one otherwise.
+fn on_its_own_folder(az: &RealAz, sandbox: &Sandbox, args: [&str; 2]) -> Vec<String> {
+    let folder = format!("AZURE_CONFIG_DIR={}", sandbox.path("home/.azure").display());
+    words(["/usr/bin/env", &folder, &az.program, args[0], args[1]])
+}
+
 #[test]
 fn the_current_az_is_a_client() {
     let cloud = Cloud::start();
@@ -74,7 +80,7 @@ fn the_current_az_is_a_client() {
     let az = RealAz::install(&machine.sandbox, &cloud);
 
     for args in [["login", "--identity"], ["group", "list"]] {
-        let command = words([&az.program, args[0], args[1]]);
+        let command = on_its_own_folder(&az, &machine.sandbox, args);
         let output = machine.exec(&[], command).success();
         assert_mentions(&output.stdout, &[SUBSCRIPTION]);
         cloud.assert_arm_called_only_by(&machine.identity);
@@ -85,7 +91,7 @@ fn the_current_az_is_a_client() {
 fn the_current_az_shows_a_failure() {
     assert_shows_failure(|cloud, machine| {
         let az = RealAz::install(&machine.sandbox, cloud);
-        words([&az.program, "login", "--identity"])
+        on_its_own_folder(&az, &machine.sandbox, ["login", "--identity"])
     });
 }
 

@@ -10,9 +10,14 @@ fn deploy(cloud: &Cloud, machine: &Machine, flags: &[&str]) -> Stack {
     stack
 }
 
-fn assert_refreshes_under_the_broker(cloud: &Cloud, machine: &Machine, stack: &Stack) {
+fn assert_refreshes_under_the_broker(
+    cloud: &Cloud,
+    machine: &Machine,
+    flags: &[&str],
+    stack: &Stack,
+) {
     machine
-        .exec(&[], stack.pulumi(["refresh", "-yf"]))
+        .exec(flags, stack.pulumi(["refresh", "-yf"]))
         .success();
     assert_called_only_by(&cloud.graph, &machine.identity);
 }
@@ -26,7 +31,7 @@ fn a_state_written_under_exec_refreshes_anywhere(start: fn(&Cloud) -> Machine) {
     colleague.run_without_broker(refresh).success();
     assert_called_only_by(&cloud.graph, &colleague.identity);
 
-    assert_refreshes_under_the_broker(&cloud, &Machine::runner(&cloud), &stack);
+    assert_refreshes_under_the_broker(&cloud, &Machine::runner(&cloud), &[], &stack);
 }
 
 #[test]
@@ -50,7 +55,12 @@ fn a_state_with_use_msi_and_the_standard_url_still_refreshes() {
     assert_eq!(inputs["useMsi"], "true");
     assert_eq!(inputs["msiEndpoint"], STANDARD_URL);
 
-    for start in [Machine::laptop, Machine::runner] {
-        assert_refreshes_under_the_broker(&cloud, &start(&cloud).on_the_standard_port(), &stack);
-    }
+    let runner = Machine::runner(&cloud).on_the_standard_port();
+    assert_refreshes_under_the_broker(&cloud, &runner, &[], &stack);
+
+    // The person has two tenants, and a managed identity's request cannot say which it means.
+    let laptop = Machine::laptop(&cloud).on_the_standard_port();
+    let refusal = laptop.exec(&[], stack.pulumi(["refresh", "-yf"]));
+    kit::assert_mentions(&refusal.exits(255).stdout, &["--tenant-id"]);
+    assert_refreshes_under_the_broker(&cloud, &laptop, &["--tenant-id", kit::TENANT], &stack);
 }

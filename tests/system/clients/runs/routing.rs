@@ -18,40 +18,50 @@ fn another_applications_daemon(machine: &mut Machine) -> Serve {
     daemon
 }
 
+/// The flags for each way in which a provider reaches the broker: the stand-in `az`, and the URL.
+const ROUTES: [[&str; 2]; 2] = [["--via", "cli"], ["--via", "endpoint"]];
+
 #[track_caller]
 fn assert_refused(output: Output) {
-    output.exits(1).says(&["403", "azbroker"]);
+    output.exits(1).says(&["azbroker: ", "Fix: "]);
 }
 
 #[test]
 fn a_shell_with_no_daemon_cannot_lock_state_as_an_admins_run() {
-    let (cloud, mut machine) = sharing_the_port(Machine::pipeline);
-    let project = Project::empty();
-    project.use_blob_backend();
-    let admins_run = machine.sandbox.use_secret(&Identity::other_app()).exec([]);
-    machine.sandbox.use_secret(&machine.identity).eval_env(&[]);
+    for route in ROUTES {
+        let (cloud, mut machine) = sharing_the_port(Machine::pipeline);
+        let project = Project::empty();
+        project.use_blob_backend();
+        let admins_run = machine.sandbox.use_secret(&Identity::other_app()).exec([]);
+        machine
+            .sandbox
+            .use_secret(&machine.identity)
+            .eval_env(&route);
 
-    assert_refused(machine.run_without_broker(project.terraform(["init"])));
+        assert_refused(machine.run_without_broker(project.terraform(["init"])));
 
-    assert_eq!(cloud.blob.server.count(), 0);
-    admins_run.finish(0).success();
+        assert_eq!(cloud.blob.server.count(), 0);
+        admins_run.finish(0).success();
+    }
 }
 
 #[test]
 fn a_child_that_outlives_its_run_does_not_get_a_later_runs_token() {
-    let (cloud, mut machine) = sharing_the_port(Machine::pipeline);
-    let mut first = machine.sandbox.exec([]);
-    first.cmd.leave_child();
-    let orphan = first.stage.wait();
-    first.cmd.exit(0);
-    wait_until("the first run to end", || !first.process.is_running());
-    let later = machine.sandbox.use_secret(&Identity::other_app()).exec([]);
-    let project = Project::reading_a_group("");
+    for route in ROUTES {
+        let (cloud, mut machine) = sharing_the_port(Machine::pipeline);
+        let mut first = machine.sandbox.exec(route);
+        first.cmd.leave_child();
+        let orphan = first.stage.wait();
+        first.cmd.exit(0);
+        wait_until("the first run to end", || !first.process.is_running());
+        let later = machine.sandbox.use_secret(&Identity::other_app()).exec([]);
+        let project = Project::reading_a_group("");
 
-    assert_refused(orphan.run(project.terraform(["plan"])));
+        assert_refused(orphan.run(project.terraform(["plan"])));
 
-    assert!(cloud.calls_in(SUBSCRIPTION).is_empty());
-    later.finish(0).success();
+        assert!(cloud.calls_in(SUBSCRIPTION).is_empty());
+        later.finish(0).success();
+    }
 }
 
 #[test]
