@@ -88,7 +88,8 @@ const UNDER_A_BROKER: &Table = {
         //                          Nothing  Az       AzAsA    Azd      Vm        VmAndAz
         (Unset,                    [Refused, Person,  AppA,    Person,  System,   Person]),
         (SecretOfB,                [AppB,    AppB,    AppB,    AppB,    AppB,     AppB]),
-        (SecretWithoutIds,         [Refused, Refused, Refused, Refused, Refused,  Refused]),
+        // A secret rules out a person. With no id, it names no other application than the broker's.
+        (SecretWithoutIds,         [Refused, Refused, AppA,    Refused, System,   Refused]),
         (BlankSecretOfB,           [Refused, Person,  Refused, Person,  Refused,  Person]),
         (AssertionOfB,             [AppB,    AppB,    AppB,    AppB,    AppB,     AppB]),
         (UseMsi,                   [Refused, Person,  AppA,    Person,  System,   Person]),
