@@ -23,7 +23,7 @@ spec:
         azure.workload.identity/use: "true"
       annotations:
         # Only the broker gets the federated token.
-        azure.workload.identity/skip-containers: terraform
+        azure.workload.identity/skip-containers: stand-in;terraform
     spec:
       serviceAccountName: terraform
       automountServiceAccountToken: false
@@ -37,6 +37,19 @@ spec:
         seccompProfile:
           type: RuntimeDefault
       initContainers:
+        - name: stand-in
+          image: ghcr.io/your-org/azbroker:0.2.0
+          args: [stand-in, install, /shared]
+          volumeMounts:
+            - { name: stand-in, mountPath: /shared }
+          resources:
+            requests: { cpu: 10m, memory: 16Mi }
+            limits: { memory: 64Mi }
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
         - name: azbroker
           image: ghcr.io/your-org/azbroker:0.2.0
           restartPolicy: Always
@@ -68,21 +81,27 @@ spec:
             - cp /source/*.tf . && terraform init -input=false && exec terraform plan -input=false
           workingDir: /project
           env:
-            - name: ARM_USE_MSI
-              value: "true"
+            - name: AZBROKER_URL
+              value: http://127.0.0.1:16925
+            - name: AZBROKER_CALLERS
+              value: loopback
+            - name: AZBROKER_ROUTE
+              value: cli
+            - name: AZURE_TOKEN_CREDENTIALS
+              value: AzureCLICredential
             - name: ARM_MSI_ENDPOINT
               value: http://127.0.0.1:16925/metadata/identity/oauth2/token
             - name: IDENTITY_ENDPOINT
               value: http://127.0.0.1:16925/metadata/identity/oauth2/token
             - name: IDENTITY_HEADER
               value: azbroker
-            - name: ARM_TENANT_ID
-              value: 00000000-0000-0000-0000-000000000000
             - name: ARM_SUBSCRIPTION_ID
               value: 00000000-0000-0000-0000-000000000000
           volumeMounts:
             - { name: source, mountPath: /source, readOnly: true }
             - { name: project, mountPath: /project }
+            - { name: stand-in, mountPath: /usr/local/bin/az, subPath: az, readOnly: true }
+            - { name: stand-in, mountPath: /usr/local/bin/azbroker, subPath: azbroker, readOnly: true }
           securityContext:
             allowPrivilegeEscalation: false
             capabilities:
@@ -92,4 +111,6 @@ spec:
           configMap:
             name: terraform
         - name: project
+          emptyDir: {}
+        - name: stand-in
           emptyDir: {}

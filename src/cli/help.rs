@@ -13,12 +13,13 @@ pub(crate) const STYLES: Styles = Styles::styled()
     .usage(HEADING)
     .literal(BOLD);
 
-const RARE_COMMANDS: [&str; 7] = [
+const RARE_COMMANDS: [&str; 8] = [
     "logout",
     "wait",
     "stop",
     "flush",
     "credential",
+    "stand-in",
     "completions",
     "man",
 ];

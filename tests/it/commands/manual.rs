@@ -17,12 +17,11 @@ fn completions_hold_every_command_and_the_settings() {
 #[test]
 fn there_is_a_man_page_for_the_program_and_for_each_command() {
     let sandbox = Sandbox::new();
-    let overview = sandbox.run(["man"]).success().stdout;
+    let text = |page: Output| page.success().stdout.replace(r"\-", "-");
+    let overview = text(sandbox.run(["man"]));
     for words in subcommands() {
         assert_mentions(&overview, &[&words[0]]);
-        let page = finish(sandbox.command(["man"]).args(&words))
-            .success()
-            .stdout;
+        let page = text(finish(sandbox.command(["man"]).args(&words)));
         assert_mentions(&page, &[".TH", ".SH SYNOPSIS", &words.join(" ")]);
     }
     sandbox.run(["man", "nothing"]).exits(2).says(&["--help"]);

@@ -15,7 +15,14 @@ fn it_holds_one_program_and_no_shell() {
         .filter(|entry| !entry.file_type().is_dir())
         .map(|entry| entry.path().to_str().unwrap().replace(root.trim(), ""))
         .collect();
-    let expected = ["/LICENSE", "/azbroker", "/etc/nsswitch.conf", SYSTEM_ROOTS];
+    let expected = [
+        "/LICENSE",
+        "/azbroker",
+        "/etc/nsswitch.conf",
+        SYSTEM_ROOTS,
+        "/stand-in/az",
+        "/stand-in/azbroker",
+    ];
     assert_eq!(files, expected);
     assert_eq!(inspect(BROKER_IMAGE)["Config"]["User"], "65532:65532");
 }

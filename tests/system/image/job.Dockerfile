@@ -1,4 +1,3 @@
-# Stands in for a job's image. The tests mount this machine's /usr and Terraform into it.
+# Stands in for a stock image, which has no azbroker. The tests mount this machine's programs into it.
 FROM scratch
 COPY . /
-COPY --from=localhost/azbroker /azbroker /azbroker

@@ -54,7 +54,7 @@ pub fn assert_ends_with(container: &str, code: i32) {
     assert_eq!(ended.trim(), code.to_string(), "{}", log(container));
 }
 
-/// Empties the store of containers when a test ends.
+/// Empties the store of containers and volumes when a test ends.
 pub struct Cleanup;
 
 impl Drop for Cleanup {
@@ -64,5 +64,6 @@ impl Drop for Cleanup {
         if podman(["rm", "--all", "--force", "--time=0"]).code != Some(0) {
             podman(["rm", "--all", "--force", "--time=0"]);
         }
+        podman(["volume", "rm", "--all", "--force"]);
     }
 }

@@ -105,6 +105,10 @@ fn exec_in_the_job_gives_the_stand_in_az_the_sidecars_token() {
     let mut job = site.for_job();
     job.env.extend(site.for_broker().env);
     let job = job
+        .mount(
+            scratch("builder/out/azbroker").to_str().unwrap(),
+            "/azbroker",
+        )
         .set("AZBROKER_URL", BROKER_URL)
         .set("AZBROKER_CALLERS", "loopback")
         .set("ARM_SUBSCRIPTION_ID", SUBSCRIPTION);

@@ -9,6 +9,7 @@ use kit::rig::*;
 use kit::*;
 
 pub const BROKER_URL: &str = "http://127.0.0.1:16925";
+pub const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/bin";
 pub const SYSTEM_ROOTS: &str = "/etc/ssl/certs/ca-certificates.crt";
 
 #[derive(Default)]
@@ -76,7 +77,7 @@ impl Site {
         }
     }
 
-    fn with_variables(&self, names: &[&str]) -> Given {
+    pub fn with_variables(&self, names: &[&str]) -> Given {
         let pass = |given: Given, name: &&str| given.set(name, &self.machine.sandbox.var(name));
         let authority = self.machine.sandbox.var("SSL_CERT_FILE");
         let given = names.iter().fold(Given::default(), pass);
@@ -108,11 +109,13 @@ impl Site {
         let conda = tools::installed("conda");
         let settings = self.machine.sandbox.var("TF_CLI_CONFIG_FILE");
         self.with_variables(&["ARM_METADATA_HOSTNAME", "CHECKPOINT_DISABLE", "TF_CLI_ARGS"])
-            .set("PATH", &format!("{conda}/bin:/usr/bin"))
+            .set("PATH", &format!("{conda}/bin:{USUAL_PATH}"))
             .set("TF_CLI_CONFIG_FILE", "/terraformrc")
             .mount(&settings, "/terraformrc")
             .mount(&conda, &conda)
-            .mount("/usr", "/usr")
+            .mount("/usr/bin", "/usr/bin")
+            .mount("/usr/lib", "/usr/lib")
+            .mount("/usr/lib64", "/usr/lib64")
     }
 
     /// Starts the image as `broker`, in the mocks' network.
