@@ -1,5 +1,5 @@
 use std::ffi::OsString;
-use std::io::{IsTerminal, Write};
+use std::io::IsTerminal;
 
 use clap::ValueEnum;
 use clap::error::ErrorKind;
@@ -7,9 +7,9 @@ use clap::error::ErrorKind;
 use super::output::{Exit, print};
 use crate::config::{Flags, parse_origin, setting};
 use crate::env::Env;
+use crate::handoff::ci;
 use crate::handoff::shell::{Format, render, render_what_fits};
 use crate::log::Prefix;
-use crate::model::Secret;
 use crate::plan::Changes;
 use crate::run::{Context, shell};
 use crate::vars;
@@ -112,16 +112,10 @@ fn enter(args: Args, format: Format, env: &Env) -> Result<(), Exit> {
         && format == Format::Github
         && context.env.is_true(vars::GITHUB_ACTIONS)
     {
-        mask_in_github_logs(&key);
+        // GitHub prints the environment file's values above every later step.
+        ci::Format::Github.mask(&key);
     }
     print(script)
-}
-
-/// GitHub prints the environment file's values above every later step. Its runner takes this
-/// command from stderr too, and never shows it.
-fn mask_in_github_logs(key: &Secret) {
-    let text = key.expose().replace('%', "%25");
-    drop(writeln!(std::io::stderr(), "::add-mask::{text}"));
 }
 
 fn http_origin(text: &str) -> Result<url::Url, String> {

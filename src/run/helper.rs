@@ -1,4 +1,4 @@
-//! The broker of one `exec`: this binary again, detached, until the command has exited.
+//! The broker of one run: this binary again, detached, until the command has exited.
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -7,6 +7,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpListener;
 use tokio::time::{Instant, sleep};
@@ -39,6 +40,7 @@ const LINGER_POLL: Duration = Duration::from_millis(50);
 pub(crate) struct StartReport {
     pub run: RunId,
     pub key: String,
+    pub broker: ProcessId,
     /// There is none under `--lazy`, when no source has been found yet.
     pub account: Option<Account>,
     /// Whether the real `az`, as it stands, would act as that account in its subscription.
@@ -57,30 +59,64 @@ pub(crate) struct StartReport {
     pub callers: Callers,
 }
 
-/// Starts the helper and waits for its report. Every wait of the helper's has a bound.
+/// Starts the helper and waits for its report.
 pub(crate) fn start(lazy: bool, flags: &Flags, env: &Env) -> Result<StartReport, Failure> {
+    // It gets our settings but not the command's arguments, so `pkill -f terraform` does not match it.
+    let last_words = Vec::from_iter(lazy.then_some("--lazy").into_iter().chain(["--", "broker"]));
+    start_as(&["exec"], &last_words, flags, env)
+}
+
+pub(super) fn start_for_job(flags: &Flags, env: &Env) -> Result<StartReport, Failure> {
+    start_as(&["job", "start"], &[], flags, env)
+}
+
+fn start_as(
+    subcommand: &[&str],
+    last_words: &[&str],
+    flags: &Flags,
+    env: &Env,
+) -> Result<StartReport, Failure> {
+    let pid = std::process::id().to_string();
+    let outer_run = env
+        .text(vars::AZBROKER_RUN)
+        .and_then(|name| RunId::parse(&name));
+    let words = [subcommand, &["--helper-of", &pid]].concat();
+    ask_detached(&words, flags, |command| {
+        command.args(last_words);
+        command.env(vars::AZBROKER_HELPER_OF, ProcessId::own().to_string());
+        // On Windows the helper stays our child, so a daemon would send its requests back to this run.
+        if cfg!(windows) && outer_run.is_none() {
+            command.env(vars::AZBROKER_RUN, RunId::NONE);
+        }
+    })?
+}
+
+/// Starts this binary again with `words` and `flags`, and reads its one line. Each of its waits has a bound.
+pub(super) fn ask_detached<T: DeserializeOwned>(
+    words: &[&str],
+    flags: &Flags,
+    adjust: impl FnOnce(&mut Command),
+) -> Result<T, Failure> {
     let mut line = String::new();
-    let started = command(lazy, flags, env)
-        .and_then(spawn_detached)
-        .and_then(|pipe| BufReader::new(pipe).read_line(&mut line));
-    serde_json::from_str(&line).unwrap_or_else(|_| {
+    let started = own_command(words, flags).and_then(|mut command| {
+        adjust(&mut command);
+        BufReader::new(spawn_detached(command)?).read_line(&mut line)
+    });
+    serde_json::from_str(&line).map_err(|_| {
         let why = started.err().map_or_else(
             || "it ended before it was ready".into(),
             |error| error.to_string(),
         );
-        Err(Failure::system(
+        Failure::system(
             format!("cannot start the broker: {why}"),
             "try again, or run `azbroker doctor`",
-        ))
+        )
     })
 }
 
-/// The helper gets our settings but not the command's arguments, so `pkill -f terraform` does not match it.
-fn command(lazy: bool, flags: &Flags, env: &Env) -> io::Result<Command> {
+fn own_command(words: &[&str], flags: &Flags) -> io::Result<Command> {
     let mut command = Command::new(own_program()?);
-    command
-        .args(["exec", "--helper-of", &std::process::id().to_string()])
-        .args(lazy.then_some("--lazy"));
+    command.args(words);
     if let Some(config) = &flags.config {
         command.arg("--config").arg(std::path::absolute(config)?);
     }
@@ -91,16 +127,15 @@ fn command(lazy: bool, flags: &Flags, env: &Env) -> io::Result<Command> {
             flags.values.get(setting.name)?
         ))
     }));
-    command.args(["--", "broker"]);
-    command.env(vars::AZBROKER_HELPER_OF, ProcessId::own().to_string());
-    // On Windows the helper stays our child, so a daemon would send its requests back to this run.
-    let outer_run = env
-        .text(vars::AZBROKER_RUN)
-        .and_then(|name| RunId::parse(&name));
-    if cfg!(windows) && outer_run.is_none() {
-        command.env(vars::AZBROKER_RUN, RunId::NONE);
-    }
     Ok(command)
+}
+
+/// What a run belongs to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Owner {
+    Command,
+    /// Its end is the end of all that the job has started, so the broker stays for nobody.
+    Job,
 }
 
 /// What the helper must put away, however far its start got.
@@ -112,6 +147,15 @@ struct Started {
 
 /// Serves the run whose command is the process `pid`.
 pub(crate) fn serve(pid: u32, lazy: bool, context: &Context) -> Result<(), Failure> {
+    serve_for(Owner::Command, pid, lazy, context)
+}
+
+/// Serves the run whose keeper is the process `pid`.
+pub(crate) fn serve_job(pid: u32, context: &Context) -> Result<(), Failure> {
+    serve_for(Owner::Job, pid, false, context)
+}
+
+fn serve_for(owner: Owner, pid: u32, lazy: bool, context: &Context) -> Result<(), Failure> {
     // Otherwise a lock that the caller took for the command would be held until we have wound down.
     release_inherited_files(&descriptors_in_use(context));
     block_on(async {
@@ -139,7 +183,11 @@ pub(crate) fn serve(pid: u32, lazy: bool, context: &Context) -> Result<(), Failu
         }
         drop(started.stand_in);
         if let Some((endpoint, run)) = started.endpoint {
-            wind_down(&endpoint, &run).await;
+            endpoint.end_run();
+            if owner == Owner::Command {
+                stay_for_inner_runs(&endpoint, &run).await;
+            }
+            wind_down(&endpoint).await;
         }
         Ok(())
     })
@@ -230,6 +278,7 @@ async fn start_serving(
         has_limits,
         gives_assertions,
         key: key.expose().into(),
+        broker: ProcessId::own(),
         standard: settings.listen,
         cloud: settings.cloud.name().into(),
         callers: settings.callers,
@@ -276,7 +325,7 @@ async fn join_port(
     endpoint.router.port.join().await
 }
 
-fn cannot_see_command() -> Failure {
+pub(super) fn cannot_see_command() -> Failure {
     Failure::system(
         "the system's table of processes does not show this run's command",
         "mount a /proc of this pid namespace",
@@ -361,9 +410,7 @@ async fn identify(
     }
 }
 
-/// Stays for the inner runs, then passes the standard port on and finishes what it was relaying.
-async fn wind_down(endpoint: &Arc<Endpoint>, run: &Registration) {
-    endpoint.end_run();
+async fn stay_for_inner_runs(endpoint: &Endpoint, run: &Registration) {
     log::finish();
     // Whoever reads the command's output waits until every writer has closed it.
     release_inherited_files(&[]);
@@ -380,6 +427,10 @@ async fn wind_down(endpoint: &Arc<Endpoint>, run: &Registration) {
         }
         sleep(LINGER_POLL).await;
     }
+}
+
+/// Passes the standard port on, and finishes what it was relaying.
+async fn wind_down(endpoint: &Arc<Endpoint>) {
     endpoint.router.port.leave().await;
     endpoint.end_run();
     if endpoint.has_connections() {

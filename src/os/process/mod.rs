@@ -6,6 +6,7 @@ mod exit_watch;
 #[cfg(target_os = "linux")]
 pub(crate) mod init;
 pub(crate) mod invocation;
+mod kill;
 mod search;
 #[cfg(target_os = "linux")]
 pub(super) mod stat;
@@ -21,6 +22,7 @@ use std::path::{Path, PathBuf};
 use std::process::{ChildStdout, Command, Stdio};
 
 pub(crate) use exit_watch::ExitWatch;
+pub(crate) use kill::kill;
 pub(crate) use search::program_in;
 pub(crate) use system::{become_command, raise_descriptor_limit, release_inherited_files, remedy};
 
@@ -44,10 +46,7 @@ pub(crate) fn user_id() -> u32 {
 
 /// Starts a program that signals meant for us do not reach, and that nobody has to wait for.
 pub(crate) fn spawn_detached(mut command: Command) -> io::Result<ChildStdout> {
-    command
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::inherit());
+    command.stdin(Stdio::null()).stdout(Stdio::piped());
     system::spawn_orphan(command)?.ok_or_else(|| io::Error::other("its output is not piped"))
 }
 

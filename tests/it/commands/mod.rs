@@ -2,7 +2,9 @@
 
 mod docs;
 mod env;
+mod job;
 mod kube;
 mod manual;
 mod settings;
+mod stand_in_install;
 mod usage;

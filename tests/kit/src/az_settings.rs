@@ -9,7 +9,8 @@ pub fn point_real_az(sandbox: &Sandbox, version: &str, authority: &str, arm: &st
          endpoint_active_directory = {authority}\n\
          endpoint_active_directory_resource_id = {arm}\n\
          endpoint_resource_manager = {arm}\n\
-         endpoint_microsoft_graph_resource_id = {graph}\n"
+         endpoint_microsoft_graph_resource_id = {graph}\n\
+         suffix_acr_login_server_endpoint = .azurecr.io\n"
     );
     sandbox.write("home/.azure/clouds.config", clouds);
     let config = "[cloud]\nname = Mock\n\n\

@@ -41,6 +41,7 @@ mod arm;
 mod az;
 mod az_settings;
 mod azd;
+mod ci_job;
 mod daemon_steps;
 mod devops;
 mod entra;

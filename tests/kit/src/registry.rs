@@ -92,6 +92,11 @@ fn route(request: &Request) -> Option<Reply> {
         ("GET" | "HEAD", path, _) if request.claims()?["aud"] == "access_token" => {
             Some(content(path))
         }
+        ("PUT", path, _) if request.claims()?["aud"] == "access_token" => {
+            // Only a new tag can be pushed, for the blobs that are there.
+            let is_tag = path.starts_with("/v2/app/manifests/");
+            Some(Reply::new(if is_tag { 201 } else { 404 }, ""))
+        }
         _ => None,
     }
 }

@@ -1,6 +1,7 @@
 //! The rows, and what they share: alternating runs, a stopwatch and tokens of a real size.
 
 mod clients;
+mod job;
 mod load;
 mod nginx;
 mod profiles;
@@ -22,7 +23,7 @@ use table::Line;
 
 type Row = fn(Effort) -> Vec<Line>;
 
-const ROWS: [(&str, Row); 18] = [
+const ROWS: [(&str, Row); 19] = [
     ("kept-alive", serving::kept_alive),
     ("new-connections", serving::new_connections),
     ("memory", serving::memory),
@@ -40,6 +41,7 @@ const ROWS: [(&str, Row); 18] = [
     ("shell", clients::plain_shell),
     ("plan", clients::plan),
     ("stand-in", clients::stand_in),
+    ("job", job::start),
     ("state", state::check_and_scrub),
 ];
 

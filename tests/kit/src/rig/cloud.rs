@@ -170,6 +170,13 @@ impl ResourceManager {
                 json!({"value": own.map(|(_, group)| group).collect::<Vec<_>>()})
             }
             ("GET", ["resourcegroups", _]) => groups.get(&id).ok_or_else(missing)?.clone(),
+            ("GET", ["resourcegroups", _, "providers", _, "registries", name]) => json!({
+                "id": id,
+                "name": name,
+                "location": "westeurope",
+                "sku": {"name": "Basic"},
+                "properties": {"loginServer": Registry::HOST},
+            }),
             ("PUT", ["resourcegroups", name]) => {
                 let group = group(subscription, name, &request.json());
                 groups.insert(id, group.clone());
