@@ -28,14 +28,21 @@ steps:
 
   # The task authorises the service connection and exports its ids.
   - task: AzureCLI@2
-    displayName: Plan
+    displayName: Sign in
     env:
       SYSTEM_ACCESSTOKEN: $(System.AccessToken)
     inputs:
       azureSubscription: your-service-connection
       scriptType: bash
       scriptLocation: inlineScript
-      inlineScript: |
-        set -e
-        azbroker exec -- terraform init -input=false
-        azbroker exec -- terraform plan -input=false
+      inlineScript: azbroker job start --format azure-pipelines
+
+  - bash: |
+      set -e
+      terraform init -input=false
+      terraform plan -input=false
+    displayName: Plan
+
+  - bash: azbroker job stop
+    displayName: Sign out
+    condition: always()

@@ -11,23 +11,15 @@ permissions:
 jobs:
   plan:
     runs-on: ubuntu-24.04
-    env:
-      ARM_TENANT_ID: ${{ vars.ARM_TENANT_ID }}
-      ARM_SUBSCRIPTION_ID: ${{ vars.ARM_SUBSCRIPTION_ID }}
-      ARM_CLIENT_ID: ${{ vars.ARM_CLIENT_ID }}
-      RELEASE: https://github.com/your-org/azbroker/releases/download/v0.2.0
     steps:
       - uses: actions/checkout@v6
       - uses: hashicorp/setup-terraform@v3
         with:
           terraform_wrapper: false
-      - name: Install azbroker
-        run: |
-          cd "$(mktemp -d)"
-          archive=azbroker-$(uname -m)-unknown-linux-gnu.tar.gz
-          curl -fsSL -O "$RELEASE/$archive" -O "$RELEASE/SHA256SUMS"
-          grep "$archive" SHA256SUMS | sha256sum -c
-          tar -xzf "$archive" azbroker
-          pwd >>"$GITHUB_PATH"
-      - run: azbroker exec -- terraform init -input=false
-      - run: azbroker exec -- terraform plan -input=false
+      - uses: your-org/azbroker@v0.2.0
+        with:
+          client-id: ${{ vars.AZURE_CLIENT_ID }}
+          tenant-id: ${{ vars.AZURE_TENANT_ID }}
+          subscription-id: ${{ vars.AZURE_SUBSCRIPTION_ID }}
+      - run: terraform init -input=false
+      - run: terraform plan -input=false

@@ -18,6 +18,9 @@ plan:
     - tar -xzf "$archive" azbroker
     - export PATH="$PWD:$PATH"
     - cd "$CI_PROJECT_DIR"
+    - eval "$(azbroker job start --format sh)"
+    # after_script has a shell of its own, which does not know the run.
+    - trap 'azbroker job stop' EXIT
   script:
-    - azbroker exec -- terraform init -input=false
-    - azbroker exec -- terraform plan -input=false
+    - terraform init -input=false
+    - terraform plan -input=false

@@ -7,6 +7,7 @@ pub mod docs;
 mod failure;
 mod harmless;
 mod helpers;
+pub mod job;
 mod keys;
 mod kubernetes;
 mod original_bug;

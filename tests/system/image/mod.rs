@@ -7,4 +7,4 @@ mod podman;
 mod recipes;
 mod sidecar;
 mod site;
-mod yaml;
+pub mod yaml;
