@@ -144,6 +144,7 @@ catalogue! {
     AZBROKER_PROFILE [Export] "The setting `profile`. `exec` sets it, for prompts";
     AZBROKER_RUN [Export] "The name of this run";
     AZBROKER_HELPER_OF [] "The process that a run's broker serves. Only that broker has it, and a new daemon looks for it";
+    AZBROKER_JOB [Export] "What `job start` has left running, for `job stop`";
     AZBROKER_STAND_IN [Export] "The folder of the stand-in `az`";
     AZBROKER_EXPORTED [Export] "What `exec` or `env` set, so that it is never taken for input";
     AZBROKER_REMOVED [Export] "What they removed. A source that needs one of these is broken, not absent";
@@ -298,7 +299,9 @@ catalogue! {
     KUBERNETES_EXEC_INFO [] "The format that kubectl wants from `token --format kube`";
     CI [] "Shows that this is a CI job, where `ARM_USE_OIDC` must find an assertion";
     TF_BUILD [] "The same, in Azure Pipelines";
-    GITHUB_ACTIONS [] "Makes `env --format github` mask the key";
+    GITHUB_ACTIONS [] "Makes `env` and `job start` mask the key";
+    GITHUB_ENV [] "Where `job start` writes for the later steps";
+    GITHUB_PATH [] "The same";
     LISTEN_PID [] "Socket activation under systemd";
     LISTEN_FDS [] "The same";
     NOTIFY_SOCKET [] "Where `serve` tells systemd that it is ready";

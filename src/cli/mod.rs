@@ -8,6 +8,7 @@ mod exec;
 mod flags;
 
 mod help;
+mod job;
 mod login;
 mod manual;
 mod output;
@@ -17,6 +18,7 @@ mod serve;
 mod service;
 mod setup;
 mod stand_in;
+mod stand_in_install;
 mod state;
 mod token;
 mod whoami;
@@ -50,6 +52,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Exec(exec::Args),
+    Job(job::Args),
     Login(login::LoginArgs),
     Logout(login::LogoutArgs),
     Profiles(profiles::Args),
@@ -65,6 +68,7 @@ enum Command {
     Flush(control::FlushArgs),
     State(state::Args),
     Credential(credential::Args),
+    StandIn(stand_in_install::Args),
     Completions(manual::CompletionsArgs),
     Man(manual::ManArgs),
 }
@@ -131,6 +135,7 @@ fn report_usage(usage: &clap::Error, args: &[OsString], env: &Env) -> Exit {
 fn dispatch(command: Command, env: Env) -> Result<(), Exit> {
     match command {
         Command::Exec(args) => exec::run(args, env),
+        Command::Job(args) => job::run(args, env),
         Command::Login(args) => login::login(args, env),
         Command::Logout(args) => login::logout(args, env),
         Command::Profiles(args) => profiles::run(args, env),
@@ -145,6 +150,7 @@ fn dispatch(command: Command, env: Env) -> Result<(), Exit> {
         Command::Wait(args) => control::wait(args, env),
         Command::Stop(args) => control::stop(args, env),
         Command::Flush(args) => control::flush(args, env),
+        Command::StandIn(args) => stand_in_install::run(args),
         Command::Completions(args) => manual::completions(&args),
         Command::Man(args) => manual::man(&args),
         Command::State(args) => Err(Exit::quietly(state::run(args, &env))),

@@ -10,7 +10,7 @@ use crate::env::{Env, Ledger};
 use crate::vars;
 
 /// It holds the key, so it has no `Debug`.
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Changes {
     pub set: BTreeMap<String, OsString>,
     pub unset: BTreeSet<String>,
@@ -30,7 +30,7 @@ impl Changes {
             .contains_key(vars::ARM_CLIENT_ID)
             .then_some(vars::ARM_CLIENT_ID_FILE_PATH);
         let mut unset: BTreeSet<String> = vars::bypasses()
-            .chain([vars::ARM_USE_MSI])
+            .chain([vars::ARM_USE_MSI, vars::AZBROKER_ROUTE])
             .chain(facts.replaced.iter().chain(proxies).copied())
             .chain(client_file)
             .map(str::to_owned)

@@ -4,6 +4,7 @@
 
 mod draft;
 mod facts;
+mod job;
 mod ledger;
 mod notices;
 mod objection;

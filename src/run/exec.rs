@@ -16,7 +16,7 @@ use crate::log;
 use crate::model::{Failure, Id, Kind, Secret};
 use crate::os::process::program_in;
 use crate::os::{blocking, files, port};
-use crate::plan::{Facts, RunningBroker, Start};
+use crate::plan::{Changes, Facts, RunningBroker, Start};
 use crate::protocol::RUN_PREFIX;
 use crate::state::Command;
 
@@ -31,17 +31,31 @@ pub(crate) fn prepare(context: &Context, lazy: bool, words: &[OsString]) -> Resu
     let command = Command::new(words);
     let program = program::read(&command, env)?;
     let report = helper::start(lazy, &program::flags_with_ids(context, &program), env)?;
+    let start = Start::Command {
+        command: &command,
+        program: &program,
+        overruled: &settings.overruled(flags, &context.own),
+        has_server: has_server(&command, env)?,
+    };
+    let child_env = plan_run(context, env, start, &report)?.applied_to(env);
+    check_path(&words[0], &child_env)?;
+    announce(&report, settings.log_format);
+    Ok(child_env)
+}
 
+/// Returns the changes to `env` that lead to the broker which gave `report`.
+pub(super) fn plan_run(
+    context: &Context,
+    env: &Env,
+    start: Start,
+    report: &StartReport,
+) -> Result<Changes, Failure> {
+    let settings = &context.settings;
     let (url, key) = (report.run.url(), Secret::new(report.key.as_str()));
-    let providers_url = block_on(async { Ok(providers_url(&report, context.patience()).await) })?;
+    let providers_url = block_on(async { Ok(providers_url(report, context.patience()).await) })?;
     let account = report.account.as_ref();
-    let changes = plan_and_apply(&Facts {
-        start: Start::Command {
-            command: &command,
-            program: &program,
-            overruled: &settings.overruled(flags, &context.own),
-            has_server: has_server(&command, env)?,
-        },
+    plan_and_apply(&Facts {
+        start,
         settings,
         env,
         replaced: &context.overruled,
@@ -59,11 +73,7 @@ pub(crate) fn prepare(context: &Context, lazy: bool, words: &[OsString]) -> Resu
         account,
         stand_in: Some(with_backstop(report.stand_in.clone(), env)),
         is_real_az_the_run: report.is_default_az_account,
-    })?;
-    let child_env = changes.applied_to(env);
-    check_path(&words[0], &child_env)?;
-    announce(&report, settings.log_format);
-    Ok(child_env)
+    })
 }
 
 #[cfg(unix)]
@@ -135,7 +145,7 @@ fn check_path(program: &OsStr, env: &Env) -> Result<(), Failure> {
 }
 
 /// This line is shown whatever the log's level.
-fn announce(report: &StartReport, format: LogFormat) {
+pub(super) fn announce(report: &StartReport, format: LogFormat) {
     let mut news = match &report.account {
         Some(account)
             if account.kind == Kind::ManagedIdentity

@@ -6,13 +6,14 @@ pub(crate) mod daemon;
 mod daemon_profiles;
 pub(crate) mod exec;
 mod helper;
+pub(crate) mod job;
 pub(crate) mod login;
 mod program;
 pub(crate) mod shell;
 
 pub(crate) use apply::check_system_proxy;
 pub(crate) use context::{Context, block_on};
-pub(crate) use helper::serve as serve_as_helper;
+pub(crate) use helper::{serve as serve_as_helper, serve_job};
 
 use crate::model::Failure;
 
