@@ -20,7 +20,7 @@ export function readInputs() {
     throw new Error("auth-type is unknown: use SERVICE_PRINCIPAL or IDENTITY");
   }
   const isManaged = type === "IDENTITY";
-  const { client, tenant, subscription, secret } = isManaged ? fromIds() : application();
+  const { client, tenant, subscription, secret } = isManaged ? managedIdentity() : application();
   if (!subscription && !isOn("allow-no-subscriptions")) {
     throw new Error("there is no subscription: give subscription-id, or set allow-no-subscriptions");
   }
@@ -49,6 +49,19 @@ function isOn(name) {
 /** @returns {Identity} */
 function fromIds() {
   return { client: input("client-id"), tenant: input("tenant-id"), subscription: input("subscription-id") };
+}
+
+/** @returns {Identity} */
+function managedIdentity() {
+  const ids = fromIds();
+  // azure/login would take the system-assigned identity here, and azbroker the one in the variable.
+  const named = ["ARM_CLIENT_ID", "AZURE_CLIENT_ID"].find(
+    (name) => process.env[name] && !process.env.AZBROKER_EXPORTED?.includes(name),
+  );
+  if (named && !ids.client) {
+    throw new Error(`${named} is set, but client-id is not: give client-id, or remove ${named} for the system-assigned identity`);
+  }
+  return ids;
 }
 
 /** @returns {Identity} */

@@ -24,10 +24,11 @@ function signIn() {
   // A command line is open to every user, so the secret goes in a variable.
   const env = { ...process.env, INPUT_CREDS: undefined, ...(secret && { ARM_CLIENT_SECRET: secret }) };
   run(program, ["job", "start", "--format=github", ...flags], env);
+  append("GITHUB_ENV", `SIGNED_IN_WITH_AZBROKER=${program}`);
 }
 
 step(signIn);
 // A job that goes on after a failed sign-in must not do so as whoever it was before.
 if (process.exitCode && process.env.AZBROKER_JOB) {
-  step(() => run(input("binary") || "azbroker", ["job", "stop"]));
+  step(() => run(process.env.SIGNED_IN_WITH_AZBROKER || "azbroker", ["job", "stop"]));
 }

@@ -3,6 +3,8 @@
 import { spawnSync } from "node:child_process";
 import { appendFileSync, writeSync } from "node:fs";
 
+const PATIENCE_MS = 5 * 60 * 1000;
+
 /**
  * @param {string} name
  * @returns {string} The input, which is empty if it was left out.
@@ -22,7 +24,7 @@ export function variable(name) {
 }
 
 /**
- * @param {"GITHUB_PATH" | "GITHUB_STATE"} file
+ * @param {"GITHUB_ENV" | "GITHUB_PATH" | "GITHUB_STATE"} file
  * @param {string} line
  * @returns {void}
  */
@@ -48,7 +50,7 @@ export function command(name, text) {
  * @returns {void}
  */
 export function run(program, args, env = process.env) {
-  const { error, status } = spawnSync(program, args, { env, stdio: ["ignore", "inherit", "inherit"] });
+  const { error, status } = spawnSync(program, args, { env, timeout: PATIENCE_MS, stdio: ["ignore", "inherit", "inherit"] });
   if (error) throw new Error(`cannot run ${program}: ${error.message}`);
   if (status !== 0) throw new Error(`${program} failed, and the lines above say why`);
 }

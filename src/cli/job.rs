@@ -15,7 +15,7 @@ use crate::run::{self, Context};
 
 const EXAMPLES: &str = r#"Example:
   azbroker job start --format github
-  eval "$(azbroker job start --format sh)"; terraform plan; azbroker job stop"#;
+  eval "$(azbroker job start --format sh)" && terraform plan; azbroker job stop"#;
 
 /// A shell that evaluates the output must not go on as if it had been signed in.
 const NOT_FOR_EVAL: &str = "false # The later steps are signed in. For eval, give --format sh.\n";
@@ -38,7 +38,7 @@ enum Command {
 
 /// Start a run, and give its variables to the later steps
 ///
-/// A second one in a job takes the place of the first. If it fails, the job is signed out.
+/// A second one in a job takes the place of the first. If it fails, both end.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 struct StartArgs {
@@ -100,6 +100,14 @@ fn sign_in_or_out(args: &StartArgs, format: Format, env: &Env) -> Result<(), Exi
         log::failure(&failure);
     }
     outcome
+}
+
+/// A mistyped `job start` has failed like any other, whether or not a shell evaluates it.
+pub(super) fn after_wrong_usage(env: &Env) {
+    if let Err(failure) = Job::of(env).and_then(Job::stop) {
+        log::failure(&failure);
+    }
+    drop(print(shell::Format::Sh.failing_script()));
 }
 
 fn keep(args: StartArgs, env: &Env) -> Result<(), Exit> {

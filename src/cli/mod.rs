@@ -127,6 +127,10 @@ fn report_usage(usage: &clap::Error, args: &[OsString], env: &Env) -> Exit {
             env::after_wrong_usage(&args[1..], usage, env);
             output::WRONG_INPUT
         }
+        Some("job") if words.any(|word| word == "start") => {
+            job::after_wrong_usage(env);
+            output::WRONG_INPUT
+        }
         _ => output::WRONG_INPUT,
     };
     Exit::quietly(code.into())

@@ -145,6 +145,18 @@ impl Request<'_> {
         if self.settings.profile.is_some() {
             return Ok(());
         }
+        // The job chose its identity once, and its host's own must not take that one's place.
+        let names_identity = self.credential().is_some()
+            || self.flags.has(setting::source)
+            || self.flags.has(setting::client_id);
+        let signs_in_itself = if_ended == IfRunEnded::UseOwnSource && names_identity;
+        if self.env.has(vars::AZBROKER_JOB) && !signs_in_itself {
+            return Err(Failure::new(
+                Code::NoCredential,
+                "the job's sign-in has ended: it was stopped, a later one failed, or its --lifetime is over",
+                "sign in again, with `azbroker job start` or the Action",
+            ));
+        }
         if run.is_some() && if_ended == IfRunEnded::Refuse {
             return Err(Failure::new(
                 Code::NoCredential,

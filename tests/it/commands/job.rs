@@ -78,6 +78,19 @@ fn a_failed_start_leaves_nothing_and_signs_the_job_out() {
 }
 
 #[test]
+fn a_mistyped_second_start_ends_the_first_and_no_other_source_takes_over() {
+    let mut sandbox = emulated();
+    start(&mut sandbox, &[]).success();
+    let mistyped = start(&mut sandbox, &["--clientid", "other"]);
+    assert_eq!(mistyped.exits(2).stdout, "false\n");
+    az_token(&sandbox).exits(1);
+    let exec =
+        |flags: &[&str]| sandbox.run([&["exec"], flags, &["--", azbroker(), "whoami"]].concat());
+    exec(&[]).exits(125).says(&["job start"]);
+    exec(&["--source", "emulator"]).success();
+}
+
+#[test]
 fn a_second_sign_in_does_not_get_round_the_limits_of_the_first() {
     let (mut sandbox, _entra) = runner();
     let arm = sandbox.arm_resource();

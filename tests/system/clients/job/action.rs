@@ -62,6 +62,8 @@ impl Job {
     fn assert_is_signed_out(&self) {
         self.run(AZ_TOKEN).exits(1).says(&["run has ended"]);
         assert!(!self.run(PROVIDERS_TOKEN).stdout.contains("access_token"));
+        let exec = self.run(&format!("'{}' exec -- true", azbroker()));
+        exec.exits(125).says(&["sign-in has ended"]);
     }
 }
 
@@ -241,5 +243,11 @@ fn bad_inputs_fail_the_step_with_a_reason_and_stay_text() {
     ]);
     installed.success();
     job.run(AZ_TOKEN).claims().assert_is(&app);
+
+    job.machine.sandbox.set("AZURE_CLIENT_ID", &app.client_id);
+    job.machine.sandbox.unset("AZBROKER_EXPORTED");
+    let (unclear, _) = job.uses(&[("auth-type", "IDENTITY"), ("binary", "missing")]);
+    assert_mentions(&unclear.exits(1).stdout, &["system-assigned"]);
+    job.run(AZ_TOKEN).exits(1).says(&["run has ended"]);
     job.post(state);
 }
