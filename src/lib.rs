@@ -19,6 +19,7 @@ pub mod fuzzing;
 #[cfg(test)]
 mod generated_docs;
 mod handoff;
+mod lend;
 mod log;
 mod model;
 #[allow(

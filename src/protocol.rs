@@ -44,6 +44,10 @@ pub(crate) const PORT_ROUTES: [&str; 4] = [RUNS, CLAIM_PORT, RELEASE_PORT, TAKE_
 pub(crate) const RUN_PREFIX: &str = "/runs/";
 /// A daemon answers the rest of the path as the profile whose name follows this.
 pub(crate) const PROFILE_PREFIX: &str = "/profiles/";
+/// A relay answers the rest of the path. A broker does not, so a container cannot take one for its relay.
+pub(crate) const LENT_PREFIX: &str = "/lent";
+/// Names the container or the machine that a run's lender asks for, encoded as in a query.
+pub(crate) const LENT_TO_HEADER: &str = "x-azbroker-lent-to";
 /// Names the run that a relayed request is for. That run's broker repeats it in the reply.
 pub(crate) const RUN_HEADER: &str = "x-azbroker-run";
 /// The two addresses of the connection that a relayed request came on, with the caller's first.
@@ -107,6 +111,11 @@ pub(crate) fn profile_url(daemon: &str, name: &ProfileRef) -> String {
 /// The reverse of `profile_url`.
 pub(crate) fn profile_in(url: &str) -> Option<ProfileRef> {
     ProfileRef::parse(url.split_once(PROFILE_PREFIX)?.1.trim_end_matches('/')).ok()
+}
+
+/// The path below which only a relay of that identity answers.
+pub(crate) fn lent_prefix(identity: &str) -> String {
+    format!("{LENT_PREFIX}-{identity}")
 }
 
 /// What the holder of the standard port must know of a run.

@@ -295,7 +295,9 @@ catalogue! {
     LOGNAME [] "The same";
     USERNAME [] "The same";
     RUST_LOG [] "The level of the log";
-    DOCKER_CONFIG [] "The folder of the file that `setup docker` changes";
+    DOCKER_CONFIG [] "The folder of the file that `setup docker` changes, which also has the containers' proxies";
+    DOCKER_HOST [] "Chooses among those proxies";
+    COMPOSE_FILE [] "The files of a Compose project, to which `exec --containers` adds one";
     KUBERNETES_EXEC_INFO [] "The format that kubectl wants from `token --format kube`";
     CI [] "Shows that this is a CI job, where `ARM_USE_OIDC` must find an assertion";
     TF_BUILD [] "The same, in Azure Pipelines";

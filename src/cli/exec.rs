@@ -6,6 +6,7 @@ use super::output::Exit;
 use crate::config::{Flags, is_loopback, setting};
 use crate::env::Env;
 use crate::handoff::stand_in;
+use crate::lend::containers;
 use crate::log::{self, Prefix};
 use crate::model::Failure;
 use crate::os::process::{become_command, remedy};
@@ -25,6 +26,11 @@ pub(crate) struct Args {
     /// Start the command without getting a token first
     #[arg(long)]
     lazy: bool,
+    /// Lend the identity to the containers that CMD starts
+    ///
+    /// CMD is `docker run`, `docker compose`, or the same of podman. In Compose the default is the services that have `build:`.
+    #[arg(long, value_name = "SERVICES", num_args = 0..=1, require_equals = true, value_delimiter = ',', conflicts_with = "lazy")]
+    containers: Option<Vec<String>>,
     /// Be the broker for the process with this id
     #[arg(long, hide = true, value_name = "PID")]
     helper_of: Option<u32>,
@@ -71,23 +77,32 @@ pub(crate) fn run(mut args: Args, env: Env) -> Result<(), Exit> {
                 .ok_or_else(no_command)?,
         );
     }
-    let env = run::exec::prepare(&context, args.lazy, &args.command);
-    let env = env.map_err(|failure| Exit::from(failure).with_code(OWN_FAILURE))?;
+    Err(become_tool(match &args.containers {
+        Some(services) => containers::prepare(&context, services, &args.command),
+        None => {
+            run::exec::prepare(&context, args.lazy, &args.command).map(|env| (args.command, env))
+        }
+    }))
+}
+
+/// Becomes the command of a run that is ready. It returns only on failure.
+pub(super) fn become_tool(prepared: Result<(Vec<OsString>, Env), Failure>) -> Exit {
+    let (command, env) = match prepared {
+        Ok(prepared) => prepared,
+        Err(failure) => return Exit::from(failure).with_code(OWN_FAILURE),
+    };
     log::finish();
-    let (program, words) = (
-        &args.command[0],
-        stand_in::without_batch_file(&args.command, &env),
-    );
+    let (program, words) = (&command[0], stand_in::without_batch_file(&command, &env));
     let error = become_command(&words[0], &words[1..], env.as_map());
     let (code, fix) = match error.kind() {
         ErrorKind::NotFound => (NOT_FOUND, "check its name and PATH"),
         _ => (CANNOT_RUN, "check that it is a program, and its mode"),
     };
-    Err(Exit::from(Failure::system(
+    Exit::from(Failure::system(
         format!("cannot run {}: {error}", program.display()),
         remedy(program, &error).unwrap_or_else(|| fix.into()),
     ))
-    .with_code(code))
+    .with_code(code)
 }
 
 /// An address off loopback in a variable or the settings file is the daemon's, but a flag asks it of this run.

@@ -13,7 +13,9 @@ pub(crate) const STYLES: Styles = Styles::styled()
     .usage(HEADING)
     .literal(BOLD);
 
-const RARE_COMMANDS: [&str; 8] = [
+const RARE_COMMANDS: [&str; 10] = [
+    "attach",
+    "ssh",
     "logout",
     "wait",
     "stop",

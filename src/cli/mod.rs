@@ -9,6 +9,7 @@ mod flags;
 
 mod help;
 mod job;
+mod lend;
 mod login;
 mod manual;
 mod output;
@@ -32,6 +33,8 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use output::Exit;
 
 use crate::env::Env;
+use crate::lend::containers::inside;
+use crate::lend::{PART_COMMAND, run_part};
 use crate::os::{launcher, supervised};
 use crate::{handoff, log};
 
@@ -53,6 +56,8 @@ struct Cli {
 enum Command {
     Exec(exec::Args),
     Job(job::Args),
+    Attach(lend::AttachArgs),
+    Ssh(lend::SshArgs),
     Login(login::LoginArgs),
     Logout(login::LogoutArgs),
     Profiles(profiles::Args),
@@ -83,7 +88,8 @@ pub(crate) fn run() -> ExitCode {
     if args.get(1).is_some_and(|word| word == launcher::AS_COMMAND) && args.len() > 2 {
         args.drain(..2);
     }
-    let env: Env = std::env::vars_os().collect();
+    let mut env: Env = std::env::vars_os().collect();
+    inside::settle_in(&mut env);
     let called_as = args
         .first()
         .and_then(|name| Path::new(name).file_stem())
@@ -92,6 +98,7 @@ pub(crate) fn run() -> ExitCode {
     let word = args.get(1).and_then(|word| word.to_str());
     let outcome = match word {
         Some(supervised::GUARD_COMMAND) => return supervised::guard_main(args[2..].to_vec()),
+        Some(PART_COMMAND) => run_part(&args[2..], &env).map_err(Exit::from),
         _ if let Some(stand_in) = handoff::stand_in::called(called_as) => {
             stand_in::run(stand_in, &args[1..], &env)
         }
@@ -122,7 +129,7 @@ fn report_usage(usage: &clap::Error, args: &[OsString], env: &Env) -> Exit {
     let command = words.find_map(|word| commands.find_subcommand(word));
     let code = match command.map(clap::Command::get_name) {
         _ if !usage.use_stderr() => 0,
-        Some("exec") => exec::OWN_FAILURE,
+        Some("exec" | "ssh") => exec::OWN_FAILURE,
         Some("env") => {
             env::after_wrong_usage(&args[1..], usage, env);
             output::WRONG_INPUT
@@ -140,6 +147,8 @@ fn dispatch(command: Command, env: Env) -> Result<(), Exit> {
     match command {
         Command::Exec(args) => exec::run(args, env),
         Command::Job(args) => job::run(args, env),
+        Command::Attach(args) => lend::attach(args, env),
+        Command::Ssh(args) => lend::ssh(args, env),
         Command::Login(args) => login::login(args, env),
         Command::Logout(args) => login::logout(args, env),
         Command::Profiles(args) => profiles::run(args, env),

@@ -33,6 +33,8 @@ use crate::os::socket_owner::Owners;
 use crate::protocol::{self, Flushed, Status, Stopping, VERSION, VERSION_HEADER};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(5);
+/// A relay starts just after its container does. This is less than the stand-in's own patience.
+const RELAY_START: Duration = Duration::from_secs(7);
 const REPLY_LIMIT: usize = 4 * 1024 * 1024;
 /// This is longer than any `request_timeout` can be.
 const LONGEST_DRAIN: Duration = Duration::from_secs(3660);
@@ -309,8 +311,28 @@ impl Client {
             Err(Error::Failed(failure)) if failure.code == Code::NotAdmitted => {
                 self.connect_once().await
             }
+            Err(Error::Absent(_)) if self.prefix.starts_with(protocol::LENT_PREFIX) => {
+                self.wait_for_relay().await
+            }
             outcome => outcome,
         }
+    }
+
+    /// A relay is never absent, or a command would go on with a sign-in that it finds by itself.
+    async fn wait_for_relay(&self) -> Result<OpenConnection, Error> {
+        let deadline = Instant::now() + RELAY_START;
+        while Instant::now() < deadline {
+            sleep(RETRY_PAUSE).await;
+            match self.connect_once().await {
+                Err(Error::Absent(_)) => {}
+                outcome => return outcome,
+            }
+        }
+        Err(Error::Failed(Failure::new(
+            Code::NotAdmitted,
+            "no run is lent to this container or machine now",
+            "where you are signed in, run `azbroker attach CONTAINER`, or `azbroker ssh` again",
+        )))
     }
 
     async fn connect_once(&self) -> Result<OpenConnection, Error> {

@@ -110,6 +110,15 @@ pub(crate) fn id(text: &str) -> Result<Id, String> {
     Id::parse(text).ok_or_else(|| format!("not an id: write {}", Id::FORM))
 }
 
+pub(crate) fn image(text: &str) -> Result<String, String> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "./:@_-".contains(c);
+    if text.starts_with(|c: char| c.is_ascii_alphanumeric()) && text.chars().all(is_plain) {
+        Ok(text.into())
+    } else {
+        Err("not an image: write a name such as ghcr.io/your-org/azbroker:VERSION".into())
+    }
+}
+
 pub(crate) fn account(text: &str) -> Result<String, String> {
     if text.len() <= 256 && !text.contains(is_unprintable) {
         Ok(text.into())

@@ -103,6 +103,8 @@ macro_rules! declarations { ($define:ident) => { $define! {
     allow_tenants: Vec<Id>, "LIST" = "any", list(parse::id);
     /// File that gets one JSON line for each token served or refused
     audit_log: Option<PathBuf>, "FILE" = "off", path();
+    /// An image of this azbroker version, whose binary goes into containers where this one cannot run
+    container_image: Option<String>, "IMAGE" = "none", optional(parse::image);
     /// text or json. RUST_LOG sets the level
     log_format: LogFormat, "FORMAT" = "text", value(parse::variant);
     /// How long serve keeps serving after SIGTERM or stop. A second signal ends the delay

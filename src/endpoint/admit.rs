@@ -69,6 +69,44 @@ impl<'a> Presented<'a> {
         presented
     }
 
+    /// These checks keep out web pages and anything that can be talked into fetching a URL.
+    pub(crate) fn check(&self, hosts: &[String]) -> Result<(), Failure> {
+        if self.size > HEADERS_LIMIT {
+            let cause = format!("the headers are over the limit of {HEADERS_LIMIT} bytes");
+            return Err(Failure::new(
+                Code::InvalidRequest,
+                cause,
+                "send fewer or shorter headers",
+            ));
+        }
+        if !self.metadata && self.identity_header.is_none() && self.bearer.is_none() {
+            return Err(refuse(
+                "the request has no guard header",
+                "send `Metadata: true` or X-IDENTITY-HEADER",
+            ));
+        }
+        if self.relayed {
+            let cause = "the request has an Origin or forwarding header, so it came through a browser or a proxy";
+            return Err(refuse(
+                cause,
+                "call the broker directly, and add 127.0.0.1 to NO_PROXY",
+            ));
+        }
+        let host = self.host_name();
+        let listed = |host: &str| {
+            hosts
+                .iter()
+                .any(|allowed| allowed.eq_ignore_ascii_case(host))
+        };
+        if !host.is_some_and(|host| is_loopback_host(host) || listed(host)) {
+            return Err(refuse(
+                "the Host header is not loopback or in allow_hosts",
+                "use 127.0.0.1, or add the name to allow_hosts",
+            ));
+        }
+        Ok(())
+    }
+
     fn host_name(&self) -> Option<&str> {
         if self.several_hosts {
             return None;
@@ -146,43 +184,8 @@ impl Admission {
         Ok(self.callers)
     }
 
-    /// These checks keep out web pages and anything that can be talked into fetching a URL.
     pub(crate) fn check_headers(&self, presented: &Presented<'_>) -> Result<(), Failure> {
-        if presented.size > HEADERS_LIMIT {
-            let cause = format!("the headers are over the limit of {HEADERS_LIMIT} bytes");
-            return Err(Failure::new(
-                Code::InvalidRequest,
-                cause,
-                "send fewer or shorter headers",
-            ));
-        }
-        if !presented.metadata && presented.identity_header.is_none() && presented.bearer.is_none()
-        {
-            return Err(refuse(
-                "the request has no guard header",
-                "send `Metadata: true` or X-IDENTITY-HEADER",
-            ));
-        }
-        if presented.relayed {
-            let cause = "the request has an Origin or forwarding header, so it came through a browser or a proxy";
-            return Err(refuse(
-                cause,
-                "call the broker directly, and add 127.0.0.1 to NO_PROXY",
-            ));
-        }
-        let host = presented.host_name();
-        let listed = |host: &str| {
-            self.hosts
-                .iter()
-                .any(|allowed| allowed.eq_ignore_ascii_case(host))
-        };
-        if !host.is_some_and(|host| is_loopback_host(host) || listed(host)) {
-            return Err(refuse(
-                "the Host header is not loopback or in allow_hosts",
-                "use 127.0.0.1, or add the name to allow_hosts",
-            ));
-        }
-        Ok(())
+        presented.check(&self.hosts)
     }
 
     /// Returns false when no key is set or none is presented. A wrong key is an error.

@@ -16,11 +16,12 @@ use tokio::time::Instant;
 use super::caller::Program;
 use super::request::{Attempt, Received};
 use crate::broker::Grant;
-use crate::config::Settings;
+use crate::config::{Callers, Settings};
 use crate::model::{Failure, Id, Principal, ProfileName, Reason, Resource, RunId};
 use crate::os::blocking::{self, inspect_system};
 use crate::os::files::append_private;
 use crate::os::socket_owner::Owners;
+use crate::protocol::LENT_TO_HEADER;
 
 /// A request that has used up its time still gets this long for its line.
 const LEAST_PATIENCE: Duration = Duration::from_millis(500);
@@ -49,6 +50,8 @@ struct Line<'a> {
     program: Option<String>,
     pid: Option<u32>,
     run: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    lent_to: Option<&'a str>,
     profile: Option<&'a ProfileName>,
     admitted_by: Option<&'static str>,
     principal: Option<&'a Principal>,
@@ -136,6 +139,7 @@ impl Audit {
             pid: program.as_ref().map(|program| program.pid),
             program: program.and_then(|program| program.name),
             run: run.map(|run| run.to_string()),
+            lent_to: lent_to(attempt),
             profile: named.as_ref().or(broker.settings().profile.as_ref()),
             admitted_by: attempt.admitted_by.map(Into::into),
             resource: ask.map(|ask| ask.resource.as_str()),
@@ -218,6 +222,20 @@ impl LogFile {
         log.write_all(line)
             .inspect_err(|_| drop(log.set_len(before.len())))
     }
+}
+
+/// Only a caller that has the key is believed.
+fn lent_to<'a>(attempt: &'a Attempt<'_>) -> Option<&'a str> {
+    if attempt.admitted_by != Some(Callers::Key) {
+        return None;
+    }
+    attempt
+        .request
+        .head
+        .headers
+        .get(LENT_TO_HEADER)?
+        .to_str()
+        .ok()
 }
 
 fn cannot_write(path: &Path, error: &io::Error) -> Failure {

@@ -24,11 +24,14 @@ use std::sync::{Arc, Weak};
 use tokio::sync::{Notify, watch};
 
 use admit::Admission;
+pub(crate) use admit::Presented;
 use audit::Audit;
 pub(crate) use audit::record_own_token;
 use connections::Connections;
 use metrics::Counters;
 pub(crate) use profiles::ProfileBrokers;
+pub(crate) use reply::{Reply, json_reply, refusal};
+pub(crate) use request::read_body;
 use router::Router;
 pub(crate) use router::{cannot_listen, digest_of};
 

@@ -62,6 +62,10 @@ pub(crate) fn ok(body: &impl Serialize) -> Reply {
     with_json(StatusCode::OK, body)
 }
 
+pub(crate) fn json_reply(status: StatusCode, json: String) -> Reply {
+    text(status, JSON, json)
+}
+
 pub(crate) fn text(
     status: StatusCode,
     content_type: &'static str,

@@ -7,7 +7,7 @@ use crate::config::{Cloud, Flags, Settings, setting};
 use crate::env::{Env, Ledger};
 use crate::log::{showing_wait, tell};
 use crate::model::{Account, Code, Failure, Id, Resource, SubscriptionRef};
-use crate::protocol::Status;
+use crate::protocol::{LENT_PREFIX, Status};
 use crate::source::given_credential;
 use crate::vars;
 
@@ -126,6 +126,8 @@ impl Outer {
         };
         match self.peer.link.run {
             _ if request.settings.restricts() || !is_mirrored => None,
+            // The daemon on the standard port of this machine is not the run behind a relay.
+            None if self.peer.link.url.contains(LENT_PREFIX) => None,
             // Providers cannot present the key that a daemon off loopback needs.
             None => (self.peer.link.loopback_address()).map(|_| self.peer.link.url.clone()),
             Some(_) => self.status.as_ref()?.daemon_url.clone(),

@@ -51,7 +51,11 @@ impl<'a> Draft<'a> {
 
     /// Ids are kept in lower case, but the user's spelling stays, or Pulumi would show a diff.
     pub(super) fn set_id(&mut self, name: &str, id: Option<&Id>) {
-        let Some(id) = id else { return };
+        // No setting has read a container's own ids, so they stay, and are served or refused there.
+        let is_containers = self.facts.is_container() && self.own.text(name).is_some();
+        let (Some(id), false) = (id, is_containers) else {
+            return;
+        };
         let users = self
             .own
             .text(name)

@@ -40,6 +40,8 @@ pub(crate) enum Start<'a> {
     Shell,
     /// An env file or another machine, whose `PATH` we cannot extend.
     Elsewhere,
+    /// A Linux container, whose stand-in is on `PATH` already. No path of this machine means anything there.
+    Container,
 }
 
 pub(crate) struct RunningBroker<'a> {
@@ -80,6 +82,10 @@ impl Facts<'_> {
             Start::Command { command, .. } => &command.name,
             _ => "",
         }
+    }
+
+    pub(super) fn is_container(&self) -> bool {
+        matches!(self.start, Start::Container)
     }
 
     pub(super) fn stand_in(&self) -> Option<&StandIn> {

@@ -67,7 +67,9 @@ impl Changes {
         };
         changes.keep(&ledger, env);
         // The user's own folders stay on `PATH`, so it is not recorded as ours.
-        if let Some(stand_in) = facts.stand_in() {
+        if let Some(stand_in) = facts.stand_in()
+            && !facts.is_container()
+        {
             changes.put_first_on_path(stand_in.folders().cloned().collect(), env);
         }
         changes

@@ -19,7 +19,13 @@ pub(crate) fn follows_system_proxy(url: &str, env: &Env) -> bool {
 /// Sets both spellings of the list, as tools differ in which they read. Returns the variables to remove.
 pub(super) fn keep_off_broker(draft: &mut Draft) -> Vec<&'static str> {
     let (env, url) = (draft.facts.env, draft.facts.broker.url);
-    if follows_system_proxy(url, env) {
+    let is_needless = if draft.facts.is_container() {
+        // Our list would replace one that is in the image.
+        env.first(vars::with_role(Role::Proxy)).is_none()
+    } else {
+        follows_system_proxy(url, env)
+    };
+    if is_needless {
         return Vec::new();
     }
     let (lists, host) = (

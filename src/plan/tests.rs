@@ -27,7 +27,7 @@ const EVERYONE: [Who; 4] = [Person, WithSecret, WithOidc, Managed];
 #[derive(Clone)]
 struct Case {
     who: Who,
-    /// A command line, or `shell` or `elsewhere`.
+    /// A command line, or `shell`, `elsewhere` or `container`.
     start: &'static str,
     flags: &'static str,
     variables: &'static str,
@@ -159,6 +159,7 @@ impl Case {
         let start = match self.start {
             "shell" => Start::Shell,
             "elsewhere" => Start::Elsewhere,
+            "container" => Start::Container,
             _ => Start::Command {
                 command: &command,
                 program: &self.program,
@@ -446,6 +447,12 @@ fn each_tool_gets_its_variables() {
         (run(WithSecret, "pulumi up").reading("azure tenant=other"),     "AZBROKER_TENANTS", Some("other")),
         (run(Person, "sh"),                                              "AZBROKER_ROUTE", Some("cli")),
         (run(Person, "sh").flags("via=cli"),                             "AZBROKER_ROUTE", None),
+        (run(WithOidc, "container"),                                     "AZBROKER_ROUTE", Some("cli")),
+        (run(Person, "container"),                                       "PATH", None),
+        (run(Person, "container"),                                       "AZURE_CONFIG_DIR", Some("stand-in/signed-out")),
+        (run(Person, "container"),                                       "NO_PROXY", None),
+        (run(Person, "container").variables("HTTP_PROXY=p NO_PROXY=a"),  "NO_PROXY", Some("a,127.0.0.1,localhost")),
+        (run(Person, "container").variables("ARM_TENANT_ID=own"),        "ARM_TENANT_ID", Some("own")),
         (run(Person, "shell"),                                           "AZBROKER_TENANT_CHOSEN", None),
         (run(Person, "shell").flags("via=endpoint"),                     "AZBROKER_TENANT_CHOSEN", Some("true")),
     ];

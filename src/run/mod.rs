@@ -17,7 +17,7 @@ pub(crate) use helper::{serve as serve_as_helper, serve_job};
 
 use crate::model::Failure;
 
-fn cannot_handle_signals(error: std::io::Error) -> Failure {
+pub(crate) fn cannot_handle_signals(error: std::io::Error) -> Failure {
     Failure::system(
         format!("cannot handle signals: {error}"),
         "raise the limit on open files",

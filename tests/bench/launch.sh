@@ -5,6 +5,9 @@ if [ -n "${BENCH_BINARY:-}" ]; then BENCH_BINARY=$(realpath "$BENCH_BINARY"); fi
 # shellcheck source=.ci/lib.sh
 . "$(dirname "${BASH_SOURCE[0]}")/../../.ci/lib.sh"
 
+# A command that the harness is to run under.
+around=()
+
 # launch HARNESS SECONDS [ARG...]: builds what is needed, then runs the harness for at most that long.
 launch() {
     local harness=$1 bound=$2
@@ -16,7 +19,7 @@ launch() {
     [ -x "$BENCH_BINARY" ] || fail "BENCH_BINARY is not a program: $BENCH_BINARY"
     export BENCH_BINARY
     harness=$(build --bench "$harness")
-    isolated timeout --foreground --kill-after 1 "$bound" "$harness" "$@"
+    isolated "${around[@]}" timeout --foreground --kill-after 1 "$bound" "$harness" "$@"
 }
 
 # build CARGO_ARG... NAME: builds the target NAME, and prints the path of its program.

@@ -12,3 +12,4 @@
 mod clients;
 mod host;
 mod image;
+mod reach;

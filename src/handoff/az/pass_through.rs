@@ -145,7 +145,9 @@ impl Invocation<'_> {
             Some(folder) if !folder.is_brokers || changes_sign_in => {
                 self.with_scripts_folder(folder, status).await.map(Some)
             }
+            // A run that is lent from another machine has no folder here.
             None if azcli::is_source_of(&status.account)
+                && status.account.az_folder.is_some()
                 && (needs_no_token || !status.is_limited) =>
             {
                 self.with_own_profile(directory).await.map(Some)

@@ -16,6 +16,12 @@ impl Tool for Az {
         let facts = draft.facts;
         if let Some(stand_in) = facts.stand_in() {
             draft.set(vars::AZBROKER_STAND_IN, &stand_in.folder);
+            if facts.is_container() {
+                // The path is a Linux one, whatever this system is.
+                let folder = format!("{}/signed-out", stand_in.folder.display());
+                draft.set(vars::AZURE_CONFIG_DIR, folder);
+                return Ok(());
+            }
             // On Windows go-autorest replaces `PATH` before it looks for `az`, and would find the real one.
             if cfg!(windows) {
                 draft.set_if_some(

@@ -36,7 +36,9 @@ impl Tool for OwnCommands {
             .and_then(Account::configured_az_folder)
             .map(PathBuf::from);
         let az_folder = of_broker.or_else(|| absolute(settings.az_config_dir.as_ref()?).ok());
-        draft.set_if_some(vars::AZBROKER_AZ_FOLDER, az_folder);
+        if !facts.is_container() {
+            draft.set_if_some(vars::AZBROKER_AZ_FOLDER, az_folder);
+        }
 
         if settings.via == Via::Auto && draft.route != Route::Endpoint {
             draft.set(vars::AZBROKER_ROUTE, <&str>::from(draft.route));

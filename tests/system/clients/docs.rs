@@ -1,4 +1,4 @@
-//! The commands in the docs, run as they are written. `state.md` has tests of its own.
+//! The commands in the docs, run as they are written. `state.md` and `containers.md` have tests of their own.
 //!
 //! `az` is the real one. Each deploy tool is a script that has the real tool check its arguments, and
 //! then gets a token as a provider does.

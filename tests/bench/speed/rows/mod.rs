@@ -5,6 +5,7 @@ mod job;
 mod load;
 mod nginx;
 mod profiles;
+mod relay;
 mod routing;
 mod serving;
 mod state;
@@ -23,7 +24,7 @@ use table::Line;
 
 type Row = fn(Effort) -> Vec<Line>;
 
-const ROWS: [(&str, Row); 19] = [
+const ROWS: [(&str, Row); 20] = [
     ("kept-alive", serving::kept_alive),
     ("new-connections", serving::new_connections),
     ("memory", serving::memory),
@@ -33,6 +34,7 @@ const ROWS: [(&str, Row); 19] = [
     ("exec", waits::exec),
     ("routed", routing::routed),
     ("profiles", profiles::more_profiles),
+    ("relay", relay::in_a_container),
     ("no-source", waits::no_source),
     ("probe", waits::probe),
     ("deadline", waits::deadline),

@@ -14,6 +14,7 @@
 mod azurite;
 mod blob;
 mod cloud;
+pub mod engines;
 mod machine;
 mod network;
 mod project;

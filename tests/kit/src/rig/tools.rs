@@ -25,10 +25,12 @@ pub fn program(name: &str) -> String {
 /// A client that is not redirected as a test expects falls back on Azure's real addresses.
 pub fn assert_network_is_loopback_only() {
     let routes = std::fs::read_to_string("/proc/net/route").expect("Linux's routing table");
-    let isolated = routes
-        .lines()
-        .skip(1)
-        .all(|route| route.starts_with("lo\t"));
+    // The bridges of the tests' own Docker Engine lead only to its containers.
+    let devices = ["lo\t", "docker0\t", "br-"];
+    let isolated = (routes.lines().skip(1)).all(|route| {
+        devices.iter().any(|device| route.starts_with(device))
+            && route.split('\t').nth(2) == Some("00000000")
+    });
     assert!(
         isolated,
         "this network has routes: use tests/system/run clients"

@@ -1,0 +1,106 @@
+//! `attach`: a run with no command, for containers that exist already.
+
+use super::IDENTITY_LABEL;
+use super::binary::Volume;
+use super::engine::{Container, Engine, Words};
+use super::follow::{Following, check_network};
+use super::inside::FOLDER;
+use crate::azcli::real_program;
+use crate::lend::lender::Lender;
+use crate::lend::start_run;
+use crate::log;
+use crate::model::{Code, Failure};
+use crate::os::signals::StopSignals;
+use crate::run::{Context, block_on, cannot_handle_signals};
+use crate::vars;
+
+/// Serves the containers, also after they restart, until a signal. With no `program` it uses Docker if that is there.
+pub(crate) fn attach(
+    context: &Context,
+    program: Option<&str>,
+    names: &[String],
+) -> Result<(), Failure> {
+    let program = match program {
+        Some(program) => program,
+        None if block_on(real_program("docker", &context.env))?.is_some() => "docker",
+        None => "podman",
+    };
+    let env = start_run(context, &[program.into()])?;
+    let (words, patience) = (Words(vec![program.into()]), context.patience());
+    let engine = Engine {
+        words: &words,
+        env: &env,
+        patience,
+    };
+    block_on(async {
+        let mut signals = StopSignals::listen().map_err(cannot_handle_signals)?;
+        let serving = async {
+            let lender = Lender::of_run(&env, patience).await?;
+            let mut filters = Vec::new();
+            for name in names {
+                let container = make_ready(name, engine, &lender, context).await;
+                let container = container
+                    .map_err(|failure| failure.within(format_args!("cannot serve {name}")))?;
+                filters.push(format!("id={}", container.id));
+            }
+            log::finish();
+            log::tell(format_args!("serving {} until Ctrl-C", names.join(", ")));
+            let following = Following {
+                engine: words.clone(),
+                filters,
+                services: None,
+            };
+            match following.serve(engine, &lender).await {}
+        };
+        tokio::select! {
+            () = signals.next() => Ok(()),
+            failed = serving => failed,
+        }
+    })
+}
+
+async fn make_ready(
+    name: &str,
+    engine: Engine<'_>,
+    lender: &Lender,
+    context: &Context,
+) -> Result<Container, Failure> {
+    let container = engine.inspect(name).await.map_err(|failure| {
+        let program = &engine.words.0[0];
+        failure.fixed_by(format!(
+            "name a container that `{program} ps` lists, or choose --engine"
+        ))
+    })?;
+    check_network(engine, &container).await?;
+    if container
+        .label(IDENTITY_LABEL)
+        .is_some_and(|identity| identity != lender.identity())
+    {
+        return Err(Failure::new(
+            Code::WrongIdentity,
+            "it was created for another identity or subscription, which its variables still name",
+            "attach with the profile that it was created with, or create it again",
+        ));
+    }
+    let mut variables = container
+        .config
+        .env
+        .iter()
+        .flatten()
+        .filter_map(|pair| pair.split_once('='));
+    if !variables.any(|(name, _)| name == vars::IDENTITY_ENDPOINT) {
+        tracing::warn!(
+            "{name} was created without the run's variables, so only `az` and the tools that run it are served"
+        );
+    }
+    if !container
+        .mounts
+        .iter()
+        .flatten()
+        .any(|mount| mount.destination == FOLDER)
+    {
+        let volume = Volume::provide(engine, context.settings.container_image.as_deref()).await?;
+        volume.copy_into(engine, &container.id).await?;
+    }
+    Ok(container)
+}

@@ -1,0 +1,200 @@
+//! `exec --containers` and `attach`. A container gets this binary and some variables, and no network or key.
+
+mod attach;
+mod binary;
+mod call;
+mod compose;
+mod engine;
+mod follow;
+pub(crate) mod inside;
+
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+
+pub(crate) use attach::attach;
+use binary::Volume;
+use call::{Call, Kind};
+use engine::Engine;
+pub(super) use follow::Following;
+use follow::check_network_mode;
+use inside::{ADDRESS, FOLDER, STAND_IN, WORKSPACE};
+use serde_json::Value;
+
+use super::lender::Lender;
+use super::sidekick::{self, Task};
+use super::{random_name, start_run};
+use crate::config::{Callers, Cloud, Settings, base_url};
+use crate::env::Env;
+use crate::model::Failure;
+use crate::os::{blocking, text};
+use crate::plan::{Changes, Facts, RunningBroker, StandIn, Start, plan};
+use crate::protocol::lent_prefix;
+use crate::run::{Context, block_on};
+use crate::vars::{self, Role};
+
+/// It records who a container was created for, and never chooses who a run is.
+const IDENTITY_LABEL: &str = "azbroker.identity";
+const CLIENT_CONFIG_LIMIT: u64 = 1024 * 1024;
+
+/// All that a new container is given.
+struct Loan<'a> {
+    settings: &'a Settings,
+    engine: Engine<'a>,
+    lender: Lender,
+    volume: Volume,
+    /// The proxy variables that the engine's client adds to every container.
+    proxies: Env,
+}
+
+/// Starts the run and its lender. Returns the command, with all that its containers need, and its environment.
+pub(crate) fn prepare(
+    context: &Context,
+    services: &[String],
+    words: &[OsString],
+) -> Result<(Vec<OsString>, Env), Failure> {
+    let call = Call::parse(words)?;
+    if call.kind == Kind::Run && !services.is_empty() {
+        return Err(Failure::usage(
+            "only Compose has services to name",
+            "use --containers with no value",
+        ));
+    }
+    call.values(&["net", "network"])
+        .try_for_each(check_network_mode)?;
+    let env = start_run(context, words)?;
+    let (words, following) = block_on(async {
+        let (settings, patience) = (&*context.settings, context.patience());
+        let engine = Engine {
+            words: &call.engine,
+            env: &env,
+            patience,
+        };
+        let loan = Loan {
+            volume: Volume::provide(engine, settings.container_image.as_deref()).await?,
+            lender: Lender::of_run(&env, patience).await?,
+            proxies: clients_proxies(engine).await,
+            settings,
+            engine,
+        };
+        match call.kind {
+            Kind::Run => rewrite_run(&call, &loan),
+            Kind::Compose => compose::rewrite(&call, services, &loan).await,
+        }
+    })?;
+    if call.detaches() {
+        tracing::warn!(
+            "the containers outlive this run, and then have no identity; serve them with `azbroker attach`"
+        );
+    }
+    sidekick::start::<()>(Task::LendToContainers(following), Some(context), &env)?;
+    Ok((words.into_iter().map(OsString::from).collect(), env))
+}
+
+/// Our options come first, so that the user's own outrank them.
+fn rewrite_run(call: &Call, loan: &Loan<'_>) -> Result<(Vec<String>, Following), Failure> {
+    let own = call
+        .values(&["e", "env"])
+        .filter_map(|option| match option.split_once('=') {
+            Some((name, value)) => Some((name, value.into())),
+            None => Some((option, loan.engine.env.text(option)?)),
+        });
+    let changes = loan.variables(own)?;
+    if let Some(name) = vars::of_applications().find(|name| changes.unset.contains(*name)) {
+        return Err(Failure::usage(
+            format!(
+                "with {name}, tools in the container would sign in by themselves, and not as this run"
+            ),
+            "leave that variable out",
+        ));
+    }
+    let label = format!("label=azbroker.run={}", random_name()?);
+    let mut words = call.head.clone();
+    words.extend([
+        format!("--{label}"),
+        format!("--label={IDENTITY_LABEL}={}", loan.lender.identity()),
+        format!("--volume={}:{FOLDER}:ro", loan.volume.name),
+        format!("--volume={}:{STAND_IN}:ro", loan.volume.file),
+    ]);
+    let set = changes.set.iter();
+    words.extend(set.map(|(name, value)| format!("--env={name}={}", value.display())));
+    words.extend(call.option_words.iter().chain(&call.tail).cloned());
+    let following = Following {
+        engine: call.engine.clone(),
+        filters: vec![label],
+        services: None,
+    };
+    Ok((words, following))
+}
+
+impl Loan<'_> {
+    /// Plans the run for a container that has the variables `own`.
+    fn variables(
+        &self,
+        own: impl Iterator<Item = (impl AsRef<str>, impl AsRef<OsStr>)>,
+    ) -> Result<Changes, Failure> {
+        let mut env = self.proxies.clone();
+        own.for_each(|(name, value)| env.set(name.as_ref(), value.as_ref()));
+        let (status, standard) = (&self.lender.status, base_url(ADDRESS));
+        let plan = plan(&Facts {
+            start: Start::Container,
+            settings: self.settings,
+            env: &env,
+            replaced: &[],
+            name: None,
+            broker: RunningBroker {
+                url: &format!("{standard}{}", lent_prefix(&self.lender.identity())),
+                key: None,
+                providers_url: &standard,
+                cloud: Cloud::parse(&status.cloud).unwrap_or(self.settings.cloud),
+                callers: Callers::Loopback,
+                kind: Some(status.account.kind),
+                has_limits: status.is_limited,
+                gives_assertions: false,
+            },
+            account: Some(&status.account),
+            stand_in: Some(Ok(StandIn {
+                folder: WORKSPACE.into(),
+                backstop: None,
+            })),
+            is_real_az_the_run: false,
+        })?;
+        plan.notices
+            .iter()
+            .for_each(|notice| tracing::warn!("{notice}"));
+        Ok(plan.changes)
+    }
+}
+
+/// podman passes on its own variables, and Docker those in its `config.json`.
+async fn clients_proxies(engine: Engine<'_>) -> Env {
+    let env = engine.env;
+    if engine.words.0[0].contains("podman") {
+        let names = vars::with_role(Role::Proxy).chain([vars::NO_PROXY, vars::NO_PROXY_LOWER]);
+        return names
+            .filter_map(|name| Some((name, env.os(name)?)))
+            .collect();
+    }
+    let config = async {
+        let folder = env
+            .path(vars::DOCKER_CONFIG)
+            .or_else(|| Some(env.home()?.join(".docker")))?;
+        let read = |file: &Path| text::read(file, CLIENT_CONFIG_LIMIT).ok();
+        let content = blocking::run(&folder.join("config.json"), read)
+            .await
+            .ok()??;
+        serde_json::from_str::<Value>(&content).ok()
+    };
+    let all = config.await.unwrap_or_default()["proxies"].take();
+    let of_host = env.text(vars::DOCKER_HOST).and_then(|host| all.get(host));
+    let proxies = of_host.unwrap_or(&all["default"]);
+    let keys = [
+        (vars::HTTP_PROXY, "httpProxy"),
+        (vars::HTTPS_PROXY, "httpsProxy"),
+        (vars::ALL_PROXY, "allProxy"),
+        (vars::NO_PROXY, "noProxy"),
+    ];
+    let set = keys
+        .into_iter()
+        .filter_map(|(name, key)| Some((name, proxies[key].as_str()?)));
+    set.collect()
+}

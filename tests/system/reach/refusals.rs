@@ -1,0 +1,148 @@
+//! What cannot be served gets an error with a fix, and a far end gets no more than is lent.
+
+use std::os::unix::net::UnixListener;
+
+use super::compose::{project, service};
+use super::desk::*;
+use kit::*;
+
+const LEND: &[&str] = &["--containers"];
+
+#[test]
+fn the_hosts_network_is_refused_however_it_is_reached() {
+    let (desk, _mocks) = desk();
+    let fix = ["every user", "a network of its own"];
+    for engine in ENGINES {
+        let run = container(engine, &["--rm", "--net", "host"], "true");
+        complete(&mut desk.exec(LEND, run)).exits(125).says(&fix);
+    }
+    project(
+        &desk,
+        json!({
+            "vpn": service("true", json!({"network_mode": "host"})),
+            "api": service("true", json!({"build": ".", "network_mode": "service:vpn"})),
+        }),
+    );
+    complete(&mut desk.exec(LEND, ["docker", "compose", "up"]))
+        .exits(125)
+        .says(&fix)
+        .says(&["api"]);
+
+    let on_host = desk.sleeper("docker", &["--network=host"]);
+    desk.run(["azbroker", "attach", &on_host])
+        .exits(1)
+        .says(&fix);
+    let beside = container(
+        "docker",
+        &["--rm", &format!("--network=container:{on_host}")],
+        AZ_TOKEN,
+    );
+    complete(&mut desk.exec(LEND, beside)).exits(1).says(&fix);
+}
+
+#[test]
+fn a_container_does_not_take_the_identity_of_the_one_whose_network_it_shares() {
+    let (desk, _mocks) = desk();
+    let first = desk.sleeper("docker", &[]);
+    let _attach = desk.attach(&["-p", "admin", &first]);
+    desk.inside("docker", &first, AZ_TOKEN).success();
+    let second = container(
+        "docker",
+        &["--rm", &format!("--network=container:{first}")],
+        AZ_TOKEN,
+    );
+    complete(&mut desk.exec(LEND, &second))
+        .exits(1)
+        .says(&["another identity"]);
+    let same = complete(&mut desk.exec(&["--containers", "-p", "admin"], &second));
+    same.claims().assert_is(&Identity::other_person());
+}
+
+#[test]
+fn an_engine_that_hangs_is_down_or_is_absent_is_named() {
+    let (mut desk, _mocks) = desk();
+    let socket = desk.0.path("silent.sock");
+    desk.0
+        .set("DOCKER_HOST", format!("unix://{}", socket.display()));
+    let run = |desk: &Desk, program| {
+        let flags = [
+            "--containers",
+            "--source",
+            "emulator",
+            "--request-timeout",
+            "4s",
+        ];
+        complete(&mut desk.exec(&flags, container(program, &[], "true"))).exits(125)
+    };
+    run(&desk, "docker").says(&["silent.sock", "docker info"]);
+    let _silent = UnixListener::bind(socket).unwrap();
+    run(&desk, "docker").says(&["did not answer", "docker info"]);
+    run(&desk, "./docker").says(&["cannot run ./docker", "install it"]);
+    run(&desk, "make").says(&["docker run", "azbroker attach"]);
+}
+
+#[test]
+fn a_binary_that_cannot_run_in_a_container_needs_container_image() {
+    let (desk, _mocks) = desk();
+    desk.ok(["sh", "-ec", "podman save localhost/azbroker | docker load"]);
+    for engine in ENGINES {
+        // The binary of the other tests is linked dynamically.
+        let run = |flags: &[&str]| {
+            let mut exec = desk
+                .0
+                .command([&["exec", "--containers"], flags, &["--"]].concat());
+            complete(exec.args(container(engine, &["--rm"], AZ_TOKEN)))
+        };
+        run(&[])
+            .exits(125)
+            .says(&["not static", "set container_image"]);
+        run(&["--container-image", BASE_IMAGE])
+            .exits(125)
+            .says(&[BASE_IMAGE, "set container_image"]);
+        run(&["--container-image", "localhost/azbroker"])
+            .claims()
+            .assert_is(&Identity::person());
+    }
+}
+
+#[test]
+fn a_far_end_that_asks_for_more_floods_and_sends_rubbish_is_refused_in_flat_memory() {
+    let (desk, _mocks) = desk();
+    let script = std::fs::read_to_string(in_repository("tests/system/reach/far_end.py")).unwrap();
+    let relay = desk.0.write_program("relay/azbroker", &script);
+    let mount = format!("--volume={}:/.azbroker", relay.parent().unwrap().display());
+    let (hostile, honest) = (
+        desk.sleeper("docker", &[&mount]),
+        desk.sleeper("docker", &[]),
+    );
+    let mut attach = desk.attach(&[&honest, &hostile]);
+    let (mut least, mut most) = (u64::MAX, 0);
+    wait_until("the rubbish to be refused", || {
+        let size = measure::status(attach.pid(), "RssAnon");
+        least = least.min(size);
+        most = most.max(size - least);
+        attach.stderr().contains("is not served")
+    });
+    assert!(most < 8 * 1024, "it grew by {most} KiB");
+    assert!(attach.stderr().len() < 2000 && !attach.stderr().contains('\x1b'));
+
+    let mut answers = json_lines(&desk.inside("docker", &hostile, "cat /answers").stdout);
+    let account = answers.pop().unwrap().to_string();
+    assert!(
+        account.contains(TENANT) && !account.contains(desk.0.root().to_str().unwrap()),
+        "{account}"
+    );
+    let codes = Vec::from_iter(answers.iter().map(|answer| &answer["reply"]["Err"]["code"]));
+    assert_eq!(codes, ["not_allowed"; 6]);
+    assert!(attach.is_running());
+    desk.inside("docker", &honest, AZ_TOKEN)
+        .claims()
+        .assert_is(&Identity::person());
+    let from_a_page = format!(
+        "curl -sS -H Metadata:true -H Origin:https://page.example 127.0.0.1:16925{TOKEN_PATH}?resource={VAULT}"
+    );
+    assert_mentions(
+        &desk.inside("docker", &honest, &from_a_page).stdout,
+        &["not_admitted"],
+    );
+}
