@@ -27,10 +27,11 @@ fn every_test_that_runs_alone_under_wine_exists() {
         .lines()
         .filter(|line| line.starts_with(char::is_alphabetic))
     {
-        assert!(
-            code.contains(&format!("fn {name}(")),
-            "no test is named {name}"
-        );
+        let declaration = match name.rsplit("::").nth(1) {
+            Some(module) => format!("mod {module};"),
+            None => format!("fn {name}("),
+        };
+        assert!(code.contains(&declaration), "no test is named {name}");
     }
 }
 
