@@ -159,10 +159,8 @@ pub fn lead_to(cloud: &Cloud, pid: &str) {
     let ports = [cloud.arm.port(), cloud.graph.port(), cloud.entra.port()];
     let listening = std::thread::spawn(move || {
         // SAFETY: the call takes no pointers, and moves only this thread, which then ends.
-        assert_eq!(
-            unsafe { libc::setns(network.as_raw_fd(), libc::CLONE_NEWNET) },
-            0
-        );
+        let status = unsafe { libc::setns(network.as_raw_fd(), libc::CLONE_NEWNET) };
+        assert_eq!(status, 0);
         ports.map(|port| (port, TcpListener::bind(("127.0.0.1", port)).unwrap()))
     });
     for (port, listener) in listening.join().unwrap() {
