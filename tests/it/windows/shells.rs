@@ -20,7 +20,7 @@ fn git_bash_gets_sh_and_a_path_in_its_own_form() {
     let for_bash = script(sandbox.set("MSYSTEM", "MINGW64"), &[]);
     assert_mentions(
         &for_bash,
-        &["export ARM_USE_MSI='true'", "=$(cygpath -up '"],
+        &["export AZBROKER_URL='", "=$(cygpath -up '"],
     );
     assert!(!for_bash.contains("export PATH='"), "{for_bash}");
 }
