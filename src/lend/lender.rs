@@ -41,7 +41,7 @@ impl Lender {
         Ok(Self { run, status })
     }
 
-    /// It is the same for every run of one identity, so Compose has no reason to recreate a container.
+    /// It is the same for every run of one identity and its limits, so Compose has no reason to recreate a container.
     pub(super) fn identity(&self) -> String {
         let account = &self.status.account;
         short_hash(&line::encode(&(
@@ -49,6 +49,7 @@ impl Lender {
             account.user_name(),
             &account.subscription_id,
             &account.profile,
+            &self.status.guards,
         )))
     }
 

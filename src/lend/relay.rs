@@ -27,7 +27,7 @@ use crate::os::socket_owner::Owners;
 use crate::protocol::{self, LENT_PREFIX, VERSION};
 
 const QUEUE_LENGTH: usize = 64;
-const ACCEPT_PAUSE: Duration = Duration::from_millis(5);
+pub(super) const ACCEPT_PAUSE: Duration = Duration::from_millis(5);
 
 pub(super) struct Relay {
     pub greeting: Greeting,

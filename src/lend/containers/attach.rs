@@ -1,20 +1,20 @@
 //! `attach`: a run with no command, for containers that exist already.
 
-use super::IDENTITY_LABEL;
 use super::binary::Volume;
 use super::engine::{Container, Engine, Words};
-use super::follow::{Following, check_network};
+use super::follow::{Following, check_identity, check_network};
 use super::inside::FOLDER;
 use crate::azcli::real_program;
 use crate::lend::lender::Lender;
 use crate::lend::start_run;
 use crate::log;
-use crate::model::{Code, Failure};
+use crate::model::Failure;
 use crate::os::signals::StopSignals;
 use crate::run::{Context, block_on, cannot_handle_signals};
 use crate::vars;
 
-/// Serves the containers, also after they restart, until a signal. With no `program` it uses Docker if that is there.
+/// Serves the containers, also after they restart, until a signal or until the last relay has failed.
+/// With no `program` it uses Docker if that is there.
 pub(crate) fn attach(
     context: &Context,
     program: Option<&str>,
@@ -50,7 +50,14 @@ pub(crate) fn attach(
                 filters,
                 services: None,
             };
-            match following.serve(engine, &lender).await {}
+            let report = |failure, was_last| {
+                if was_last {
+                    return Err(failure);
+                }
+                log::failure(&failure);
+                Ok(())
+            };
+            following.serve(engine, &lender, report).await
         };
         tokio::select! {
             () = signals.next() => Ok(()),
@@ -71,17 +78,8 @@ async fn make_ready(
             "name a container that `{program} ps` lists, or choose --engine"
         ))
     })?;
-    check_network(engine, &container).await?;
-    if container
-        .label(IDENTITY_LABEL)
-        .is_some_and(|identity| identity != lender.identity())
-    {
-        return Err(Failure::new(
-            Code::WrongIdentity,
-            "it was created for another identity or subscription, which its variables still name",
-            "attach with the profile that it was created with, or create it again",
-        ));
-    }
+    check_network(engine, lender, &container.host_config.network_mode).await?;
+    check_identity(&container, lender)?;
     let mut variables = container
         .config
         .env

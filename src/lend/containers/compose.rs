@@ -189,12 +189,12 @@ impl Project {
             let names = Vec::from_iter(changes.unset.iter().map(String::as_str)).join(", ");
             tracing::warn!("the service {name} signs in through the run, and does not get {names}");
         }
-        // A variable with no value is taken from Compose's own environment, and the run has removed it there.
-        let unset = changes.unset.iter().map(|name| (name, None));
+        // A blank counts as unset. With no value at all, Compose would take one from `.env`.
+        let unset = changes.unset.iter().map(|name| (name, "".into()));
         let set = changes
             .set
             .iter()
-            .map(|(name, value)| (name, Some(value.to_string_lossy())));
+            .map(|(name, value)| (name, value.to_string_lossy()));
         Ok(json!({
             "environment": BTreeMap::from_iter(unset.chain(set)),
             "labels": { IDENTITY_LABEL: loan.lender.identity() },

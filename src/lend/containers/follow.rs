@@ -12,13 +12,14 @@ use tokio::io::{AsyncReadExt, BufReader};
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
+use super::IDENTITY_LABEL;
 use super::engine::{Container, Engine, Words};
 use super::inside::PROGRAM;
 use crate::env::Env;
 use crate::lend::lender::Lender;
 use crate::lend::{IN_CONTAINER, PART_COMMAND, sidekick};
 use crate::log;
-use crate::model::{Failure, one_line};
+use crate::model::{Code, Failure, one_line};
 
 pub(super) const SERVICE_LABEL: &str = "com.docker.compose.service";
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -39,19 +40,25 @@ impl Following {
         let lender = Lender::of_run(env, patience).await?;
         let words = &self.engine;
         sidekick::report(());
-        match self
-            .serve(
-                Engine {
-                    words,
-                    env,
-                    patience,
-                },
-                &lender,
-            )
-            .await {}
+        let engine = Engine {
+            words,
+            env,
+            patience,
+        };
+        let report = |failure: Failure, _| {
+            log::failure(&failure);
+            Ok(())
+        };
+        self.serve(engine, &lender, report).await
     }
 
-    pub(super) async fn serve(&self, engine: Engine<'_>, lender: &Lender) -> Infallible {
+    /// `report` gets each relay's failure, and whether no other relay is left. Its error ends this.
+    pub(super) async fn serve(
+        &self,
+        engine: Engine<'_>,
+        lender: &Lender,
+        report: impl Fn(Failure, bool) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
         let (changed, mut relays) = (Notify::new(), FuturesUnordered::new());
         let (found, mut arrivals) = tokio::sync::mpsc::unbounded_channel();
         let looking = async {
@@ -80,14 +87,16 @@ impl Following {
             loop {
                 tokio::select! {
                     Some(container) = arrivals.recv() => relays.push(serve_one(engine, lender, container)),
-                    Some(()) = relays.next() => {}
+                    Some(outcome) = relays.next() => if let Err(failure) = outcome {
+                        report(failure, relays.is_empty())?;
+                    },
                 }
             }
         };
         tokio::select! {
-            never = watch_starts(engine, &changed) => never,
+            never = watch_starts(engine, &changed) => match never {},
             never = looking => never,
-            never = serving => never,
+            failed = serving => failed,
         }
     }
 
@@ -104,13 +113,16 @@ impl Following {
                     .as_ref()
                     .is_none_or(|all| all.iter().any(is_it))
         };
-        // One that has been removed since cannot be inspected.
-        Ok(inspected
-            .await
-            .into_iter()
-            .flatten()
-            .filter(is_chosen)
-            .collect())
+        let mut running = Vec::new();
+        for (id, container) in ids.lines().zip(inspected.await) {
+            match container {
+                Ok(container) if is_chosen(&container) => running.push(container),
+                // One that has been removed since cannot be inspected.
+                Err(failure) if engine.text(&args, b"").await?.contains(id) => return Err(failure),
+                _ => {}
+            }
+        }
+        Ok(running)
     }
 }
 
@@ -137,16 +149,21 @@ async fn watch_starts(engine: Engine<'_>, changed: &Notify) -> Infallible {
     }
 }
 
-async fn serve_one(engine: Engine<'_>, lender: &Lender, container: Container) {
+async fn serve_one(
+    engine: Engine<'_>,
+    lender: &Lender,
+    container: Container,
+) -> Result<(), Failure> {
     let Err(failure) = run_relay(engine, lender, &container).await else {
-        return;
+        return Ok(());
     };
     // A relay also fails when its container ends, which is no news.
     let now = engine.inspect(&container.id).await;
     let is_same_start = |now: &Container| now.state.started_at == container.state.started_at;
     if now.is_ok_and(|now| now.state.running && is_same_start(&now)) {
-        log::failure(&failure.within(format_args!("{} is not served", container.name())));
+        return Err(failure.within(format_args!("{} is not served", container.name())));
     }
+    Ok(())
 }
 
 async fn run_relay(
@@ -154,7 +171,7 @@ async fn run_relay(
     lender: &Lender,
     container: &Container,
 ) -> Result<(), Failure> {
-    check_network(engine, container).await?;
+    check_network(engine, lender, &container.host_config.network_mode).await?;
     let args = [
         "exec",
         "--interactive",
@@ -182,21 +199,41 @@ async fn run_relay(
     ))
 }
 
-/// On the host's network the relay would serve every user of that machine.
+/// Containers that share a network share one relay, so they must be one identity.
 pub(super) async fn check_network(
     engine: Engine<'_>,
-    container: &Container,
+    lender: &Lender,
+    mode: &str,
 ) -> Result<(), Failure> {
-    let mut mode = container.host_config.network_mode.clone();
-    let mut seen = HashSet::new();
+    let (mut mode, mut seen) = (mode.to_owned(), HashSet::new());
     while let Some(owner) = mode.strip_prefix("container:")
         && seen.insert(owner.to_owned())
     {
-        mode = engine.inspect(owner).await?.host_config.network_mode;
+        let owner = engine.inspect(owner).await?;
+        check_identity(&owner, lender)?;
+        mode = owner.host_config.network_mode;
     }
     check_network_mode(&mode)
 }
 
+pub(super) fn check_identity(container: &Container, lender: &Lender) -> Result<(), Failure> {
+    if container
+        .label(IDENTITY_LABEL)
+        .is_none_or(|identity| identity == lender.identity())
+    {
+        return Ok(());
+    }
+    Err(Failure::new(
+        Code::WrongIdentity,
+        format!(
+            "{} was created for another identity, subscription or limits",
+            container.name()
+        ),
+        "use the profile and the flags that it was created with, or create it again",
+    ))
+}
+
+/// On the host's network the relay would serve every user of that machine.
 pub(super) fn check_network_mode(mode: &str) -> Result<(), Failure> {
     if mode == "host" || mode.starts_with("ns:") {
         return Err(Failure::usage(

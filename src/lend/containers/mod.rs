@@ -16,7 +16,7 @@ use binary::Volume;
 use call::{Call, Kind};
 use engine::Engine;
 pub(super) use follow::Following;
-use follow::check_network_mode;
+use follow::check_network;
 use inside::{ADDRESS, FOLDER, STAND_IN, WORKSPACE};
 use serde_json::Value;
 
@@ -34,7 +34,7 @@ use crate::vars::{self, Role};
 
 /// It records who a container was created for, and never chooses who a run is.
 const IDENTITY_LABEL: &str = "azbroker.identity";
-const CLIENT_CONFIG_LIMIT: u64 = 1024 * 1024;
+const FILE_LIMIT: u64 = 1024 * 1024;
 
 /// All that a new container is given.
 struct Loan<'a> {
@@ -59,9 +59,8 @@ pub(crate) fn prepare(
             "use --containers with no value",
         ));
     }
-    call.values(&["net", "network"])
-        .try_for_each(check_network_mode)?;
-    let env = start_run(context, words)?;
+    let of_run = start_run(context, words)?;
+    let env = for_engines_client(context, &of_run);
     let (words, following) = block_on(async {
         let (settings, patience) = (&*context.settings, context.patience());
         let engine = Engine {
@@ -71,13 +70,13 @@ pub(crate) fn prepare(
         };
         let loan = Loan {
             volume: Volume::provide(engine, settings.container_image.as_deref()).await?,
-            lender: Lender::of_run(&env, patience).await?,
+            lender: Lender::of_run(&of_run, patience).await?,
             proxies: clients_proxies(engine).await,
             settings,
             engine,
         };
         match call.kind {
-            Kind::Run => rewrite_run(&call, &loan),
+            Kind::Run => rewrite_run(&call, &loan).await,
             Kind::Compose => compose::rewrite(&call, services, &loan).await,
         }
     })?;
@@ -86,20 +85,60 @@ pub(crate) fn prepare(
             "the containers outlive this run, and then have no identity; serve them with `azbroker attach`"
         );
     }
-    sidekick::start::<()>(Task::LendToContainers(following), Some(context), &env)?;
+    sidekick::start::<()>(Task::LendToContainers(following), Some(context), &of_run)?;
     Ok((words.into_iter().map(OsString::from).collect(), env))
 }
 
+/// The client passes variables on to any container, and they outrank a project's `.env`. So it gets no key
+/// and no id of the run's, but only what a credential helper needs in order to find the run.
+fn for_engines_client(context: &Context, of_run: &Env) -> Env {
+    let mut env = context.own.without(vars::bypasses());
+    let ours = of_run
+        .names()
+        .filter(|name| name.starts_with(vars::OWN_PREFIX));
+    for name in ours.chain([vars::PATH, vars::AZURE_CONFIG_DIR]) {
+        if let Some(value) = of_run.os(name) {
+            env.set(name, value);
+        }
+    }
+    env
+}
+
+/// The variables that `run` gives its container. A later one outranks an earlier one.
+async fn variables_of_run(call: &Call, env: &Env) -> Result<Vec<(String, String)>, Failure> {
+    let mut entries = Vec::new();
+    for file in call.values(&["env-file"]) {
+        #[allow(clippy::disallowed_methods, reason = "it runs in `blocking::run`")]
+        let read = |file: &Path| {
+            // The client could not read a pipe after us.
+            if !file.metadata()?.is_file() {
+                return Err(std::io::Error::other("it is no plain file"));
+            }
+            text::read(file, FILE_LIMIT)
+        };
+        let content = blocking::run(file.as_ref(), read).await?.map_err(|error| {
+            Failure::usage(
+                format!("cannot read {file}: {error}"),
+                "give --env-file a file that you can read",
+            )
+        })?;
+        entries.extend(content.lines().map(|line| line.trim_start().to_owned()));
+    }
+    entries.extend(call.values(&["e", "env"]).map(String::from));
+    let variable = |entry: String| match entry.split_once('=') {
+        Some((name, value)) => Some((name.into(), value.into())),
+        None => env.text(&entry).map(|value| (entry, value)),
+    };
+    Ok(entries.into_iter().filter_map(variable).collect())
+}
+
 /// Our options come first, so that the user's own outrank them.
-fn rewrite_run(call: &Call, loan: &Loan<'_>) -> Result<(Vec<String>, Following), Failure> {
-    let own = call
-        .values(&["e", "env"])
-        .filter_map(|option| match option.split_once('=') {
-            Some((name, value)) => Some((name, value.into())),
-            None => Some((option, loan.engine.env.text(option)?)),
-        });
-    let changes = loan.variables(own)?;
-    if let Some(name) = vars::of_applications().find(|name| changes.unset.contains(*name)) {
+async fn rewrite_run(call: &Call, loan: &Loan<'_>) -> Result<(Vec<String>, Following), Failure> {
+    for mode in call.values(&["net", "network"]) {
+        check_network(loan.engine, &loan.lender, mode).await?;
+    }
+    let changes = loan.variables(variables_of_run(call, loan.engine.env).await?.into_iter())?;
+    if let Some(name) = vars::credentials().find(|name| changes.unset.contains(*name)) {
         return Err(Failure::usage(
             format!(
                 "with {name}, tools in the container would sign in by themselves, and not as this run"
@@ -178,7 +217,7 @@ async fn clients_proxies(engine: Engine<'_>) -> Env {
         let folder = env
             .path(vars::DOCKER_CONFIG)
             .or_else(|| Some(env.home()?.join(".docker")))?;
-        let read = |file: &Path| text::read(file, CLIENT_CONFIG_LIMIT).ok();
+        let read = |file: &Path| text::read(file, FILE_LIMIT).ok();
         let content = blocking::run(&folder.join("config.json"), read)
             .await
             .ok()??;

@@ -17,6 +17,7 @@ pub(super) use remote::{relay, start_shell};
 
 use super::lender::Lender;
 use super::line::RemoteExec;
+use super::relay::ACCEPT_PAUSE;
 use super::sidekick::{self, Task};
 use super::{ON_MACHINE, PART_COMMAND, random_name, start_run};
 use crate::env::Env;
@@ -24,6 +25,7 @@ use crate::log;
 use crate::model::{Failure, Quoting};
 use crate::os::port;
 use crate::os::socket_owner::Owners;
+use crate::protocol::VERSION;
 use crate::run::Context;
 
 pub(super) const GREETING_PATIENCE: Duration = Duration::from_secs(30);
@@ -70,11 +72,11 @@ fn remote_command(socket: &str) -> String {
     // A command gets no login shell, whose profile would have put the last two folders on PATH.
     let script = [
         r#"for program in azbroker "$HOME/.local/bin/azbroker" "$HOME/.cargo/bin/azbroker""#,
-        &format!(r#"do command -v "$program" >/dev/null && exec "$program" {PART_COMMAND} {ON_MACHINE} "$0""#),
+        &format!(r#"do [ "$("$program" --version 2>/dev/null)" = "azbroker {VERSION}" ] && exec "$program" {PART_COMMAND} {ON_MACHINE} "$0""#),
         "done",
         r#"rm -f "$0""#,
-        r#"echo "azbroker: error: the other machine has no azbroker" >&2"#,
-        r#"echo "azbroker: fix: install the same version there, on PATH or in ~/.local/bin" >&2"#,
+        &format!(r#"echo "azbroker: error: the other machine has no azbroker {VERSION}" >&2"#),
+        r#"echo "azbroker: fix: install that version there, on PATH or in ~/.local/bin" >&2"#,
         "exit 127",
     ]
     .join("; ");
@@ -97,6 +99,7 @@ pub(super) async fn lend(
         {
             break stream;
         }
+        tokio::time::sleep(ACCEPT_PAUSE).await;
     };
     drop((listener, stream.set_nodelay(true)));
     let (input, output) = stream.split();

@@ -23,6 +23,17 @@ fn after_up_d_a_service_is_served_while_attach_runs_and_only_as_its_own_identity
         .exits(1)
         .says(&["another identity"]);
 
+    let limited = [
+        "azbroker",
+        "attach",
+        "-p",
+        "admin",
+        "--allow-resources",
+        VAULT,
+        &api,
+    ];
+    desk.run(limited).exits(1).says(&["limits"]);
+
     let attach = desk.attach(&["-p", "admin", &api]);
     desk.inside("docker", &api, AZ_TOKEN)
         .claims()

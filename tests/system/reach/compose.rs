@@ -105,14 +105,17 @@ fn two_projects_have_their_own_identities_and_other_containers_none() {
 fn a_named_service_keeps_its_files_and_loses_its_secret_and_is_not_recreated() {
     let (desk, _mocks) = desk();
     let script = format!(
-        r#"{AZ_TOKEN}; echo "$GREETING ${{AZURE_CLIENT_SECRET-unset}} $ARM_SUBSCRIPTION_ID""#
+        r#"{AZ_TOKEN}; echo "$GREETING ${{AZURE_CLIENT_SECRET:-unset}} $ARM_SUBSCRIPTION_ID""#
     );
-    let own = json!({"AZURE_CLIENT_SECRET": CLIENT_SECRET, "ARM_SUBSCRIPTION_ID": SUBSCRIPTION});
+    let dotenv =
+        format!("AZURE_CLIENT_SECRET={CLIENT_SECRET}\nARM_SUBSCRIPTION_ID={SECOND_SUBSCRIPTION}");
+    desk.0.write(".env", dotenv);
+    let own = json!({"ARM_SUBSCRIPTION_ID": "${ARM_SUBSCRIPTION_ID}"});
     let name = project(
         &desk,
         json!({
-            "job": service(&script, json!({"environment": own, "network_mode": "none"})),
-            "built": service("env | grep -c 16925 || true", json!({"build": ".", "network_mode": "none"})),
+            "job": service(&script, json!({"environment": own, "env_file": ".env", "network_mode": "none"})),
+            "built": service("env | grep -c IDENTITY_ || true", json!({"build": ".", "environment": ["IDENTITY_HEADER", "IDENTITY_ENDPOINT"], "network_mode": "none"})),
         }),
     );
     let added = json!({"services": {"job": {"environment": {"GREETING": "hello"}}}});
@@ -125,7 +128,7 @@ fn a_named_service_keeps_its_files_and_loses_its_secret_and_is_not_recreated() {
             .says(&["AZURE_CLIENT_SECRET"]);
         assert_mentions(
             &output.stdout,
-            &[&format!("hello unset {SUBSCRIPTION}"), "\n0\n"],
+            &[&format!("hello unset {SECOND_SUBSCRIPTION}"), "\n0\n"],
         );
         assert!(
             output

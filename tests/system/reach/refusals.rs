@@ -37,7 +37,7 @@ fn the_hosts_network_is_refused_however_it_is_reached() {
         &["--rm", &format!("--network=container:{on_host}")],
         AZ_TOKEN,
     );
-    complete(&mut desk.exec(LEND, beside)).exits(1).says(&fix);
+    complete(&mut desk.exec(LEND, beside)).exits(125).says(&fix);
 }
 
 #[test]
@@ -56,6 +56,10 @@ fn a_container_does_not_take_the_identity_of_the_one_whose_network_it_shares() {
         .says(&["another identity"]);
     let same = complete(&mut desk.exec(&["--containers", "-p", "admin"], &second));
     same.claims().assert_is(&Identity::other_person());
+    let third = desk.sleeper("docker", &[&format!("--network=container:{first}")]);
+    desk.run(["azbroker", "attach", &third])
+        .exits(1)
+        .says(&["is not served", "the other run"]);
 }
 
 #[test]

@@ -148,3 +148,26 @@ fn the_clients_proxy_is_kept_off_the_relay_and_its_exceptions_stay() {
     assert_eq!(lists, ["corp.example,127.0.0.1,localhost"; 2].join(" "));
     token_in(reply).assert_is(&Identity::person());
 }
+
+#[test]
+fn an_env_file_keeps_its_subscription_and_may_hold_no_credential() {
+    let (desk, _mocks) = desk();
+    let run = |content: String| {
+        desk.0.write("app.env", content);
+        let options = ["--rm", "--env-file", "app.env", "-e", "IDENTITY_HEADER"];
+        let script = "echo $ARM_SUBSCRIPTION_ID ${#IDENTITY_HEADER}";
+        complete(&mut desk.exec(LEND, container("docker", &options, script)))
+    };
+    let output = run(format!(
+        "# ours\r\nARM_SUBSCRIPTION_ID={SECOND_SUBSCRIPTION}\r\n"
+    ))
+    .success();
+    let (subscription, key_length) = output.stdout.trim().split_once(' ').unwrap();
+    assert_eq!(subscription, SECOND_SUBSCRIPTION);
+    assert!(key_length.parse::<usize>().unwrap() <= "azbroker".len());
+    for name in ["AZURE_CLIENT_SECRET", "ARM_OIDC_REQUEST_TOKEN"] {
+        run(format!("{name}={CLIENT_SECRET}"))
+            .exits(125)
+            .says(&[name]);
+    }
+}

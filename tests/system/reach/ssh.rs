@@ -225,7 +225,16 @@ fn a_shell_and_a_command_are_as_with_ssh_and_no_socket_is_left() {
         .exits(127)
         .says(&["no azbroker", "install"]);
     wait_until("the sockets to go", || {
-        desk.ok(["find", "/tmp", "-maxdepth", "1", "-name", "azbroker-*.sock"])
-            .is_empty()
+        desk.ok([
+            "find",
+            "/tmp",
+            "-maxdepth",
+            "1",
+            "-newer",
+            remote.files.path("config").to_str().unwrap(),
+            "-name",
+            "azbroker-*.sock",
+        ])
+        .is_empty()
     });
 }
