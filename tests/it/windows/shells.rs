@@ -18,10 +18,7 @@ fn git_bash_gets_sh_and_a_path_in_its_own_form() {
     let mut sandbox = Sandbox::new();
     assert_mentions(&script(&sandbox, &[]), &["$env:PATH = "]);
     let for_bash = script(sandbox.set("MSYSTEM", "MINGW64"), &[]);
-    assert_mentions(
-        &for_bash,
-        &["export AZBROKER_URL='", "=$(cygpath -up '"],
-    );
+    assert_mentions(&for_bash, &["export AZBROKER_URL='", "=$(cygpath -up '"]);
     assert!(!for_bash.contains("export PATH='"), "{for_bash}");
 }
 
