@@ -21,12 +21,14 @@ use crate::run::{self, Context};
 /// The first argument that makes this binary one of the processes that lending needs.
 pub(crate) const PART_COMMAND: &str = "__lend";
 const IN_CONTAINER: &str = "container";
+const CHECK_RELAY: &str = "check";
 const ON_MACHINE: &str = "machine";
 
 pub(crate) fn run_part(args: &[OsString], env: &Env) -> Result<(), Failure> {
     let args = Vec::from_iter(args.iter().filter_map(|arg| arg.to_str()));
     match args[..] {
         [IN_CONTAINER] => containers::inside::relay(),
+        [CHECK_RELAY, identity] => containers::inside::check_relay(identity),
         [ON_MACHINE, socket] => ssh::start_shell(socket, env).map(|never| match never {}),
         [orders] if let Ok(orders) = serde_json::from_str(orders) => sidekick::obey(orders, env),
         _ => Err(Failure::usage(

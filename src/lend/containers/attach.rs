@@ -2,8 +2,9 @@
 
 use super::binary::Volume;
 use super::engine::{Container, Engine, Words};
-use super::follow::{Following, check_identity, check_network};
+use super::follow::Following;
 use super::inside::FOLDER;
+use super::{check_no_credential, network};
 use crate::azcli::real_program;
 use crate::lend::lender::Lender;
 use crate::lend::start_run;
@@ -78,15 +79,12 @@ async fn make_ready(
             "name a container that `{program} ps` lists, or choose --engine"
         ))
     })?;
-    check_network(engine, lender, &container.host_config.network_mode).await?;
-    check_identity(&container, lender)?;
-    let mut variables = container
-        .config
-        .env
-        .iter()
-        .flatten()
-        .filter_map(|pair| pair.split_once('='));
-    if !variables.any(|(name, _)| name == vars::IDENTITY_ENDPOINT) {
+    network::check_all(engine, lender, &format!("container:{}", container.id)).await?;
+    check_no_credential(container.variables())?;
+    if !container
+        .variables()
+        .any(|name| name == vars::IDENTITY_ENDPOINT)
+    {
         tracing::warn!(
             "{name} was created without the run's variables, so only `az` and the tools that run it are served"
         );

@@ -10,6 +10,7 @@ use crate::lend::lender::short_hash;
 use crate::lend::random_name;
 use crate::log::showing_wait;
 use crate::model::Failure;
+use crate::os::held_signals::HeldSignals;
 use crate::os::{blocking, files, launcher};
 use crate::protocol::VERSION;
 
@@ -130,6 +131,8 @@ impl Source {
     /// only the binary, so one that runs there runs in any container.
     async fn fill(&self, engine: Engine<'_>) -> Result<(), Failure> {
         let (volume, archive) = (self.volume(), self.archive(engine).await?);
+        // Ctrl-C still ends the engine's client, and we then tidy up before it ends us.
+        let _signals = HeldSignals::hold();
         let image = format!("localhost/{volume}:{}", random_name()?);
         engine.text(&["import", "-", &image], &archive).await?;
         let run = ["run", "--rm", "--network=none"];

@@ -81,11 +81,19 @@ impl Call {
 
     /// Whether the command returns while its containers go on.
     pub(super) fn detaches(&self) -> bool {
-        let is_detach = |word: &String| ["-d", "--detach", "--wait"].contains(&word.as_str());
-        match self.kind {
-            Kind::Run => self.values(&["d", "detach"]).any(|value| value != "false"),
-            Kind::Compose => self.is("start") || (self.is("up") && self.tail.iter().any(is_detach)),
-        }
+        let options = match self.kind {
+            Kind::Run => self.options.clone(),
+            Kind::Compose if self.is("start") => return true,
+            Kind::Compose if self.is("run") => options_in(&self.tail[1..]).0,
+            // `up` takes options after its services too.
+            Kind::Compose if self.is("up") => {
+                let each = self.tail.chunks(1).flat_map(|word| options_in(word).0);
+                each.collect()
+            }
+            Kind::Compose => return false,
+        };
+        let is_detach = |name: &String| ["d", "detach", "wait"].contains(&name.as_str());
+        (options.iter()).any(|(name, value)| is_detach(name) && value != "false")
     }
 
     pub(super) fn is(&self, subcommand: &str) -> bool {
@@ -179,6 +187,16 @@ mod tests {
                 [call.head, call.option_words, call.tail].concat().join(" "),
                 line
             );
+        }
+        for (line, detaches) in [
+            ("docker run -itd app", true),
+            ("docker run --detach=false app -d", false),
+            ("docker compose up api -dV", true),
+            ("docker compose up --build", false),
+            ("docker compose run --rm -d api", true),
+            ("docker compose run api ls -d", false),
+        ] {
+            assert_eq!(parse(line).unwrap().detaches(), detaches, "{line}");
         }
         for line in [
             "docker",

@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 
 use super::call::Call;
 use super::engine::{Engine, Words};
-use super::follow::{Following, check_network_mode};
+use super::follow::Following;
 use super::inside::{FOLDER, STAND_IN};
-use super::{IDENTITY_LABEL, Loan};
+use super::{IDENTITY_LABEL, Loan, network, unwanted_of_image};
 use crate::env::Env;
 use crate::lend::lender::short_hash;
 use crate::model::Failure;
@@ -57,17 +57,17 @@ pub(super) async fn rewrite(
     let chosen = project.choose(named)?;
     let mut services = BTreeMap::new();
     for name in &chosen {
-        let addition = project.addition_to(name, loan);
+        let addition = project.addition_to(name, loan).await;
         let within = |failure: Failure| failure.within(format_args!("the service {name}"));
         services.insert(name, addition.map_err(within)?);
     }
-    let addition = json!({
+    let mut addition = json!({
         "services": services,
         "volumes": { VOLUME: { "external": true, "name": loan.volume.name } },
     });
-    // Compose would take a dollar sign for a variable.
-    let file = save(addition.to_string().replace('$', "$$"), loan.engine.env).await?;
-    words.extend(["--file".into(), file]);
+    words.push("--file".into());
+    blank_what_dotenv_fills(&mut addition, &words, loan.engine).await?;
+    words.push(save(&addition, loan.engine.env).await?);
     words.extend(call.tail.iter().cloned());
 
     let mut filters = vec![
@@ -86,14 +86,33 @@ pub(super) async fn rewrite(
     Ok((words, following))
 }
 
+/// Compose removes a variable that has no value, unless `.env` has one for it. A blank counts as unset.
+async fn blank_what_dotenv_fills(
+    addition: &mut Value,
+    words: &[String],
+    engine: Engine<'_>,
+) -> Result<(), Failure> {
+    let with_file = [words, &[save(addition, engine.env).await?]].concat();
+    let filled = read_config(&with_file, engine).await?;
+    for (service, ours) in addition["services"].as_object_mut().into_iter().flatten() {
+        for (name, value) in ours["environment"].as_object_mut().into_iter().flatten() {
+            if value.is_null() && !filled["services"][service]["environment"][name].is_null() {
+                *value = "".into();
+            }
+        }
+    }
+    Ok(())
+}
+
+async fn read_config(words: &[String], engine: Engine<'_>) -> Result<Value, Failure> {
+    let words = &Words(words.into());
+    let config = ["--profile=*", "config", "--format=json"];
+    let project = Engine { words, ..engine }.json(&config).await;
+    project.map_err(|failure| failure.fixed_by("see that `docker compose config` works"))
+}
+
 /// Once one file is named, Compose looks for no other. So the words that this returns name them all.
 async fn read_project(call: &Call, engine: Engine<'_>) -> Result<(Vec<String>, Project), Failure> {
-    let read = async |words: &[String]| {
-        let words = &Words(words.into());
-        let config = ["--profile=*", "config", "--format=json"];
-        let project = Engine { words, ..engine }.json::<Value>(&config).await;
-        project.map_err(|failure| failure.fixed_by("see that `docker compose config` works"))
-    };
     let unreadable = |cause: &str| Failure::usage(cause, "name each Compose file with --file");
     if call.values(&["f", "file"]).any(|file| file == "-") {
         return Err(unreadable(
@@ -101,12 +120,12 @@ async fn read_project(call: &Call, engine: Engine<'_>) -> Result<(Vec<String>, P
         ));
     }
     let mut words = [&call.head[..], &call.option_words].concat();
-    let project = read(&words).await?;
+    let project = read_config(&words, engine).await?;
     if call.values(&["f", "file"]).next().is_none() {
         for file in default_files(call, engine.env).await? {
             words.extend(["--file".into(), file.display().to_string()]);
         }
-        if read(&words).await.ok().as_ref() != Some(&project) {
+        if read_config(&words, engine).await.ok().as_ref() != Some(&project) {
             return Err(unreadable(
                 "cannot tell which files this Compose project has",
             ));
@@ -171,16 +190,16 @@ impl Project {
         Ok(chosen)
     }
 
-    fn addition_to(&self, name: &str, loan: &Loan<'_>) -> Result<Value, Failure> {
+    async fn addition_to(&self, name: &str, loan: &Loan<'_>) -> Result<Value, Failure> {
         let service = &self.services[name];
         let shared = |mode: &&String| {
             let owner = self.services.get(mode.strip_prefix("service:")?)?;
             owner.network_mode.as_ref()
         };
         let modes = std::iter::successors(service.network_mode.as_ref(), shared);
-        modes
-            .take(self.services.len())
-            .try_for_each(|mode| check_network_mode(mode))?;
+        if let Some(mode) = modes.take(self.services.len()).last() {
+            network::check_all(loan.engine, &loan.lender, mode).await?;
+        }
 
         let own = service.environment.iter();
         let changes =
@@ -189,14 +208,12 @@ impl Project {
             let names = Vec::from_iter(changes.unset.iter().map(String::as_str)).join(", ");
             tracing::warn!("the service {name} signs in through the run, and does not get {names}");
         }
-        // A blank counts as unset. With no value at all, Compose would take one from `.env`.
-        let unset = changes.unset.iter().map(|name| (name, "".into()));
-        let set = changes
-            .set
-            .iter()
-            .map(|(name, value)| (name, value.to_string_lossy()));
+        let of_image = unwanted_of_image(&changes).map(|name| (name, None));
+        let unset = (changes.unset.iter()).map(|name| (name.as_str(), Some("".into())));
+        let set =
+            (changes.set.iter()).map(|(name, it)| (name.as_str(), Some(it.to_string_lossy())));
         Ok(json!({
-            "environment": BTreeMap::from_iter(unset.chain(set)),
+            "environment": BTreeMap::from_iter(of_image.chain(unset).chain(set)),
             "labels": { IDENTITY_LABEL: loan.lender.identity() },
             "volumes": [
                 { "type": "volume", "source": VOLUME, "target": FOLDER, "read_only": true },
@@ -207,7 +224,9 @@ impl Project {
 }
 
 /// Compose records the file's path in each container, and reads it again for commands such as `ls`.
-async fn save(content: String, env: &Env) -> Result<String, Failure> {
+async fn save(addition: &Value, env: &Env) -> Result<String, Failure> {
+    // Compose would take a dollar sign for a variable.
+    let content = addition.to_string().replace('$', "$$");
     let unwritable = |cause| {
         Failure::system(
             cause,

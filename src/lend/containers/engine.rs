@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::process::Stdio;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWriteExt;
@@ -12,6 +13,9 @@ use tokio::time::timeout;
 
 use crate::env::Env;
 use crate::model::{Code, Failure, one_line};
+
+/// Each call of the engine's client takes some 25 MiB.
+const AT_ONCE: usize = 8;
 
 /// A program and the options that choose its engine or its project, such as `docker --context remote`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -68,12 +72,23 @@ impl Container {
         self.name.trim_start_matches('/')
     }
 
+    /// Those of its image are among them. A blank one counts as unset.
+    pub(super) fn variables(&self) -> impl Iterator<Item = &str> + Clone {
+        let pairs = self.config.env.iter().flatten();
+        let pairs = pairs.filter_map(|pair| pair.split_once('='));
+        pairs.filter_map(|(name, value)| (!value.is_empty()).then_some(name))
+    }
+
     pub(super) fn label(&self, name: &str) -> Option<&str> {
         Some(self.config.labels.as_ref()?.get(name)?)
     }
 }
 
 impl Engine<'_> {
+    pub(super) fn is_podman(&self) -> bool {
+        self.words.0[0].contains("podman")
+    }
+
     pub(super) fn within(self, patience: Duration) -> Self {
         Self { patience, ..self }
     }
@@ -140,5 +155,26 @@ impl Engine<'_> {
     pub(super) async fn inspect(&self, name: &str) -> Result<Container, Failure> {
         let [container] = self.json(&["container", "inspect", "--", name]).await?;
         Ok(container)
+    }
+
+    /// The running containers that pass these filters of `ps`.
+    pub(super) async fn running(&self, filters: &[String]) -> Result<Vec<Container>, Failure> {
+        let mut args = vec!["ps", "--quiet", "--no-trunc"];
+        args.extend(filters.iter().flat_map(|filter| ["--filter", filter]));
+        let (ids, mut running) = (self.text(&args, b"").await?, Vec::new());
+        for some in Vec::from_iter(ids.lines()).chunks(AT_ONCE) {
+            let inspected = join_all(some.iter().map(|id| self.inspect(id))).await;
+            for (id, container) in some.iter().zip(inspected) {
+                match container {
+                    Ok(container) if container.state.running => running.push(container),
+                    // One that has been removed since cannot be inspected.
+                    Err(failure) if self.text(&args, b"").await?.contains(id) => {
+                        return Err(failure);
+                    }
+                    _ => {}
+                }
+            }
+        }
+        Ok(running)
     }
 }

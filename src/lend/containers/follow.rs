@@ -12,14 +12,14 @@ use tokio::io::{AsyncReadExt, BufReader};
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
-use super::IDENTITY_LABEL;
 use super::engine::{Container, Engine, Words};
 use super::inside::PROGRAM;
+use super::{check_no_credential, network};
 use crate::env::Env;
 use crate::lend::lender::Lender;
 use crate::lend::{IN_CONTAINER, PART_COMMAND, sidekick};
 use crate::log;
-use crate::model::{Code, Failure, one_line};
+use crate::model::{Failure, one_line};
 
 pub(super) const SERVICE_LABEL: &str = "com.docker.compose.service";
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -101,28 +101,12 @@ impl Following {
     }
 
     async fn running(&self, engine: Engine<'_>) -> Result<Vec<Container>, Failure> {
-        let mut args = vec!["ps", "--quiet", "--no-trunc"];
-        args.extend(self.filters.iter().flat_map(|filter| ["--filter", filter]));
-        let ids = engine.text(&args, b"").await?;
-        let inspected = futures_util::future::join_all(ids.lines().map(|id| engine.inspect(id)));
         let is_chosen = |container: &Container| {
             let is_it = |service: &String| container.label(SERVICE_LABEL) == Some(service);
-            container.state.running
-                && self
-                    .services
-                    .as_ref()
-                    .is_none_or(|all| all.iter().any(is_it))
+            (self.services.as_ref()).is_none_or(|all| all.iter().any(is_it))
         };
-        let mut running = Vec::new();
-        for (id, container) in ids.lines().zip(inspected.await) {
-            match container {
-                Ok(container) if is_chosen(&container) => running.push(container),
-                // One that has been removed since cannot be inspected.
-                Err(failure) if engine.text(&args, b"").await?.contains(id) => return Err(failure),
-                _ => {}
-            }
-        }
-        Ok(running)
+        let running = engine.running(&self.filters).await?;
+        Ok(running.into_iter().filter(is_chosen).collect())
     }
 }
 
@@ -171,7 +155,8 @@ async fn run_relay(
     lender: &Lender,
     container: &Container,
 ) -> Result<(), Failure> {
-    check_network(engine, lender, &container.host_config.network_mode).await?;
+    network::owner(engine, lender, &container.host_config.network_mode).await?;
+    check_no_credential(container.variables())?;
     let args = [
         "exec",
         "--interactive",
@@ -197,51 +182,4 @@ async fn run_relay(
         format!("its relay has ended. {said}").trim_end_matches(['.', ' ']),
         "restart the container, or run `azbroker attach` for it",
     ))
-}
-
-/// Containers that share a network share one relay, so they must be one identity.
-pub(super) async fn check_network(
-    engine: Engine<'_>,
-    lender: &Lender,
-    mode: &str,
-) -> Result<(), Failure> {
-    let (mut mode, mut seen) = (mode.to_owned(), HashSet::new());
-    while let Some(owner) = mode.strip_prefix("container:")
-        && seen.insert(owner.to_owned())
-    {
-        let owner = engine.inspect(owner).await?;
-        check_identity(&owner, lender)?;
-        mode = owner.host_config.network_mode;
-    }
-    check_network_mode(&mode)
-}
-
-pub(super) fn check_identity(container: &Container, lender: &Lender) -> Result<(), Failure> {
-    if container
-        .label(IDENTITY_LABEL)
-        .is_none_or(|identity| identity == lender.identity())
-    {
-        return Ok(());
-    }
-    Err(Failure::new(
-        Code::WrongIdentity,
-        format!(
-            "{} was created for another identity, subscription or limits",
-            container.name()
-        ),
-        "use the profile and the flags that it was created with, or create it again",
-    ))
-}
-
-/// On the host's network the relay would serve every user of that machine.
-pub(super) fn check_network_mode(mode: &str) -> Result<(), Failure> {
-    if mode == "host" || mode.starts_with("ns:") {
-        return Err(Failure::usage(
-            format!(
-                "on the network `{mode}`, every user of the engine's machine would get the run's tokens"
-            ),
-            "give the container a network of its own, and publish its ports",
-        ));
-    }
-    Ok(())
 }

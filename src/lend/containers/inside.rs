@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::path::Path;
 use std::time::Duration;
 
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 
 use crate::azcli::STAND_IN_MARKER;
 use crate::client::{Client, NO_KEY};
@@ -15,7 +15,7 @@ use crate::lend::line::{self, Ready};
 use crate::lend::relay::Relay;
 use crate::model::Failure;
 use crate::os::{blocking, files, port};
-use crate::protocol::LENT_PREFIX;
+use crate::protocol::{LENT_PREFIX, lent_prefix};
 use crate::run::block_on;
 use crate::vars;
 
@@ -29,6 +29,7 @@ pub(super) const STAND_IN: &str = "/usr/local/sbin/az";
 pub(super) const WORKSPACE: &str = "/dev/shm/azbroker";
 
 const PORT_POLL: Duration = Duration::from_millis(100);
+const CHECK_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Gives our commands what they need in a container, which `attach` may have found with none of our variables.
 pub(crate) fn settle_in(env: &mut Env) {
@@ -73,13 +74,29 @@ pub(in crate::lend) fn relay() -> Result<(), Failure> {
     })
 }
 
+/// Prints whether this container's loopback is free for that identity, or has its relay already.
+pub(in crate::lend) fn check_relay(identity: &str) -> Result<(), Failure> {
+    let is_served = block_on(async {
+        let is_free = TcpStream::connect(ADDRESS).await.is_err();
+        Ok(is_free || is_relay_of(&lent_prefix(identity), CHECK_PATIENCE).await)
+    })?;
+    drop(writeln!(io::stdout(), "{is_served}"));
+    Ok(())
+}
+
+async fn is_relay_of(prefix: &str, patience: Duration) -> bool {
+    match Client::new(&(base_url(ADDRESS) + prefix), None, false, patience) {
+        Ok(holder) => holder.account().await.is_ok(),
+        Err(_) => false,
+    }
+}
+
 /// Two services can share a network, and two runs a service. If both are one identity, the second waits its turn.
 async fn listen(relay: &Relay) -> Result<TcpListener, Failure> {
     let mut listener = port::listen(ADDRESS);
     if let Err(error) = &listener {
-        let url = base_url(ADDRESS) + &relay.prefix();
-        let holder = Client::new(&url, None, false, relay.greeting.patience / 2)?;
-        if error.kind() != io::ErrorKind::AddrInUse || holder.account().await.is_err() {
+        let is_taken = error.kind() == io::ErrorKind::AddrInUse;
+        if !(is_taken && is_relay_of(&relay.prefix(), relay.greeting.patience / 2).await) {
             return Err(Failure::system(
                 format!("cannot listen on its {ADDRESS}: {error}"),
                 "end the other run or the broker that serves its network",

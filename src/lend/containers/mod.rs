@@ -7,6 +7,7 @@ mod compose;
 mod engine;
 mod follow;
 pub(crate) mod inside;
+mod network;
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
@@ -16,7 +17,6 @@ use binary::Volume;
 use call::{Call, Kind};
 use engine::Engine;
 pub(super) use follow::Following;
-use follow::check_network;
 use inside::{ADDRESS, FOLDER, STAND_IN, WORKSPACE};
 use serde_json::Value;
 
@@ -134,18 +134,30 @@ async fn variables_of_run(call: &Call, env: &Env) -> Result<Vec<(String, String)
 
 /// Our options come first, so that the user's own outrank them.
 async fn rewrite_run(call: &Call, loan: &Loan<'_>) -> Result<(Vec<String>, Following), Failure> {
+    let engine = loan.engine;
     for mode in call.values(&["net", "network"]) {
-        check_network(loan.engine, &loan.lender, mode).await?;
+        network::check_all(engine, &loan.lender, mode).await?;
     }
-    let changes = loan.variables(variables_of_run(call, loan.engine.env).await?.into_iter())?;
-    if let Some(name) = vars::credentials().find(|name| changes.unset.contains(*name)) {
-        return Err(Failure::usage(
-            format!(
-                "with {name}, tools in the container would sign in by themselves, and not as this run"
-            ),
-            "leave that variable out",
-        ));
+    for pod in call.values(&["pod"]).filter(|pod| !pod.starts_with("new:")) {
+        let ask = [
+            "pod",
+            "inspect",
+            "--format={{.InfraContainerID}}",
+            "--",
+            pod,
+        ];
+        let infra = engine.text(&ask, b"").await?;
+        if !infra.is_empty() {
+            network::check_all(engine, &loan.lender, &format!("container:{infra}")).await?;
+        }
     }
+    let changes = loan.variables(variables_of_run(call, engine.env).await?.into_iter())?;
+    // podman can make a secret a variable, which is named in one of the option's fields.
+    let secrets = call
+        .values(&["secret"])
+        .filter(|it| it.contains("type=env"));
+    let of_secrets = secrets.flat_map(|fields| fields.split([',', '=']));
+    check_no_credential(changes.unset.iter().map(String::as_str).chain(of_secrets))?;
     let label = format!("label=azbroker.run={}", random_name()?);
     let mut words = call.head.clone();
     words.extend([
@@ -154,6 +166,13 @@ async fn rewrite_run(call: &Call, loan: &Loan<'_>) -> Result<(Vec<String>, Follo
         format!("--volume={}:{FOLDER}:ro", loan.volume.name),
         format!("--volume={}:{STAND_IN}:ro", loan.volume.file),
     ]);
+    // Docker removes a variable that has no value here or in its own environment.
+    let remove = if engine.is_podman() {
+        "unsetenv"
+    } else {
+        "env"
+    };
+    words.extend(unwanted_of_image(&changes).map(|name| format!("--{remove}={name}")));
     let set = changes.set.iter();
     words.extend(set.map(|(name, value)| format!("--env={name}={}", value.display())));
     words.extend(call.option_words.iter().chain(&call.tail).cloned());
@@ -163,6 +182,25 @@ async fn rewrite_run(call: &Call, loan: &Loan<'_>) -> Result<(Vec<String>, Follo
         services: None,
     };
     Ok((words, following))
+}
+
+/// An image may not be pulled or built yet, so we remove every credential that its `ENV` could hold.
+fn unwanted_of_image(changes: &Changes) -> impl Iterator<Item = &'static str> {
+    vars::bypasses().filter(|name| !changes.set.contains_key(*name))
+}
+
+/// `names` are the variables of a container. The two that lead to the relay are ours.
+fn check_no_credential<'a>(mut names: impl Iterator<Item = &'a str>) -> Result<(), Failure> {
+    let is_ours = |name| [vars::IDENTITY_ENDPOINT, vars::IDENTITY_HEADER].contains(&name);
+    match names.find(|name| !is_ours(*name) && vars::credentials().any(|it| it == *name)) {
+        None => Ok(()),
+        Some(name) => Err(Failure::usage(
+            format!(
+                "with {name}, tools in the container would sign in by themselves, and not as this run"
+            ),
+            "create the container without that variable",
+        )),
+    }
 }
 
 impl Loan<'_> {
@@ -207,7 +245,7 @@ impl Loan<'_> {
 /// podman passes on its own variables, and Docker those in its `config.json`.
 async fn clients_proxies(engine: Engine<'_>) -> Env {
     let env = engine.env;
-    if engine.words.0[0].contains("podman") {
+    if engine.is_podman() {
         let names = vars::with_role(Role::Proxy).chain([vars::NO_PROXY, vars::NO_PROXY_LOWER]);
         return names
             .filter_map(|name| Some((name, env.os(name)?)))

@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use super::desk::*;
+use super::tools::{sdk_clients, with_a_second_tenant, with_clients, writable};
 use kit::rig::*;
 use kit::*;
 
@@ -163,23 +164,62 @@ fn a_service_that_restarts_itself_is_served_each_time() {
     assert_down_is_clean(&desk, &name);
 }
 
-#[test]
-fn compose_works_on_podman_too() {
-    let (mut desk, _mocks) = desk();
+/// Points Compose at podman, for as long as the result lives.
+fn use_podman(desk: &mut Desk) -> Process {
     let socket = desk.0.path("podman.sock");
     let host = format!("unix://{}", socket.display());
-    let _service =
+    let service =
         Process::spawn(&mut desk.command(["podman", "system", "service", "--time=0", &host]));
     wait_until("podman's service", || socket.exists());
     desk.0.set("DOCKER_HOST", host);
-    project(
-        &desk,
-        json!({"api": service(AZ_TOKEN, json!({"build": ".", "network_mode": "none"}))}),
-    );
-    let output = complete(&mut up(&desk, &["--containers", "-p", "admin"])).success();
-    let token = output.stdout.lines().find_map(Claims::parse);
-    token
-        .expect(&output.stderr)
-        .assert_is(&Identity::other_person());
-    desk.ok(["docker", "compose", "down"]);
+    service
+}
+
+#[test]
+fn the_sdks_and_terraform_get_the_runs_identity_on_both_engines() {
+    let cloud = Cloud::start();
+    let Machine {
+        sandbox, identity, ..
+    } = Machine::laptop(&cloud);
+    let (mut desk, module) = (Desk::new(sandbox), with_a_second_tenant());
+    for engine in ENGINES {
+        let _podman = (engine == "podman").then(|| use_podman(&mut desk));
+        let gateway = desk.gateway(engine, &cloud);
+        let client = |command: Words| {
+            let mut options = [
+                with_clients(&desk, desk.terraforms_variables()),
+                vec![writable(module.path())],
+            ]
+            .concat();
+            options.extend(mounting(machines_folders()));
+            let all = |flag| Vec::from_iter(options.iter().filter_map(|it| it.strip_prefix(flag)));
+            json!({
+                "image": BASE_IMAGE,
+                "build": ".",
+                "command": never_asking_imds(command),
+                "volumes": all("--volume="),
+                "environment": all("--env="),
+                "network_mode": "none",
+            })
+        };
+        let [python, node] = sdk_clients().map(client);
+        let mut terraform = client(module.terraform(["plan"]));
+        terraform["network_mode"] = format!("container:{gateway}").into();
+        project(
+            &desk,
+            json!({"python": python, "node": node, "terraform": terraform}),
+        );
+
+        let output = complete(&mut up(&desk, &["--containers"])).success();
+        let tokens = output.stdout.lines().filter_map(Claims::parse);
+        assert_eq!(
+            tokens.filter(|it| it.is(&identity)).count(),
+            2,
+            "{output:?}"
+        );
+        cloud.assert_arm_called_only_by(&identity);
+        assert_called_only_by(&cloud.graph, &identity.in_tenant(OTHER_TENANT));
+        desk.ok(["docker", "compose", "down"]);
+        desk.ok([engine, "stop", &gateway]);
+    }
 }

@@ -52,14 +52,81 @@ fn a_container_does_not_take_the_identity_of_the_one_whose_network_it_shares() {
         AZ_TOKEN,
     );
     complete(&mut desk.exec(LEND, &second))
-        .exits(1)
-        .says(&["another identity"]);
+        .exits(125)
+        .says(&["another identity", "end the other run"]);
     let same = complete(&mut desk.exec(&["--containers", "-p", "admin"], &second));
     same.claims().assert_is(&Identity::other_person());
     let third = desk.sleeper("docker", &[&format!("--network=container:{first}")]);
     desk.run(["azbroker", "attach", &third])
         .exits(1)
-        .says(&["is not served", "the other run"]);
+        .says(&["another identity", "end the other run"]);
+}
+
+#[test]
+fn a_network_with_a_container_of_another_identity_is_not_served() {
+    let (desk, _mocks) = desk();
+    let owner = desk.sleeper("docker", &[]);
+    let joining = ["-d", &format!("--network=container:{owner}")];
+    complete(&mut desk.exec(LEND, container("docker", &joining, SLEEP))).success();
+    desk.run(["azbroker", "attach", "-p", "admin", &owner])
+        .exits(1)
+        .says(&["created for another identity"]);
+
+    let pod = unique("pod");
+    let infra = ["--infra-image", BASE_IMAGE, "--infra-command=/pause"];
+    let pause = "--volume=/usr/bin/catatonit:/pause:ro";
+    desk.ok([
+        &["podman", "pod", "create", "--network=none", pause][..],
+        &infra,
+        &[&pod],
+    ]
+    .concat());
+    let mut member = container("podman", &["-d", "--pod", &pod], SLEEP);
+    member.retain(|word| word != "--network=none");
+    complete(&mut desk.exec(LEND, &member)).success();
+    complete(&mut desk.exec(&["--containers", "-p", "admin"], &member))
+        .exits(125)
+        .says(&["created for another identity"]);
+    desk.ok(["podman", "pod", "rm", "--force", "--time=0", &pod]);
+}
+
+#[test]
+fn a_credential_in_an_image_or_a_secret_does_not_outrank_the_run() {
+    let (desk, _mocks) = desk();
+    let script = format!("{AZ_TOKEN} >/dev/null; env");
+    let (image, base) = (unique("localhost/baked"), scratch("base.tar"));
+    let changes = ["ARM_CLIENT_SECRET", "AZURE_CLIENT_SECRET"]
+        .map(|name| format!("--change=ENV {name}={CLIENT_SECRET}"));
+    let of_image =
+        |words: Vec<String>| Vec::from_iter(words.iter().map(|it| it.replace(BASE_IMAGE, &image)));
+    for engine in ENGINES {
+        let base = base.to_str().unwrap();
+        desk.ok([engine, "import", &changes[0], &changes[1], base, &image]);
+        let alone = desk.ok(of_image(container(engine, &["--rm"], "env")));
+        assert_mentions(&alone, &[CLIENT_SECRET]);
+        let run = of_image(container(engine, &["--rm"], &script));
+        assert_no_secrets(&complete(&mut desk.exec(LEND, run)).success().stdout);
+    }
+
+    desk.0
+        .write(".env", format!("ARM_CLIENT_SECRET={CLIENT_SECRET}"));
+    let keys = json!({"image": image, "build": ".", "network_mode": "none"});
+    project(&desk, json!({"api": service(&script, keys)}));
+    let up = complete(&mut desk.exec(LEND, ["docker", "compose", "up"])).success();
+    assert_mentions(&up.stdout, &["IDENTITY_ENDPOINT"]);
+    assert_no_secrets(&up.stdout);
+    desk.ok(["docker", "compose", "down"]);
+
+    let refusal = ["AZURE_CLIENT_SECRET", "sign in by themselves"];
+    let secret = ["--secret=app,type=env,target=AZURE_CLIENT_SECRET"];
+    let run = container("podman", &secret, "true");
+    complete(&mut desk.exec(LEND, run))
+        .exits(125)
+        .says(&refusal);
+    let running = desk.sleeper("docker", &["--env=AZURE_CLIENT_SECRET=own"]);
+    desk.run(["azbroker", "attach", &running])
+        .exits(1)
+        .says(&refusal);
 }
 
 #[test]

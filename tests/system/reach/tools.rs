@@ -14,14 +14,15 @@ pub fn with_clients(desk: &Desk, variables: Words) -> Words {
         desk.0.root().display().to_string(),
     ];
     let shared = shared.map(|folder| folder.trim_end_matches('/').to_owned());
-    let variables = variables.iter().map(|pair| format!("--env={pair}"));
+    let modules = format!("NODE_PATH={}", tools::installed("node/node_modules"));
+    let variables = (variables.iter().chain([&modules])).map(|pair| format!("--env={pair}"));
     mounting(shared.into())
         .into_iter()
         .chain(variables)
         .collect()
 }
 
-fn writable(folder: &std::path::Path) -> String {
+pub fn writable(folder: &std::path::Path) -> String {
     format!("--volume={0}:{0}", folder.display())
 }
 
@@ -41,16 +42,13 @@ fn run_client(
     complete(&mut desk.exec(&[&["--containers"], flags].concat(), run.concat())).success()
 }
 
-#[test]
-fn the_sdks_get_the_runs_identity_by_either_route() {
-    let (desk, _mocks) = desk();
-    let modules = format!("NODE_PATH={}", tools::installed("node/node_modules"));
-    let options = with_clients(&desk, vec![modules]);
+/// Python's SDK and JavaScript's, each of which prints a token.
+pub fn sdk_clients() -> [Words; 2] {
     let (python, node) = (
         tools::installed("python/bin/python"),
         tools::installed("conda/bin/node"),
     );
-    let clients = [
+    [
         words([
             &*python,
             &tools::program("get_token.py"),
@@ -59,7 +57,24 @@ fn the_sdks_get_the_runs_identity_by_either_route() {
             SCOPE,
         ]),
         words([&*node, &tools::program("get_token.cjs"), "default", SCOPE]),
-    ];
+    ]
+}
+
+/// A module that reads ARM at home, and Graph in the other tenant.
+pub fn with_a_second_tenant() -> Project {
+    let project = Project::reading_a_group("");
+    project.read_domains();
+    project.write(
+        "other.tf",
+        &format!("provider \"azuread\" {{\n  tenant_id = {OTHER_TENANT:?}\n}}\n"),
+    );
+    project
+}
+
+#[test]
+fn the_sdks_get_the_runs_identity_by_either_route() {
+    let (desk, _mocks) = desk();
+    let (options, clients) = (with_clients(&desk, Vec::new()), sdk_clients());
     for (engine, via) in [
         ("docker", "auto"),
         ("podman", "auto"),
@@ -84,12 +99,7 @@ fn terraform_keeps_a_second_tenant() {
     let Machine {
         sandbox, identity, ..
     } = Machine::laptop(&cloud);
-    let (desk, project) = (Desk::new(sandbox), Project::reading_a_group(""));
-    project.read_domains();
-    project.write(
-        "other.tf",
-        &format!("provider \"azuread\" {{\n  tenant_id = {OTHER_TENANT:?}\n}}\n"),
-    );
+    let (desk, project) = (Desk::new(sandbox), with_a_second_tenant());
     for engine in ENGINES {
         let mut options = with_clients(&desk, desk.terraforms_variables());
         let gateway = desk.gateway(engine, &cloud);

@@ -239,6 +239,8 @@ fn bad_inputs_fail_the_step_with_a_reason_and_stay_text() {
         ("client-id", &app.client_id),
         ("tenant-id", TENANT),
         ("environment", "azurecloud"),
+        ("audience", "api://AzureADTokenExchange"),
+        ("expect-principal", &app.object_id),
         ("allow-no-subscriptions", "true"),
     ]);
     installed.success();
