@@ -31,6 +31,7 @@ mod os;
 mod peer;
 mod plan;
 mod policy;
+mod profile;
 mod protocol;
 mod run;
 mod setup;

@@ -7,7 +7,7 @@ use crate::config::{Flags, profiles, setting};
 use crate::env::Env;
 use crate::log::Prefix;
 use crate::model::{Failure, ProfileName};
-use crate::run::login::{self, Login};
+use crate::profile::login::{self, Login};
 use crate::run::{Context, block_on};
 use crate::vars;
 

@@ -7,7 +7,6 @@ mod daemon_profiles;
 pub(crate) mod exec;
 mod helper;
 pub(crate) mod job;
-pub(crate) mod login;
 mod program;
 pub(crate) mod shell;
 

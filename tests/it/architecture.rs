@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use kit::in_repository;
 
 /// A module may use only those that come after it.
-const LAYERS: &str = "fuzzing cli doctor setup lend run handoff plan endpoint router peer client protocol broker source azcli upstream state policy log terminal config env vars os model";
+const LAYERS: &str = "fuzzing cli doctor profile setup lend run handoff plan endpoint router peer client protocol broker source azcli upstream state policy log terminal config env vars os model";
 
 /// Each source file's path below `src/`, and its text without its tests.
 fn source_files() -> Vec<(String, String)> {

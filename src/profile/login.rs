@@ -4,13 +4,13 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{Context, block_on};
 use crate::azcli::{self, AZ, AzFolder, Runner, SignIn, without_broker};
 use crate::config::{Setting, Settings, below_home, profiles, setting};
 use crate::env::Env;
 use crate::log::{self, tell};
 use crate::model::{Code, Failure, ProfileName};
 use crate::os::{blocking, files};
+use crate::run::{Context, block_on};
 use crate::vars;
 
 /// The challenge with which ARM asks for MFA: `{"access_token":{"acrs":{"essential":true,"values":["p1"]}}}`.
