@@ -7,6 +7,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 
 use anstyle::Style;
+use textwrap::core::display_width;
 use tracing::field::Field;
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::{LevelFilter, Targets};
@@ -109,6 +110,13 @@ pub(crate) fn line(text: &str) {
 /// Says something at once, whatever the log's level.
 pub(crate) fn tell(news: impl fmt::Display) {
     drop(io::stderr().write_all(screen().paragraph(&[NAME], &news.to_string()).as_bytes()));
+}
+
+/// Whether `tell` would need no more lines than that. A narrow terminal counts as one of 80 columns.
+pub(crate) fn fits_lines(news: &str, most: usize) -> bool {
+    let screen = screen().at_least(80);
+    let text = screen.paragraph(&[NAME], news);
+    text.lines().count() <= most && text.lines().all(|line| screen.fits(display_width(line)))
 }
 
 /// Runs `work`. After each second on a terminal, says what it waits for if that has changed.

@@ -55,12 +55,9 @@ pub(crate) fn check(
             .signed_in_as(kind)
             .is_some_and(|name| name.eq_ignore_ascii_case(wanted))
     {
-        let login = settings
-            .login_command()
-            .map_or("az login".into(), |login| login + " --fresh");
         return wrong(
             format!("the identity is {known}, but the account should be {wanted}"),
-            &format!("run `{login}` as that account"),
+            &settings.fix_for_account(known.signed_in_as(kind)),
         );
     }
     if let Some(Evidence { claimed, .. }) = proof
@@ -95,7 +92,7 @@ pub(crate) fn allow_resource(settings: &Settings, resource: &Resource) -> Result
     Err(Failure::new(
         Code::NotAllowed,
         format!("the resource {resource} is not in allow_resources"),
-        "add it there, spelled exactly so",
+        "add it to allow_resources, spelled exactly so",
     ))
 }
 
@@ -108,7 +105,7 @@ pub(crate) fn allow_tenant(settings: &Settings, tenant: Option<&Id>) -> Result<(
         Some(tenant) => Err(Failure::new(
             Code::NotAllowed,
             format!("the tenant {tenant} is not in allow_tenants"),
-            "add it there",
+            "add it to allow_tenants",
         )),
         None => Err(Failure::new(
             Code::NotAllowed,

@@ -38,8 +38,10 @@ pub(crate) const CLAIM_PORT: &str = "/azbroker/v1/port/claim";
 pub(crate) const RELEASE_PORT: &str = "/azbroker/v1/port/release";
 /// A holder that is leaving asks a run's broker to claim the port.
 pub(crate) const TAKE_PORT: &str = "/azbroker/v1/port/take";
+/// Gives the `PortState`. It asks no source.
+pub(crate) const PORT: &str = "/azbroker/v1/port";
 /// The routes by which the brokers of one user share the standard port.
-pub(crate) const PORT_ROUTES: [&str; 4] = [RUNS, CLAIM_PORT, RELEASE_PORT, TAKE_PORT];
+pub(crate) const PORT_ROUTES: [&str; 5] = [RUNS, PORT, CLAIM_PORT, RELEASE_PORT, TAKE_PORT];
 /// Only the run whose id follows this answers the rest of the path.
 pub(crate) const RUN_PREFIX: &str = "/runs/";
 /// A daemon answers the rest of the path as the profile whose name follows this.
@@ -133,6 +135,13 @@ pub(crate) struct Registration {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Holder {
     pub process: ProcessId,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct PortState {
+    pub is_held_by_daemon: bool,
+    /// Each run and its command. Some may have ended.
+    pub runs: Vec<(RunId, ProcessId)>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -66,6 +66,11 @@ impl Screen {
         }
     }
 
+    pub(crate) fn at_least(self, columns: usize) -> Self {
+        let columns = self.columns.map(|actual| actual.max(columns));
+        Self { columns, ..self }
+    }
+
     /// Whether a line of that many columns needs no wrapping.
     pub(crate) fn fits(self, length: usize) -> bool {
         self.columns.is_none_or(|columns| length <= columns)

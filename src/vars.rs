@@ -296,11 +296,15 @@ catalogue! {
     USERNAME [] "The same";
     RUST_LOG [] "The level of the log";
     DOCKER_CONFIG [] "The folder of the file that `setup docker` changes, which also has the containers' proxies";
-    DOCKER_HOST [] "Chooses among those proxies";
+    REGISTRY_AUTH_FILE [] "podman's own such file, which `setup docker` changes if it has the registry";
+    XDG_RUNTIME_DIR [] "Holds that file by default";
+    GIT_CONFIG_GLOBAL [] "The file that `setup git` changes";
+    DOCKER_HOST [] "Chooses among the containers' proxies";
     COMPOSE_FILE [] "The files of a Compose project, to which `exec --containers` adds one";
     KUBERNETES_EXEC_INFO [] "The format that kubectl wants from `token --format kube`";
     CI [] "Shows that this is a CI job, where `ARM_USE_OIDC` must find an assertion";
     TF_BUILD [] "The same, in Azure Pipelines";
+    GITLAB_CI [] "The same, in GitLab";
     GITHUB_ACTIONS [] "Makes `env` and `job start` mask the key";
     GITHUB_ENV [] "Where `job start` writes for the later steps";
     GITHUB_PATH [] "The same";

@@ -7,8 +7,8 @@ use ini::{Ini, ParseOption};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::Runner;
-use crate::config::{Cloud, Settings};
+use super::{AZ, Runner};
+use crate::config::{Cloud, Settings, setting};
 use crate::env::Env;
 use crate::model::{
     Account, Code, Failure, Id, Listing, Reason, Selector, Subscription, SubscriptionRef, one_line,
@@ -119,6 +119,15 @@ impl AzFolder {
         Ok(blocking::run(&self.path, move |folder| configured(folder, section, key)).await?)
     }
 
+    /// The cloud that az would use here. A custom one gives an error.
+    pub(crate) async fn cloud(&self) -> Result<Result<Cloud, String>, Failure> {
+        let name = self
+            .cloud
+            .clone()
+            .or(self.configured("cloud", "name").await?);
+        Ok(name.map_or(Ok(Cloud::PUBLIC), |name| Cloud::parse(&name)))
+    }
+
     pub(crate) async fn has_profile(&self) -> Result<bool, Failure> {
         Ok(blocking::run(&self.path.join(PROFILE_FILE), files::exists).await?)
     }
@@ -220,6 +229,16 @@ impl Profile {
         Ok(Self { accounts, cloud })
     }
 
+    pub(crate) fn has_account(&self, name: &str) -> bool {
+        (self.accounts.iter()).any(|entry| entry.user.name.eq_ignore_ascii_case(name))
+    }
+
+    /// The tenant as people know it, if any of its accounts says.
+    pub(crate) fn tenant_name(&self, tenant: &Id) -> Option<String> {
+        let mut there = self.accounts.iter().filter(|entry| entry.is_in(tenant));
+        there.find_map(|entry| entry.as_listed().tenant_name())
+    }
+
     pub(crate) fn default_account(&self) -> Option<&ProfileEntry> {
         self.accounts.iter().find(|entry| entry.is_default)
     }
@@ -243,10 +262,10 @@ impl Profile {
         if self.accounts.is_empty() {
             return Ok(None);
         }
-        self.check_cloud(settings.cloud)?;
+        self.check_cloud(settings)?;
         let tenant = settings.tenant_id.as_ref();
         let entry = match &settings.subscription_id {
-            Some(wanted) => self.configured_subscription(wanted, tenant)?,
+            Some(wanted) => self.configured_subscription(wanted, settings)?,
             None => self.default_account().ok_or_else(|| {
                 Failure::new(
                     Code::NoCredential,
@@ -283,7 +302,8 @@ impl Profile {
         }))
     }
 
-    fn check_cloud(&self, ours: Cloud) -> Result<(), Failure> {
+    fn check_cloud(&self, settings: &Settings) -> Result<(), Failure> {
+        let ours = settings.cloud;
         match Cloud::parse(&self.cloud) {
             Ok(theirs) if theirs != ours => Err(Failure::upstream(
                 format!(
@@ -291,11 +311,14 @@ impl Profile {
                     theirs.name(),
                     ours.name()
                 ),
-                format!(
-                    "set ARM_ENVIRONMENT={}, or run `az cloud set --name {}`",
-                    theirs.name(),
-                    ours.az_name()
-                ),
+                match settings.set_command(&[(setting::cloud, theirs.name())]) {
+                    Some(command) => format!("run `{command}`"),
+                    None => format!(
+                        "set ARM_ENVIRONMENT={}, or run `az cloud set --name {}`",
+                        theirs.name(),
+                        ours.az_name()
+                    ),
+                },
             )),
             _ => Ok(()),
         }
@@ -304,8 +327,10 @@ impl Profile {
     fn configured_subscription(
         &self,
         wanted: &SubscriptionRef,
-        tenant: Option<&Id>,
+        settings: &Settings,
     ) -> Result<&ProfileEntry, Failure> {
+        let tenant = settings.tenant_id.as_ref();
+        let login = settings.login_command().unwrap_or(AZ.login.into());
         let known: Vec<Subscription> = self
             .accounts
             .iter()
@@ -322,7 +347,9 @@ impl Profile {
             .ok_or_else(|| {
                 Failure::upstream(
                     format!("az is signed in, but not to the subscription {wanted}"),
-                    "check subscription_id (ARM_SUBSCRIPTION_ID), or run `az login` in its tenant",
+                    wanted.suggest(&known).unwrap_or_else(|| {
+                        format!("check subscription_id (ARM_SUBSCRIPTION_ID), or run `{login}` as an account that has it")
+                    }),
                 )
             })?;
         match tenant {
@@ -332,7 +359,10 @@ impl Profile {
                     "the subscription {wanted} is in the tenant {}, but tenant_id is {tenant}",
                     entry.tenant_id
                 ),
-                "correct tenant_id (ARM_TENANT_ID) or subscription_id (ARM_SUBSCRIPTION_ID)",
+                format!(
+                    "add `--tenant {}`, or choose a subscription in {tenant}",
+                    entry.tenant_id
+                ),
             )),
             _ => Ok(entry),
         }

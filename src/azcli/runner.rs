@@ -238,14 +238,7 @@ impl Runner {
         is_shielded: bool,
     ) -> Result<Output, Failure> {
         let name = self.cli.name;
-        let copy = match self.env.data_folder() {
-            Some(parent) if is_shim => {
-                let name = self.folder.file_name().unwrap_or_default().to_owned();
-                let make = move |_: &Path| InertCopy::of_working_folder(&parent, &name).ok();
-                blocking::run(Path::new("the working folder"), make).await?
-            }
-            _ => None,
-        };
+        let copy = self.working_copy(is_shim).await?;
         let launch = Launch::of(self.program().await?, self.env.clone()).await?;
         let mut job = Job {
             args: launch
@@ -290,6 +283,20 @@ impl Runner {
             .await
             .unwrap_or_else(|error| Err(RunError::Spawn(error.into())));
         outcome.map_err(|error| error.of(name))
+    }
+
+    /// The folder that the program must run in, if earlier runs have shown it to be a shim.
+    pub(crate) async fn folder_for_shim(&self) -> Result<Option<InertCopy>, Failure> {
+        self.working_copy(self.is_shim.load(Relaxed)).await
+    }
+
+    async fn working_copy(&self, is_shim: bool) -> Result<Option<InertCopy>, Failure> {
+        let (Some(parent), true) = (self.env.data_folder(), is_shim) else {
+            return Ok(None);
+        };
+        let name = self.folder.file_name().unwrap_or_default().to_owned();
+        let make = move |_: &Path| InertCopy::of_working_folder(&parent, &name).ok();
+        Ok(blocking::run(Path::new("the working folder"), make).await?)
     }
 
     /// Points `job` at a copy of the profile, which lasts as long as the result.

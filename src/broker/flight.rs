@@ -43,12 +43,16 @@ impl Broker {
             let deadline = broker.deadline();
             let attempt = || broker.fetch_once(&owner, &ask, deadline);
             let fetched = Backoff::until(deadline).retry(attempt).await;
-            let settled = if broker.is_current(&owner) {
+            let is_current = broker.is_current(&owner);
+            let settled = if is_current {
                 broker.settle(&owner, &ask, fetched)
             } else {
                 Err(session_replaced())
             };
             owner.flights.lock().remove(&ask);
+            if is_current {
+                broker.finder.note(settled.as_ref().err()).await;
+            }
             settled
         });
         flights.insert(key.clone(), pending.clone());

@@ -151,6 +151,12 @@ impl Broker {
         Ok(())
     }
 
+    /// Whether `follow_sign_in` has seen a run's own account go since this was last asked.
+    pub(crate) fn has_sign_in_gone(&self) -> bool {
+        self.current()
+            .is_some_and(|session| session.source.watch().is_some_and(SignInWatch::has_gone))
+    }
+
     /// The answer, if it needs no waiting. Call `follow_sign_in` first.
     pub(crate) fn cached(self: &Arc<Self>, ask: &Ask) -> Option<Result<Grant, Failure>> {
         if let Err(refusal) = policy::allow_resource(&self.settings, &ask.resource) {
@@ -437,27 +443,35 @@ impl Broker {
                 .unwrap_or_else(|_| Err(timed_out("the search for a source", limit)))
                 .map(|choice| broker.adopt(choice, start.elapsed()));
             *broker.choosing.lock() = match &chosen {
-                Ok(()) => Choosing::Idle,
+                Ok(_) => Choosing::Idle,
                 Err(failure) => Choosing::Failed(failure.clone(), Instant::now()),
             };
-            chosen
+            match &chosen {
+                Ok(None) => {}
+                Ok(Some(first_fetch)) => broker.finder.note(first_fetch.as_ref().err()).await,
+                Err(failure) => broker.finder.note(Some(failure)).await,
+            }
+            chosen.map(drop)
         });
         *choosing = Choosing::Busy(pending.clone());
         Ok(pending)
     }
 
-    fn adopt(&self, choice: Choice, took: Duration) {
+    /// Returns what became of the token that came with the choice, if one did.
+    fn adopt(&self, choice: Choice, took: Duration) -> Option<Result<(), Failure>> {
         let session = Session::new(choice.source);
-        if let Some(token) = choice.first_token {
+        let first_fetch = choice.first_token.map(|token| {
             self.stats.count_upstream_call(true, took);
             // A refusal is remembered in the session, where the first caller finds it.
-            let _ = self.settle(&session, &self.settings.first_resource().into(), Ok(token));
-        }
+            let ask = self.settings.first_resource().into();
+            self.settle(&session, &ask, Ok(token)).map(drop)
+        });
         if self.must_announce.load(Relaxed) {
             let account = session.account();
             tracing::info!(target: ALWAYS_LOGGED, source = %account.source, "running as {account}");
         }
         *self.session.write() = Some(Arc::new(session));
+        first_fetch
     }
 
     fn now(&self) -> Moment {

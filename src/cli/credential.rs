@@ -7,7 +7,7 @@ use std::path::Path;
 use super::output::{Exit, FAILED, print};
 use crate::config::Flags;
 use crate::env::Env;
-use crate::log::Prefix;
+use crate::log::{Prefix, tell};
 use crate::model::Failure;
 use crate::os::blocking;
 use crate::os::text::Text;
@@ -23,7 +23,7 @@ pub(crate) struct Args {
     /// Whose protocol to speak
     #[arg(value_enum)]
     tool: Tool,
-    /// get, store, erase or list. Only get does anything
+    /// get, store, erase or list. It keeps no credential
     action: String,
     #[command(flatten)]
     flags: Flags,
@@ -54,9 +54,11 @@ pub(crate) fn arguments_in(called_as: &OsStr) -> Option<Vec<OsString>> {
 
 pub(crate) fn run(args: Args, env: Env) -> Result<(), Exit> {
     let context = || {
-        Context::new(args.flags, env, Prefix::OurName)
-            .map_err(|mistakes| Failure::usage(mistakes[0].to_string(), "correct that setting"))
+        Context::new(args.flags, env.clone(), Prefix::OurName)
+            .map_err(|mistakes| Failure::from(mistakes[0].clone()))
     };
+    // Docker reads errors from stdout.
+    let refuse = |text: &str| print(format!("{text}\n")).and(Err(Exit::quietly(FAILED.into())));
     match (args.tool, args.action.as_str()) {
         (Tool::Docker, "get") => {
             let credential = input().and_then(|server| match docker::registry_in(&server) {
@@ -65,9 +67,6 @@ pub(crate) fn run(args: Args, env: Env) -> Result<(), Exit> {
                     .map(Some),
                 None => Ok(None),
             });
-            // Docker reads errors from stdout.
-            let refuse =
-                |text: &str| print(format!("{text}\n")).and(Err(Exit::quietly(FAILED.into())));
             match credential {
                 Ok(Some(credential)) => print(format!("{credential}\n")),
                 Ok(None) => refuse(docker::NOT_OURS),
@@ -75,18 +74,24 @@ pub(crate) fn run(args: Args, env: Env) -> Result<(), Exit> {
             }
         }
         (Tool::Docker, "list") => print("{}\n"),
-        (Tool::Git, "get") => {
+        (Tool::Docker, "store") => match docker::check_stored(&input()?) {
+            Ok(notice) => {
+                tell(format_args!("notice: {notice}"));
+                Ok(())
+            }
+            Err(failure) => refuse(&failure.message()),
+        },
+        (Tool::Docker, "erase") => Ok(input().map(drop)?),
+        (Tool::Git, action) => {
             let Some(request) = git::Request::parse(&input()?) else {
                 return Ok(());
             };
-            match context().and_then(|context| block_on(request.answer(&context))) {
+            match block_on(request.answer(action, &env, context)) {
                 Ok(answer) => print(answer),
                 // Otherwise git would prompt for a password.
                 Err(failure) => print("quit=1\n").and(Err(failure.into())),
             }
         }
-        // There is nothing to keep, and git asks helpers to ignore actions that they do not know.
-        (Tool::Docker, "store" | "erase") | (Tool::Git, _) => input().map(drop).map_err(Exit::from),
         (Tool::Docker, _) => Err(Exit::wrong_input(Failure::usage(
             "there is no such action",
             "use get, store, erase or list",

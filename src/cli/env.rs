@@ -5,7 +5,7 @@ use clap::ValueEnum;
 use clap::error::ErrorKind;
 
 use super::output::{Exit, print};
-use crate::config::{Flags, parse_origin, setting};
+use crate::config::{Flags, Via, parse_origin, setting};
 use crate::env::Env;
 use crate::handoff::ci;
 use crate::handoff::shell::{Format, render, render_what_fits};
@@ -19,6 +19,7 @@ const EXAMPLES: &str = r#"Example:
   azbroker env --format fish | source
   azbroker env --format powershell | Out-String | Invoke-Expression
   for /f "delims=" %i in ('azbroker env --format cmd') do @%i
+  azbroker env -p dev --only sdk --format dotenv > .env
   azbroker env --format github >> "$GITHUB_ENV""#;
 
 /// Print what to set and unset so that tools use `azbroker serve`
@@ -32,16 +33,24 @@ pub(crate) struct Args {
     #[arg(long, value_enum)]
     format: Option<Format>,
     /// Put the stand-in az first on PATH with --url or --format dotenv too
-    #[arg(long)]
+    #[arg(long, hide_short_help = true)]
     stand_in: bool,
     /// Where the tools reach the daemon, if not at listen on this machine
     #[arg(long, value_name = "URL", value_parser = http_origin)]
     url: Option<url::Url>,
+    /// Print only what an application's SDK needs, for an IDE
+    #[arg(long, value_enum, value_name = "TOOLS", conflicts_with_all = ["stand_in", "unset", "via"])]
+    only: Option<Only>,
     /// Undo an earlier env, and give the shell its own values back
     #[arg(long, conflicts_with_all = ["stand_in", "url", "profile"])]
     unset: bool,
     #[command(flatten)]
     flags: Flags,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Only {
+    Sdk,
 }
 
 pub(crate) fn run(args: Args, env: Env) -> Result<(), Exit> {
@@ -93,18 +102,26 @@ fn unset(format: Format, env: &Env) -> Result<(), Exit> {
     print(render(&shell::leave(env)?, format)?)
 }
 
-fn enter(args: Args, format: Format, env: &Env) -> Result<(), Exit> {
+fn enter(mut args: Args, format: Format, env: &Env) -> Result<(), Exit> {
+    let is_for_sdk = args.only.is_some();
+    if is_for_sdk {
+        // The other routes need a stand-in on `PATH`.
+        (args.flags.values).insert(setting::via.name, <&str>::from(Via::Endpoint).into());
+    }
     let context = Context::apart_from_shell(args.flags, env.clone(), Prefix::OurName)?;
     let reader = shell::Reader {
         url: args.url.map(|url| url.origin().ascii_serialization()),
         format,
         wants_stand_in: args.stand_in,
+        is_for_sdk,
     };
     if shell::stays(&context, &reader)? {
         return print(render(&Changes::default(), format)?);
     }
     let (mut changes, key) = shell::prepare(&context, env, &reader)?;
-    if format.can_keep_copies() {
+    if is_for_sdk {
+        changes.keep_only_sdks();
+    } else if format.can_keep_copies() {
         changes.save_users_values(env);
     }
     let script = render(&changes, format)?;

@@ -12,6 +12,14 @@ use crate::source;
 const HEADING: &str =
     "Settings (each is also a variable, AZBROKER_NAME, and a key in the settings file)";
 
+const SHORT_FLAGS: [(&Setting, char); 2] =
+    [(setting::profile, 'p'), (setting::subscription_id, 's')];
+/// Help shows these spellings. The setting's own name is accepted too.
+const AS_IN_AZ: [(&Setting, &str); 2] = [
+    (setting::subscription_id, "subscription"),
+    (setting::tenant_id, "tenant"),
+];
+
 impl clap::Args for Flags {
     fn augment_args(command: Command) -> Command {
         // Making these flags for every command would take a third of our start.
@@ -76,9 +84,12 @@ fn flag(setting: &Setting) -> Arg {
         .iter()
         .map(|name| format!("{name}, else "))
         .collect();
+    let short = SHORT_FLAGS.iter().find(|(it, _)| it.name == setting.name);
+    let alias = AS_IN_AZ.iter().find(|(it, _)| it.name == setting.name);
     Arg::new(setting.name)
-        .short((setting.name == setting::profile.name).then_some('p'))
-        .long(setting.flag())
+        .short(short.map(|(_, letter)| *letter))
+        .long(alias.map_or(setting.flag(), |(_, name)| (*name).into()))
+        .aliases(alias.map(|_| setting.flag()))
         .value_name(setting.value_name)
         .help(format!(
             "{} [default: {fallbacks}{}]",

@@ -48,13 +48,13 @@ pub(crate) fn completions(args: &CompletionsArgs) -> Result<(), Exit> {
         Shell::Bash => script.replace(PLACEHOLDER, &format!("$({names})")),
         Shell::Zsh => script.replace(&format!("({PLACEHOLDER})"), &format!("{{compadd -- $({names})}}")),
         Shell::Fish => format!(
-            "{}complete -c azbroker -n '__fish_seen_subcommand_from login logout' -f -a '({names})'\n",
+            "{}complete -c azbroker -n '__fish_seen_subcommand_from login logout set rename remove' -f -a '({names})'\n",
             script.replace(&format!("{PLACEHOLDER}\\t''"), &format!("({names})"))
         ),
         // clap's script for PowerShell completes no values, so we add a step for profiles.
         Shell::PowerShell => without_usings(&script).replacen("    $commandElements = ", &format!(
             "    $before = @($commandAst.CommandElements | Where-Object {{ $_.Extent.EndOffset -lt $cursorPosition }})[-1]
-    if (\"$before\" -cin '-p', '--profile', 'login', 'logout' -and $wordToComplete -notlike '-*') {{
+    if (\"$before\" -cin '-p', '--profile', '--from', 'login', 'logout', 'set', 'rename', 'remove' -and $wordToComplete -notlike '-*') {{
         return @({LIST_PROFILES} 2>$null) -like \"$wordToComplete*\"
     }}
     $commandElements = "), 1),
@@ -79,9 +79,8 @@ fn without_usings(script: &str) -> String {
 }
 
 fn with_placeholder(command: Command) -> Command {
-    let takes_name = ["login", "logout"].contains(&command.get_name());
     let command = command.mut_args(|arg| {
-        if arg.get_id() == setting::profile.name || (takes_name && arg.get_id() == "name") {
+        if [setting::profile.name, "name", "from"].contains(&arg.get_id().as_str()) {
             arg.value_parser([PLACEHOLDER])
         } else {
             arg

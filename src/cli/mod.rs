@@ -6,14 +6,12 @@ mod doctor;
 mod env;
 mod exec;
 mod flags;
-
 mod help;
 mod job;
 mod lend;
 mod login;
 mod manual;
 mod output;
-
 mod profiles;
 mod serve;
 mod service;
@@ -21,6 +19,7 @@ mod setup;
 mod stand_in;
 mod stand_in_install;
 mod state;
+mod status;
 mod token;
 mod whoami;
 
@@ -61,6 +60,7 @@ enum Command {
     Login(login::LoginArgs),
     Logout(login::LogoutArgs),
     Profiles(profiles::Args),
+    Status(status::Args),
     Serve(serve::Args),
     Service(service::Args),
     Env(env::Args),
@@ -152,6 +152,7 @@ fn dispatch(command: Command, env: Env) -> Result<(), Exit> {
         Command::Login(args) => login::login(args, env),
         Command::Logout(args) => login::logout(args, env),
         Command::Profiles(args) => profiles::run(args, env),
+        Command::Status(args) => status::run(args, env),
         Command::Serve(args) => serve::run(args, env),
         Command::Service(args) => service::run(args, env),
         Command::Setup(args) => setup::run(args, env),

@@ -1,18 +1,29 @@
-use serde::Serialize;
+//! `profiles`: the list, and the commands that change it.
+
+use std::time::Duration;
+
+use textwrap::core::display_width;
 
 use super::output::{Exit, print, print_json};
-use crate::azcli::AzFolder;
-use crate::config::{Flags, Settings, SettingsFile, setting};
+use crate::config::{Flags, LogFormat, SettingsFile};
 use crate::env::Env;
-use crate::model::{ProfileName, one_line};
-use crate::run::block_on;
-use crate::source;
+use crate::log::{self, Prefix};
+use crate::model::{ProfileName, is_guid};
+use crate::profile::{self, Summary, change};
+use crate::run::{block_on, leave_run};
+use crate::setup;
 use crate::terminal::{BOLD, FAINT, PLAIN, Screen};
+use crate::vars;
 
-/// List the profiles, and whether each is signed in
+const HEAD: [&str; 5] = ["NAME", "PRINCIPAL", "TENANT", "SUBSCRIPTION", "STATE"];
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// List the profiles, or change, rename or remove one
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  azbroker profiles")]
 pub(crate) struct Args {
+    #[command(subcommand)]
+    change: Option<Change>,
     /// Print JSON, with null for what is not known
     #[arg(long)]
     json: bool,
@@ -23,129 +34,153 @@ pub(crate) struct Args {
     flags: Flags,
 }
 
-#[derive(Default, Serialize)]
-struct Row {
-    name: String,
-    principal: Option<String>,
-    tenant_id: Option<String>,
-    subscription_id: Option<String>,
-    /// Only a profile with an `az` folder has a sign-in.
-    signed_in: Option<bool>,
-    problem: Option<String>,
+#[derive(clap::Subcommand)]
+enum Change {
+    /// Change a profile's settings
+    ///
+    /// With --account, --client-id or --source, it adds a profile that is not there yet.
+    #[command(after_help = "Example:\n  azbroker profiles set prod --subscription 'Contoso Prod'")]
+    Set {
+        /// The profile
+        #[arg(value_parser = ProfileName::parse)]
+        name: ProfileName,
+        /// Take these settings out of it
+        #[arg(long, value_name = "SETTING", value_delimiter = ',')]
+        unset: Vec<String>,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Rename a profile, and move its sign-in with it
+    #[command(after_help = "Example:\n  azbroker profiles rename prod contoso-prod")]
+    Rename {
+        /// The profile
+        #[arg(value_name = "OLD", value_parser = ProfileName::parse)]
+        name: ProfileName,
+        /// Its new name
+        #[arg(value_parser = ProfileName::parse)]
+        new: ProfileName,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Remove a profile, and its sign-in unless another profile shares it
+    #[command(after_help = "Example:\n  azbroker profiles remove prod")]
+    Remove {
+        /// The profile
+        #[arg(value_parser = ProfileName::parse)]
+        name: ProfileName,
+        #[command(flatten)]
+        flags: Flags,
+    },
 }
 
 pub(crate) fn run(args: Args, env: Env) -> Result<(), Exit> {
+    log::start(LogFormat::Text, Prefix::OurName, &env);
+    let Some(mut change) = args.change else {
+        return list(&args, &env);
+    };
+    block_on(leave_run(&env, PATIENCE))?;
+    let (Change::Set { flags, .. } | Change::Rename { flags, .. } | Change::Remove { flags, .. }) =
+        &mut change;
+    flags.config = (flags.config.take().or(args.flags.config)).or(env.path(vars::AZBROKER_CONFIG));
+    let own = env.users_own();
+    let (gone, flags) = match change {
+        Change::Set { name, unset, flags } => return Ok(change::set(&name, unset, &flags, &own)?),
+        Change::Rename { name, new, flags } => {
+            change::rename(&name, &new, &flags, &own)?;
+            (name, flags)
+        }
+        Change::Remove { name, flags } => {
+            change::remove(&name, &flags, &own)?;
+            (name, flags)
+        }
+    };
+    let file = SettingsFile::read(&flags, &own);
+    let stale = block_on(async { Ok(setup::stale_entries(&file, &env).await) })?;
+    for entry in stale
+        .iter()
+        .filter(|entry| entry.missing_profile.as_ref() == Some(&gone))
+    {
+        tracing::warn!("{}; {}", entry.cause, entry.fix);
+    }
+    Ok(())
+}
+
+fn list(args: &Args, env: &Env) -> Result<(), Exit> {
     let env = env.users_own();
     let file = SettingsFile::read(&args.flags, &env);
     let names = file.profile_names()?;
     if args.names {
-        return print(String::from_iter(
-            names
-                .iter()
-                .flat_map(|name| ProfileName::parse(name))
-                .map(|name| format!("{name}\n")),
-        ));
+        let valid = names.iter().flat_map(|name| ProfileName::parse(name));
+        return print(String::from_iter(valid.map(|name| format!("{name}\n"))));
     }
-    let rows = Vec::from_iter(
-        names
-            .iter()
-            .map(|name| Row::of(name, &file, &args.flags, &env)),
-    );
+    let all = block_on(async { Ok(Summary::of_all(&names, &file, &env).await) })?;
     if args.json {
-        return print_json(&rows);
+        return print_json(&all);
     }
-    let head = ["NAME", "PRINCIPAL", "TENANT", "SUBSCRIPTION", "STATE"];
-    let table = Vec::from_iter([head].into_iter().chain(rows.iter().map(Row::cells)));
-    let widths: [usize; 5] = std::array::from_fn(|column| {
-        table
-            .iter()
-            .map(|cells| cells[column].chars().count())
-            .max()
-            .unwrap_or(0)
-    });
-    let screen = Screen::of_stdout(&env);
-    if !screen.fits(widths.iter().map(|width| width + 2).sum::<usize>() - 2) {
-        let block = |cells: &[&str; 5]| {
-            let fields = head
-                .iter()
-                .zip(cells)
-                .skip(1)
-                .filter(|(_, cell)| **cell != "-");
-            let fields = fields.map(|(name, cell)| {
-                screen.paragraph(&[(FAINT, &format!("  {:<14}", name.to_lowercase()))], cell)
-            });
-            format!(
-                "{}\n{}",
-                screen.paint(BOLD, cells[0]),
-                String::from_iter(fields)
-            )
-        };
-        return print(String::from_iter(table[1..].iter().map(block)));
+    print(table(
+        &Vec::from_iter(all.iter().map(cells)),
+        Screen::of_stdout(&env),
+    ))?;
+    for name in profile::stranded(&file, &env)? {
+        tracing::warn!(
+            "no profile here uses the sign-in {name}; run `azbroker profiles rename {name} NEW` if it was renamed, or else `azbroker profiles remove {name}`"
+        );
     }
-    let line = |cells: &[&str; 5]| {
-        let padded = cells
-            .iter()
-            .zip(widths)
-            .map(|(cell, width)| format!("{cell:width$}  "));
-        let style = if *cells == head { BOLD } else { PLAIN };
-        screen.paint(style, String::from_iter(padded).trim_end()) + "\n"
-    };
-    print(String::from_iter(table.iter().map(line)))
+    Ok(())
 }
 
-impl Row {
-    fn of(name: &str, file: &SettingsFile, flags: &Flags, env: &Env) -> Self {
-        let mut flags = flags.clone();
-        flags.values.insert(setting::profile.name, name.into());
-        let name = one_line(name, 64);
-        let settings = match Settings::load_from(file, &flags, env, &source::names()) {
-            Ok(settings) => settings,
-            Err(mistakes) => {
-                return Self {
-                    name,
-                    problem: mistakes.first().map(ToString::to_string),
-                    ..Self::default()
-                };
-            }
-        };
-        let is_signed_in = |folder: &std::path::PathBuf| {
-            let accounts = block_on(AzFolder::at(folder.clone()).profile())
-                .unwrap_or_default()
-                .accounts;
-            accounts.iter().any(|entry| {
-                settings
-                    .account
-                    .as_ref()
-                    .is_none_or(|wanted| wanted.eq_ignore_ascii_case(&entry.user.name))
-            })
-        };
-        Self {
-            name,
-            principal: settings
-                .account
-                .clone()
-                .or(settings.client_id.as_ref().map(ToString::to_string)),
-            tenant_id: settings.tenant_id.as_ref().map(ToString::to_string),
-            subscription_id: settings
-                .subscription_id
-                .as_ref()
-                .map(|given| given.as_str().into()),
-            signed_in: settings.az_config_dir.as_ref().map(is_signed_in),
-            problem: None,
-        }
-    }
+/// Where no name is known, the start of a GUID is enough to tell it by. `--json` has all of it.
+fn cells(profile: &Summary) -> [String; 5] {
+    let shown = |name: &Option<String>, id: &Option<String>| match name.as_ref().or(id.as_ref()) {
+        Some(id) if is_guid(id) => format!("{}…", &id[..8]),
+        Some(name) => name.clone(),
+        None => "-".into(),
+    };
+    let state = profile
+        .signed_in
+        .map(|is_in| if is_in { "signed in" } else { "signed out" });
+    [
+        profile.name.clone(),
+        shown(&profile.principal, &None),
+        shown(&profile.tenant_name, &profile.tenant_id),
+        shown(&profile.subscription_name, &profile.subscription_id),
+        shown(&profile.problem, &state.map(String::from)),
+    ]
+}
 
-    fn cells(&self) -> [&str; 5] {
-        let state = self.problem.as_deref().or(self
-            .signed_in
-            .map(|is_in| if is_in { "signed in" } else { "signed out" }));
-        [
-            Some(self.name.as_str()),
-            self.principal.as_deref(),
-            self.tenant_id.as_deref(),
-            self.subscription_id.as_deref(),
-            state,
-        ]
-        .map(|cell| cell.unwrap_or("-"))
+/// A table that is too wide for the screen becomes a block for each profile.
+fn table(rows: &[[String; 5]], screen: Screen) -> String {
+    let head = HEAD.map(String::from);
+    let widths: [usize; 5] = std::array::from_fn(|column| {
+        let cells = rows.iter().chain([&head]).map(|row| &row[column]);
+        cells.map(|cell| display_width(cell)).max().unwrap_or(0)
+    });
+    if screen.fits(widths.iter().map(|width| width + 2).sum::<usize>() - 2) {
+        let line = |style, row: &[String; 5]| {
+            let pad = |(cell, width): (&String, usize)| {
+                format!("{cell}{}", " ".repeat(width + 2 - display_width(cell)))
+            };
+            screen.paint(
+                style,
+                String::from_iter(row.iter().zip(widths).map(pad)).trim_end(),
+            ) + "\n"
+        };
+        return line(BOLD, &head) + &String::from_iter(rows.iter().map(|row| line(PLAIN, row)));
     }
+    let block = |row: &[String; 5]| {
+        let fields = HEAD
+            .iter()
+            .zip(row)
+            .skip(1)
+            .filter(|(_, cell)| *cell != "-");
+        let fields = fields.map(|(name, cell)| {
+            screen.paragraph(&[(FAINT, &format!("  {:<14}", name.to_lowercase()))], cell)
+        });
+        format!(
+            "{}\n{}",
+            screen.paint(BOLD, &row[0]),
+            String::from_iter(fields)
+        )
+    };
+    rows.iter().map(block).collect()
 }

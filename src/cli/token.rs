@@ -1,21 +1,26 @@
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 use super::flags::one_of;
 use super::output::{Exit, print};
-use crate::config::{Flags, Service};
+use crate::config::{Flags, Service, Settings};
 use crate::env::Env;
-use crate::handoff::kube;
+use crate::handoff::{kube, pgpass};
 use crate::log::Prefix;
-use crate::model::{Failure, Resource};
+use crate::model::{Failure, Resource, Token};
 use crate::protocol::token_json;
-use crate::run::{Context, block_on};
+use crate::run::{Context, block_on, kept_token};
 use crate::vars;
 
-/// Print one access token
+const EXAMPLES: &str = "Example:
+  azbroker token --for vault
+  azbroker token --keep db.pgpass --format pgpass --host db.example --user alice";
+
+/// Print one access token, or keep a fresh one in a file
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  azbroker token --for vault")]
+#[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
-    /// The service to use it for [default: arm, or aks with --format kube]
+    /// The service to use it for [default: arm, or the format's own]
     #[arg(long = "for", value_name = "SERVICE", value_parser = one_of::<Service>(), conflicts_with_all = ["resource", "scope"])]
     service: Option<Service>,
     /// The audience, as a scope that ends in /.default
@@ -27,6 +32,15 @@ pub(crate) struct Args {
     /// How to print it
     #[arg(long, value_enum, default_value = "raw")]
     format: TokenFormat,
+    /// Keep this private file fresh until Ctrl-C, and then remove it
+    #[arg(long, value_name = "FILE")]
+    keep: Option<PathBuf>,
+    /// The database server, for pgpass
+    #[arg(long, hide_short_help = true, value_parser = pgpass::field, required_if_eq("format", "pgpass"))]
+    host: Option<String>,
+    /// The database user, for pgpass
+    #[arg(long, hide_short_help = true, value_parser = pgpass::field, required_if_eq("format", "pgpass"))]
+    user: Option<String>,
     #[command(flatten)]
     flags: Flags,
 }
@@ -39,9 +53,15 @@ enum TokenFormat {
     Json,
     /// An ExecCredential for kubectl
     Kube,
+    /// A line of a PostgreSQL password file
+    Pgpass,
 }
 
 pub(crate) fn run(args: Args, env: Env) -> Result<(), Exit> {
+    if args.format != TokenFormat::Pgpass && (args.host.is_some() || args.user.is_some()) {
+        let failure = Failure::usage("only pgpass has a host and a user", "add `--format pgpass`");
+        return Err(Exit::wrong_input(failure));
+    }
     let context = Context::new(args.flags, env, Prefix::OurName)?;
     let exec_info = if args.format == TokenFormat::Kube {
         context.env.text(vars::KUBERNETES_EXEC_INFO)
@@ -63,22 +83,34 @@ pub(crate) fn run(args: Args, env: Env) -> Result<(), Exit> {
         .map_err(Exit::wrong_input)?;
     let service = args.service.unwrap_or(match args.format {
         TokenFormat::Kube => Service::Aks,
+        TokenFormat::Pgpass => Service::Postgres,
         _ => Service::Arm,
     });
 
-    let (resource, token) = block_on(
-        context.token(|settings| Ok(named.unwrap_or_else(|| settings.resource_of(service)))),
-    )?;
-    let text = match args.format {
-        TokenFormat::Raw => token.secret().expose().to_owned(),
-        TokenFormat::Kube => kube::exec_credential(api_version, &token).to_string(),
-        TokenFormat::Json => {
-            let remaining = token
-                .expires_on
-                .duration_since(SystemTime::now())
-                .unwrap_or_default();
-            token_json(token.secret(), &resource, remaining, token.expires_on)
-        }
+    let resource = |settings: &Settings| named.unwrap_or_else(|| settings.resource_of(service));
+    let (host, user) = (args.host.unwrap_or_default(), args.user.unwrap_or_default());
+    let render = |resource: &Resource, token: &Token| {
+        let text = match args.format {
+            TokenFormat::Raw => token.secret().expose().to_owned(),
+            TokenFormat::Kube => kube::exec_credential(api_version, token).to_string(),
+            TokenFormat::Pgpass => pgpass::line(&host, &user, token),
+            TokenFormat::Json => {
+                let remaining = token.expires_on.duration_since(SystemTime::now());
+                token_json(
+                    token.secret(),
+                    resource,
+                    remaining.unwrap_or_default(),
+                    token.expires_on,
+                )
+            }
+        };
+        text + "\n"
     };
-    print(text + "\n")
+    if let Some(file) = &args.keep {
+        return Ok(block_on(kept_token::keep(
+            &context, file, resource, render,
+        ))?);
+    }
+    let (resource, token) = block_on(context.token(|settings| Ok(resource(settings))))?;
+    print(render(&resource, &token))
 }

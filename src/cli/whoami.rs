@@ -60,6 +60,17 @@ fn texts(account: &Account) -> [(&'static str, Option<&str>); 9] {
     ]
 }
 
+/// Serializes an account as `--json` does, but for the age of its token.
+pub(super) fn identity<S: serde::Serializer>(
+    account: &Option<Account>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    match account {
+        Some(account) => serializer.collect_map(texts(account)),
+        None => serializer.serialize_none(),
+    }
+}
+
 /// An account, and the age of its token in seconds.
 struct Fields<'a>(&'a Account, Option<u64>);
 

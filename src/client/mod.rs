@@ -30,7 +30,7 @@ use crate::model::{
 };
 use crate::os::blocking;
 use crate::os::socket_owner::Owners;
-use crate::protocol::{self, Flushed, Status, Stopping, VERSION, VERSION_HEADER};
+use crate::protocol::{self, Flushed, PortState, Status, Stopping, VERSION, VERSION_HEADER};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(5);
 /// A relay starts just after its container does. This is less than the stand-in's own patience.
@@ -144,6 +144,10 @@ impl Client {
     /// The run that answers here. This asks no source, so it works while that run has no token.
     pub(crate) async fn run(&self) -> Result<Option<RunId>, Error> {
         self.call(Method::GET, protocol::ROUTE).await
+    }
+
+    pub(crate) async fn port_state(&self) -> Result<PortState, Error> {
+        self.call(Method::GET, protocol::PORT).await
     }
 
     pub(crate) async fn subscriptions(&self, further_tenants: &[Id]) -> Result<Listing, Error> {

@@ -2,8 +2,8 @@
 
 use url::Url;
 
-use super::parse::known_url;
-use crate::model::Resource;
+use super::parse::{self, known_url};
+use crate::model::{Resource, is_guid};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Cloud(&'static CloudFacts);
@@ -135,26 +135,38 @@ impl Cloud {
             .is_some_and(|name| name.split('.').all(is_label))
     }
 
-    /// Adds every spelling of ARM to a list that has one of them.
-    pub(super) fn with_arm_spellings(
+    /// The resources that a list of services' names and of resources stands for.
+    pub(super) fn resources_in(
         self,
-        mut list: Vec<Resource>,
+        items: &[String],
         arm: &Resource,
-    ) -> Vec<Resource> {
-        let spellings: Vec<Resource> = [
-            self.0.arm,
-            self.0.classic_arm,
-            arm.as_str().trim_end_matches('/'),
-        ]
-        .into_iter()
-        .flat_map(|bare| [Resource::parse(bare), Resource::parse(&format!("{bare}/"))])
-        .flatten()
-        .collect();
-        if list.iter().any(|resource| spellings.contains(resource)) {
-            list.extend(spellings);
+        graph: &Resource,
+    ) -> Result<Vec<Resource>, String> {
+        let of_item = |text: &str| {
+            if text.contains(['.', ':', '/']) || is_guid(text) {
+                return Ok(vec![parse::resource(text)?]);
+            }
+            let service: Service = parse::variant(text)?;
+            Ok(spellings(&service.resource(self, arm, graph)))
+        };
+        let mut list = parse::each(items, of_item)?.concat();
+        let of_arm = [&self.arm(), &known_resource(self.0.classic_arm), arm]
+            .map(spellings)
+            .concat();
+        if list.iter().any(|resource| of_arm.contains(resource)) {
+            list.extend(of_arm);
         }
-        list
+        Ok(list)
     }
+}
+
+/// Clients differ over a final slash. The resource as it is given comes first.
+fn spellings(resource: &Resource) -> Vec<Resource> {
+    let other = match resource.as_str().strip_suffix('/') {
+        Some(bare) => Resource::parse(bare),
+        None => Resource::parse(&format!("{resource}/")),
+    };
+    [resource.clone()].into_iter().chain(other).collect()
 }
 
 /// A service whose resource the user need not look up.

@@ -3,12 +3,14 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use toml_edit::{DocumentMut, Item, TableLike, TomlError};
+
 use super::flags::Flags;
 use super::mistake::{Mistake, first_of};
 use super::parse;
 use super::settings::{SETTINGS, setting};
 use crate::env::Env;
-use crate::model::one_line;
+use crate::model::{ProfileName, one_line};
 use crate::os::{blocking, files, text};
 
 pub(super) const FILE_LIMIT: u64 = 256 * 1024;
@@ -18,7 +20,9 @@ pub(super) const PROFILES: &str = "profiles";
 #[derive(Default)]
 pub(crate) struct SettingsFile {
     pub(super) path: PathBuf,
-    pub(super) table: toml::Table,
+    /// `--config` gave the path, so a command that we suggest needs that flag too.
+    pub(super) named_by_flag: bool,
+    pub(super) document: DocumentMut,
     /// Those that need no look at a value: in the file's syntax, and in its keys outside the profiles.
     pub(super) mistakes: Vec<Mistake>,
     /// It is there, and holds more than white space.
@@ -34,35 +38,53 @@ impl SettingsFile {
         let is_required = flags.named_file(env).is_some() && !flags.allows_new_profile;
         let parsed = match read(&path) {
             Ok(content) => Self::parse(path, &content),
-            Err(error) if !is_required && files::is_missing(&error) => Ok(Self::default()),
+            Err(error) if !is_required && files::is_missing(&error) => Self::parse(path, ""),
             Err(error) => Err(Mistake {
                 origin: path.display().to_string(),
                 problem: format!("cannot read the settings file: {error}; check its path and mode"),
             }),
         };
-        parsed.unwrap_or_else(|mistake| Self {
+        let file = parsed.unwrap_or_else(|mistake| Self {
             mistakes: vec![mistake],
             ..Self::default()
-        })
+        });
+        Self {
+            named_by_flag: flags.config.is_some(),
+            ..file
+        }
     }
 
     /// The names as they are written. Fails if the file is unusable.
     pub(crate) fn profile_names(&self) -> Result<Vec<String>, Vec<Mistake>> {
         first_of(self.mistakes.clone())?;
-        Ok(self.profiles().map(String::from).collect())
+        Ok(self.profiles().into_iter().map(String::from).collect())
     }
 
-    pub(super) fn profiles(&self) -> impl Iterator<Item = &str> {
-        let all = self.table.get(PROFILES).and_then(toml::Value::as_table);
-        all.into_iter().flatten().map(|(name, _)| name.as_str())
+    pub(crate) fn has_profile(&self, name: &ProfileName) -> bool {
+        self.profile(name.as_str()).is_some()
     }
 
-    pub(super) fn profile(&self, name: &str) -> Option<&toml::Table> {
-        self.table.get(PROFILES)?.get(name)?.as_table()
+    /// Their names, for a message.
+    pub(crate) fn known_profiles(&self) -> String {
+        match &self.profiles()[..] {
+            [] => "none".into(),
+            names => names.join(", "),
+        }
     }
 
-    fn parse(path: PathBuf, content: &str) -> Result<Self, Mistake> {
-        let mut table: toml::Table = content.parse().map_err(|error: toml::de::Error| {
+    pub(super) fn profiles(&self) -> Vec<&str> {
+        let all = self.document.get(PROFILES).and_then(Item::as_table_like);
+        let mut names = Vec::from_iter(all.iter().flat_map(|all| all.iter()).map(|(name, _)| name));
+        names.sort_unstable();
+        names
+    }
+
+    pub(super) fn profile(&self, name: &str) -> Option<&dyn TableLike> {
+        self.document.get(PROFILES)?.get(name)?.as_table_like()
+    }
+
+    pub(super) fn parse(path: PathBuf, content: &str) -> Result<Self, Mistake> {
+        let mut document: DocumentMut = content.parse().map_err(|error: TomlError| {
             let before = error.span().and_then(|span| content.get(..span.start));
             let line = before.unwrap_or_default().matches('\n').count() + 1;
             Mistake {
@@ -78,13 +100,13 @@ impl SettingsFile {
             problem,
         };
         let mut mistakes = Vec::new();
-        if table.remove(setting::profile.name).is_some() {
+        if document.remove(setting::profile.name).is_some() {
             let problem = "no profile is the default: remove it, and use -p or AZBROKER_PROFILE";
             mistakes.push(mistake(setting::profile.name, problem.into()));
         }
-        for (key, value) in &table {
+        for (key, value) in document.iter() {
             let is_known = SETTINGS.iter().any(|setting| setting.name == key)
-                || (key == PROFILES && value.is_table());
+                || (key == PROFILES && value.is_table_like());
             if !is_known {
                 mistakes.push(mistake(key, unknown_key(key)));
             }
@@ -92,7 +114,8 @@ impl SettingsFile {
         Ok(Self {
             has_text: !content.trim().is_empty(),
             path,
-            table,
+            named_by_flag: false,
+            document,
             mistakes,
         })
     }

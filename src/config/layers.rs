@@ -4,6 +4,8 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use toml_edit::{Item, TableLike};
+
 use super::file::{SettingsFile, key_origin, read, unknown_key};
 use super::flags::Flags;
 use super::mistake::{Mistake, first_of};
@@ -21,14 +23,15 @@ pub(crate) struct Layers<'a> {
     file: &'a SettingsFile,
     /// The marks of the values that the flags of the run around us overruled.
     overruled: BTreeSet<String>,
-    profile: Option<(ProfileName, toml::Table)>,
+    /// One that `login` is about to add has no table.
+    profile: Option<(ProfileName, Option<&'a dyn TableLike>)>,
     mistakes: RefCell<Vec<Mistake>>,
 }
 
 /// A setting's value from the highest layer that has one.
 struct Given {
     origin: String,
-    value: Result<toml::Value, String>,
+    value: Result<Item, String>,
     /// The folder that a relative path starts from.
     folder: PathBuf,
 }
@@ -36,16 +39,14 @@ struct Given {
 impl Given {
     /// Applications set `AZURE_TENANT_ID=common` for their own sign-in page.
     fn names_no_tenant(&self) -> bool {
-        let text = self.value.as_ref().ok().and_then(toml::Value::as_str);
+        let text = self.value.as_ref().ok().and_then(Item::as_str);
         text.and_then(Id::parse)
             .is_some_and(|id| id.names_no_tenant())
     }
 
     fn mark(&self, setting: &Setting) -> String {
-        export_mark(
-            setting.name,
-            format!("{}={:?}", self.origin, self.value).as_ref(),
-        )
+        let value = self.value.as_ref().map(as_list);
+        export_mark(setting.name, format!("{}={value:?}", self.origin).as_ref())
     }
 }
 
@@ -82,9 +83,22 @@ impl<'a> Layers<'a> {
         self.profile.as_ref().map(|(name, _)| name.clone())
     }
 
+    /// The first few profiles that could have been chosen, if none was.
+    pub(crate) fn unchosen_profiles(&self) -> Vec<ProfileName> {
+        if self.profile.is_some() {
+            return Vec::new();
+        }
+        let names = self.file.profiles().into_iter();
+        names.flat_map(ProfileName::parse).take(8).collect()
+    }
+
     /// The text that the chosen profile itself gives a setting, whatever outranks it.
     pub(crate) fn written_in_profile(&self, setting: &Setting) -> Option<String> {
-        Some(self.profile.as_ref()?.1.get(setting.name)?.to_string())
+        Some(
+            as_list(self.profile.as_ref()?.1?.get(setting.name)?)
+                .ok()?
+                .join(","),
+        )
     }
 
     /// Only the chosen profile is checked, so a broken one does not stop the others.
@@ -97,25 +111,22 @@ impl<'a> Layers<'a> {
             Some(table) if table.is_empty() && !self.flags.allows_new_profile => {
                 return self.reject(
                     setting::profile,
-                    "the profile is empty: give it an account or a client_id, or remove it",
+                    &format!("the profile is empty: run `azbroker profiles remove {name}`, and then `azbroker login {name}`"),
                 );
             }
-            Some(table) => table.clone(),
-            None if self.flags.allows_new_profile => toml::Table::new(),
-            None => {
-                let known = Some(Vec::from_iter(self.file.profiles()).join(", "))
-                    .filter(|names| !names.is_empty());
-                let problem = format!(
-                    "no such profile (known: {}); `azbroker login NAME` adds one",
-                    known.unwrap_or("none".into())
-                );
+            None if !self.flags.allows_new_profile => {
+                let known = self.file.known_profiles();
+                let problem =
+                    format!("no such profile (known: {known}); `azbroker login NAME` adds one");
                 return self.reject(setting::profile, &problem);
             }
+            table => table,
         };
-        for key in table
-            .keys()
-            .filter(|key| !of_profiles().any(|setting| setting.name == *key))
-        {
+        let keys = table
+            .iter()
+            .flat_map(|table| table.iter())
+            .map(|(key, _)| key);
+        for key in keys.filter(|key| !of_profiles().any(|setting| setting.name == *key)) {
             let problem = if SETTINGS.iter().any(|setting| setting.name == key) {
                 "it does not describe an identity: move it to the top of the file".into()
             } else {
@@ -180,7 +191,7 @@ impl<'a> Layers<'a> {
 
     /// No shell reads it. A program's path must not depend on the working directory, which a cloned repository controls.
     pub(crate) fn command(&self, setting: &Setting) -> Vec<String> {
-        let parse = |value: &toml::Value, _: &Path| {
+        let parse = |value: &Item, _: &Path| {
             let mut words = match value.as_str() {
                 Some(text) => parse::words(text)?,
                 None => as_list(value)?,
@@ -228,7 +239,7 @@ impl<'a> Layers<'a> {
     fn parsed<T>(
         &self,
         setting: &Setting,
-        parse: impl Fn(&toml::Value, &Path) -> Result<T, String>,
+        parse: impl Fn(&Item, &Path) -> Result<T, String>,
     ) -> Option<T> {
         let given = self.find(setting)?;
         let parsed = given.value.and_then(|value| parse(&value, &given.folder));
@@ -249,7 +260,7 @@ impl<'a> Layers<'a> {
             let (name, table) = self.profile.as_ref()?;
             Some(Given {
                 origin: format!("{} in the profile {name}", setting.name),
-                value: Ok(table.get(setting.name)?.clone()),
+                value: Ok(table.as_ref()?.get(setting.name)?.clone()),
                 folder: self.file.path.parent()?.to_owned(),
             })
         };
@@ -273,10 +284,10 @@ impl<'a> Layers<'a> {
     /// The values in variables and in the file, in order of rank.
     fn unflagged(&self, setting: &Setting) -> impl Iterator<Item = Given> {
         let key = || {
-            let SettingsFile { path, table, .. } = self.file;
+            let SettingsFile { path, document, .. } = self.file;
             Some(Given {
                 origin: key_origin(setting.name, path),
-                value: Ok(table.get(setting.name)?.clone()),
+                value: Ok(document.get(setting.name)?.clone()),
                 folder: path.parent()?.to_owned(),
             })
         };
@@ -330,22 +341,28 @@ impl<'a> Layers<'a> {
     }
 }
 
-fn as_text(value: &toml::Value) -> Result<&str, String> {
-    match value.as_str().map(str::trim) {
+fn as_text(item: &Item) -> Result<&str, String> {
+    text_of(item.as_str(), item.type_name())
+}
+
+/// `text` is `None` where TOML has a value of another `kind`.
+fn text_of<'t>(text: Option<&'t str>, kind: &str) -> Result<&'t str, String> {
+    match text.map(str::trim) {
         Some("") => Err("it is empty: give a value, or leave it out".into()),
         Some(text) => Ok(text),
         None => Err(format!(
-            "expected text in quotes, such as \"15s\", but found a TOML {}",
-            value.type_str()
+            "expected text in quotes, such as \"15s\", but found a TOML {kind}"
         )),
     }
 }
 
 /// An empty list is refused, because as an allow list it would seem to allow nothing and in fact allow
 /// everything.
-fn as_list(value: &toml::Value) -> Result<Vec<String>, String> {
+fn as_list(value: &Item) -> Result<Vec<String>, String> {
     let items: Vec<&str> = match value.as_array() {
-        Some(items) => items.iter().map(as_text).collect::<Result<_, _>>()?,
+        Some(items) => (items.iter())
+            .map(|item| text_of(item.as_str(), item.type_name()))
+            .collect::<Result<_, _>>()?,
         None => as_text(value)?
             .split(',')
             .map(str::trim)

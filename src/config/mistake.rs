@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::model::one_line;
+use crate::model::{Failure, Reason, one_line};
 
 const MOST_LISTED: usize = 50;
 
@@ -19,6 +19,12 @@ impl fmt::Display for Mistake {
             &format!("{}: {}", self.origin, self.problem),
             1000,
         ))
+    }
+}
+
+impl From<Mistake> for Failure {
+    fn from(mistake: Mistake) -> Self {
+        Self::usage(mistake.to_string(), "correct that setting").because(Reason::WrongSetting)
     }
 }
 

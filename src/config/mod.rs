@@ -1,6 +1,8 @@
 //! Settings, parsed into types that cannot be wrong.
 
 mod cloud;
+mod commands;
+mod edit;
 mod file;
 mod flags;
 mod key;
@@ -12,8 +14,6 @@ mod settings;
 mod values;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-
-use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use strum::{IntoStaticStr, VariantArray};
@@ -34,7 +34,7 @@ pub(crate) use settings::{SETTINGS, Setting, setting};
 pub(crate) use values::Settings;
 
 use crate::env::Env;
-use crate::model::{Id, Quoting, Resource};
+use crate::model::{Id, ProfileName, Resource};
 use crate::vars;
 
 pub(crate) const TOKEN_PATH: &str = "/metadata/identity/oauth2/token";
@@ -126,6 +126,21 @@ impl Settings {
         layers.finish().map(|()| settings)
     }
 
+    /// The settings of one profile, whatever the flags are.
+    pub(crate) fn of_profile(
+        name: &ProfileName,
+        file: &SettingsFile,
+        env: &Env,
+        sources: &[&'static str],
+    ) -> Result<Self, Mistake> {
+        let flags = Flags {
+            config: file.named_by_flag.then(|| file.path.clone()),
+            values: [(setting::profile.name, name.to_string())].into(),
+            allows_new_profile: false,
+        };
+        Self::load_from(file, &flags, env, sources).map_err(|mut all| all.swap_remove(0))
+    }
+
     /// The values of the identity settings that `flags` or the profile outrank.
     pub(crate) fn overruled(&self, flags: &Flags, env: &Env) -> Vec<Overruled> {
         let identity = profiles::WHO.into_iter().chain([setting::subscription_id]);
@@ -147,31 +162,6 @@ impl Settings {
             .into_iter()
             .flat_map(|setting| layers.below_flag(setting))
             .collect()
-    }
-
-    /// The command that signs in to the `az` folder of these settings, if that is not the user's own.
-    pub(crate) fn login_command(&self) -> Option<String> {
-        let flag = |name: &str, path: &PathBuf| {
-            let path = std::path::absolute(path).unwrap_or(path.clone());
-            format!(
-                " --{name} {}",
-                Quoting::NATIVE.quote(&path.to_string_lossy())
-            )
-        };
-        let folder = self.az_config_dir.as_ref()?;
-        Some(match &self.profile {
-            Some(name) => format!(
-                "azbroker login {name}{}",
-                self.named_file
-                    .as_ref()
-                    .map(|file| flag("config", file))
-                    .unwrap_or_default()
-            ),
-            None => format!(
-                "azbroker login{}",
-                flag(&setting::az_config_dir.flag(), folder)
-            ),
-        })
     }
 
     /// The settings that name a supplier of OIDC assertions, among those that are given.

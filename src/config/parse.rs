@@ -115,7 +115,7 @@ pub(crate) fn image(text: &str) -> Result<String, String> {
     if text.starts_with(|c: char| c.is_ascii_alphanumeric()) && text.chars().all(is_plain) {
         Ok(text.into())
     } else {
-        Err("not an image: write a name such as ghcr.io/your-org/azbroker:VERSION".into())
+        Err("not an image: write a name such as REGISTRY/OWNER/azbroker:VERSION".into())
     }
 }
 

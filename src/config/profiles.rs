@@ -1,18 +1,15 @@
-//! Named identities: what tells one from another, and adding one to the settings file.
+//! Named identities: what tells one from another, and where each keeps its files.
 
-use std::io;
 use std::path::PathBuf;
 
-use super::file::{FILE_LIMIT, PROFILES, SettingsFile};
+use super::file::PROFILES;
 use super::flags::Flags;
 use super::layers::Layers;
-use super::mistake::Mistake;
+use super::settings::setting;
 pub(crate) use super::settings::{SIGN_INS, WHO, of_profiles as settings};
-use super::settings::{Setting, setting};
 use super::values::Settings;
 use crate::env::{Env, stable_hash};
-use crate::model::{Failure, Id, ProfileName};
-use crate::os::{blocking, text};
+use crate::model::{Id, ProfileName};
 use crate::vars;
 
 /// Changes with the account, the tenant or the client that the settings name or imply.
@@ -42,14 +39,14 @@ pub(super) fn implied_identity(settings: &Settings, layers: &Layers<'_>) -> Vec<
     deciding.into_iter().filter_map(written).collect()
 }
 
+/// The folder that holds a folder for each profile.
+pub(crate) fn all_folders(env: &Env) -> Option<PathBuf> {
+    Some(env.data_folder()?.join(PROFILES))
+}
+
 /// The folder in which a profile's `az` signs in. az finds a project's settings by this last name.
 pub(crate) fn az_folder(name: &ProfileName, env: &Env) -> Option<PathBuf> {
-    Some(
-        env.data_folder()?
-            .join(PROFILES)
-            .join(name.as_str())
-            .join(".azure"),
-    )
+    Some(all_folders(env)?.join(name.as_str()).join(".azure"))
 }
 
 /// The variables that describe an identity of their own, which a profile replaces.
@@ -78,64 +75,4 @@ pub(crate) fn below_profiles(flags: &Flags, env: &Env) -> (Flags, Env) {
         flags,
         env.without(setting::subscription_id.fallbacks.iter().copied()),
     )
-}
-
-/// The names in the settings file, as they are written there.
-pub(crate) fn names(flags: &Flags, env: &Env) -> Result<Vec<String>, Vec<Mistake>> {
-    SettingsFile::read(flags, env).profile_names()
-}
-
-/// Appends a profile, and keeps every byte that the file has. Returns the file's path.
-pub(crate) fn add(
-    name: &ProfileName,
-    values: &[(&Setting, String)],
-    flags: &Flags,
-    env: &Env,
-) -> Result<PathBuf, Failure> {
-    let path = flags.file(env).ok_or_else(|| {
-        Failure::system(
-            "there is no place for a settings file",
-            format!("set {}, or name a file with --config", vars::HOME_HERE),
-        )
-    })?;
-    let line = |(setting, value): &(&Setting, String)| {
-        format!("{} = {}\n", setting.name, toml::Value::from(value.as_str()))
-    };
-    let lines = String::from_iter(values.iter().map(line));
-    let table = format!("[{PROFILES}.{name}]\n{lines}");
-    let by_hand = format!(
-        "add this to it yourself: {}",
-        table.trim_end().replace('\n', "; ")
-    );
-    blocking::wait(&path, move |path| {
-        text::rewrite(path, FILE_LIMIT, |before| append(before, &table))
-    })?
-    .map_err(|error| {
-        Failure::system(
-            format!("cannot add the profile to {}: {error}", path.display()),
-            by_hand,
-        )
-    })?;
-    Ok(path)
-}
-
-fn append(before: &str, table: &str) -> io::Result<String> {
-    let gap = match before {
-        "" => "",
-        text if text.ends_with('\n') => "\n",
-        _ => "\n\n",
-    };
-    let line_end = if before.contains("\r\n") {
-        "\r\n"
-    } else {
-        "\n"
-    };
-    let after = before.to_owned() + &format!("{gap}{table}").replace('\n', line_end);
-    match after.parse::<toml::Table>() {
-        Ok(_) => Ok(after),
-        Err(error) => Err(io::Error::other(format!(
-            "it would no longer be valid TOML: {}",
-            error.message()
-        ))),
-    }
 }

@@ -96,9 +96,8 @@ macro_rules! declarations { ($define:ident) => { $define! {
     key_file: Option<PathBuf>, "FILE" = "none", path();
     /// Names that callers may use in the Host header, besides loopback
     allow_hosts: Vec<String>, "LIST" = "none", list(parse::host);
-    /// Serve only these resources. Matches are exact, but ARM's spellings count as one
-    allow_resources: Vec<Resource>, "LIST" = "any",
-        whole_list(|items| Ok(cloud.with_arm_spellings(parse::each(items, parse::resource)?, &arm_url)));
+    /// Serve only these resources: names that `token --for` takes, or exact URLs. ARM's spellings count as one
+    allow_resources: Vec<Resource>, "LIST" = "any", whole_list(|items| cloud.resources_in(items, &arm_url, &graph_url));
     /// Serve only these tenants. List the broker's own too
     allow_tenants: Vec<Id>, "LIST" = "any", list(parse::id);
     /// File that gets one JSON line for each token served or refused

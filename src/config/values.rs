@@ -31,13 +31,21 @@ macro_rules! values {
             pub named_file: Option<PathBuf>,
             /// What a profile says in place of an account or a tenant that it does not name.
             pub implied_identity: Vec<String>,
+            /// Some of the profiles that could have been chosen, if none was.
+            pub unchosen_profiles: Vec<ProfileName>,
             pub outer: OuterLimits,
         }
 
         impl Settings {
             pub(super) fn read($layers: &Layers<'_>) -> Self {
                 $(let $name = $layers.$read(setting::$name, $($argument),*);)*
-                Self { $($name,)* named_file: None, implied_identity: Vec::new(), outer: OuterLimits::default() }
+                Self {
+                    $($name,)*
+                    named_file: None,
+                    implied_identity: Vec::new(),
+                    unchosen_profiles: $layers.unchosen_profiles(),
+                    outer: OuterLimits::default(),
+                }
             }
         }
     };

@@ -111,6 +111,7 @@ pub(crate) async fn examine(context: &Context, mut redactor: Redactor) -> Report
         .flatten(),
     );
     checks.extend(state);
+    checks.extend(own_files::stale_entries(context).await);
     checks.sort_by_key(|check| check.level);
     let mut report = Report {
         version: env!("CARGO_PKG_VERSION"),

@@ -1,4 +1,4 @@
-//! The files that the settings name, and the key that this shell hands to tools.
+//! The files that the settings name or that we have written, and the key that this shell hands to tools.
 
 use std::fs::OpenOptions;
 use std::io::{self, ErrorKind};
@@ -6,10 +6,11 @@ use std::path::Path;
 
 use super::report::{Check, Level};
 use crate::client::Link;
-use crate::config::{Settings, read_key};
+use crate::config::{Settings, SettingsFile, read_key};
 use crate::model::{Code, Failure};
 use crate::os::blocking;
 use crate::run::Context;
+use crate::setup::{self, Stale};
 
 pub(crate) fn key_file(settings: &Settings) -> Option<Check> {
     let failure = read_key(settings.key_file.as_deref()?).err()?;
@@ -38,6 +39,20 @@ pub(crate) async fn exported_header(context: &Context) -> Option<Check> {
         );
         Check::new("key", Level::Problem, message, failure.fix())
     })
+}
+
+/// The service and the helpers break silently when an upgrade moves this program.
+pub(crate) async fn stale_entries(context: &Context) -> Vec<Check> {
+    let (flags, own) = (context.flags.clone(), context.own.clone());
+    let read = move |_: &Path| SettingsFile::read(&flags, &own);
+    let Ok(file) = blocking::run(Path::new("the settings file"), read).await else {
+        return Vec::new();
+    };
+    let mut stale = setup::stale_entries(&file, &context.env).await;
+    // The helpers look for their profiles in the usual settings file.
+    stale.retain(|entry| entry.missing_profile.is_none() || context.flags.config.is_none());
+    let check = |entry: Stale| Check::new("setup", Level::Problem, entry.cause, entry.fix);
+    stale.into_iter().map(check).collect()
 }
 
 pub(crate) async fn audit_log(settings: &Settings) -> Option<Check> {

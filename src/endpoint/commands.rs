@@ -104,6 +104,7 @@ impl Endpoint {
         let process = ProcessId::own();
         match route {
             (_, protocol::RUNS) if connection.is_routed => Ok(reply::ok(&Holder { process })),
+            (&Method::GET, protocol::PORT) => Ok(reply::ok(&router.port_state())),
             (&Method::POST, protocol::CLAIM_PORT) => Ok(reply::ok(&router.offer_port()?)),
             (&Method::POST, protocol::RELEASE_PORT) => Ok(reply::ok(&router.port.release().await?)),
             (&Method::POST, protocol::TAKE_PORT) => Ok(reply::ok(&router.port.take().await?)),

@@ -3,6 +3,7 @@
 pub(crate) mod az;
 pub(crate) mod ci;
 pub(crate) mod kube;
+pub(crate) mod pgpass;
 pub(crate) mod shell;
 pub(crate) mod stand_in;
 pub(crate) mod stand_in_interface;

@@ -171,13 +171,36 @@ impl Account {
             .unwrap_or("azbroker")
     }
 
-    /// The subscription as people know it, with its id.
-    pub(crate) fn subscription(&self) -> Option<String> {
-        let id = self.subscription_id.as_ref()?;
-        Some(match self.subscription_name.as_deref() {
-            None | Some("") => id.to_string(),
-            Some(name) => format!("{name} ({id})"),
-        })
+    /// Who it is, by the shortest name that a person would know it by.
+    pub(crate) fn who(&self) -> String {
+        let Principal {
+            name,
+            client_id,
+            object_id,
+            ..
+        } = &self.principal;
+        match (name, client_id.as_ref().or(object_id.as_ref())) {
+            (Some(name), _) => name.clone(),
+            (_, Some(id)) => id.to_string(),
+            _ if self.kind == Kind::ManagedIdentity => "a managed identity of this host".into(),
+            _ => "an identity with no known name".into(),
+        }
+    }
+
+    /// Its profile and its subscription, or its tenant if it has none. An id stands in for a name that is not known.
+    pub(crate) fn workplace(&self) -> Option<String> {
+        let known_as = |kind, name: &Option<String>, id: &Option<Id>| {
+            let name = name.as_deref().filter(|name| !name.is_empty());
+            Some(format!("{kind} {}", name.or(id.as_ref().map(Id::as_str))?))
+        };
+        let place = known_as(
+            "subscription",
+            &self.subscription_name,
+            &self.subscription_id,
+        )
+        .or_else(|| known_as("tenant", &self.tenant_name, &self.principal.tenant_id));
+        let parts = self.profile.iter().map(ToString::to_string).chain(place);
+        parts.reduce(|profile, place| format!("{profile}, {place}"))
     }
 
     pub(crate) fn in_subscription(self, subscription: Option<&Subscription>) -> Self {

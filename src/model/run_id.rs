@@ -2,8 +2,11 @@
 
 use std::fmt;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
+
+use super::from_epoch_seconds;
 
 /// It includes the port of the run's broker, so a router can relay to a run that it has not met yet.
 /// A later run compares as greater.
@@ -53,6 +56,10 @@ impl RunId {
             is_on_ipv6: unmarked.is_some(),
             mirrors_daemon: plain.is_some(),
         })
+    }
+
+    pub(crate) fn started_at(self) -> SystemTime {
+        from_epoch_seconds(self.started_ms / 1000)
     }
 
     /// Where the run's broker listens.

@@ -142,7 +142,9 @@ impl Listing {
             }
             None => Failure::usage(
                 format!("the identity has no subscription {wanted}"),
-                "check subscription_id (ARM_SUBSCRIPTION_ID), and the identity's roles",
+                wanted.suggest(self.own()).unwrap_or_else(|| {
+                    "check subscription_id (ARM_SUBSCRIPTION_ID), and the identity's roles".into()
+                }),
             ),
         })
     }
@@ -201,6 +203,28 @@ impl SubscriptionRef {
             )),
             _ => Ok(named.pop()),
         }
+    }
+
+    /// A fix that names the few of `known` which this may have been meant as.
+    pub(crate) fn suggest<'a>(
+        &self,
+        known: impl IntoIterator<Item = &'a Subscription>,
+    ) -> Option<String> {
+        let wanted = self.text.to_lowercase();
+        let likeness = |text: &str| {
+            let text = text.to_lowercase();
+            let bonus = if text.contains(&wanted) { 0.5 } else { 0.0 };
+            strsim::normalized_damerau_levenshtein(&wanted, &text) + bonus
+        };
+        let scored = |it: &'a Subscription| (likeness(&it.name).max(likeness(it.id.as_str())), it);
+        let mut near = Vec::from_iter(known.into_iter().map(scored));
+        near.retain(|(likeness, _)| *likeness > 0.5);
+        near.sort_by(|one, other| other.0.total_cmp(&one.0));
+        let names = near.iter().take(3).map(|(_, it)| format!("'{}'", it.name));
+        (!near.is_empty()).then(|| {
+            let names = Vec::from_iter(names).join(" or ");
+            format!("give --subscription a whole name or id, such as {names}")
+        })
     }
 
     pub(crate) fn as_str(&self) -> &str {

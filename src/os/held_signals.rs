@@ -45,7 +45,7 @@ mod system {
             }
         }
 
-        pub(crate) fn any_arrived(&self) -> bool {
+        pub(crate) fn any_arrived() -> bool {
             ARRIVED.load(SeqCst) != 0
         }
     }
@@ -78,7 +78,7 @@ mod system {
             Self
         }
 
-        pub(crate) fn any_arrived(&self) -> bool {
+        pub(crate) fn any_arrived() -> bool {
             false
         }
     }

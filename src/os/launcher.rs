@@ -3,11 +3,12 @@
 //! Windows gets a batch file, and a script for Git Bash, as the real `az` has. PowerShell quotes
 //! differently for an `.exe`, and a hard link to a running program cannot always be deleted.
 
-use std::path::{Path, PathBuf};
+use std::path::{MAIN_SEPARATOR, Path, PathBuf};
 use std::{fs, io};
 
 use super::files::{remove_if_there, replace, write_if_changed};
 use super::process::program_in;
+use crate::model::Quoting;
 
 /// The first argument that makes this binary act as if it had been called by the second.
 pub(crate) const AS_COMMAND: &str = "__as";
@@ -40,18 +41,20 @@ pub(crate) fn can_run_scripts(folder: &Path) -> io::Result<bool> {
 }
 
 /// Makes `program`, which is a path of this binary, runnable as `name` in `folder`.
-#[cfg(unix)]
 pub(crate) fn install_from(program: &Path, folder: &Path, name: &str) -> io::Result<()> {
-    replace(folder, name, |new| std::os::unix::fs::symlink(program, new))
+    #[cfg(unix)]
+    return replace(folder, name, |new| std::os::unix::fs::symlink(program, new));
+    #[cfg(windows)]
+    install_script(program, folder, name)
 }
 
-/// Makes `program`, which is a path of this binary, runnable as `name` in `folder`.
-#[cfg(windows)]
-pub(crate) fn install_from(program: &Path, folder: &Path, name: &str) -> io::Result<()> {
+/// The same, by a script. `program` may then be any program that runs this binary.
+pub(crate) fn install_script(program: &Path, folder: &Path, name: &str) -> io::Result<()> {
     // cmd reads a batch file in the console's code page, and expands the other two.
     let fits_batch_file = |path: &&str| path.is_ascii() && !path.contains(['%', '!']);
     let for_cmd = match program.to_str().filter(fits_batch_file) {
         Some(path) => path.to_owned(),
+        None if cfg!(unix) => String::new(),
         None => {
             let copy = copy_name(name);
             // A copy that is running cannot be replaced, and need not be if it is the same.
@@ -61,7 +64,7 @@ pub(crate) fn install_from(program: &Path, folder: &Path, name: &str) -> io::Res
             format!("%~dp0{copy}")
         }
     };
-    let for_sh = crate::model::Quoting::Unix.quote(&program.to_string_lossy().replace('\\', "/"));
+    let for_sh = Quoting::Unix.quote(&program.to_string_lossy().replace(MAIN_SEPARATOR, "/"));
     write_scripts(
         folder,
         name,

@@ -103,11 +103,23 @@ pub(crate) fn read_bytes(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Replaces a file of the user's in one step, and keeps its encoding and its mode. A missing file reads as empty.
+/// Like `rewrite_bytes`, for a text. It keeps the encoding too.
 pub(crate) fn rewrite(
     path: &Path,
     limit: u64,
     edit: impl FnOnce(&str) -> io::Result<String>,
+) -> io::Result<()> {
+    rewrite_bytes(path, limit, |bytes| {
+        let before = Text::decode(bytes).intact()?;
+        Ok(before.encoding.encode(&[&edit(&before.content)?]))
+    })
+}
+
+/// Replaces a file of the user's in one step, and keeps its mode. A missing file reads as empty.
+pub(crate) fn rewrite_bytes(
+    path: &Path,
+    limit: u64,
+    edit: impl FnOnce(&[u8]) -> io::Result<Vec<u8>>,
 ) -> io::Result<()> {
     // The file may be a link into a repository of dotfiles.
     let path = follow_links(path)?;
@@ -118,12 +130,11 @@ pub(crate) fn rewrite(
         Err(error) if files::is_missing(&error) => None,
         read => Some(read?),
     };
-    let before = Text::decode(old.as_deref().unwrap_or_default()).intact()?;
-    let after = edit(&before.content)?;
-    if after == before.content {
+    let before = old.as_deref().unwrap_or_default();
+    let bytes = edit(before)?;
+    if bytes == before {
         return Ok(());
     }
-    let bytes = before.encoding.encode(&[&after]);
     if bytes.len() as u64 > limit {
         return Err(invalid(format!(
             "it would be over the limit of {limit} bytes"
@@ -141,7 +152,7 @@ pub(crate) fn rewrite(
 }
 
 /// The file that writing to `path` would reach. Unlike `canonicalize`, this needs no such file yet.
-fn follow_links(path: &Path) -> io::Result<PathBuf> {
+pub(crate) fn follow_links(path: &Path) -> io::Result<PathBuf> {
     let mut path = path.to_owned();
     for _ in 0..LINK_LIMIT {
         match path.read_link() {

@@ -58,7 +58,7 @@ impl Peer {
     }
 
     /// Gives the status, or refuses if the peer does not have the sign-in of `account`.
-    async fn status_as(&self, account: &Account) -> Result<Status, Error> {
+    pub(crate) async fn status_as(&self, account: &Account) -> Result<Status, Error> {
         let status = self.status().await?;
         if Wanted::sign_in_of(account).is_met_by(&status.account) {
             return Ok(status);
@@ -101,7 +101,7 @@ impl Peer {
     }
 
     /// Whether `error` means that the peer is no longer there.
-    async fn is_gone(&self, error: &Error) -> bool {
+    pub(crate) async fn is_gone(&self, error: &Error) -> bool {
         match self.link.run {
             None => matches!(error, Error::Absent(_)),
             // A live run passes on the errors of its own outer broker, so the error does not tell.

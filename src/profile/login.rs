@@ -1,280 +1,337 @@
-//! `login` and `logout`. The real `az` signs a person in, and we only check who that was.
+//! `login`. The real `az` signs a person in, and we only check who that was, and keep what it showed.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::Path;
+use std::sync::Arc;
 
-use crate::azcli::{self, AZ, AzFolder, Runner, SignIn, without_broker};
-use crate::config::{Setting, Settings, below_home, profiles, setting};
-use crate::env::Env;
-use crate::log::{self, tell};
-use crate::model::{Code, Failure, ProfileName};
+use super::az::Az;
+use super::folders::Folder;
+use super::logout::sign_out;
+use super::{no_such_profile, portable, values_in};
+use crate::azcli::{self, AzFolder, Profile, SignIn};
+use crate::config::{Cloud, Setting, Settings, SettingsFile, profiles, setting};
+use crate::log::tell;
+use crate::model::{Code, Failure, Id, ProfileName, Reason, Subscription, one_line};
+use crate::os::held_signals::HeldSignals;
 use crate::os::{blocking, files};
 use crate::run::{Context, block_on};
-use crate::vars;
+use crate::source::{self, LastResult};
 
 /// The challenge with which ARM asks for MFA: `{"access_token":{"acrs":{"essential":true,"values":["p1"]}}}`.
 const MFA_CHALLENGE: &str =
     "eyJhY2Nlc3NfdG9rZW4iOnsiYWNycyI6eyJlc3NlbnRpYWwiOnRydWUsInZhbHVlcyI6WyJwMSJdfX19";
 
 pub(crate) struct Login<'a> {
-    /// The profile is not in the settings file yet.
-    pub is_new: bool,
+    pub file: &'a SettingsFile,
     pub is_fresh: bool,
     pub with_mfa: bool,
     pub az_arguments: &'a [OsString],
 }
 
-/// The real `az`, on the folder that the settings lead to.
-struct Az {
-    program: PathBuf,
-    folder: AzFolder,
-    env: Env,
-    /// The folder is a profile's, and holds nobody else's sign-in.
-    is_apart: bool,
-}
+type Values = Vec<(&'static Setting, String)>;
 
 pub(crate) fn login(context: &Context, login: &Login<'_>) -> Result<(), Failure> {
     let settings = &context.settings;
-    let allows_az = settings.source.is_empty()
-        || settings
-            .source
-            .iter()
-            .any(|name| name.as_str() == azcli::SOURCE);
-    if !login.is_new
-        && let Some(name) = &settings.profile
+    let Some(name) = &settings.profile else {
+        return sign_person_in(context, login).map(drop);
+    };
+    LastResult::forget(name, &context.own);
+    if !login.file.has_profile(name) {
+        return add_profile(name, context, login);
+    }
+    let mut unsaved = values_in(&context.flags);
+    if settings.az_config_dir.is_none() {
+        check_application(context)?;
+    } else if let (ours, Some(picked)) = sign_person_in(context, login)?
+        && !context.flags.has(setting::subscription_id)
+        && ours.subscription.is_some_and(|ours| ours.id != picked.id)
     {
-        for flag in profiles::settings()
-            .filter(|setting| context.flags.has(setting))
-            .map(Setting::flag)
-        {
-            tracing::warn!(
-                flag,
-                "--{flag} holds only for this sign-in, since the profile {name} exists; edit the settings file to keep it"
-            );
-        }
+        tracing::warn!("az has picked the subscription {}", picked.name);
+        unsaved.push((setting::subscription_id, picked.id.to_string()));
     }
-    let has_no_folder = settings.az_config_dir.is_none()
-        && (!login.is_new || settings.client_id.is_some() || !allows_az);
-    let learned = if settings.profile.is_some() && has_no_folder {
-        tell(format_args!(
-            "signed in as {}",
-            block_on(context.whoami())?.0
-        ));
-        Vec::new()
-    } else {
-        let SignIn {
-            user,
-            tenant,
-            subscription,
-        } = sign_person_in(context, login)?;
-        let place = subscription
-            .as_ref()
-            .map(|found| format!(", in subscription {} ({})", found.name, found.id));
-        tell(format_args!(
-            "signed in as {} in tenant {tenant}{}",
-            user.name,
-            place.unwrap_or_default()
-        ));
-        let subscription =
-            subscription.map(|found| (setting::subscription_id, found.id.to_string()));
-        [
-            (setting::account, user.name),
-            (setting::tenant_id, tenant.to_string()),
-        ]
-        .into_iter()
-        .chain(subscription)
-        .collect()
-    };
-    match &settings.profile {
-        Some(name) if login.is_new => add_profile(context, name, &learned),
-        _ => Ok(()),
+    let unsaved = Vec::from_iter(unsaved.iter().map(|(it, text)| (*it, text.as_str())));
+    if let (false, Some(command)) = (unsaved.is_empty(), settings.set_command(&unsaved)) {
+        tracing::warn!("the profile {name} stays as it was; to change it, run `{command}`");
     }
+    Ok(())
 }
 
-pub(crate) fn logout(context: &Context) -> Result<(), Failure> {
-    let settings = &context.settings;
-    if let (Some(name), None) = (&settings.profile, &settings.az_config_dir) {
-        return Err(Failure::usage(
-            format!("the profile {name} has no sign-in of its own"),
-            "remove it from the settings file if it is no longer wanted",
-        ));
-    }
-    Az::of(context, false)?.sign_out()
-}
-
-fn sign_person_in(context: &Context, login: &Login<'_>) -> Result<SignIn, Failure> {
-    let (mut settings, az) = (
-        Settings::clone(&context.settings),
-        Az::of(context, login.is_new)?,
-    );
-    // A subscription that was meant for another identity must not be saved in a new profile.
-    settings
-        .subscription_id
-        .take_if(|_| login.is_new && !context.flags.has(setting::subscription_id));
-    if az.is_apart {
-        az.prepare_folder(context)?;
-    }
-    // az keeps a token for each spelling of a resource, and a sign-in replaces only one of them.
-    if login.is_fresh || login.with_mfa {
-        az.sign_out()?;
-    }
-    let scope = settings.arm_url.scope();
-    let mut words = vec!["login", "--output", "none"];
-    words.extend(
-        settings
-            .tenant_id
-            .iter()
-            .flat_map(|tenant| ["--tenant", tenant.as_str()]),
-    );
-    if login.with_mfa {
-        words.extend(["--scope", &scope, "--claims-challenge", MFA_CHALLENGE]);
-    }
-    az.run(&words, login.az_arguments)?;
-
-    let signed_in = block_on(az.folder.profile())?
-        .sign_in(&settings)?
-        .ok_or_else(|| {
-            Failure::upstream(
-                format!("az left no sign-in in {}", az.folder.path.display()),
-                "use an az that honours AZURE_CONFIG_DIR",
-            )
-        })?;
-    match &settings.account {
-        Some(wanted) if !wanted.eq_ignore_ascii_case(&signed_in.user.name) => Err(Failure::new(
-            Code::WrongIdentity,
-            format!(
-                "az signed in as {}, but the account should be {wanted}",
-                signed_in.user.name
-            ),
-            "run this again with --fresh, and pick that account",
-        )),
-        _ => Ok(signed_in),
-    }
-}
-
-/// A flag outranks what the sign-in has shown.
-fn add_profile(
-    context: &Context,
+/// Adds the profile `name`, with the sign-in of `other`, and with its settings except where a flag differs.
+pub(crate) fn share(
     name: &ProfileName,
-    learned: &[(&Setting, String)],
+    other: &ProfileName,
+    context: &Context,
 ) -> Result<(), Failure> {
-    let value = |setting: &'static Setting| {
-        let of_sign_in = learned
-            .iter()
-            .find(|(known, _)| known.name == setting.name)
-            .map(|(_, value)| value);
-        let text = context.flags.values.get(setting.name).or(of_sign_in)?;
-        // In the file, a relative path would start from the file's folder.
-        let is_relative_path = setting.is_path() && below_home(text).is_none();
-        if is_relative_path && let Ok(absolute) = std::path::absolute(text) {
-            return Some((setting, absolute.display().to_string()));
+    let (flags, env) = (&context.flags, &context.own);
+    let mut file = SettingsFile::read(flags, env);
+    if file.has_profile(name) {
+        return Err(exists(name));
+    } else if !file.has_profile(other) {
+        return Err(no_such_profile(other, &file));
+    }
+    let load = |name, file: &SettingsFile| Settings::of_profile(name, file, env, &source::names());
+    let (theirs, mut values) = (load(other, &file)?, values_in(flags));
+    file.copy(other, name);
+    if let Some(folder) = &theirs.az_config_dir {
+        values.insert(0, (setting::az_config_dir, portable(folder, env)));
+    }
+    values
+        .iter()
+        .for_each(|(it, text)| file.set(name, it, text));
+    let mut settings = load(name, &file)?;
+
+    if let Some(folder) = settings.az_config_dir.clone() {
+        // Either of the two flags leaves the other open, since az knows which belong together.
+        match [setting::subscription_id, setting::tenant_id].map(|it| flags.has(it)) {
+            [true, false] => settings.tenant_id = None,
+            [false, true] => settings.subscription_id = None,
+            _ => {}
         }
-        Some((setting, text.clone()))
+        settings.profile = Some(other.clone());
+        let profile = block_on(AzFolder::at(folder).profile())?;
+        let signed_in = checked_sign_in(&profile, &settings)?;
+        if signed_in.subscription.is_none() && theirs.subscription_id.is_some() {
+            return Err(Failure::usage(
+                format!("the sign-in of {other} has no single subscription in that tenant"),
+                format!("add --subscription, or give {name} a sign-in of its own, without --from"),
+            ));
+        }
+        values = with_learned(values, signed_in);
+    } else {
+        let settings = Arc::new(settings);
+        check_application(&Context {
+            settings,
+            ..context.clone()
+        })?;
+    }
+    save(name, Some(other.clone()), values, context)
+}
+
+fn add_profile(name: &ProfileName, context: &Context, login: &Login<'_>) -> Result<(), Failure> {
+    let (flags, mut settings) = (&context.flags, Settings::clone(&context.settings));
+    let mut values = values_in(flags);
+    let allows_az = settings.source.is_empty()
+        || (settings.source.iter()).any(|name| name.as_str() == azcli::SOURCE);
+    let is_person = settings.az_config_dir.is_some() || (settings.client_id.is_none() && allows_az);
+    if let (false, Some(cloud)) = (
+        flags.has(setting::cloud),
+        unflagged_cloud(context, is_person)?,
+    ) {
+        let mut flags = flags.clone();
+        flags
+            .values
+            .insert(setting::cloud.name, cloud.name().into());
+        settings = Settings::load_from(login.file, &flags, &context.own, &source::names())
+            .map_err(|mistakes| mistakes[0].clone())?;
+        values.push((setting::cloud, cloud.name().into()));
+    }
+    if !is_person {
+        check_application(context)?;
+        return save(name, None, values, context);
+    }
+
+    // A subscription that was meant for another identity must not be saved in a new profile.
+    if !flags.has(setting::subscription_id) {
+        settings.subscription_id = None;
+    }
+    let folder = Folder::of(name, &context.own)?;
+    settings.az_config_dir.get_or_insert(folder.of_az.clone());
+    let (settings, was_there) = (Arc::new(settings), folder.exists()?);
+    // Neither a failure nor Ctrl-C may leave a sign-in that no profile leads to.
+    let _signals = (!was_there).then(HeldSignals::hold);
+    let outcome = sign_person_in(
+        &Context {
+            settings,
+            ..context.clone()
+        },
+        login,
+    )
+    .and_then(|(signed_in, _)| save(name, None, with_learned(values, signed_in), context));
+    // Another `login` of the same name may have won meanwhile.
+    let is_saved = || SettingsFile::read(flags, &context.own).has_profile(name);
+    if outcome.is_err() && !was_there && !is_saved() {
+        folder.delete()?;
+    }
+    outcome
+}
+
+/// The cloud that a variable or the user's own az has chosen, unless it is the public one.
+fn unflagged_cloud(context: &Context, is_person: bool) -> Result<Option<Cloud>, Failure> {
+    let cloud = match AzFolder::of(&context.own) {
+        Some(users) if is_person && context.settings.cloud == Cloud::PUBLIC => {
+            block_on(users.cloud())?.ok()
+        }
+        _ => Some(context.settings.cloud),
     };
-    let values = Vec::from_iter(profiles::settings().filter_map(value));
-    let file = profiles::add(name, &values, &context.flags, &context.env)?;
+    Ok(cloud.filter(|cloud| *cloud != Cloud::PUBLIC))
+}
+
+fn check_application(context: &Context) -> Result<(), Failure> {
+    let (account, _) = block_on(context.whoami())?;
+    let lead = account.workplace().map(|place| place + ": ");
     tell(format_args!(
-        "added the profile {name} to {}; use it with `azbroker exec -p {name}`",
-        file.display()
+        "{}signed in as {}",
+        lead.unwrap_or_default(),
+        account.who()
     ));
     Ok(())
 }
 
-impl Az {
-    fn of(context: &Context, is_new: bool) -> Result<Self, Failure> {
-        let settings = &context.settings;
-        let no_home = || {
-            Failure::system(
-                "there is no home folder for az's sign-in",
-                format!("set {}, or az_config_dir", vars::HOME_HERE),
-            )
-        };
-        let mut env = block_on(async { Ok(without_broker(&context.env).await) })?;
-        let of_profile = settings
+/// Returns the account that the settings choose, and the subscription that az has made its default.
+fn sign_person_in(
+    context: &Context,
+    login: &Login<'_>,
+) -> Result<(SignIn, Option<Subscription>), Failure> {
+    let mut settings = Settings::clone(&context.settings);
+    block_on(async {
+        let az = prepare_az(context).await?;
+        let scope = settings.arm_url.scope();
+        let mut words = vec!["login", "--output", "none"];
+        if let Some(tenant) = &settings.tenant_id {
+            words.extend(["--tenant", tenant.as_str()]);
+        }
+        let is_known = settings
             .profile
             .as_ref()
-            .and_then(|name| profiles::az_folder(name, &env));
-        let apart = match &settings.az_config_dir {
-            None if is_new => Some(of_profile.clone().ok_or_else(no_home)?),
-            given => given
-                .as_ref()
-                .and_then(|folder| std::path::absolute(folder).ok()),
-        };
-        apart
+            .is_some_and(|it| login.file.has_profile(it));
+        if is_known && settings.subscription_id.is_none() {
+            words.push("--allow-no-subscriptions");
+        }
+        if login.with_mfa {
+            az.require_version([2, 77], "--mfa")?;
+            words.extend(["--scope", &scope, "--claims-challenge", MFA_CHALLENGE]);
+        }
+        // az keeps a token for each spelling of a resource, and a sign-in replaces only one of them.
+        if login.is_fresh || login.with_mfa {
+            sign_out(&az, &settings, login.file, &context.own).await?;
+        }
+        az.run(&words, login.az_arguments).await?;
+
+        let profile = az.folder.profile().await?;
+        let picked = profile.default_account();
+        // az has picked an account in the tenant that it was given, and so shows the id behind a domain.
+        if settings.tenant_id.as_ref().is_some_and(Id::is_domain) {
+            settings.tenant_id = picked.map(|entry| entry.tenant_id.clone());
+        }
+        let signed_in = checked_sign_in(&profile, &settings)?;
+        Ok((signed_in, picked.and_then(|entry| entry.subscription())))
+    })
+}
+
+/// The `az` for these settings. A folder of ours is made first, and put in their cloud.
+async fn prepare_az(context: &Context) -> Result<Az, Failure> {
+    let (settings, own) = (&context.settings, &context.own);
+    let folder = settings.az_config_dir.as_deref();
+    let is_ours =
+        |folder: &&Path| profiles::all_folders(own).is_some_and(|all| folder.starts_with(all));
+    let Some(ours) = folder.filter(is_ours) else {
+        return Az::on(folder, &context.env).await;
+    };
+    let users = AzFolder::of(own).map(|folder| folder.path);
+    let prepare = move |folder: &Path| {
+        files::create_private_dir(folder)?;
+        users.map_or(Ok(()), |users| azcli::carry_over(&users, folder))
+    };
+    blocking::run(ours, prepare).await?.map_err(|error| {
+        Failure::system(
+            format!("cannot set up {}: {error}", ours.display()),
+            "set XDG_DATA_HOME to a folder that you can write",
+        )
+    })?;
+    let (az, cloud) = (Az::on(folder, &context.env).await?, settings.cloud);
+    // Without the flag, a custom cloud stays, and so does the cloud of a profile that names none.
+    let must_move = match AzFolder::at(ours.into()).cloud().await? {
+        Ok(current) if current == cloud => false,
+        Ok(_) if cloud != Cloud::PUBLIC => true,
+        _ => context.flags.has(setting::cloud),
+    };
+    if must_move {
+        az.run(&["cloud", "set", "--name", cloud.az_name()], &[])
+            .await?;
+    }
+    Ok(az)
+}
+
+/// Finds the account that the settings choose, and says who that is.
+fn checked_sign_in(profile: &Profile, settings: &Settings) -> Result<SignIn, Failure> {
+    let signed_in = profile.sign_in(settings)?.ok_or_else(|| {
+        let login = settings.login_command().unwrap_or("az login".into());
+        Failure::new(
+            Code::NoCredential,
+            "az holds no sign-in there",
+            format!("run `{login}`"),
+        )
+    })?;
+    let user = one_line(&signed_in.user.name, 256);
+    if let Some(wanted) = settings
+        .account
+        .as_ref()
+        .filter(|it| !it.eq_ignore_ascii_case(&user))
+    {
+        return Err(Failure::new(
+            Code::WrongIdentity,
+            format!("az signed in as {user}, but the account should be {wanted}"),
+            settings.fix_for_account(Some(&user)),
+        ));
+    }
+    let tenant = profile.tenant_name(&signed_in.tenant);
+    let place = match (&signed_in.subscription, tenant) {
+        (Some(found), Some(tenant)) => format!("subscription {} of {tenant}", found.name),
+        (Some(found), None) => format!("subscription {}", found.name),
+        (None, tenant) => format!("tenant {}", tenant.unwrap_or(signed_in.tenant.to_string())),
+    };
+    tell(format_args!("signed in as {user}, in {place}"));
+    Ok(signed_in)
+}
+
+/// A flag outranks what the sign-in has shown, but the tenant's id is of more use than its domain.
+fn with_learned(flagged: Values, signed_in: SignIn) -> Values {
+    let mut values = vec![
+        (setting::account, signed_in.user.name),
+        (setting::tenant_id, signed_in.tenant.to_string()),
+    ];
+    values.extend(
+        signed_in
+            .subscription
+            .map(|it| (setting::subscription_id, it.id.to_string())),
+    );
+    values.extend(
+        flagged
+            .into_iter()
+            .filter(|(it, _)| it.name != setting::tenant_id.name),
+    );
+    values
+}
+
+/// Adds a profile with the settings of `original`, and then `values` in their order.
+fn save(
+    name: &ProfileName,
+    original: Option<ProfileName>,
+    values: Values,
+    context: &Context,
+) -> Result<(), Failure> {
+    let new = name.clone();
+    SettingsFile::edit(&context.flags, &context.own, move |file| {
+        if file.has_profile(&new) {
+            return Err(exists(&new));
+        }
+        original.inspect(|original| file.copy(original, &new));
+        values
             .iter()
-            .for_each(|folder| AzFolder::at(folder.clone()).use_in(&mut env));
-        let folder = AzFolder::of(&env).ok_or_else(no_home)?;
-        let program =
-            block_on(Runner::new(AZ, &folder.path, env.clone()).program()).map_err(|_| {
-                Failure::new(
-                    Code::NoCredential,
-                    "az is not on PATH, and only it can sign a person in",
-                    "install the Azure CLI",
-                )
-            })?;
-        Ok(Self {
-            is_apart: apart.is_some() && apart == of_profile,
-            program,
-            folder,
-            env,
-        })
-    }
+            .for_each(|(it, text)| file.set(&new, it, text));
+        Ok(())
+    })?;
+    let config = context.settings.config_flag();
+    tell(format_args!(
+        "added the profile {name}; use it with `azbroker exec -p {name}{config}`"
+    ));
+    Ok(())
+}
 
-    fn prepare_folder(&self, context: &Context) -> Result<(), Failure> {
-        let users = AzFolder::of(&context.own).map(|folder| folder.path);
-        let prepare = move |folder: &Path| {
-            files::create_private_dir(folder)?;
-            users.map_or(Ok(()), |users| azcli::carry_over(&users, folder))
-        };
-        blocking::wait(&self.folder.path, prepare)?.map_err(|error| {
-            Failure::system(
-                format!("cannot set up {}: {error}", self.folder.path.display()),
-                "set XDG_DATA_HOME to a folder that you can write",
-            )
-        })?;
-        if context.flags.has(setting::cloud) {
-            self.run(
-                &["cloud", "set", "--name", context.settings.cloud.az_name()],
-                &[],
-            )
-        } else {
-            Ok(())
-        }
-    }
-
-    fn sign_out(&self) -> Result<(), Failure> {
-        match (
-            block_on(self.folder.profile()).is_ok_and(|profile| profile.accounts.is_empty()),
-            self.is_apart,
-        ) {
-            (true, _) => Ok(()),
-            (false, true) => self.run(&["account", "clear"], &[]),
-            (false, false) => self.run(&["logout"], &[]),
-        }
-    }
-
-    /// It has the terminal and no time limit of ours, since it waits for a person. It runs in its
-    /// own program's folder, where Python finds no module of a cloned repository.
-    fn run(&self, words: &[&str], more: &[OsString]) -> Result<(), Failure> {
-        log::finish();
-        let mut command = Command::new(&self.program);
-        command
-            .args(words)
-            .args(more)
-            .env_clear()
-            .envs(self.env.as_map());
-        let safe_folder = self.program.parent().unwrap_or(&self.program);
-        match command.current_dir(safe_folder).status() {
-            Ok(status) if status.success() => Ok(()),
-            Ok(_) => Err(Failure::upstream(
-                format!("`az {}` failed", words[0]),
-                "see what it printed above",
-            )),
-            Err(error) => Err(Failure::system(
-                format!("cannot start az: {error}"),
-                "check its installation",
-            )),
-        }
-    }
+fn exists(name: &ProfileName) -> Failure {
+    Failure::usage(
+        format!("the profile {name} exists already"),
+        "choose another name, or change that one with `azbroker profiles set`",
+    )
+    .because(Reason::WrongSetting)
 }

@@ -175,10 +175,7 @@ impl Context {
 
     /// Fails if this command is inside a run whose limits a sign-in of its own would get round.
     pub(crate) async fn leave_run(&self) -> Result<(), Failure> {
-        match Peer::live_run(&self.env, self.patience()).await {
-            Some(run) => run.leave().await,
-            None => Ok(()),
-        }
+        leave_run(&self.env, self.patience()).await
     }
 
     /// The same, unless the command names no other sign-in than the run's.
@@ -199,6 +196,12 @@ impl Context {
         if let Some(name) = profile {
             link.url = profile_url(&link.url, &name.into());
         }
+        self.with_settings(link)?.client(patience)
+    }
+
+    /// A client for whoever holds the standard port. It ignores `AZBROKER_URL`, which may name a run.
+    pub(crate) fn port_holder(&self, patience: Duration) -> Result<Client, Failure> {
+        let link = Link::at(base_url(self.settings.listen), &self.env);
         self.with_settings(link)?.client(patience)
     }
 
@@ -256,7 +259,7 @@ impl Context {
         Ok((resource, outcome?.token()))
     }
 
-    fn broker_for_one_call(&self, outer: Option<Outer>) -> (Arc<Broker>, Arc<Settings>) {
+    pub(super) fn broker_for_one_call(&self, outer: Option<Outer>) -> (Arc<Broker>, Arc<Settings>) {
         let settings = match &outer {
             Some(outer) => Arc::new(outer.settings_for_one_call()),
             None => Arc::clone(&self.settings),
@@ -286,6 +289,14 @@ impl Context {
             }
         };
         Broker::new(settings, finder, mode, Arc::new(SystemTime::now))
+    }
+}
+
+/// Fails if `env` belongs to a run with limits.
+pub(crate) async fn leave_run(env: &Env, patience: Duration) -> Result<(), Failure> {
+    match Peer::live_run(env, patience).await {
+        Some(run) => run.leave().await,
+        None => Ok(()),
     }
 }
 

@@ -5,15 +5,15 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::time::Duration;
 
+use super::announce::announce;
 use super::apply::{plan_and_apply, with_backstop};
 use super::helper::{self, StartReport};
 use super::{Context, block_on, program};
 use crate::client::{Client, retrying};
-use crate::config::{ALWAYS_LOGGED, Callers, Cloud, LogFormat, base_url};
+use crate::config::{Callers, Cloud, base_url};
 use crate::endpoint::cannot_listen;
 use crate::env::Env;
-use crate::log;
-use crate::model::{Failure, Id, Kind, Secret};
+use crate::model::{Failure, Secret};
 use crate::os::process::program_in;
 use crate::os::{blocking, files, port};
 use crate::plan::{Changes, Facts, RunningBroker, Start};
@@ -142,46 +142,4 @@ fn check_path(program: &OsStr, env: &Env) -> Result<(), Failure> {
         }
     }
     Ok(())
-}
-
-/// This line is shown whatever the log's level.
-pub(super) fn announce(report: &StartReport, format: LogFormat) {
-    let mut news = match &report.account {
-        Some(account)
-            if account.kind == Kind::ManagedIdentity
-                && account.principal.client_id.is_none()
-                && account.principal.object_id.is_none() =>
-        {
-            format!(
-                "running as a managed identity of this host, through {}",
-                account.source
-            )
-        }
-        Some(account) => format!("running as {account}"),
-        None => "running with no source found yet".into(),
-    };
-    let account = report.account.as_ref();
-    if let Some(subscription) = account.and_then(|account| account.subscription()) {
-        news += &format!(", in subscription {subscription}");
-    }
-    if let Some(profile) = account.and_then(|account| account.profile.as_ref()) {
-        news += &format!(", by the profile {profile}");
-    }
-    if let Some(url) = &report.outer_url {
-        news += &format!(", from the broker at {url}");
-    }
-    match format {
-        LogFormat::Text => {
-            log::finish();
-            log::tell(news);
-        }
-        LogFormat::Json => tracing::info!(
-            target: ALWAYS_LOGGED,
-            run = %report.run,
-            source = account.map(|account| account.source.as_str()),
-            tenant_id = account.and_then(|account| account.principal.tenant_id.as_ref()).map(Id::as_str),
-            subscription_id = account.and_then(|account| account.subscription_id.as_ref()).map(Id::as_str),
-            "{news}"
-        ),
-    }
 }

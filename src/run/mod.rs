@@ -1,5 +1,6 @@
 //! Starting a run: finding its broker, gathering the facts for its plan, and saying who it is.
 
+mod announce;
 mod apply;
 mod context;
 pub(crate) mod daemon;
@@ -7,11 +8,12 @@ mod daemon_profiles;
 pub(crate) mod exec;
 mod helper;
 pub(crate) mod job;
+pub(crate) mod kept_token;
 mod program;
 pub(crate) mod shell;
 
 pub(crate) use apply::check_system_proxy;
-pub(crate) use context::{Context, block_on};
+pub(crate) use context::{Context, block_on, leave_run};
 pub(crate) use helper::{serve as serve_as_helper, serve_job};
 
 use crate::model::Failure;

@@ -27,6 +27,8 @@ pub(crate) struct Reader {
     pub url: Option<String>,
     pub format: Format,
     pub wants_stand_in: bool,
+    /// It is an application, which gets no more than its SDK reads.
+    pub is_for_sdk: bool,
 }
 
 /// Whether the shell is to be left as it is. A start-up file may run `env`, which must not take a shell
@@ -34,6 +36,14 @@ pub(crate) struct Reader {
 pub(crate) fn stays(context: &Context, reader: &Reader) -> Result<bool, Failure> {
     let in_force = context.env.text(vars::AZBROKER_PROFILE);
     let asked = context.settings.profile.as_ref().map(ProfileName::as_str);
+    if let (Some(name), None, true) = (&in_force, asked, reader.is_for_sdk) {
+        return Err(Failure::usage(
+            format!(
+                "this shell is the profile {name}, but these variables would be the daemon's own identity"
+            ),
+            format!("add `-p {name}`, or run this outside that profile"),
+        ));
+    }
     if let (Some(name), None, true) = (&in_force, asked, reader.format.is_shell()) {
         tracing::warn!(
             "this shell stays with the profile {name}; `azbroker env --unset` leaves it"
@@ -44,7 +54,8 @@ pub(crate) fn stays(context: &Context, reader: &Reader) -> Result<bool, Failure>
         return Ok(false);
     };
     let is_runs_profile = context.link()?.is_some();
-    let is_for_others = matches!(reader.format, Format::Dotenv | Format::Github);
+    let is_for_others =
+        reader.is_for_sdk || matches!(reader.format, Format::Dotenv | Format::Github);
     if is_for_others || (asked.is_some() && !is_runs_profile) {
         block_on(run.leave())?;
         tracing::warn!("these variables lead to the daemon, and so out of this `azbroker exec`");
@@ -90,7 +101,7 @@ pub(crate) fn prepare(
         tracing::warn!("no daemon is reached at port 0: give --url the address that it logged");
     }
     let is_dotenv = reader.format == Format::Dotenv;
-    let is_elsewhere = is_dotenv || reader.url.is_some();
+    let is_elsewhere = is_dotenv || reader.is_for_sdk || reader.url.is_some();
     let is_on_endpoint =
         settings.via == Via::Endpoint || (settings.via == Via::Auto && is_elsewhere);
     let daemon = block_on(Daemon::meet(context, &origin, is_on_endpoint))?;
@@ -98,8 +109,10 @@ pub(crate) fn prepare(
     // This machine's folders would mean nothing in the env file of a container.
     let is_for_container = is_remote && is_dotenv;
     let needs_stand_in = !is_on_endpoint && !is_for_container;
-    let has_stand_in =
-        needs_stand_in || !is_elsewhere || reader.wants_stand_in || settings.profile.is_some();
+    let has_stand_in = needs_stand_in
+        || !is_elsewhere
+        || reader.wants_stand_in
+        || (settings.profile.is_some() && !reader.is_for_sdk);
     if !is_on_endpoint && !has_stand_in {
         tracing::warn!("providers will run `az` there, which must be a copy of azbroker");
     }

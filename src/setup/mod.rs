@@ -2,18 +2,21 @@
 
 pub(crate) mod docker;
 pub(crate) mod git;
+mod lasting;
 pub(crate) mod service;
 mod service_files;
+mod stale;
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
+
+pub(crate) use stale::{Stale, stale_entries};
 
 use crate::azcli::real_program;
 use crate::env::Env;
 use crate::model::{Failure, without_secrets};
 use crate::os::blocking;
-use crate::os::process::{is_own_program, own_program, program_in};
 use crate::os::supervised::{self, Job, Output};
 use crate::vars;
 
@@ -29,8 +32,18 @@ async fn run_program(name: &str, args: &[&str], env: &Env) -> Result<Output, Fai
             "install it, or correct PATH",
         )
     };
+    let program = real_program(name, env).await?.ok_or_else(missing)?;
+    run_file(program, args, env).await
+}
+
+async fn run_file(program: PathBuf, args: &[&str], env: &Env) -> Result<Output, Failure> {
+    let name = program
+        .file_name()
+        .unwrap_or_default()
+        .display()
+        .to_string();
     let job = Job {
-        program: real_program(name, env).await?.ok_or_else(missing)?,
+        program,
         args: args.iter().map(|&arg| arg.into()).collect(),
         env: env.as_map().clone(),
         folder: Some(".".into()),
@@ -38,13 +51,18 @@ async fn run_program(name: &str, args: &[&str], env: &Env) -> Result<Output, Fai
         time_limit: PROGRAM_LIMIT,
         stdout_limit: FILE_LIMIT as usize,
     };
-    supervised::run(job).await.map_err(|error| error.of(name))
+    supervised::run(job).await.map_err(|error| error.of(&name))
 }
 
-/// Like `run_program`, but the program must succeed.
-async fn require_program(name: &str, args: &[&str], env: &Env, fix: &str) -> Result<(), Failure> {
+/// Like `run_program`, but the program must succeed. Returns what it printed.
+async fn require_program(
+    name: &str,
+    args: &[&str],
+    env: &Env,
+    fix: &str,
+) -> Result<Vec<u8>, Failure> {
     match run_program(name, args, env).await? {
-        output if output.success => Ok(()),
+        output if output.success => Ok(output.stdout),
         output => Err(Failure::system(
             format!("{name} failed: {}", without_secrets(&output.stderr, &[])),
             fix,
@@ -84,19 +102,6 @@ fn path_as_text(path: io::Result<impl AsRef<Path>>) -> Result<String, Failure> {
             "use a plainer path",
         )),
     }
-}
-
-/// The path on `PATH` comes first, because a package manager's link outlasts the versioned folder behind it.
-async fn own_path(env: &Env) -> Result<String, Failure> {
-    for folder in env.search_path().filter(|folder| folder.is_absolute()) {
-        let look = |folder: &Path| {
-            program_in(folder, env!("CARGO_PKG_NAME")).filter(|program| is_own_program(program))
-        };
-        if let Some(program) = blocking::run(&folder, look).await? {
-            return path_as_text(Ok(program));
-        }
-    }
-    path_as_text(own_program())
 }
 
 fn no_home() -> Failure {

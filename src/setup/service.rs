@@ -3,15 +3,19 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::service_files::{Daemon, MARK};
-use super::{FILE_LIMIT, no_home, on_file, own_path, path_as_text, require_program, run_program};
+use tokio::time::{Instant, sleep};
+
+use super::lasting::Lasting;
+use super::service_files::{self, Daemon, MARK};
+use super::stale::{Entry, if_missing};
+use super::{FILE_LIMIT, no_home, on_file, path_as_text, require_program, run_program};
 use crate::azcli::{AZ, real_program, without_broker};
-use crate::client::{self, Client, Link};
-use crate::config::{SETTINGS, base_url, below_home, setting};
+use crate::client::Client;
+use crate::config::{SETTINGS, below_home, setting};
 use crate::endpoint::cannot_listen;
 use crate::env::Env;
 use crate::log::tell;
-use crate::model::{Code, Failure, Reason};
+use crate::model::{Failure, Reason};
 use crate::os::{files, port, process, text};
 use crate::run::Context;
 use crate::vars;
@@ -26,6 +30,8 @@ const PASSED_ON: [&str; 5] = [
 ];
 const UNITS: [&str; 2] = ["azbroker.socket", "azbroker.service"];
 const PATIENCE: Duration = Duration::from_secs(3);
+/// This is a little longer than the agent's `ExitTimeOut`.
+const LAUNCHD_EXIT: Duration = Duration::from_secs(35);
 
 /// What starts programs at login.
 #[derive(Clone, Copy, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
@@ -76,25 +82,35 @@ impl Manager {
         })
     }
 
-    async fn start(self, paths: &[PathBuf], env: &Env) -> Result<(), Failure> {
+    /// Whether the manager holds the service now, and so its port.
+    async fn is_loaded(self, env: &Env) -> bool {
+        let asked = match self {
+            Self::Systemd => {
+                run_program("systemctl", &["--user", "is-active", UNITS[0]], env).await
+            }
+            Self::Launchd => run_program("launchctl", &["print", &launchd_service()], env).await,
+            Self::Windows => return false,
+        };
+        asked.is_ok_and(|output| output.success)
+    }
+
+    /// With `is_running`, systemd's socket stays open, so that no run can take the port meanwhile.
+    async fn start(self, is_running: bool, paths: &[PathBuf], env: &Env) -> Result<(), Failure> {
         let fix = "mend that and run this again, or `azbroker service uninstall`; `azbroker serve` needs no service";
         match self {
             Self::Systemd => {
-                for args in [
+                let steps = [
                     &["daemon-reload"][..],
                     &["enable", "--now", UNITS[0], UNITS[1]],
-                ] {
+                ];
+                let restart = is_running.then_some(&["restart", UNITS[1]][..]);
+                for args in steps.into_iter().chain(restart) {
                     require_program("systemctl", &[&["--user"], args].concat(), env, fix).await?;
                 }
             }
             Self::Launchd => {
-                require_program(
-                    "launchctl",
-                    &["bootstrap", &launchd_domain(), &paths[0].to_string_lossy()],
-                    env,
-                    fix,
-                )
-                .await?
+                let args = ["bootstrap", &launchd_domain(), &paths[0].to_string_lossy()];
+                require_program("launchctl", &args, env, fix).await?;
             }
             Self::Windows => {
                 tell("the daemon starts at your next logon; until then, run `azbroker serve`")
@@ -113,17 +129,29 @@ impl Manager {
                     );
                 }
             }
-            Self::Launchd => drop(
-                run_program(
-                    "launchctl",
-                    &["bootout", &format!("{}/azbroker", launchd_domain())],
-                    env,
-                )
-                .await,
-            ),
+            Self::Launchd => {
+                drop(run_program("launchctl", &["bootout", &launchd_service()], env).await);
+                // That returns before the job is gone, and `bootstrap` fails until it is.
+                let deadline = Instant::now() + LAUNCHD_EXIT;
+                while self.is_loaded(env).await && Instant::now() < deadline {
+                    sleep(Duration::from_millis(100)).await;
+                }
+            }
             Self::Windows => {}
         }
     }
+
+    fn program_in(self, content: &str) -> Option<String> {
+        match self {
+            Self::Systemd => service_files::program_of_systemd(content),
+            Self::Launchd => service_files::program_of_launchd(content),
+            Self::Windows => service_files::program_of_windows(content),
+        }
+    }
+}
+
+fn launchd_service() -> String {
+    format!("{}/azbroker", launchd_domain())
 }
 
 fn launchd_domain() -> String {
@@ -140,21 +168,15 @@ fn launchd_log(env: &Env) -> Result<PathBuf, Failure> {
 pub(crate) async fn install(manager: Manager, context: &Context) -> Result<(), Failure> {
     let (env, daemon) = (&context.env, daemon(context).await?);
     let (paths, contents) = (manager.paths(env)?, manager.contents(&daemon, env)?);
-    if !written_by_us(&paths).await?.is_empty() {
+    let installed = written_by_us(&paths).await?;
+    let is_loaded = !installed.is_empty() && manager.is_loaded(env).await;
+    let keeps_port = is_loaded && installed.iter().any(|(_, old)| daemon.has_port_of(old));
+    // Whatever can stand in the way is found before a service that works is stopped.
+    if !keeps_port {
+        check_port(manager, context).await?;
+    }
+    if is_loaded && !(keeps_port && manager == Manager::Systemd) {
         manager.stop(env).await;
-    }
-    // systemd and launchd would only say that the port is taken, and in their own logs.
-    if manager != Manager::Windows && is_running(&daemon_client(context)?).await {
-        return Err(Failure::usage(
-            "a daemon that is not the service is running",
-            "run `azbroker stop`, and then this again",
-        ));
-    }
-    // Unlike `serve`, a socket unit cannot take the port over from an `exec`.
-    if manager == Manager::Systemd
-        && let Err(error) = port::listen(daemon.listen)
-    {
-        return Err(cannot_listen(daemon.listen, &error).await);
     }
     for (path, content) in paths.iter().zip(contents) {
         on_file("write", path, |path| {
@@ -163,11 +185,44 @@ pub(crate) async fn install(manager: Manager, context: &Context) -> Result<(), F
         .await?;
         tell(format_args!("wrote {}", path.display()));
     }
-    manager.start(&paths, env).await
+    manager.start(keeps_port, &paths, env).await
+}
+
+/// systemd and launchd would only say that the port is taken, and in their own logs.
+async fn check_port(manager: Manager, context: &Context) -> Result<(), Failure> {
+    let listen = context.settings.listen;
+    if manager != Manager::Windows && is_running(&context.port_holder(PATIENCE)?).await {
+        return Err(Failure::usage(
+            format!("a daemon is running at {listen} already"),
+            "end it with `azbroker stop`, or with `azbroker service uninstall` if it is the service, and run this again",
+        ));
+    }
+    // Unlike `serve`, a socket unit cannot take the port over from an `exec`.
+    if manager == Manager::Systemd
+        && let Err(error) = port::listen(listen)
+    {
+        return Err(cannot_listen(listen, &error).await);
+    }
+    Ok(())
+}
+
+/// The service of this system, if we have installed it.
+pub(super) async fn entry(env: &Env) -> Option<Entry> {
+    let installed = written_by_us(&Manager::NATIVE.paths(env).ok()?)
+        .await
+        .ok()?;
+    let program = Manager::NATIVE.program_in(&installed.last()?.1)?;
+    Some(Entry {
+        reader: "the service",
+        missing_program: if_missing(program).await,
+        profile: None,
+        command: "azbroker service install".into(),
+    })
 }
 
 pub(crate) async fn uninstall(manager: Manager, env: &Env) -> Result<(), Failure> {
-    let mut paths = written_by_us(&manager.paths(env)?).await?;
+    let installed = written_by_us(&manager.paths(env)?).await?;
+    let mut paths = Vec::from_iter(installed.into_iter().map(|(path, _)| path));
     if paths.is_empty() {
         tell("the service is not installed");
         return Ok(());
@@ -198,7 +253,7 @@ pub(crate) struct Standing {
 pub(crate) async fn status(manager: Manager, context: &Context) -> Result<Standing, Failure> {
     let (file, client) = (
         manager.paths(&context.env)?.pop().expect("each has a file"),
-        daemon_client(context)?,
+        context.port_holder(PATIENCE)?,
     );
     let is_installed = on_file("read", &file, |path| Ok(files::exists(path))).await?;
     Ok(Standing {
@@ -207,26 +262,16 @@ pub(crate) async fn status(manager: Manager, context: &Context) -> Result<Standi
     })
 }
 
-/// This client ignores `AZBROKER_URL`, which may name a run.
-fn daemon_client(context: &Context) -> Result<Client, Failure> {
-    context
-        .with_settings(Link::at(base_url(context.settings.listen), &context.env))?
-        .client(PATIENCE)
-}
-
-/// A daemon in which nobody is signed in is running too.
-async fn is_running(client: &Client) -> bool {
-    match client.account().await {
-        Ok(_) => true,
-        Err(client::Error::Failed(failure)) => {
-            [Code::NoCredential, Code::WrongIdentity].contains(&failure.code)
-        }
-        Err(client::Error::Absent(_)) => false,
+/// This asks no source, so a daemon that cannot sign in is running too.
+async fn is_running(holder: &Client) -> bool {
+    match holder.port_state().await {
+        Ok(state) => state.is_held_by_daemon,
+        Err(error) => Failure::from(error).reason == Reason::OtherVersion,
     }
 }
 
-/// Those of `paths` that exist. It fails if one of them is the user's own work.
-async fn written_by_us(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Failure> {
+/// Those of `paths` that exist, with their contents. It fails if one of them is the user's own work.
+async fn written_by_us(paths: &[PathBuf]) -> Result<Vec<(PathBuf, String)>, Failure> {
     let mut ours = Vec::new();
     for path in paths {
         let read = |path: &Path| {
@@ -235,7 +280,7 @@ async fn written_by_us(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Failure> {
                 .transpose()
         };
         match on_file("read", path, read).await? {
-            Some(content) if content.contains(MARK) => ours.push(path.clone()),
+            Some(content) if content.contains(MARK) => ours.push((path.clone(), content)),
             Some(_) => {
                 return Err(Failure::usage(
                     format!(
@@ -266,7 +311,7 @@ async fn daemon(context: &Context) -> Result<Daemon, Failure> {
         .because(Reason::WrongSetting));
     }
     let mut command = vec![
-        own_path(&context.env).await?,
+        Lasting::find(&context.env).await?.path,
         "serve".into(),
         format!("--listen={listen}"),
     ];

@@ -13,6 +13,12 @@ pub(crate) struct Daemon {
 }
 
 impl Daemon {
+    /// Whether a file of ours starts its daemon at the same address as this one.
+    pub(crate) fn has_port_of(&self, content: &str) -> bool {
+        let flag = format!("--listen={}", self.listen);
+        (content.split_once(&flag)).is_some_and(|(_, rest)| rest.starts_with(['"', '<']))
+    }
+
     pub(crate) fn systemd_service(&self) -> String {
         let quote = |text: &str| {
             format!(
@@ -111,6 +117,34 @@ impl Daemon {
     }
 }
 
+pub(crate) fn program_of_systemd(unit: &str) -> Option<String> {
+    let quoted = between(unit, "ExecStart=\"", "\" \"serve\"")?;
+    Some(
+        quoted
+            .replace("%%", "%")
+            .replace("\\\"", "\"")
+            .replace(r"\\", "\\"),
+    )
+}
+
+pub(crate) fn program_of_launchd(agent: &str) -> Option<String> {
+    let escaped = between(agent, "<array><string>", "</string>")?;
+    Some(
+        escaped
+            .replace("&gt;", ">")
+            .replace("&lt;", "<")
+            .replace("&amp;", "&"),
+    )
+}
+
+pub(crate) fn program_of_windows(script: &str) -> Option<String> {
+    Some(between(script, "--headless \"", "\"")?.replace("%%", "%"))
+}
+
+fn between<'a>(text: &'a str, start: &str, end: &str) -> Option<&'a str> {
+    Some(text.split_once(start)?.1.split_once(end)?.0)
+}
+
 /// A unit from `config/` without its opening comment, in which each line that starts as given is replaced.
 fn with_lines(unit: &str, replacements: &[(&str, String)]) -> String {
     let lines = unit
@@ -123,4 +157,33 @@ fn with_lines(unit: &str, replacements: &[(&str, String)]) -> String {
             found.map_or(format!("{line}\n"), |(_, replacement)| replacement.clone())
         });
     format!("# {MARK}.\n\n{}", String::from_iter(lines))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_format_gives_its_program_and_its_port_back() {
+        let program = r"/a b/100%/<&amp;>\\x/azbroker";
+        let at = |listen: &str| Daemon {
+            command: [program, "serve", &format!("--listen={listen}")]
+                .map(String::from)
+                .into(),
+            variables: Vec::new(),
+            listen: listen.parse().unwrap(),
+        };
+        let (daemon, other) = (at("127.0.0.1:16925"), at("127.0.0.1:1692"));
+        for (file, read) in [
+            (
+                daemon.systemd_service(),
+                program_of_systemd as fn(&str) -> _,
+            ),
+            (daemon.launchd_agent("log"), program_of_launchd),
+            (daemon.windows_script().unwrap(), program_of_windows),
+        ] {
+            assert_eq!(read(&file).as_deref(), Some(program));
+            assert!(daemon.has_port_of(&file) && !other.has_port_of(&file));
+        }
+    }
 }

@@ -9,10 +9,10 @@ use parking_lot::Mutex;
 
 use super::families::{self, OtherFamily};
 use super::{
-    Choice, MANAGED_IDENTITY, SharedCache, SourceFinder, Verdict, arm, azd, azure_cli,
+    Choice, LastResult, MANAGED_IDENTITY, SharedCache, SourceFinder, Verdict, arm, azd, azure_cli,
     client_certificate, client_secret, emulator, managed, oidc,
 };
-use crate::azcli::{self, Profile, SignIn};
+use crate::azcli::{self, AZ, Profile, SignIn};
 use crate::config::{Setting, Settings, setting};
 use crate::env::Env;
 use crate::model::{
@@ -234,7 +234,7 @@ impl Machine {
                 }
             }
         }
-        Err(self.nothing_found(&absent))
+        Err(self.nothing_found(&absent).await)
     }
 
     /// The host's user-assigned identity `client`, whose tokens are assertions for an application.
@@ -263,13 +263,25 @@ impl Machine {
         }
     }
 
-    fn nothing_found(&self, absent: &[(&str, Failure)]) -> Failure {
-        let fix = match absent.last() {
-            Some((_, why)) if !self.settings.source.is_empty() => why.fix(),
-            _ => {
-                "run `az login`, choose a profile with -p, or set ARM_CLIENT_ID, ARM_TENANT_ID and a credential such as ARM_CLIENT_SECRET"
-            }
+    async fn nothing_found(&self, absent: &[(&str, Failure)]) -> Failure {
+        let (settings, names) = (&self.settings, &self.settings.unchosen_profiles);
+        let of_step = |step: Step| absent.iter().find(|(name, _)| *name == step.name);
+        let lacks_az = async || matches!(azcli::real_program(AZ.name, &self.env).await, Ok(None));
+        let mut fix = match (of_step(oidc::STEP), absent.last()) {
+            (Some((_, why)), _) if oidc::is_in_ci(&self.env) => why.fix().into(),
+            (_, Some((_, why))) if !settings.source.is_empty() => why.fix().into(),
+            _ => "run `az login`, or set ARM_CLIENT_ID, ARM_TENANT_ID and a credential such as ARM_CLIENT_SECRET".to_owned(),
         };
+        if (fix.contains("az login") || fix.contains("azbroker login")) && lacks_az().await {
+            fix.insert_str(0, "install the Azure CLI and ");
+        }
+        if !names.is_empty() {
+            let names = Vec::from_iter(names.iter().map(|name| format!("`-p {name}`")));
+            fix.insert_str(
+                0,
+                &format!("choose a profile, with {}; or ", names.join(" or ")),
+            );
+        }
         Failure::new(Code::NoCredential, "no credential found", fix)
             .with_details(absent.iter().map(|(name, why)| (*name, why.cause())))
     }
@@ -297,6 +309,10 @@ impl SourceFinder for Machine {
 
     fn waiting_for(&self) -> &'static str {
         *self.waiting_for.lock()
+    }
+
+    async fn note(&self, failure: Option<&Failure>) {
+        LastResult::write(failure, &self.settings, &self.env).await;
     }
 
     fn other_clients(&self, own: &Account) -> OtherClients {

@@ -37,13 +37,13 @@ fn find(machine: &Machine) -> Verdict {
                 .map_or(STEP.name.into(), |id| format!("{} {id}", STEP.name)),
         ),
     };
-    let name = settings
-        .subscription_id
-        .as_ref()
-        .filter(|wanted| wanted.id().is_none());
+    let name = match &settings.subscription_id {
+        Some(wanted) => wanted.id().is_none().then(|| wanted.as_str()),
+        None => Some("Emulator"),
+    };
     Verdict::ready(Emulator(Account {
         subscription_id: settings.subscription_guid().or_else(|| made_up(4)),
-        subscription_name: name.map(|name| name.as_str().into()),
+        subscription_name: name.map(String::from),
         ..Account::new(STEP.name, Kind::Person, principal)
     }))
 }

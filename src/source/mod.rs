@@ -11,6 +11,7 @@ mod credential;
 mod emulator;
 mod families;
 mod grant;
+mod last_result;
 mod managed;
 mod oidc;
 mod retry;
@@ -25,6 +26,7 @@ pub(crate) use chain::{Machine, Probe, Step, given_credential, names, real_names
 #[cfg(fuzzing)]
 pub(crate) use client_certificate::Certificate;
 pub(crate) use families::is_arm_unnamed;
+pub(crate) use last_result::LastResult;
 pub(crate) use retry::Backoff;
 pub(crate) use watch::SignInWatch;
 
@@ -139,6 +141,9 @@ pub(crate) trait SourceFinder: Send + Sync {
     fn waiting_for(&self) -> &'static str {
         "the search for a source"
     }
+
+    /// Hears how each fetch has gone, and of a choice that has failed.
+    async fn note(&self, _failure: Option<&Failure>) {}
 
     /// Who else can be served here, beside `own`.
     fn other_clients(&self, _own: &Account) -> OtherClients {

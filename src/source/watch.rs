@@ -1,6 +1,7 @@
 //! Notices that the user has signed in or out, without touching a file on the event loop.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -22,6 +23,7 @@ pub(crate) struct SignInWatch {
     stamps: tokio::sync::Mutex<Option<Vec<Stamp>>>,
     next_check: Mutex<Instant>,
     successor: OnceLock<Arc<dyn Source>>,
+    has_gone: AtomicBool,
 }
 
 impl SignInWatch {
@@ -32,6 +34,7 @@ impl SignInWatch {
             stamps: stamps_of(&files).await.into(),
             files,
             successor: OnceLock::new(),
+            has_gone: false.into(),
         }
     }
 
@@ -74,9 +77,15 @@ impl SignInWatch {
         let is_same_account = has_changed && source.is_signed_in_as_before().await;
         if has_changed {
             *before = stamps;
+            self.has_gone.store(!is_same_account, Relaxed);
         }
         *self.next_check.lock() = next_check;
         is_same_account
+    }
+
+    /// Whether that check has found another account, or none, since this was last asked.
+    pub(crate) fn has_gone(&self) -> bool {
+        self.has_gone.swap(false, Relaxed)
     }
 
     pub(super) fn successor(&self) -> Option<Arc<dyn Source>> {

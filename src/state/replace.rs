@@ -71,7 +71,7 @@ pub(crate) fn replace(
 
     // Neither a signal nor a lack of memory may end the process while it has temporary files.
     out_of_memory::ensure_headroom();
-    let signals = HeldSignals::hold();
+    let _signals = HeldSignals::hold();
     let replacement = write_private(folder, new)?;
     if has_twin(path) || has_twin(&target) {
         replacement
@@ -89,7 +89,7 @@ pub(crate) fn replace(
     if !holds(&target, old)? {
         return Err(NotReplaced::Changed);
     }
-    if signals.any_arrived() {
+    if HeldSignals::any_arrived() {
         return Err(NotReplaced::Interrupted);
     }
     let hard_linked = permissions::is_hard_linked(&target);

@@ -34,7 +34,7 @@ use crate::config::{Callers, Settings};
 use crate::model::{Failure, RunId};
 use crate::os::blocking::inspect_system;
 use crate::os::socket_owner::Owners;
-use crate::protocol::{Handover, ROUTE, Registration};
+use crate::protocol::{Handover, PortState, ROUTE, Registration};
 
 /// This is added to a run's time limit, so that its own reason arrives before we give up.
 const MARGIN: Duration = Duration::from_millis(500);
@@ -206,6 +206,13 @@ impl Router {
 
     pub(super) fn offer_port(&self) -> Result<Handover, Failure> {
         self.port.offer(self.own.is_none(), self.runs.all())
+    }
+
+    pub(super) fn port_state(&self) -> PortState {
+        PortState {
+            is_held_by_daemon: self.own.is_none(),
+            runs: Vec::from_iter(self.runs.all().iter().map(|run| (run.id, run.command))),
+        }
     }
 
     fn is_any_in_play(&self) -> bool {

@@ -3,9 +3,9 @@
 use super::{Draft, Tool};
 use crate::config::{Overruled, TOKEN_PATH, Via};
 use crate::model::{Failure, Kind};
-use crate::plan::Start;
+use crate::plan::{Changes, Start};
 use crate::state::printable;
-use crate::vars;
+use crate::vars::{self, Role};
 
 /// The credential then asks the endpoint, and does not go on to `az`.
 const ONLY_ENDPOINT: &str = "prod";
@@ -32,6 +32,24 @@ impl Tool for Sdks {
             settle_ids(draft, overruled);
         }
         Ok(())
+    }
+}
+
+impl Changes {
+    /// Drops every change that the SDKs would not notice on the `endpoint` route.
+    pub(crate) fn keep_only_sdks(&mut self) {
+        let read = [
+            vars::IDENTITY_ENDPOINT,
+            vars::IDENTITY_HEADER,
+            vars::AZURE_TOKEN_CREDENTIALS,
+            vars::NO_PROXY,
+            vars::NO_PROXY_LOWER,
+        ];
+        self.set.retain(|name, _| read.contains(&name.as_str()));
+        self.unset.retain(|name| {
+            let is_in_the_way = vars::says_who(name) || vars::has_role(name, Role::Proxy);
+            is_in_the_way && !name.starts_with("ARM_")
+        });
     }
 }
 

@@ -14,6 +14,7 @@ use crate::model::Failure;
 use crate::os::process::release_inherited_files;
 use crate::os::process::table::ProcessId;
 use crate::plan::{Changes, Start};
+use crate::run::announce::announce;
 use crate::run::{Context, block_on, exec, helper};
 use crate::state::{Command, Program};
 
@@ -90,7 +91,7 @@ fn start_run(context: &Context, env: &Env) -> Result<Handover, Failure> {
         has_server: false,
     };
     let changes = exec::plan_run(context, env, start, &report)?;
-    exec::announce(&report, context.settings.log_format);
+    announce(&report, context.settings.log_format);
     Ok(Handover {
         keeper,
         broker: report.broker,

@@ -1,4 +1,4 @@
-//! The helper's entries in Docker's configuration, and its link on `PATH`.
+//! The helper's entries in the configurations of Docker and podman, and its link on `PATH`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -11,8 +11,12 @@ use super::{HELPER, PROGRAM_PREFIX, registry_in};
 use crate::env::Env;
 use crate::log::tell;
 use crate::model::{Failure, ProfileName, Reason, one_line};
-use crate::os::{files, launcher, text};
-use crate::setup::{FILE_LIMIT, no_home, on_file, own_path};
+use crate::os::held_signals::HeldSignals;
+use crate::os::process::{program_in, user_id};
+use crate::os::{blocking, files, launcher, text};
+use crate::setup::lasting::{Lasting, users_programs};
+use crate::setup::stale::Entry;
+use crate::setup::{FILE_LIMIT, no_home, on_file, run_file};
 use crate::vars;
 
 const HELPERS_KEY: &str = "credHelpers";
@@ -26,6 +30,8 @@ pub(crate) async fn register(
     let hosts = hosts_of(servers)?;
     let helper = profile.map_or(HELPER.into(), |name| format!("{HELPER}-{name}"));
     let program = format!("{PROGRAM_PREFIX}{helper}");
+    // Ctrl-C must not leave a link with no entry, or one file changed and the other not.
+    let _signals = HeldSignals::hold();
     let folder = link(&program, env).await?;
     if !env.search_path().any(|entry| entry == folder) {
         tracing::warn!(
@@ -37,7 +43,8 @@ pub(crate) async fn register(
         .iter()
         .map(|host| (host.clone(), helper.clone()))
         .collect::<Helpers>();
-    let (before, _) = edit_helpers(env, move |helpers| helpers.extend(added)).await?;
+    let (before, _) =
+        edit_helpers(env, &hosts, move |helpers| helpers.extend(added.clone())).await?;
     for host in hosts {
         let replaced = before
             .get(&host)
@@ -54,10 +61,12 @@ pub(crate) async fn register(
 /// Takes our entries for `servers` out again, or all of them if there is none.
 pub(crate) async fn unregister(servers: &[String], env: &Env) -> Result<(), Failure> {
     let hosts = hosts_of(servers)?;
-    let stays = move |host: &String, helper: &mut String| {
-        !is_ours(helper) || !(hosts.is_empty() || hosts.contains(host))
+    let _signals = HeldSignals::hold();
+    let remove = move |helpers: &mut Helpers| {
+        helpers
+            .retain(|host, helper| !is_ours(helper) || !(hosts.is_empty() || hosts.contains(host)));
     };
-    let (mut removed, after) = edit_helpers(env, move |helpers| helpers.retain(stays)).await?;
+    let (mut removed, after) = edit_helpers(env, &[], remove).await?;
     removed.retain(|host, _| !after.contains_key(host));
     for host in removed.keys() {
         tell(format_args!(
@@ -71,13 +80,50 @@ pub(crate) async fn unregister(servers: &[String], env: &Env) -> Result<(), Fail
     Ok(())
 }
 
+/// Our entries in Docker's configuration, one for each helper.
+pub(in crate::setup) async fn entries(env: &Env) -> Vec<Entry> {
+    let read = |path: &Path| Config::parse(&text::read(path, FILE_LIMIT)?)?.helpers();
+    let Ok(helpers) = async { on_file("read", &dockers_file(env)?, read).await }.await else {
+        return Vec::new();
+    };
+    let mut entries = Vec::new();
+    for helper in BTreeSet::from_iter(helpers.values().filter(|helper| is_ours(helper))) {
+        let hosts = helpers.iter().filter(|(_, its)| *its == helper);
+        let hosts = Vec::from_iter(hosts.filter_map(|(host, _)| registry_in(host)));
+        let program = format!("{PROGRAM_PREFIX}{helper}");
+        entries.push(Entry {
+            reader: "Docker",
+            missing_program: (!can_run(&program, env).await).then_some(program),
+            profile: profile_of(helper),
+            command: format!("azbroker setup docker {}", hosts.join(" ")),
+        });
+    }
+    entries
+}
+
+/// A script can be there although the program that it starts is not.
+async fn can_run(program: &str, env: &Env) -> bool {
+    for folder in env
+        .search_path()
+        .chain(users_programs(env))
+        .filter(|it| it.is_absolute())
+    {
+        let name = program.to_owned();
+        if let Ok(Some(found)) = blocking::run(&folder, move |it| program_in(it, &name)).await {
+            return run_file(found, &["list"], env)
+                .await
+                .is_ok_and(|it| it.success);
+        }
+    }
+    false
+}
+
 fn is_ours(helper: &str) -> bool {
-    helper.strip_prefix(HELPER).is_some_and(|rest| {
-        rest.is_empty()
-            || rest
-                .strip_prefix('-')
-                .is_some_and(|name| ProfileName::parse(name).is_ok())
-    })
+    helper == HELPER || profile_of(helper).is_some()
+}
+
+fn profile_of(helper: &str) -> Option<ProfileName> {
+    ProfileName::parse(helper.strip_prefix(HELPER)?.strip_prefix('-')?).ok()
 }
 
 fn hosts_of(servers: &[String]) -> Result<Vec<String>, Failure> {
@@ -97,24 +143,28 @@ fn hosts_of(servers: &[String]) -> Result<Vec<String>, Failure> {
         .collect()
 }
 
-/// The folders for the helper's link, best first.
-fn link_folders(own: &Path, env: &Env) -> Vec<PathBuf> {
-    let beside_us = env
-        .search_path()
-        .find(|entry| Some(entry.as_path()) == own.parent());
-    beside_us
-        .into_iter()
-        .chain(env.home().map(|home| home.join(".local").join("bin")))
-        .collect()
+/// The folders for the helper's link, best first. A version manager would clear one beside its shim.
+fn link_folders(lasting: Option<&Lasting>, env: &Env) -> Vec<PathBuf> {
+    let own = lasting
+        .filter(|it| it.is_own)
+        .and_then(|it| Path::new(&it.path).parent());
+    let beside_us = env.search_path().find(|entry| Some(entry.as_path()) == own);
+    beside_us.into_iter().chain(users_programs(env)).collect()
 }
 
 async fn link(program: &str, env: &Env) -> Result<PathBuf, Failure> {
-    let (mut outcome, own) = (Err(no_home()), PathBuf::from(own_path(env).await?));
-    for folder in link_folders(&own, env) {
-        let (program, own) = (program.to_owned(), own.clone());
+    let (mut outcome, lasting) = (Err(no_home()), Lasting::find(env).await?);
+    // A shim chooses what it runs by its own name, so it cannot be linked to.
+    let install = if lasting.is_own {
+        launcher::install_from
+    } else {
+        launcher::install_script
+    };
+    for folder in link_folders(Some(&lasting), env) {
+        let (program, own) = (program.to_owned(), PathBuf::from(&lasting.path));
         let make = move |folder: &Path| {
             files::create_private_dir(folder)?;
-            launcher::install_from(&own, folder, &program)
+            install(&own, folder, &program)
         };
         outcome = on_file("put the helper in", &folder, make)
             .await
@@ -129,15 +179,61 @@ async fn link(program: &str, env: &Env) -> Result<PathBuf, Failure> {
 /// Maps each host to its helper's name.
 type Helpers = BTreeMap<String, String>;
 
-/// Returns the helpers before and after. A link of ours that no host needs any more is removed.
-async fn edit_helpers(
-    env: &Env,
-    edit: impl FnOnce(&mut Helpers) + Send + 'static,
-) -> Result<(Helpers, Helpers), Failure> {
+fn dockers_file(env: &Env) -> Result<PathBuf, Failure> {
     let folder = env
         .path(vars::DOCKER_CONFIG)
-        .or_else(|| Some(env.home()?.join(".docker")))
-        .ok_or_else(no_home)?;
+        .or_else(|| Some(env.home()?.join(".docker")));
+    Ok(folder.ok_or_else(no_home)?.join("config.json"))
+}
+
+/// podman reads these before Docker's.
+fn podmans_files(env: &Env) -> impl Iterator<Item = PathBuf> {
+    let of_session = match env.path(vars::XDG_RUNTIME_DIR) {
+        Some(folder) => folder.join("containers"),
+        None => format!("/run/containers/{}", user_id()).into(),
+    };
+    let of_user = env
+        .path(vars::XDG_CONFIG_HOME)
+        .or_else(|| Some(env.home()?.join(".config")));
+    let folders = [of_session]
+        .into_iter()
+        .chain(of_user.map(|it| it.join("containers")));
+    (env.path(vars::REGISTRY_AUTH_FILE).into_iter()).chain(folders.map(|it| it.join("auth.json")))
+}
+
+/// Returns Docker's helpers before and after. A link of ours that no host needs any more is removed.
+/// A file of podman's is changed too if it names one of `hosts`, or us.
+async fn edit_helpers(
+    env: &Env,
+    hosts: &[String],
+    edit: impl Fn(&mut Helpers) + Clone + Send + 'static,
+) -> Result<(Helpers, Helpers), Failure> {
+    let (before, after) = edit_file(&dockers_file(env)?, edit.clone()).await?;
+    for file in podmans_files(env) {
+        let content = blocking::run(&file, |path| text::read(path, FILE_LIMIT)).await?;
+        let content = content.unwrap_or_default();
+        if hosts
+            .iter()
+            .map(String::as_str)
+            .chain([HELPER])
+            .any(|it| content.contains(it))
+        {
+            let (before, after) = edit_file(&file, edit.clone()).await?;
+            if before != after {
+                tell(format_args!("changed podman's {} too", file.display()));
+            }
+        }
+    }
+    let is_unused =
+        |helper: &&String| is_ours(helper) && !after.values().any(|kept| kept == *helper);
+    remove_links(before.values().filter(is_unused).collect(), env).await;
+    Ok((before, after))
+}
+
+async fn edit_file(
+    file: &Path,
+    edit: impl FnOnce(&mut Helpers) + Send + 'static,
+) -> Result<(Helpers, Helpers), Failure> {
     let rewrite = move |path: &Path| {
         let (mut before, mut after) = (Helpers::new(), Helpers::new());
         text::rewrite(path, FILE_LIMIT, |content| {
@@ -153,18 +249,14 @@ async fn edit_helpers(
         })?;
         Ok((before, after))
     };
-    let (before, after) = on_file("change", &folder.join("config.json"), rewrite).await?;
-    let is_unused =
-        |helper: &&String| is_ours(helper) && !after.values().any(|kept| kept == *helper);
-    remove_links(before.values().filter(is_unused).collect(), env).await?;
-    Ok((before, after))
+    on_file("change", file, rewrite).await
 }
 
-async fn remove_links(helpers: BTreeSet<&String>, env: &Env) -> Result<(), Failure> {
+async fn remove_links(helpers: BTreeSet<&String>, env: &Env) {
     if helpers.is_empty() {
-        return Ok(());
+        return;
     }
-    for folder in link_folders(own_path(env).await?.as_ref(), env) {
+    for folder in link_folders(Lasting::find(env).await.ok().as_ref(), env) {
         for helper in &helpers {
             let program = format!("{PROGRAM_PREFIX}{helper}");
             drop(
@@ -175,7 +267,6 @@ async fn remove_links(helpers: BTreeSet<&String>, env: &Env) -> Result<(), Failu
             );
         }
     }
-    Ok(())
 }
 
 /// Docker's configuration. The other keys' values stay as they are written.

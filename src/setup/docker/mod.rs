@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 use url::Url;
 
+pub(super) use config::entries;
 pub(crate) use config::{register, unregister};
 
 use crate::config::{Cloud, Service, Settings};
@@ -54,6 +55,7 @@ pub(crate) async fn credential(host: &str, context: &Context) -> Result<Value, F
     };
     let (_, token) = context.token(resource).await?;
 
+    let host_of_exchange = main_host(host);
     let (http, limit) = (Http::new(&context.env), context.settings.request_timeout);
     let deadline = Instant::now() + limit;
     let late = |_| {
@@ -64,12 +66,37 @@ pub(crate) async fn credential(host: &str, context: &Context) -> Result<Value, F
         )
     };
     let attempt = || async {
-        timeout_at(deadline, exchange(&http, host, token.secret()))
+        timeout_at(deadline, exchange(&http, &host_of_exchange, token.secret()))
             .await
             .map_err(late)?
     };
     let secret = Backoff::until(deadline).retry(attempt).await?;
     Ok(json!({ "ServerURL": host, "Username": USER, "Secret": secret.expose() }))
+}
+
+/// The reply to `store`. We keep no credential, so a login that would change who pulls must fail.
+pub(crate) fn check_stored(request: &str) -> Result<String, Failure> {
+    let request: Value = serde_json::from_str(request).unwrap_or_default();
+    let host = request["ServerURL"].as_str().and_then(registry_in);
+    let host = host.unwrap_or("HOST".into());
+    let cause = format!("that credential was dropped, since Docker asks azbroker for {host}");
+    // `az acr login` is in many scripts, and stores what we would give anyway.
+    if [USER, "<token>"]
+        .map(Value::from)
+        .contains(&request["Username"])
+    {
+        return Ok(cause);
+    }
+    let fix = format!("run `azbroker setup docker --remove {host}`, and log in again");
+    Err(Failure::usage(cause, fix))
+}
+
+/// A regional host, `NAME.REGION.geo.…`, takes the tokens that the registry's main host has issued.
+fn main_host(host: &str) -> String {
+    match Vec::from_iter(host.splitn(4, '.'))[..] {
+        [name, _, "geo", domain] => format!("{name}.{domain}"),
+        _ => host.into(),
+    }
 }
 
 /// Trades an access token for the registry's own refresh token.

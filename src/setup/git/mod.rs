@@ -1,18 +1,29 @@
-//! git's credential helper for Azure DevOps, and its entries in git's configuration.
+//! git's credential helper for Azure DevOps.
 
-use super::{own_path, path_as_text, require_program, run_program};
-use crate::config::{Flags, Service, setting};
+mod config;
+mod helpers;
+
+use std::process::Stdio;
+
+use tokio::io::AsyncWriteExt;
+use tokio::process::Command;
+
+pub(super) use config::entry;
+pub(crate) use config::{register, unregister};
+use helpers::Helpers;
+
+use crate::azcli::real_program;
+use crate::config::Service;
 use crate::env::Env;
-use crate::log::tell;
-use crate::model::{Failure, Quoting, epoch_seconds};
+use crate::model::{Failure, epoch_seconds};
 use crate::run::Context;
 
 const HOST: &str = "dev.azure.com";
 const OLDER_HOSTS: &str = ".visualstudio.com";
 /// git ignores the default port, which keeps our entries apart from any that the user has for these hosts.
-const KEYS: [&str; 2] = [
-    "credential.https://dev.azure.com:443.helper",
-    "credential.https://*.visualstudio.com:443.helper",
+const SECTIONS: [&str; 2] = [
+    "https://dev.azure.com:443",
+    "https://*.visualstudio.com:443",
 ];
 /// Every helper command of ours has these words.
 const COMMAND: &str = " credential git";
@@ -20,7 +31,11 @@ const COMMAND: &str = " credential git";
 /// What git wants a credential for.
 pub(crate) struct Request {
     host: String,
-    takes_bearer: bool,
+    /// git sends it only under `useHttpPath`, which `setup git` sets. It begins with the organisation.
+    path: Option<String>,
+    user: Option<String>,
+    /// All of the request. It can hold a password.
+    lines: Vec<String>,
 }
 
 impl Request {
@@ -39,19 +54,54 @@ impl Request {
         let is_ours = host == HOST || host.strip_suffix(OLDER_HOSTS).is_some_and(is_organisation);
         (is_ours && last("protocol=")? == "https").then(|| Self {
             host: host.into(),
-            takes_bearer: lines().any(|line| line == "capability[]=authtype"),
+            path: last("path=").map(String::from),
+            user: last("username=").map(String::from),
+            lines: lines().map(String::from).collect(),
         })
     }
 
-    /// The reply to `get`.
-    pub(crate) async fn answer(&self, context: &Context) -> Result<String, Failure> {
-        let (alone, token) = tokio::join!(
-            self.check_no_other_helper(&context.env),
-            context.token(|settings| Ok(settings.resource_of(Service::Devops)))
-        );
-        let (_, token) = alone.and(token)?;
+    /// The reply to an action. We keep nothing, and git asks helpers to ignore actions that they do not know.
+    pub(crate) async fn answer(
+        &self,
+        action: &str,
+        env: &Env,
+        context: impl FnOnce() -> Result<Context, Failure>,
+    ) -> Result<Vec<u8>, Failure> {
+        let verb = match action {
+            "get" => "fill",
+            "store" => "approve",
+            "erase" => "reject",
+            _ => return Ok(Vec::new()),
+        };
+        let helpers = match Helpers::for_request(self, env).await {
+            Err(_) if action != "get" => return Ok(Vec::new()),
+            helpers => helpers?,
+        };
+        if action == "get" && helpers.would_store_our_token() {
+            return Err(Failure::usage(
+                format!(
+                    "git has another credential helper for {}, and would hand it the token to store",
+                    self.host
+                ),
+                "run `azbroker setup git` again, and remove any helper that this repository's own configuration adds",
+            ));
+        }
+        match action {
+            _ if !helpers.of_organisation.is_empty() => self.hand_on(verb, &helpers, env).await,
+            "get" => self.with_token(&context()?).await.map(String::into_bytes),
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    async fn with_token(&self, context: &Context) -> Result<String, Failure> {
+        let (_, token) =
+            (context.token(|settings| Ok(settings.resource_of(Service::Devops)))).await?;
         let (secret, end) = (token.secret().expose(), epoch_seconds(token.expires_on));
-        Ok(if self.takes_bearer {
+        let takes_bearer = self
+            .lines
+            .iter()
+            .any(|line| line == "capability[]=authtype");
+        Ok(if takes_bearer {
             format!(
                 "capability[]=authtype\nauthtype=Bearer\ncredential={secret}\nephemeral=1\npassword_expiry_utc={end}\n"
             )
@@ -60,149 +110,48 @@ impl Request {
         })
     }
 
-    /// git hands a credential that has worked to every helper, and most would store it.
-    async fn check_no_other_helper(&self, env: &Env) -> Result<(), Failure> {
-        let listed = run_program(
-            "git",
-            &[
-                "config",
-                "--null",
-                "--get-regexp",
-                r"^credential\.(.*\.)?helper$",
-            ],
-            env,
-        )
-        .await?;
-        let listed = String::from_utf8_lossy(&listed.stdout);
-        let mut has_other = false;
-        for (key, helper) in listed
-            .split('\0')
-            .filter_map(|entry| entry.split_once('\n'))
-        {
-            match self.reach_of(key) {
-                // An empty value drops the helpers before it.
-                Reach::Host if helper.is_empty() => has_other = false,
-                Reach::Host | Reach::Part => {
-                    has_other |= !helper.is_empty() && !helper.contains(COMMAND)
-                }
-                Reach::Elsewhere => {}
-            }
-        }
-        if !has_other {
-            Ok(())
-        } else {
-            Err(Failure::usage(
-                format!(
-                    "git has another credential helper for {}, and would hand it the token to store",
-                    self.host
-                ),
-                "run `azbroker setup git` again, and remove any helper that this repository's own configuration adds",
-            ))
-        }
-    }
-
-    fn reach_of(&self, key: &str) -> Reach {
-        let Some(url) = key
-            .strip_prefix("credential.")
-            .and_then(|rest| rest.strip_suffix(".helper"))
-        else {
-            return Reach::Host;
+    /// Has git ask the organisation's own helpers, as it would without us. They may wait for a person.
+    async fn hand_on(&self, verb: &str, helpers: &Helpers, env: &Env) -> Result<Vec<u8>, Failure> {
+        let failed = |why: String| {
+            Failure::upstream(
+                format!("the organisation's own credential helper gave nothing: {why}"),
+                "sign in with that helper, or take it out of git's configuration",
+            )
         };
-        let url = url.to_ascii_lowercase();
-        let place = url
-            .strip_prefix("https://")
-            .unwrap_or(&url)
-            .trim_end_matches('/');
-        let host = place
-            .split('/')
-            .next()
-            .and_then(|host| host.rsplit('@').next())
-            .unwrap_or_default();
-        let (labels, ours) = (
-            host.trim_end_matches(":443").split('.'),
-            self.host.split('.'),
-        );
-        let matches = host.is_empty()
-            || (labels.clone().count() == ours.clone().count()
-                && labels
-                    .zip(ours)
-                    .all(|(label, ours)| label == "*" || label == ours));
-        match (matches, host == place) {
-            (false, _) => Reach::Elsewhere,
-            (true, true) => Reach::Host,
-            (true, false) => Reach::Part,
-        }
-    }
-}
-
-/// How much of a request's host an entry in git's configuration applies to.
-enum Reach {
-    Host,
-    /// The entry covers some of the host's paths or users, and git does not tell a helper which one is meant.
-    Part,
-    Elsewhere,
-}
-
-/// Makes git ask us, as the profile in `flags` or else as whoever its shell or run is.
-pub(crate) async fn register(flags: &Flags, env: &Env) -> Result<(), Failure> {
-    // git runs a helper through sh on every system.
-    let mut helper = format!("!{}{COMMAND}", Quoting::Unix.quote(&own_path(env).await?));
-    if let Some(name) = flags.values.get(setting::profile.name) {
-        helper += &format!(" -p {}", Quoting::Unix.quote(name.trim()));
-    }
-    if let Some(file) = &flags.config {
-        helper += &format!(
-            " --config {}",
-            Quoting::Unix.quote(&path_as_text(Ok(file))?)
-        );
-    }
-    remove_entries(env).await?;
-    for key in KEYS {
-        // The empty value shuts out the user's other helpers, for this host alone.
-        for value in ["", &helper] {
-            change_config(&["--add", key, value], env).await?;
-        }
-    }
-    tell(format_args!(
-        "git now asks azbroker for {HOST} and *{OLDER_HOSTS}"
-    ));
-    Ok(())
-}
-
-pub(crate) async fn unregister(env: &Env) -> Result<(), Failure> {
-    tell(if remove_entries(env).await? {
-        "git no longer asks azbroker for Azure DevOps"
-    } else {
-        "git had no entry for azbroker"
-    });
-    Ok(())
-}
-
-/// Takes our entries out of git's configuration, and returns whether there were any.
-async fn remove_entries(env: &Env) -> Result<bool, Failure> {
-    let mut had_any = false;
-    for key in KEYS {
-        if run_program(
-            "git",
-            &["config", "--global", "--get-all", key, COMMAND],
-            env,
-        )
-        .await?
-        .success
+        let git = real_program("git", env)
+            .await?
+            .ok_or_else(|| failed("git is not on PATH".into()))?;
+        let mut command = Command::new(git);
+        for helper in [""]
+            .into_iter()
+            .chain(helpers.of_organisation.iter().map(String::as_str))
         {
-            change_config(&["--unset-all", key, &format!("^$|{COMMAND}")], env).await?;
-            had_any = true;
+            command.args(["-c", &format!("credential.helper={helper}")]);
+        }
+        command.args([
+            "-c",
+            &format!("credential.useHttpPath={}", helpers.users_path_setting),
+        ]);
+        command
+            .args(["credential", verb])
+            .env_clear()
+            .envs(env.as_map());
+        let asking = async {
+            let mut git = command
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .spawn()?;
+            if let Some(mut input) = git.stdin.take() {
+                input
+                    .write_all((self.lines.join("\n") + "\n").as_bytes())
+                    .await?;
+            }
+            git.wait_with_output().await
+        };
+        match asking.await {
+            Ok(output) if output.status.success() => Ok(output.stdout),
+            Ok(_) => Err(failed("see what git printed above".into())),
+            Err(error) => Err(failed(error.to_string())),
         }
     }
-    Ok(had_any)
-}
-
-async fn change_config(args: &[&str], env: &Env) -> Result<(), Failure> {
-    require_program(
-        "git",
-        &[&["config", "--global"], args].concat(),
-        env,
-        "check your global git configuration",
-    )
-    .await
 }

@@ -20,6 +20,7 @@ use super::credential::{Credential, refuse_if_removed};
 use super::{AssertionSupplier, Backoff, Choice, Machine, Source, Step, Verdict};
 use crate::azcli::{self, SignIn};
 use crate::config::setting;
+use crate::env::Env;
 use crate::model::{Claims, Code, Failure, Id, Secret, rfc3339};
 use crate::upstream::http::Http;
 use crate::vars::{
@@ -37,7 +38,39 @@ pub(crate) const STEP: Step = Step {
     find: |machine, is_named| Box::pin(find(machine, is_named)),
 };
 
-const SET_UP: &str = "give the job `id-token: write`, pass SYSTEM_ACCESSTOKEN and a service connection, or set ARM_OIDC_TOKEN_FILE_PATH";
+/// The variable that shows each CI service, and how a job gets assertions there.
+const CI_SERVICES: [(&str, &str); 3] = [
+    (
+        vars::GITHUB_ACTIONS,
+        "give the job `permissions: id-token: write`, and set ARM_CLIENT_ID and ARM_TENANT_ID",
+    ),
+    (
+        vars::TF_BUILD,
+        "run this in an AzureCLI task that has a service connection, and pass SYSTEM_ACCESSTOKEN in its `env:`",
+    ),
+    (
+        vars::GITLAB_CI,
+        "list ARM_OIDC_TOKEN under the job's `id_tokens:`, with `aud: api://AzureADTokenExchange`, and set ARM_CLIENT_ID and ARM_TENANT_ID",
+    ),
+];
+
+pub(super) fn is_in_ci(env: &Env) -> bool {
+    CI_SERVICES
+        .iter()
+        .any(|(variable, _)| env.is_true(variable))
+}
+
+fn how_to_set_up(env: &Env) -> &'static str {
+    match CI_SERVICES
+        .iter()
+        .find(|(variable, _)| env.is_true(variable))
+    {
+        Some((_, advice)) => advice,
+        None => {
+            "name a file with an assertion in ARM_OIDC_TOKEN_FILE_PATH, or a program that prints one in oidc_command"
+        }
+    }
+}
 
 /// An assertion that a variable holds or names, a CI service that issues them, or both.
 struct Assertions {
@@ -89,13 +122,13 @@ async fn find(machine: &Machine, is_named: bool) -> Result<Verdict, Failure> {
                     variable,
                     "{variable} is set, but nothing here supplies an assertion and this is no CI job, so it is passed over"
                 );
-                Ok(Verdict::absent("no assertion", SET_UP))
+                Ok(Verdict::absent("no assertion", how_to_set_up(env)))
             }
             Some(variable) => Err(Failure::upstream(
                 format!("{variable} is set, but nothing here supplies an assertion"),
-                SET_UP,
+                how_to_set_up(env),
             )),
-            None => Ok(Verdict::absent("not configured", SET_UP)),
+            None => Ok(Verdict::absent("not configured", how_to_set_up(env))),
         };
     }
     if asked_by.is_none() && !is_named && env.is_true(vars::ARM_USE_MSI) {

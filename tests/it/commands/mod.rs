@@ -3,6 +3,7 @@
 mod docs;
 mod env;
 mod job;
+mod keep;
 mod kube;
 mod manual;
 mod settings;

@@ -137,3 +137,23 @@ fn a_secret_in_the_wrong_place_is_not_repeated() {
         assert_no_secrets(&output.says(&["ARM_TENANT_ID", "config.toml"]).stderr);
     }
 }
+
+#[test]
+fn allow_resources_takes_the_names_of_services_in_the_cloud_in_force() {
+    let mut sandbox = emulated();
+    sandbox.set("AZBROKER_ALLOW_RESOURCES", "Vault,arm");
+    let token = |args: &str| sandbox.run(format!("token {args}").split(' '));
+    for allowed in [
+        "--for arm",
+        "--for vault",
+        "--for vault --cloud china",
+        "--resource https://vault.azure.net/",
+        "--resource https://management.core.windows.net/",
+    ] {
+        token(allowed).success();
+    }
+    token("--for storage").exits(1).says(&["allow_resources"]);
+    token("--allow-resources valut")
+        .exits(2)
+        .says(&["did you mean vault"]);
+}

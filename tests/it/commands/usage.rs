@@ -222,7 +222,7 @@ fn whoami_adds_names_and_the_tokens_age() {
 }
 
 #[test]
-fn short_help_fits_a_screen_and_long_help_has_every_flag() {
+fn short_help_fits_a_screen_and_long_help_has_the_flags_that_matter() {
     let mut sandbox = Sandbox::new();
     sandbox.set("COLUMNS", "80").set("LINES", "24");
     for words in subcommands().into_iter().chain([vec![]]) {
@@ -241,9 +241,12 @@ fn short_help_fits_a_screen_and_long_help_has_every_flag() {
         &sandbox.run(["exec", "-h"]).stdout,
         &["--profile", "--help"],
     );
-    assert_mentions(
-        &sandbox.run(["exec", "--help"]).stdout,
-        &["--shutdown-delay"],
-    );
+    let long_help = |command| sandbox.run([command, "--help"]).success().stdout;
+    assert_mentions(&long_help("serve"), &["--shutdown-delay", "--imds-url"]);
+    let of_exec = long_help("exec");
+    assert_mentions(&of_exec, &["--allow-resources", "serve --help"]);
+    assert!(!of_exec.contains("--shutdown-delay"), "{of_exec}");
+    assert!(long_help("logout").lines().count() <= 24);
+    sandbox.run(["logout", "--shutdown-delay", "1s"]).success();
     assert_mentions(&sandbox.run(["--help"]).stdout, &["flush", "credential"]);
 }

@@ -29,6 +29,9 @@ fn assert_refused(sandbox: &Sandbox, run: &Exec, words: &[&str], variables: &[(&
 fn every_way_to_another_sign_in_is_refused_and_recorded() {
     let (mut sandbox, az, entra) = with_profiles();
     fix_port(&mut sandbox);
+    // The helper first asks git for its other helpers.
+    #[cfg(unix)]
+    sandbox.write_program("bin/git", "#!/bin/sh\n");
     let (daemon, app) = (ready(&sandbox), Identity::app());
     let outer = sandbox.exec(LIMITS);
     let inner = outer.nest(&sandbox, [], &[]);
@@ -49,7 +52,8 @@ fn every_way_to_another_sign_in_is_refused_and_recorded() {
             &["token", "-p", "admin"],
             &["token", "--az-config-dir", admin],
             &["exec", "-p", "deploy", "--", azbroker(), "token"],
-            &["exec", "--", azbroker(), "token", "--for", "storage"],
+            // An inner run remembers a refusal for a moment, so each line asks for another resource.
+            &["exec", "--", azbroker(), "token", "--for", "sql"],
             &["credential", "git", "get"],
             &["credential", "git", "get", "-p", "admin"],
             &["env", "-p", "admin"],
@@ -57,10 +61,16 @@ fn every_way_to_another_sign_in_is_refused_and_recorded() {
             &["env", "--unset"],
             &["doctor", "-p", "admin"],
             &["login", "admin"],
+            &["login", "other", "--from", "admin"],
             &["logout", "admin"],
+            &["logout", "--all"],
+            &["profiles", "set", "admin", "-s", SUBSCRIPTION],
+            &["profiles", "remove", "admin"],
             &["serve", "--listen", "127.0.0.1:0"],
         ] {
-            assert_refused(&sandbox, run, words, &[]);
+            if cfg!(unix) || words[0] != "credential" {
+                assert_refused(&sandbox, run, words, &[]);
+            }
         }
         assert_refused(
             &sandbox,

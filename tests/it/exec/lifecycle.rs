@@ -19,16 +19,8 @@ fn one_line_says_who_and_the_streams_are_cmds_own() {
     let output = exec.finish(0).success();
     assert_eq!(output.stdout, "result");
     let lines: Vec<_> = output.stderr.lines().collect();
-    assert_mentions(
-        lines[0],
-        &[
-            Identity::person().name(),
-            TENANT,
-            "azure-cli",
-            "Mock 1111",
-            SUBSCRIPTION,
-        ],
-    );
+    let who = "azbroker: subscription Mock 1111: running as dev@mock.example, through azure-cli";
+    assert_eq!(lines[0], who);
     assert_eq!(lines[1..], ["remark"]);
 }
 

@@ -69,7 +69,7 @@ fn stray_variables_and_top_level_settings_do_not_mix_into_a_profile() {
         run.finish(0).says(&[
             "in place of",
             "ARM_CLIENT_SECRET",
-            &format!("by the profile {name}"),
+            &format!("azbroker: {name}, "),
         ]);
     }
 }

@@ -4,6 +4,8 @@ use std::path::Path;
 
 use kit::*;
 
+use super::profile;
+
 /// Makes `az login` sign in as `name`, in whichever folder it is given.
 fn signs_in_as(az: &FakeAz, name: &'static str) {
     az.on_other_call(move |call| {
@@ -43,7 +45,7 @@ fn a_new_profile_is_appended_however_the_file_was_saved() {
             .success()
             .says(&["exec -p prod"]);
         assert!(std::fs::read(file).unwrap().starts_with(&saved));
-        let expected = json!([{"name": "prod", "principal": "o'\"brien@mock.example", "tenant_id": TENANT, "subscription_id": "One", "signed_in": true, "problem": null}]);
+        let expected = json!([{"name": "prod", "principal": "o'\"brien@mock.example", "tenant_id": TENANT, "tenant_name": null, "subscription_id": "One", "subscription_name": "One", "signed_in": true, "problem": null}]);
         assert_eq!(sandbox.run(["profiles", "--json"]).json(), expected);
         assert_eq!(commands(&az), ["login --output none --use-device-code"]);
         assert_eq!(std::fs::read(az.profile()).unwrap(), users);
@@ -72,17 +74,35 @@ fn logins_at_once_all_reach_a_file_that_did_not_exist() {
 }
 
 #[test]
-fn a_failed_login_or_a_file_that_cannot_take_the_profile_changes_nothing() {
+fn a_failed_login_or_a_file_that_cannot_take_the_profile_leaves_nothing() {
     let (sandbox, az, _entra) = with_profiles();
-    let file = sandbox.write(SETTINGS_FILE, "profiles = {}");
+    let nearly_full = format!("#{}\n", "x".repeat(256 * 1024 - 10));
+    let file = sandbox.write(SETTINGS_FILE, &nearly_full);
     az.on_other_call(|_| Answer::error(1, "cancelled"));
     sandbox.run(["login", "prod"]).exits(1).says(&["cancelled"]);
+    assert!(!profile_folder(&sandbox, "prod").exists());
     signs_in_as(&az, "a@mock.example");
     sandbox
         .run(["login", "prod"])
         .exits(1)
-        .says(&["[profiles.prod]", "a@mock.example"]);
-    assert_eq!(std::fs::read_to_string(file).unwrap(), "profiles = {}");
+        .says(&["config.toml", "limit"]);
+    assert!(!profile_folder(&sandbox, "prod").exists());
+    assert!(std::fs::read_to_string(file).unwrap() == nearly_full);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_signal_during_a_first_login_leaves_no_folder() {
+    let (sandbox, az, _entra) = with_profiles();
+    az.on_other_call(|call| {
+        call.wait_until_gone();
+        Answer::default()
+    });
+    let login = Process::spawn(&mut sandbox.command(["login", "prod"]));
+    wait_until("az login", || !az.other_calls().is_empty());
+    login.signal(libc::SIGINT);
+    assert_eq!(login.wait().signal, Some(libc::SIGINT));
+    assert!(!profile_folder(&sandbox, "prod").parent().unwrap().exists());
 }
 
 #[test]
@@ -106,13 +126,13 @@ fn login_checks_who_signed_in_and_mfa_signs_out_first() {
 
     let challenge = base64(r#"{"access_token":{"acrs":{"essential":true,"values":["p1"]}}}"#);
     let with_mfa = format!(
-        "login --output none --tenant {TENANT} --scope {}/.default --claims-challenge {challenge}",
+        "login --output none --tenant {TENANT} --allow-no-subscriptions --scope {}/.default --claims-challenge {challenge}",
         sandbox.arm_resource()
     );
     assert_eq!(
         commands(&az),
         [
-            "login --output none",
+            "login --output none --allow-no-subscriptions",
             "account clear",
             &with_mfa,
             "account clear"
@@ -167,7 +187,7 @@ fn a_profile_with_no_folder_never_signs_the_users_own_az_in_or_out() {
     sandbox
         .run(["login", "t", "--fresh", "--subscription-id", SUBSCRIPTION])
         .success()
-        .says(&["only for this sign-in"]);
+        .says(&["stays as it was", "profiles set t"]);
     sandbox
         .run(["login", "fake", "--source", "emulator"])
         .success();
@@ -183,7 +203,8 @@ fn a_stray_subscription_is_not_saved_in_a_new_profile() {
         .set("ARM_SUBSCRIPTION_ID", SECOND_SUBSCRIPTION)
         .run(["login", "new"])
         .success()
-        .says(&[SUBSCRIPTION]);
+        .says(&["subscription One"]);
+    assert_eq!(profile(&sandbox, "new")["subscription_id"], SUBSCRIPTION);
 }
 
 #[test]

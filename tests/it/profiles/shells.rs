@@ -342,3 +342,32 @@ fn doctor_objects_to_a_variable_that_names_another_sign_in_than_the_shells() {
         }
     }
 }
+
+#[test]
+fn only_sdk_gives_an_ide_its_profile_and_nothing_else() {
+    let (mut sandbox, _az, _entra) = with_profiles();
+    fix_port(&mut sandbox);
+    let _daemon = ready(&sandbox);
+    let only = ["env", "--only", "sdk", "--format", "dotenv"];
+    let file = sandbox
+        .run([&only[..], &["-p", "admin"]].concat())
+        .success()
+        .stdout;
+    let mut set = Vec::from_iter(file.lines().map(|line| line.split_once('=').unwrap()));
+    set.retain(|(name, _)| !name.eq_ignore_ascii_case("no_proxy"));
+    let [
+        ("AZURE_TOKEN_CREDENTIALS", "prod"),
+        ("IDENTITY_ENDPOINT", url),
+        ("IDENTITY_HEADER", key),
+    ] = set[..]
+    else {
+        panic!("{file}");
+    };
+    let call = Call::get(url)
+        .query("resource", VAULT)
+        .header("X-IDENTITY-HEADER", key);
+    call.send().claims().assert_is(&Identity::other_person());
+
+    sandbox.eval_env(&["-p", "admin"]);
+    assert_eq!(sandbox.run(only).exits(1).says(&["-p admin"]).stdout, "");
+}

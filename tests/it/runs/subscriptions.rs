@@ -19,9 +19,7 @@ fn with_az_a_name_picks_the_subscription_and_its_tenant() {
         Some(SECOND_SUBSCRIPTION)
     );
     inner.ask(VAULT).claims().assert_is(&Identity::person());
-    exec.finish(0)
-        .success()
-        .says(&["Mock 3333", OTHER_TENANT_SUBSCRIPTION]);
+    exec.finish(0).success().says(&["subscription Mock 3333"]);
     no_token(sandbox.set("ARM_SUBSCRIPTION_ID", "No such"), &["No such"]);
 }
 
@@ -83,4 +81,22 @@ fn a_list_that_arm_did_not_give_whole_is_not_taken_for_the_whole_list() {
             .success()
             .says(&["could not be listed", TENANT]);
     }
+}
+
+#[test]
+fn azs_own_flags_are_accepted_and_a_near_miss_gets_the_near_names() {
+    let (sandbox, _az) = laptop_in_two_tenants();
+    for flag in ["-s", "--subscription", "--subscription-id"] {
+        let found = sandbox.run(["whoami", "--json", flag, "Mock 2222"]).json();
+        assert_eq!(found["subscription_id"], SECOND_SUBSCRIPTION);
+    }
+    let abroad = sandbox.run(["token", "--tenant", OTHER_TENANT]);
+    abroad
+        .claims()
+        .assert_is(&Identity::person().in_tenant(OTHER_TENANT));
+    let said = sandbox.run(["token", "-s", "Mok 2222"]).exits(1).stderr;
+    assert!(said.contains("such as 'Mock 2222'\n"), "{said}");
+
+    let (runner, _entra, _arm) = runner_with_arm();
+    failed_exec(&runner, ["-s", "mock tow"]).says(&["such as 'Mock Two'"]);
 }

@@ -100,7 +100,7 @@ fn throttling_is_waited_out_and_a_silent_registry_is_given_up() {
 #[test]
 fn the_other_actions_succeed_and_keep_nothing() {
     let sandbox = Sandbox::new();
-    for (action, reply) in [("store", ""), ("erase", ""), ("list", "{}\n")] {
+    for (action, reply) in [("erase", ""), ("list", "{}\n")] {
         assert_eq!(
             helper(&sandbox, &["docker", action], r#"{"Secret":"PLANTED"}"#)
                 .success()
@@ -175,4 +175,30 @@ fn setup_reads_a_file_as_people_save_it_and_leaves_a_broken_one_alone() {
         .run(["setup", "docker", "--tenant-id", TENANT, Registry::HOST])
         .exits(2)
         .says(&["-p"]);
+}
+
+#[test]
+fn a_login_with_another_credential_fails_and_az_acr_login_is_told() {
+    let sandbox = Sandbox::new();
+    let store = |user: &str| {
+        let request = json!({"ServerURL": Registry::HOST, "Username": user, "Secret": "PLANTED"});
+        helper(&sandbox, &["docker", "store"], &request.to_string())
+    };
+    let said = store("scoped-token").exits(1).stdout;
+    assert_mentions(&said, &["dropped", "setup docker --remove mock.azurecr.io"]);
+    assert_no_secrets(&said);
+    store("00000000-0000-0000-0000-000000000000")
+        .success()
+        .says(&["dropped"]);
+}
+
+#[test]
+fn a_regional_host_gets_the_token_of_the_registrys_main_host() {
+    let ((mut sandbox, _az), registry) = (laptop(), Registry::start());
+    let regional = "mock.westeurope.geo.azurecr.io";
+    assert_eq!(
+        helper(sandbox.attach(&registry), GET, regional).json()["ServerURL"],
+        regional
+    );
+    assert_eq!(registry.proxy.targets(), ["mock.azurecr.io:443"]);
 }

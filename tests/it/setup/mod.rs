@@ -3,6 +3,8 @@
 mod docker;
 mod git;
 #[cfg(unix)]
+mod lasting;
+#[cfg(unix)]
 mod rewriting;
 #[cfg(unix)]
 mod service;

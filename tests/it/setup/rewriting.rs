@@ -73,3 +73,55 @@ fn a_signal_leaves_a_whole_file_and_no_copy_of_it() {
         assert!(new["auths"] == old["auths"]);
     }
 }
+
+const GITS_FILE: &str = "home/.gitconfig";
+
+fn with_git() -> Sandbox {
+    let sandbox = Sandbox::new();
+    symlink(on_path("git"), sandbox.bin().join("git")).unwrap();
+    sandbox
+}
+
+#[test]
+fn setup_git_is_one_step_however_many_run_or_are_interrupted_and_remove_restores_the_file() {
+    let sandbox = with_git();
+    let own = b"# caf\xE9\r\n[user]\r\n\tname = mock\r\n";
+    let file = sandbox.write("home/dotfiles/git", own);
+    make_link(&sandbox, GITS_FILE, &file);
+    let start = || Process::spawn(&mut sandbox.command(["setup", "git"]));
+    let took = start().wait().success().elapsed;
+    let whole = fs::read(&file).unwrap();
+    for process in [(); 4].map(|()| start()) {
+        process.wait().success();
+    }
+    assert_eq!(fs::read(&file).unwrap(), whole);
+
+    for tenths in 0..10 {
+        sandbox.run(["setup", "git", "--remove"]).success();
+        assert_eq!(fs::read(&file).unwrap(), own);
+        let setup = start();
+        std::thread::sleep(took * tenths / 10);
+        setup.signal(libc::SIGINT);
+        setup.wait();
+        assert!([&own[..], &whole].contains(&&*fs::read(&file).unwrap()));
+        assert_eq!(file.parent().unwrap().read_dir().unwrap().count(), 1);
+    }
+    assert!(sandbox.path(GITS_FILE).is_symlink());
+}
+
+#[test]
+fn remove_takes_out_what_an_earlier_release_wrote_and_leaves_the_users_lines() {
+    let sandbox = with_git();
+    let theirs = "[credential \"https://dev.azure.com:443\"]\n\tusername = me\n";
+    let ours = "\thelper = \n\thelper = !'/old/azbroker' credential git\n";
+    let cut_short = "[credential \"https://*.visualstudio.com:443\"]\n\thelper = \n";
+    let file = sandbox.write(
+        "home/.config/git/config",
+        [theirs, ours, cut_short].concat(),
+    );
+    sandbox
+        .run(["setup", "git", "--remove"])
+        .success()
+        .says(&["no longer"]);
+    assert_eq!(fs::read_to_string(file).unwrap(), theirs);
+}

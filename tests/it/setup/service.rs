@@ -4,14 +4,27 @@ use std::path::PathBuf;
 
 use kit::*;
 
+/// Like launchd, it holds a job for a while after `bootout`, and refuses `bootstrap` meanwhile.
+const MANAGER: &str = r#"#!/bin/sh
+echo "$*" >>"$TMPDIR/calls"
+read -r state <"$TMPDIR/state" || state=gone
+[ "$1" != --user ] || shift
+case $1:$state in
+is-active:loaded | print:loaded) ;;
+print:leaving) state=gone ;;
+is-active:* | print:* | bootstrap:loaded | bootstrap:leaving) exit 5 ;;
+enable:* | bootstrap:*) state=loaded ;;
+bootout:loaded) state=leaving ;;
+stop:*) state=gone ;;
+esac
+echo $state >"$TMPDIR/state"
+"#;
+
 fn with_managers() -> Sandbox {
     let (mut sandbox, _az) = laptop();
     fix_port(&mut sandbox);
     for name in ["systemctl", "launchctl"] {
-        sandbox.write_program(
-            &format!("bin/{name}"),
-            "#!/bin/sh\necho \"$*\" >>\"$TMPDIR/calls\"\n",
-        );
+        sandbox.write_program(&format!("bin/{name}"), MANAGER);
     }
     sandbox
 }
@@ -126,4 +139,46 @@ fn the_users_own_unit_or_daemon_is_left_alone_and_a_managers_refusal_is_shown() 
         "#!/bin/sh\necho Failed to connect to bus >&2; exit 1\n",
     );
     service("install").says(&["Failed to connect to bus", "azbroker serve"]);
+}
+
+#[test]
+fn installing_again_beside_a_run_never_lets_go_of_the_port() {
+    let sandbox = with_managers();
+    let install = |flags: &[&str]| {
+        sandbox.run([&["service", "install", "--manager", "systemd"], flags].concat())
+    };
+    install(&[]).success();
+    let (_daemon, run) = (sandbox.serve(), sandbox.exec(["--source", "emulator"]));
+    let calls = sandbox.write("tmp/calls", "");
+    install(&["--request-timeout", "20s"]).success();
+
+    let stranger = Server::http(|_| Reply::new(404, ""));
+    let files = || {
+        Vec::from_iter(
+            files_at_home(&sandbox)
+                .iter()
+                .filter(|it| it.starts_with(sandbox.path("home/.config")))
+                .map(|it| std::fs::read(it).unwrap()),
+        )
+    };
+    let before = files();
+    install(&["--listen", &format!("127.0.0.1:{}", stranger.port())])
+        .exits(1)
+        .says(&["is taken"]);
+    assert_eq!(files(), before);
+    let calls = std::fs::read_to_string(calls).unwrap();
+    assert!(
+        calls.contains("restart azbroker.service") && !calls.contains("stop"),
+        "{calls}"
+    );
+    run.finish(0).success();
+}
+
+#[test]
+fn a_daemon_that_cannot_sign_in_is_running() {
+    let sandbox = with_managers();
+    sandbox.run(["service", "install"]).success();
+    sandbox.write("home/.azure/azureProfile.json", "[");
+    let _daemon = sandbox.serve();
+    sandbox.run(["service", "status"]).success();
 }

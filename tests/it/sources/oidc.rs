@@ -243,12 +243,17 @@ fn half_a_configuration_names_the_other_half_and_never_leads_to_az() {
     let job_token = ("SYSTEM_ACCESSTOKEN", "PLANTED-job-token");
     let connection = (CONNECTION, Issuer::SERVICE_CONNECTION);
     for (variables, words) in [
-        (&[asked][..], "id-token: write"),
+        (&[asked][..], "ARM_OIDC_TOKEN_FILE_PATH"),
+        (&[asked, ("GITHUB_ACTIONS", "true")], "id-token: write"),
+        (&[asked, ("GITLAB_CI", "true")], "`id_tokens:`"),
         (&[("ARM_USE_AKS_WORKLOAD_IDENTITY", "true")], "assertion"),
         (&[("ARM_OIDC_TOKEN", &token), no_client], "ARM_CLIENT_ID"),
         (&[("ARM_OIDC_REQUEST_URL", &url)], "ARM_OIDC_REQUEST_TOKEN"),
         (&[asked, request, connection], "SYSTEM_ACCESSTOKEN"),
-        (&[asked, request, job_token], "service connection"),
+        (
+            &[asked, request, job_token, ("TF_BUILD", "True")],
+            "service connection",
+        ),
         (
             &[request, job_token, (CONNECTION, "5e41")],
             "connection's id",

@@ -110,3 +110,24 @@ fn a_subscriptions_name_that_cannot_be_looked_up_shows_arms_reason() {
         "id",
     ]);
 }
+
+#[test]
+fn with_no_credential_the_fix_fits_the_machine() {
+    let fix_on = |sandbox: &Sandbox| {
+        let said = sandbox.run(["whoami"]).exits(1).stderr;
+        said.split_once("fix: ").unwrap().1.to_owned()
+    };
+    assert!(fix_on(&Sandbox::new()).starts_with("install the Azure CLI and run `az login`"));
+    for (service, advice) in [
+        ("GITHUB_ACTIONS", "id-token: write"),
+        ("TF_BUILD", "SYSTEM_ACCESSTOKEN"),
+        ("GITLAB_CI", "id_tokens:"),
+    ] {
+        let fix = fix_on(Sandbox::new().set(service, "true"));
+        assert!(fix.contains(advice) && !fix.contains("az login"), "{fix}");
+    }
+    let (sandbox, az, _entra) = with_profiles();
+    az.log_out();
+    let expected = "choose a profile, with `-p admin` or `-p deploy`; or run `az login`";
+    assert!(fix_on(&sandbox).starts_with(expected));
+}

@@ -289,6 +289,22 @@ impl Behaviour for State {
     const NAME: &str = "az";
     const TOKEN_COMMAND: &[&str] = &["account", "get-access-token"];
 
+    /// The real one makes this file in its folder at each start.
+    fn preliminary(&self, call: &Invocation) -> Option<Answer> {
+        if call.args != ["version", "--output", "json"] {
+            return None;
+        }
+        let folder = FakeAz::folder_of(call);
+        std::fs::create_dir_all(&folder).unwrap();
+        std::fs::write(folder.join("az.sess"), "{}").unwrap();
+        let version = if self.is_old.load(SeqCst) {
+            "2.45.0"
+        } else {
+            "2.91.0"
+        };
+        Some(Answer::success(json!({"azure-cli": version})))
+    }
+
     fn token(&self, call: &Invocation, script: &Script, overlaps: bool) -> Answer {
         if let Err(usage) = check_arguments(call) {
             return usage;

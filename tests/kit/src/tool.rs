@@ -41,6 +41,11 @@ pub(super) trait Behaviour: Send + Sync + 'static {
     const TOKEN_COMMAND: &[&str];
 
     fn token(&self, call: &Invocation, script: &Script, overlaps: bool) -> Answer;
+
+    /// Answers a question that the broker asks before it uses the tool. No list of calls has it.
+    fn preliminary(&self, _call: &Invocation) -> Option<Answer> {
+        None
+    }
 }
 
 type Hook<T> = Mutex<Option<Arc<dyn Fn(&Puppet) -> T + Send + Sync>>>;
@@ -181,10 +186,12 @@ impl Shared {
             self.running.lock().retain(|run| run.pid != puppet.pid);
             code?
         } else {
-            self.other_calls.lock().push(puppet.invocation.clone());
-            let echo = || Answer::success(super::json!({"args": puppet.args}));
-            let hook = self.other.lock().clone();
-            let answer = hook.map_or_else(echo, |answer| answer(&puppet));
+            let answer = behaviour.preliminary(&puppet).unwrap_or_else(|| {
+                self.other_calls.lock().push(puppet.invocation.clone());
+                let echo = || Answer::success(super::json!({"args": puppet.args}));
+                let hook = self.other.lock().clone();
+                hook.map_or_else(echo, |answer| answer(&puppet))
+            });
             puppet.print(answer.stdout)?;
             puppet.eprint(answer.stderr)?;
             answer.code

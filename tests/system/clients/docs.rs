@@ -144,6 +144,22 @@ fn the_profiles_of_the_settings_page_load() {
     let listed = sandbox.run(["profiles"]).success().stdout;
     assert_mentions(
         &listed,
-        &["admin@contoso.example", "Contoso Prod", "00000000000c"],
+        &["admin@contoso.example", "Contoso Prod", "00000000…"],
     );
+}
+
+#[test]
+fn the_prompts_of_the_laptop_guide_show_the_profile() {
+    let (sandbox, _az, _entra) = with_profiles();
+    sandbox.write("home/.config/starship.toml", block("laptop.md", "toml"));
+    let of_bash = block("laptop.md", "bash") + r#"echo "${PS1@P}""#;
+    let starship = tools::installed("daily/bin/starship");
+    for prompt in [&["/bin/bash", "-c", &of_bash][..], &[&starship, "prompt"]] {
+        let shown = |flags: &[&str]| {
+            let mut exec = sandbox.command([&["exec"], flags, &["--"], prompt].concat());
+            finish(exec.env("TERM", "xterm")).success().stdout
+        };
+        assert_mentions(&shown(&["-p", "admin"]), &["az:admin"]);
+        assert!(!shown(&[]).contains("az:"));
+    }
 }

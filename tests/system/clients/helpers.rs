@@ -53,7 +53,13 @@ fn crane_oras_and_podman_pull_with_no_az_and_no_login() {
     for pull in pulls {
         assert_ne!(run(&sandbox, pull).code, Some(0));
     }
-    sandbox.run(["setup", "docker", Registry::HOST]).success();
+    // podman reads this file before Docker's.
+    let old = json!({"auths": {Registry::HOST: {"auth": base64("old:password")}}});
+    let podmans = sandbox.write("home/.config/containers/auth.json", old.to_string());
+    sandbox
+        .run(["setup", "docker", Registry::HOST])
+        .success()
+        .says(&["containers/auth.json"]);
     for pull in pulls {
         run(&sandbox, pull).success();
         assert_all_are(registry.take_pulls(), &Identity::app());
@@ -61,6 +67,22 @@ fn crane_oras_and_podman_pull_with_no_az_and_no_login() {
     run(sandbox.set("ARM_CLIENT_SECRET", "wrong"), pulls[0])
         .exits(1)
         .says(&["the client secret is wrong"]);
+    let login = [
+        &crane,
+        "auth",
+        "login",
+        Registry::HOST,
+        "-u",
+        "scoped",
+        "-p",
+        "token",
+    ];
+    run(&sandbox, &login).exits(1).says(&["dropped"]);
+    sandbox.run(["setup", "docker", "--remove"]).success();
+    assert_eq!(
+        serde_json::from_slice::<Value>(&std::fs::read(podmans).unwrap()).unwrap(),
+        old
+    );
 }
 
 #[test]
@@ -189,17 +211,77 @@ fn a_helper_that_comes_after_ours_stops_it_from_answering() {
                 ],
             )
         };
-        for key in [
-            "credential.helper",
-            "credential.https://dev.azure.com/mock.helper",
-            "credential.https://*.azure.com.helper",
-        ] {
+        for key in ["credential.helper", "credential.https://*.azure.com.helper"] {
             with_helper(key)
                 .exits(128)
                 .says(&["another credential helper"]);
         }
         with_helper("credential.https://github.com.helper").success();
         assert_no_secrets(&stored(&sandbox));
+    }
+}
+
+#[test]
+fn setup_again_cures_a_general_helper_below_a_section_of_the_users_with_our_name() {
+    let (sandbox, _devops, _az, _entra) = with_git("/usr/bin/git");
+    let section = "[credential \"https://dev.azure.com:443\"]\n\tusername = mock\n";
+    let file = sandbox.write("home/.gitconfig", section);
+    sandbox.run(["setup", "git"]).success();
+    let set_up = std::fs::read_to_string(&file).unwrap();
+    std::fs::write(file, set_up + GIT_CONFIG).unwrap();
+    let list = || run(&sandbox, &["git", "ls-remote", DevOps::URL]);
+    list().exits(128).says(&["`azbroker setup git` again"]);
+    sandbox.run(["setup", "git"]).success();
+    list().success();
+    assert_no_secrets(&stored(&sandbox));
+}
+
+#[test]
+fn an_organisation_with_a_helper_of_its_own_keeps_it_wherever_that_stands() {
+    for git in gits() {
+        let (sandbox, _devops, _az, _entra) = with_git(&git);
+        let hosts = ["dev.azure.com", "orgb.visualstudio.com"];
+        let saved = hosts.map(|host| format!("https://b:own@{host}\n")).concat();
+        sandbox.write("home/orgb", saved);
+        let password = |url: &str| {
+            let mut fill = sandbox.program(&git);
+            let fill = Process::spawn_with_input(
+                fill.args(["credential", "fill"]),
+                format!("url=https://{url}\n"),
+            );
+            let answer = fill.wait().success().stdout;
+            answer
+                .lines()
+                .find_map(|line| line.strip_prefix("password="))
+                .unwrap()
+                .to_owned()
+        };
+        let config = |pattern: &str, helper: &str| {
+            let key = format!("credential.https://{pattern}.helper");
+            run(
+                &sandbox,
+                &[&git, "config", "--global", "--add", &key, helper],
+            )
+            .success();
+        };
+        sandbox.write("home/.gitconfig", "");
+        sandbox.run(["setup", "git"]).success();
+        config("dev.azure.com/orgb", "store --file ~/orgb");
+        config("orgb.visualstudio.com", "store --file ~/orgb");
+        config(
+            "dev.azure.com/orgc",
+            &format!("!{:?} credential git -p admin", azbroker()),
+        );
+        // The first time they stand after our entries, and the second time before them.
+        for _ in 0..2 {
+            assert_eq!(password("dev.azure.com/orgb/_git/x"), "own");
+            assert_eq!(password("orgb.visualstudio.com/_git/x"), "own");
+            Claims::of(&password("dev.azure.com/orgc/_git/x")).assert_is(&Identity::other_person());
+            Claims::of(&password("dev.azure.com/orgb2/_git/x")).assert_is(&Identity::person());
+            run(&sandbox, &[&git, "ls-remote", DevOps::URL]).success();
+            sandbox.run(["setup", "git"]).success();
+        }
+        assert_no_secrets(&std::fs::read_to_string(sandbox.home().join("orgb")).unwrap());
     }
 }
 

@@ -12,6 +12,7 @@ mod keys;
 mod kubernetes;
 mod original_bug;
 mod pass_through;
+mod postgres;
 mod profiles;
 mod pulumi;
 mod real_az;

@@ -61,6 +61,61 @@ fn two_commands_give_terraform_a_named_identity_and_leave_the_users_az_alone() {
         .assert_is(&Identity::app());
 }
 
+#[test]
+fn one_sign_in_serves_two_profiles_through_a_rename_and_only_its_own_account_is_signed_out() {
+    let cloud = Cloud::start();
+    let mut laptop = Machine::bare(&cloud, Identity::person());
+    let sandbox = laptop.sandbox.unset("ARM_SUBSCRIPTION_ID");
+    let (az, app) = (RealAz::install(sandbox, &cloud), Identity::app());
+    let run = |line: &str| {
+        Process::spawn(&mut sandbox.command(line.split(' '))).wait_within(CLIENT_PATIENCE)
+    };
+    run("login one -- --use-device-code").success();
+    run(&format!("login two --from one -s {SECOND_SUBSCRIPTION}"))
+        .success()
+        .says(&["Mock Two"]);
+    run("profiles rename one first").success();
+    run("profiles remove first").success();
+    run("token -p two").claims().assert_is(&Identity::person());
+
+    let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256).unwrap();
+    let certificate = rcgen::CertificateParams::default()
+        .self_signed(&key)
+        .unwrap();
+    cloud
+        .entra
+        .change_app(|app| app.certificates.push(certificate.der().to_vec()));
+    sandbox.write("app.pem", key.serialize_pem() + &certificate.pem());
+    let as_app = format!(
+        "--service-principal -u {} --certificate ./app.pem",
+        app.client_id
+    );
+    run(&format!("login ci --tenant {TENANT} -- {as_app}")).success();
+    run("token -p ci --for vault").claims().assert_is(&app);
+    run("logout --all").success();
+    for name in ["two", "ci"] {
+        run(&format!("token -p {name}"))
+            .exits(1)
+            .says(&["not signed in"]);
+    }
+
+    // The person keeps only the other tenant, since the later sign-in takes the subscriptions that both have.
+    az.log_in(sandbox, &Identity::person());
+    az.log_in(sandbox, &app);
+    let flags = format!(
+        "--account {} --az-config-dir ~/.azure",
+        Identity::person().name()
+    );
+    run(&format!(
+        "profiles set person {flags} -s {OTHER_TENANT_SUBSCRIPTION}"
+    ))
+    .success();
+    run("token -p person").success();
+    run("logout person").success();
+    run("token -p person").exits(1);
+    run("token").claims().assert_is(&app);
+}
+
 /// The daily account and the profile `admin` share a subscription. Entra's mock has one person, so `az` is the fake.
 fn with_three_identities(cloud: &Cloud) -> (Machine, FakeAz, [(&'static str, Identity); 3]) {
     let mut laptop = Machine::bare(cloud, Identity::person());

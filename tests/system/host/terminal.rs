@@ -55,6 +55,9 @@ fn no_line_is_wider_than_the_terminal() {
         "doctor",
         "doctor -p admin",
         "profiles",
+        "status",
+        "status -p admin",
+        "logout --help",
         "whoami -p admin",
         "exec -p admin -- /bin/true",
         "token",
@@ -104,6 +107,28 @@ fn there_is_colour_on_a_terminal_unless_it_is_turned_off() {
         assert!(
             !screen(sandbox.set("NO_COLOR", "1"), 80, args, true).contains("\u{1b}["),
             "{args}"
+        );
+    }
+}
+
+#[test]
+fn a_run_is_announced_in_two_lines_that_lead_with_its_profile() {
+    let (sandbox, _az, _entra) = with_profiles();
+    let long = format!("{}-{}", "customer".repeat(4), "production".repeat(3));
+    sandbox
+        .run(["login", "ci", "--from", "deploy", "-s", SUBSCRIPTION])
+        .success();
+    sandbox.run(["login", &long, "--from", "admin"]).success();
+    let file = profile_folder(&sandbox, "admin").join("azureProfile.json");
+    let profile = std::fs::read_to_string(&file).unwrap();
+    std::fs::write(file, profile.replace("Mock 2222", &"本番環境 ".repeat(20))).unwrap();
+    for name in ["admin", "deploy", "ci", &long] {
+        let shown = screen(&sandbox, 80, &format!("exec -p {name} -- /bin/true"), false);
+        println!("{shown}");
+        assert!(shown.starts_with(&format!("azbroker: {}", &name[..name.len().min(20)])));
+        assert!(
+            shown.lines().count() <= 2 && shown.contains("running"),
+            "{shown}"
         );
     }
 }

@@ -15,13 +15,14 @@ pub type State = BTreeMap<String, String>;
 /// Serves a release of `binary` at every path. Its files are in the sandbox's `dist`.
 pub fn release_page(sandbox: &mut Sandbox, binary: &Path) -> Server {
     let dist = sandbox.path("dist");
-    let script = r#""$0" "$(uname -m)-unknown-linux-gnu" "$1" "$2"
-        cd "$2" && sha256sum azbroker-* >SHA256SUMS"#;
-    let mut package = Command::new("sh");
-    package
-        .args(["-ec", script])
-        .arg(in_repository(".github/package"));
-    finish(package.arg(binary).arg(&dist)).success();
+    let ours = format!(
+        "{}-unknown-linux-gnu={}",
+        std::env::consts::ARCH,
+        binary.display()
+    );
+    let mut build = Command::new(tools::installed("conda/bin/python"));
+    build.arg(in_repository(".github/release/build.py"));
+    finish(build.arg(&dist).arg(ours)).success();
     let page = Server::http(move |request| {
         let file = std::fs::read(dist.join(request.path.rsplit('/').next().unwrap()));
         file.map_or_else(|_| Reply::new(404, ""), |bytes| Reply::new(200, bytes))
