@@ -2,7 +2,7 @@ name: Release
 
 on:
   push:
-    tags: ["v*"]
+    tags: ["v*.*.*"]
 
 permissions:
   contents: read
@@ -46,11 +46,11 @@ jobs:
         run: |
           test "$("$BINARY" --version)" = "azbroker ${GITHUB_REF_NAME#v}"
           "$BINARY" whoami --source emulator
-      - run: .github/package "$TARGET" "$BINARY" dist
+      - run: mkdir binaries && cp "$BINARY" "binaries/$TARGET.bin"
       - uses: actions/upload-artifact@v6
         with:
           name: binary-${{ matrix.target }}
-          path: dist
+          path: binaries
           if-no-files-found: error
 
   image:
@@ -93,14 +93,22 @@ jobs:
     permissions:
       contents: write
       packages: write
+      id-token: write
+      attestations: write
     env:
       GH_TOKEN: ${{ github.token }}
     steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - name: Check that Cargo.toml has this repository's address
+        run: grep -qxF "repository = \"$GITHUB_SERVER_URL/$GITHUB_REPOSITORY\"" Cargo.toml
       - uses: actions/download-artifact@v7
         with:
           pattern: "{binary,image}-*"
           merge-multiple: true
       - name: Push the image
+        id: image
         run: |
           image=ghcr.io/${GITHUB_REPOSITORY,,}:${GITHUB_REF_NAME#v}
           docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
@@ -111,9 +119,46 @@ jobs:
           done
           docker buildx imagetools create --tag "$image" "$image-amd64" "$image-arm64"
           digest=$(docker buildx imagetools inspect --format '{{json .Manifest}}' "$image" | jq -er .digest)
-          echo "$image@$digest" >IMAGE
-      - name: Publish the binaries, the image's digest and their checksums
+          mkdir dist
+          echo "$image@$digest" >dist/IMAGE
+          printf 'name=%s\ndigest=%s\n' "${image%:*}" "$digest" >>"$GITHUB_OUTPUT"
+      - name: Make the archives, wheels and installers
         run: |
-          sha256sum azbroker-* IMAGE >SHA256SUMS
-          gh release create "$GITHUB_REF_NAME" azbroker-* IMAGE SHA256SUMS \
-            --repo "$GITHUB_REPOSITORY" --verify-tag --generate-notes
+          binaries=()
+          for file in *.bin; do binaries+=("${file%.bin}=$file"); done
+          .github/release/build.py dist "${binaries[@]}"
+      - uses: actions/attest-build-provenance@v3
+        with:
+          subject-checksums: dist/SHA256SUMS
+      - uses: actions/attest-build-provenance@v3
+        with:
+          subject-name: ${{ steps.image.outputs.name }}
+          subject-digest: ${{ steps.image.outputs.digest }}
+          push-to-registry: true
+      - run: gh release create "$GITHUB_REF_NAME" dist/* --repo "$GITHUB_REPOSITORY" --verify-tag --generate-notes
+      - name: Move the major version's tag, by which workflows can name the Action
+        if: ${{ !contains(github.ref_name, '-') }}
+        run: |
+          refs=repos/$GITHUB_REPOSITORY/git/refs major=${GITHUB_REF_NAME%%.*}
+          gh api --method PATCH "$refs/tags/$major" -f sha="$GITHUB_SHA" -F force=true ||
+            gh api "$refs" -f ref="refs/tags/$major" -f sha="$GITHUB_SHA"
+      - uses: actions/upload-artifact@v6
+        with:
+          name: wheels
+          path: dist/*.whl
+          if-no-files-found: error
+
+  pypi:
+    needs: publish
+    runs-on: ubuntu-24.04
+    timeout-minutes: 10
+    # PyPI trusts this workflow in this environment, so no token is stored.
+    environment: pypi
+    permissions:
+      id-token: write
+    steps:
+      - uses: actions/download-artifact@v7
+        with:
+          name: wheels
+          path: dist
+      - uses: pypa/gh-action-pypi-publish@release/v1

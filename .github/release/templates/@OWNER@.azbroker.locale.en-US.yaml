@@ -1,0 +1,10 @@
+PackageIdentifier: @OWNER@.azbroker
+PackageVersion: "@VERSION@"
+PackageLocale: en-US
+Publisher: @OWNER@
+PackageName: azbroker
+PackageUrl: @REPOSITORY@
+License: @LICENSE@
+ShortDescription: @DESCRIPTION@
+ManifestType: defaultLocale
+ManifestVersion: 1.10.0
