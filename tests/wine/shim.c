@@ -65,9 +65,13 @@ static DWORD WINAPI wrap_GetExtendedTcpTable(MIB_TCPTABLE_OWNER_PID *table, DWOR
                                                &remote_ip, &remote_port, &state, &inode) == 6;
         if (!is_known || inode == 0)
             continue;
-        DWORD owner = *owner_of(port, remote_port);
         /* Linux lists the listeners first. */
         is_listening[port] |= state == LINUX_LISTEN;
+        volatile DWORD *slot = owner_of(port, remote_port);
+        /* A caller notes its socket a moment after it has connected. */
+        for (int naps = 0; naps < 100 && !*slot && is_listening[remote_port]; naps++)
+            Sleep(5);
+        DWORD owner = *slot;
         is_known = owner || !is_listening[remote_port];
         state = state == LINUX_LISTEN ? MIB_TCP_STATE_LISTEN : MIB_TCP_STATE_ESTAB;
         if (count++ < room)
@@ -75,8 +79,11 @@ static DWORD WINAPI wrap_GetExtendedTcpTable(MIB_TCPTABLE_OWNER_PID *table, DWOR
     }
     if (list)
         fclose(list);
-    if (!is_known)
-        return GetExtendedTcpTable(table, size, is_sorted, family, kind, reserved);
+    if (!is_known) {
+        /* Wine says that memory has run out when the table grows under it. Windows asks for a larger buffer. */
+        DWORD outcome = GetExtendedTcpTable(table, size, is_sorted, family, kind, reserved);
+        return outcome == ERROR_OUTOFMEMORY ? ERROR_INSUFFICIENT_BUFFER : outcome;
+    }
     table->dwNumEntries = count;
     *size = sizeof count + count * sizeof table->table[0];
     return count > room ? ERROR_INSUFFICIENT_BUFFER : NO_ERROR;
