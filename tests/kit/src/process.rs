@@ -127,6 +127,12 @@ impl Process {
     /// Keeps the command's own streams, and collects those that are pipes.
     #[track_caller]
     pub fn spawn_as_is(command: &mut Command) -> Self {
+        // A suite that was started in the background ignores SIGINT, and its children would inherit that.
+        #[cfg(unix)]
+        // SAFETY: the call takes no pointer.
+        unsafe {
+            libc::signal(libc::SIGINT, libc::SIG_DFL)
+        };
         let started = Instant::now();
         let mut child = match command.spawn() {
             Ok(child) => child,

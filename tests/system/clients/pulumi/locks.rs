@@ -10,14 +10,6 @@ use kit::*;
 fn in_mid_update(cloud: &Cloud, mut update: Command) -> Process {
     cloud.arm.take_requests();
     cloud.arm.fail(Fault::Held);
-    // A suite that was started in the background ignores SIGINT, and Pulumi would inherit that.
-    // SAFETY: `signal` may be called between fork and exec.
-    unsafe {
-        update.pre_exec(|| {
-            libc::signal(libc::SIGINT, libc::SIG_DFL);
-            Ok(())
-        })
-    };
     let mut process = Process::spawn(update.process_group(0));
     wait_for_client(&mut process, "a call to ARM", |_| cloud.arm.count() > 0);
     process
