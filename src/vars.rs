@@ -283,6 +283,7 @@ catalogue! {
 
     PATH [Export] "Where `az` and `azd` are looked for. The stand-in goes first";
     SHELL [] "What `exec` starts when it has a profile and no command";
+    BASH_ENV [] "A start-up file of bash's, which a command under `ssh` does not read again";
     COMSPEC as "ComSpec" [] "The same, on Windows";
     MSYSTEM [] "Shows that the shell on Windows is Git Bash, so `env` writes for sh";
     HOME [] "The home folder";

@@ -112,7 +112,7 @@ impl Changes {
 }
 
 /// A switch that is off is not in use, so nothing is lost with it.
-pub(super) fn is_in_use(own: &Env, name: &str) -> bool {
+pub(crate) fn is_in_use(own: &Env, name: &str) -> bool {
     own.text(name)
         .is_some_and(|value| !["false", "0"].contains(&value.to_lowercase().as_str()))
 }

@@ -20,7 +20,7 @@ use std::path::PathBuf;
 
 use draft::Draft;
 pub(crate) use facts::{Facts, RunningBroker, StandIn, Start};
-pub(crate) use ledger::Changes;
+pub(crate) use ledger::{Changes, is_in_use};
 pub(crate) use proxy::follows_system_proxy;
 pub(crate) use question::{Verdict, verdict};
 pub(crate) use route::Route;

@@ -4,7 +4,7 @@ use super::binary::Volume;
 use super::engine::{Container, Engine, Words};
 use super::follow::Following;
 use super::inside::FOLDER;
-use super::{check_no_credential, network};
+use super::{network, variables};
 use crate::azcli::real_program;
 use crate::lend::lender::Lender;
 use crate::lend::start_run;
@@ -80,11 +80,16 @@ async fn make_ready(
         ))
     })?;
     network::check_all(engine, lender, &format!("container:{}", container.id)).await?;
-    check_no_credential(container.variables())?;
-    if !container
-        .variables()
-        .any(|name| name == vars::IDENTITY_ENDPOINT)
-    {
+    let own = container.variables();
+    variables::check_follows_run(&own)?;
+    // Providers would ask the metadata address.
+    if own.is_true(vars::ARM_USE_MSI) && own.text(vars::ARM_MSI_ENDPOINT).is_none() {
+        return Err(variables::outranked_by(vars::ARM_USE_MSI));
+    }
+    if !container.state.running {
+        tracing::warn!("{name} is not running, and is served once it starts");
+    }
+    if own.text(vars::IDENTITY_ENDPOINT).is_none() {
         tracing::warn!(
             "{name} was created without the run's variables, so only `az` and the tools that run it are served"
         );

@@ -6,14 +6,14 @@ use super::engine::Words;
 use crate::model::Failure;
 use crate::state::Command;
 
-/// The options of Docker, podman and Compose that take no value, up to an image or a subcommand of Compose.
-const SWITCHES: &str = "all-resources compatibility debug detach disable-content-trust dry-run env-host help http-proxy \
-    init interactive no-ansi no-healthcheck no-hostname no-hosts noout oom-kill-disable passwd privileged publish-all quiet \
-    read-only read-only-tmpfs remote replace rm rmi rootfs sig-proxy syslog tls tls-verify tlsverify transient-store \
-    tty unsetenv-all use-api-socket verbose";
-const SHORT_SWITCHES: &str = "DPdiqrt";
+/// The options of Docker, podman and Compose that take no value, up to an image or a service.
+const SWITCHES: &str = "all-resources build compatibility debug detach disable-content-trust dry-run env-host help http-proxy \
+    init interactive no-ansi no-deps no-healthcheck no-hostname no-hosts no-TTY no-tty noout oom-kill-disable passwd privileged \
+    publish-all quiet quiet-build quiet-pull read-only read-only-tmpfs remote remove-orphans replace rm rmi rootfs service-ports \
+    sig-proxy syslog tls tls-verify tlsverify transient-store tty unsetenv-all use-aliases use-api-socket verbose";
+const SHORT_SWITCHES: &str = "DPTdiqrt";
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct Call {
     pub engine: Words,
     pub kind: Kind,
@@ -77,6 +77,15 @@ impl Call {
             .iter()
             .filter(|(name, _)| names.contains(&name.as_str()));
         named.map(|(_, value)| value.as_str())
+    }
+
+    /// Compose's `run` or `exec`, with that subcommand's own options.
+    pub(super) fn one_off(&self) -> Option<Self> {
+        let options = options_in(self.tail.get(1..)?).0;
+        (self.is("run") || self.is("exec")).then(|| Self {
+            options,
+            ..self.clone()
+        })
     }
 
     /// Whether the command returns while its containers go on.

@@ -11,7 +11,7 @@ use super::call::Call;
 use super::engine::{Engine, Words};
 use super::follow::Following;
 use super::inside::{FOLDER, STAND_IN};
-use super::{IDENTITY_LABEL, Loan, network, unwanted_of_image};
+use super::{IDENTITY_LABEL, Loan, network, unwanted_of_image, variables};
 use crate::env::Env;
 use crate::lend::lender::short_hash;
 use crate::model::Failure;
@@ -53,6 +53,9 @@ pub(super) async fn rewrite(
     named: &[String],
     loan: &Loan<'_>,
 ) -> Result<(Vec<String>, Following), Failure> {
+    if let Some(one_off) = call.one_off() {
+        variables::check_follows_run(&variables::in_options(&one_off, loan.engine.env).await?)?;
+    }
     let (mut words, project) = read_project(call, loan.engine).await?;
     let chosen = project.choose(named)?;
     let mut services = BTreeMap::new();

@@ -72,11 +72,10 @@ impl Container {
         self.name.trim_start_matches('/')
     }
 
-    /// Those of its image are among them. A blank one counts as unset.
-    pub(super) fn variables(&self) -> impl Iterator<Item = &str> + Clone {
+    /// Those of its image are among them.
+    pub(super) fn variables(&self) -> Env {
         let pairs = self.config.env.iter().flatten();
-        let pairs = pairs.filter_map(|pair| pair.split_once('='));
-        pairs.filter_map(|(name, value)| (!value.is_empty()).then_some(name))
+        pairs.filter_map(|pair| pair.split_once('=')).collect()
     }
 
     pub(super) fn label(&self, name: &str) -> Option<&str> {
@@ -85,8 +84,10 @@ impl Container {
 }
 
 impl Engine<'_> {
-    pub(super) fn is_podman(&self) -> bool {
+    /// Some systems install podman as `docker`.
+    pub(super) async fn is_podman(&self) -> bool {
         self.words.0[0].contains("podman")
+            || (self.text(&["--version"], b"").await).is_ok_and(|it| it.starts_with("podman"))
     }
 
     pub(super) fn within(self, patience: Duration) -> Self {

@@ -14,7 +14,7 @@ use tokio::time::{sleep, timeout};
 
 use super::engine::{Container, Engine, Words};
 use super::inside::PROGRAM;
-use super::{check_no_credential, network};
+use super::{network, variables};
 use crate::env::Env;
 use crate::lend::lender::Lender;
 use crate::lend::{IN_CONTAINER, PART_COMMAND, sidekick};
@@ -156,7 +156,7 @@ async fn run_relay(
     container: &Container,
 ) -> Result<(), Failure> {
     network::owner(engine, lender, &container.host_config.network_mode).await?;
-    check_no_credential(container.variables())?;
+    variables::check_follows_run(&container.variables())?;
     let args = [
         "exec",
         "--interactive",

@@ -8,6 +8,7 @@ mod engine;
 mod follow;
 pub(crate) mod inside;
 mod network;
+mod variables;
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
@@ -19,6 +20,7 @@ use engine::Engine;
 pub(super) use follow::Following;
 use inside::{ADDRESS, FOLDER, STAND_IN, WORKSPACE};
 use serde_json::Value;
+use variables::FILE_LIMIT;
 
 use super::lender::Lender;
 use super::sidekick::{self, Task};
@@ -34,7 +36,6 @@ use crate::vars::{self, Role};
 
 /// It records who a container was created for, and never chooses who a run is.
 const IDENTITY_LABEL: &str = "azbroker.identity";
-const FILE_LIMIT: u64 = 1024 * 1024;
 
 /// All that a new container is given.
 struct Loan<'a> {
@@ -42,6 +43,7 @@ struct Loan<'a> {
     engine: Engine<'a>,
     lender: Lender,
     volume: Volume,
+    is_podman: bool,
     /// The proxy variables that the engine's client adds to every container.
     proxies: Env,
 }
@@ -68,10 +70,13 @@ pub(crate) fn prepare(
             env: &env,
             patience,
         };
+        let image = settings.container_image.as_deref();
+        let (volume, is_podman) = tokio::join!(Volume::provide(engine, image), engine.is_podman());
         let loan = Loan {
-            volume: Volume::provide(engine, settings.container_image.as_deref()).await?,
+            volume: volume?,
+            is_podman,
             lender: Lender::of_run(&of_run, patience).await?,
-            proxies: clients_proxies(engine).await,
+            proxies: clients_proxies(&env, is_podman).await,
             settings,
             engine,
         };
@@ -104,34 +109,6 @@ fn for_engines_client(context: &Context, of_run: &Env) -> Env {
     env
 }
 
-/// The variables that `run` gives its container. A later one outranks an earlier one.
-async fn variables_of_run(call: &Call, env: &Env) -> Result<Vec<(String, String)>, Failure> {
-    let mut entries = Vec::new();
-    for file in call.values(&["env-file"]) {
-        #[allow(clippy::disallowed_methods, reason = "it runs in `blocking::run`")]
-        let read = |file: &Path| {
-            // The client could not read a pipe after us.
-            if !file.metadata()?.is_file() {
-                return Err(std::io::Error::other("it is no plain file"));
-            }
-            text::read(file, FILE_LIMIT)
-        };
-        let content = blocking::run(file.as_ref(), read).await?.map_err(|error| {
-            Failure::usage(
-                format!("cannot read {file}: {error}"),
-                "give --env-file a file that you can read",
-            )
-        })?;
-        entries.extend(content.lines().map(|line| line.trim_start().to_owned()));
-    }
-    entries.extend(call.values(&["e", "env"]).map(String::from));
-    let variable = |entry: String| match entry.split_once('=') {
-        Some((name, value)) => Some((name.into(), value.into())),
-        None => env.text(&entry).map(|value| (entry, value)),
-    };
-    Ok(entries.into_iter().filter_map(variable).collect())
-}
-
 /// Our options come first, so that the user's own outrank them.
 async fn rewrite_run(call: &Call, loan: &Loan<'_>) -> Result<(Vec<String>, Following), Failure> {
     let engine = loan.engine;
@@ -151,13 +128,13 @@ async fn rewrite_run(call: &Call, loan: &Loan<'_>) -> Result<(Vec<String>, Follo
             network::check_all(engine, &loan.lender, &format!("container:{infra}")).await?;
         }
     }
-    let changes = loan.variables(variables_of_run(call, engine.env).await?.into_iter())?;
-    // podman can make a secret a variable, which is named in one of the option's fields.
-    let secrets = call
-        .values(&["secret"])
-        .filter(|it| it.contains("type=env"));
-    let of_secrets = secrets.flat_map(|fields| fields.split([',', '=']));
-    check_no_credential(changes.unset.iter().map(String::as_str).chain(of_secrets))?;
+    let own = variables::in_options(call, engine.env).await?;
+    variables::check_follows_run(&own)?;
+    let changes = loan.variables(
+        own.as_map()
+            .iter()
+            .map(|(name, value)| (name.to_string_lossy(), value)),
+    )?;
     let label = format!("label=azbroker.run={}", random_name()?);
     let mut words = call.head.clone();
     words.extend([
@@ -167,11 +144,7 @@ async fn rewrite_run(call: &Call, loan: &Loan<'_>) -> Result<(Vec<String>, Follo
         format!("--volume={}:{STAND_IN}:ro", loan.volume.file),
     ]);
     // Docker removes a variable that has no value here or in its own environment.
-    let remove = if engine.is_podman() {
-        "unsetenv"
-    } else {
-        "env"
-    };
+    let remove = if loan.is_podman { "unsetenv" } else { "env" };
     words.extend(unwanted_of_image(&changes).map(|name| format!("--{remove}={name}")));
     let set = changes.set.iter();
     words.extend(set.map(|(name, value)| format!("--env={name}={}", value.display())));
@@ -187,20 +160,6 @@ async fn rewrite_run(call: &Call, loan: &Loan<'_>) -> Result<(Vec<String>, Follo
 /// An image may not be pulled or built yet, so we remove every credential that its `ENV` could hold.
 fn unwanted_of_image(changes: &Changes) -> impl Iterator<Item = &'static str> {
     vars::bypasses().filter(|name| !changes.set.contains_key(*name))
-}
-
-/// `names` are the variables of a container. The two that lead to the relay are ours.
-fn check_no_credential<'a>(mut names: impl Iterator<Item = &'a str>) -> Result<(), Failure> {
-    let is_ours = |name| [vars::IDENTITY_ENDPOINT, vars::IDENTITY_HEADER].contains(&name);
-    match names.find(|name| !is_ours(*name) && vars::credentials().any(|it| it == *name)) {
-        None => Ok(()),
-        Some(name) => Err(Failure::usage(
-            format!(
-                "with {name}, tools in the container would sign in by themselves, and not as this run"
-            ),
-            "create the container without that variable",
-        )),
-    }
 }
 
 impl Loan<'_> {
@@ -243,9 +202,8 @@ impl Loan<'_> {
 }
 
 /// podman passes on its own variables, and Docker those in its `config.json`.
-async fn clients_proxies(engine: Engine<'_>) -> Env {
-    let env = engine.env;
-    if engine.is_podman() {
+async fn clients_proxies(env: &Env, is_podman: bool) -> Env {
+    if is_podman {
         let names = vars::with_role(Role::Proxy).chain([vars::NO_PROXY, vars::NO_PROXY_LOWER]);
         return names
             .filter_map(|name| Some((name, env.os(name)?)))

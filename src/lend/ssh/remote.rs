@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::ffi::OsString;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -49,8 +50,11 @@ pub(in crate::lend) fn start_shell(socket: &str, env: &Env) -> Result<Infallible
         "--",
     ];
     let mut args = Vec::from(flags.map(OsString::from));
-    args.push(shell);
+    args.push(shell.clone());
     if !exec.script.is_empty() {
+        // The shell that sshd started has read those files already, and we have undone what outranks the run.
+        args.extend(switch_against_startup_files(shell.as_ref()).map(OsString::from));
+        env.remove(vars::BASH_ENV);
         args.extend(["-c".into(), exec.script.into()]);
     }
     let error = own_program().map_or_else(
@@ -59,6 +63,16 @@ pub(in crate::lend) fn start_shell(socket: &str, env: &Env) -> Result<Infallible
     );
     let cause = format!("cannot run azbroker again: {error}");
     Err(Failure::system(cause, "try again"))
+}
+
+/// The shells that read a user's start-up file even for one command.
+fn switch_against_startup_files(shell: &Path) -> Option<&'static str> {
+    match shell.file_name()?.to_str()? {
+        "bash" => Some("--norc"),
+        "zsh" | "csh" | "tcsh" => Some("-f"),
+        "fish" => Some("--no-config"),
+        _ => None,
+    }
 }
 
 pub(in crate::lend) async fn relay(socket: &str, patience: Duration) -> Result<(), Failure> {

@@ -117,7 +117,22 @@ fn a_credential_in_an_image_or_a_secret_does_not_outrank_the_run() {
     assert_no_secrets(&up.stdout);
     desk.ok(["docker", "compose", "down"]);
 
+    let shim = desk
+        .0
+        .write_program("shim/docker", "#!/bin/sh\nexec podman \"$@\"\n");
+    let mut run = of_image(container("podman", &["--rm"], &script));
+    run[0] = shim.display().to_string();
+    assert_no_secrets(&complete(&mut desk.exec(LEND, run)).success().stdout);
+
     let refusal = ["AZURE_CLIENT_SECRET", "sign in by themselves"];
+    let one_off = "docker compose run --no-deps -Te AZURE_CLIENT_SECRET=own api";
+    complete(&mut desk.exec(LEND, one_off.split(' ')))
+        .exits(125)
+        .says(&refusal);
+    let asks_imds = desk.sleeper("docker", &["--env=ARM_USE_MSI=true"]);
+    desk.run(["azbroker", "attach", &asks_imds])
+        .exits(1)
+        .says(&["ARM_USE_MSI"]);
     let secret = ["--secret=app,type=env,target=AZURE_CLIENT_SECRET"];
     let run = container("podman", &secret, "true");
     complete(&mut desk.exec(LEND, run))

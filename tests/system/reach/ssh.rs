@@ -147,6 +147,21 @@ fn terraform_and_az_are_the_run_within_its_limits() {
 }
 
 #[test]
+fn a_start_up_file_does_not_give_a_command_the_machines_credential_back() {
+    let (desk, _mocks) = desk();
+    let remote = Remote::start(&desk);
+    (remote.files).write(
+        "alice/.bashrc",
+        format!("export ARM_CLIENT_SECRET={CLIENT_SECRET}"),
+    );
+    let run =
+        |program: &[&str]| complete(&mut remote.ssh(&desk, program, "alice", &["env"])).success();
+    assert_mentions(&run(&["ssh"]).stdout, &[CLIENT_SECRET]);
+    let lent = run(&["azbroker", "ssh"]).stdout;
+    assert!(lent.contains("AZBROKER_RUN") && !lent.contains(CLIENT_SECRET));
+}
+
+#[test]
 fn the_other_user_gets_nothing_and_a_killed_run_leaves_nothing() {
     let (desk, _mocks) = desk();
     let remote = Remote::start(&desk);
