@@ -23,7 +23,9 @@ function signIn() {
   append("GITHUB_STATE", `program=${program}`);
   // A command line is open to every user, so the secret goes in a variable.
   const env = { ...process.env, INPUT_CREDS: undefined, ...(secret && { ARM_CLIENT_SECRET: secret }) };
-  run(program, ["job", "start", "--format=github", ...flags], env);
+  // An earlier sign-in has left its ids in these, and only the inputs say who this one is.
+  const blanks = process.env.AZBROKER_JOB ? { ARM_CLIENT_ID: "", ARM_SUBSCRIPTION_ID: "" } : {};
+  run(program, ["job", "start", "--format=github", ...flags], { ...env, ...blanks });
   append("GITHUB_ENV", `SIGNED_IN_WITH_AZBROKER=${program}`);
 }
 

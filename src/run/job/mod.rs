@@ -10,7 +10,7 @@ use std::time::Duration;
 use sign_in::{Log, SignIn};
 
 use super::block_on;
-use crate::config::Flags;
+use crate::config::{Flags, profiles, setting};
 use crate::env::Env;
 use crate::handoff::ci::Format;
 use crate::model::{Code, Failure, Secret};
@@ -64,6 +64,7 @@ impl Job {
         let mut hidden: &[&str] = &[];
         if self.is_started() {
             block_on(leave_earlier_run(env))?;
+            check_no_id_is_in_doubt(flags, env)?;
             // With these the new run would be an inner one, and keep the earlier identity.
             hidden = &[vars::AZBROKER_URL, vars::AZBROKER_RUN];
         }
@@ -88,6 +89,14 @@ impl Job {
         };
         service.mask(&Secret::new(run.key));
         let mut changes = run.changes;
+        if !hidden.is_empty() {
+            // A step can blank an earlier sign-in's id for itself, but later steps would still have it.
+            let stale = [vars::ARM_CLIENT_ID, vars::ARM_SUBSCRIPTION_ID].into_iter();
+            let stale = stale.filter(|name| env.has(name) && !changes.set.contains_key(*name));
+            changes
+                .unset
+                .extend(Vec::from_iter(stale.map(String::from)));
+        }
         let record = serde_json::to_string(&self.sign_ins).map_err(sign_in::cannot_log)?;
         changes.export(vars::AZBROKER_JOB, &record, env);
         Ok(format.publish(changes, env)?)
@@ -109,6 +118,42 @@ pub(crate) fn check_ended(env: &Env) -> Result<(), Failure> {
         )),
         None => Ok(()),
     }
+}
+
+/// Later steps get a sign-in's ids in the variables that also choose one. So when the next sign-in
+/// is somebody else, nothing shows whether such a variable is meant for it.
+fn check_no_id_is_in_doubt(flags: &Flags, env: &Env) -> Result<(), Failure> {
+    let own = env.users_own();
+    if flags.has(setting::profile) || own.text(vars::AZBROKER_PROFILE).is_some() {
+        return Ok(());
+    }
+    let is_somebody_else = profiles::WHO.iter().any(|setting| flags.has(setting));
+    // A client id that we exported is safe to drop, but a run with no subscription may pick another.
+    for (setting, env, [first, second]) in [
+        (
+            setting::client_id,
+            &own,
+            [vars::ARM_CLIENT_ID, vars::AZURE_CLIENT_ID],
+        ),
+        (
+            setting::subscription_id,
+            env,
+            [vars::ARM_SUBSCRIPTION_ID, vars::AZURE_SUBSCRIPTION_ID],
+        ),
+    ] {
+        let differ = (own.text(first).zip(own.text(second)))
+            .is_some_and(|(one, other)| !one.eq_ignore_ascii_case(&other));
+        if !flags.has(setting) && env.text(first).is_some() && (is_somebody_else || differ) {
+            return Err(Failure::usage(
+                format!("{first} may be left from the job's earlier sign-in"),
+                format!(
+                    "give this one --{}, or make that variable blank for it",
+                    setting.flag()
+                ),
+            ));
+        }
+    }
+    Ok(())
 }
 
 async fn leave_earlier_run(env: &Env) -> Result<(), Failure> {

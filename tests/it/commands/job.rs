@@ -105,6 +105,54 @@ fn a_second_sign_in_does_not_get_round_the_limits_of_the_first() {
 }
 
 #[test]
+fn a_second_identity_takes_no_id_that_the_first_has_left() {
+    let (mut sandbox, _entra) = runner();
+    let (client, other) = (Identity::app().client_id, Identity::other_app());
+    let first = |sandbox: &mut Sandbox| {
+        sandbox.use_secret(&Identity::app());
+        start(sandbox, &["-s", SUBSCRIPTION]).success();
+        sandbox.set("ARM_CLIENT_SECRET", CLIENT_SECRET);
+    };
+    first(&mut sandbox);
+    start(&mut sandbox, &["--source", "managed-identity"])
+        .exits(1)
+        .says(&["ARM_CLIENT_ID", "--client-id"]);
+    first(&mut sandbox);
+    start(sandbox.set("AZURE_CLIENT_ID", &other.client_id), &[])
+        .exits(1)
+        .says(&["ARM_CLIENT_ID"]);
+    first(sandbox.unset("AZURE_CLIENT_ID"));
+    start(&mut sandbox, &["--client-id", &client])
+        .exits(1)
+        .says(&["ARM_SUBSCRIPTION_ID"]);
+
+    first(&mut sandbox);
+    let flags = ["--client-id", &other.client_id, "-s", SECOND_SUBSCRIPTION];
+    start(&mut sandbox, &flags).success();
+    get_token(&sandbox).claims().assert_is(&other);
+    assert_eq!(sandbox.var("ARM_SUBSCRIPTION_ID"), SECOND_SUBSCRIPTION);
+
+    // A step's own variable is not in the file that later steps read.
+    sandbox
+        .set("ARM_SUBSCRIPTION_ID", "")
+        .set("ARM_CLIENT_SECRET", CLIENT_SECRET);
+    let second = [
+        "job",
+        "start",
+        "--format",
+        "azure-pipelines",
+        "--client-id",
+        &client,
+    ];
+    let commands = sandbox.run(second).success().stdout;
+    assert_mentions(&commands, &["variable=ARM_SUBSCRIPTION_ID]\n"]);
+    let job = commands
+        .lines()
+        .find_map(|it| it.strip_prefix("##vso[task.setvariable variable=AZBROKER_JOB]"));
+    stop(sandbox.set("AZBROKER_JOB", job.unwrap()));
+}
+
+#[test]
 fn a_profile_takes_the_jobs_credential_out_of_the_later_steps() {
     let (mut sandbox, _az, _entra) = with_profiles();
     sandbox.use_secret(&Identity::other_app());
