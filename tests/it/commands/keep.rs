@@ -112,7 +112,7 @@ fn it_outlasts_a_daemons_restart_but_not_its_change_of_identity() {
 #[test]
 fn a_file_that_holds_anything_else_or_is_being_kept_is_left_alone() {
     let (sandbox, _az, _entra) = with_profiles();
-    let own = "db.mock.test:*:*:me:PLANTED\n";
+    let own = "db.mock.test:*:*:me:monkeyJump\n";
     sandbox.write("token", own);
     sandbox.run(KEEP).exits(2).says(&["something else"]);
     assert_eq!(kept(&sandbox), own);
@@ -124,8 +124,14 @@ fn a_file_that_holds_anything_else_or_is_being_kept_is_left_alone() {
     Claims::of(&kept(&sandbox)).assert_is(&Identity::person());
     keeper.kill();
     keeper.wait();
-    let _keeper = keeping(&mut sandbox.command(as_admin));
+    let keeper = keeping(&mut sandbox.command(as_admin));
     Claims::of(&kept(&sandbox)).assert_is(&Identity::other_person());
+
+    sandbox.write("token", own);
+    keeper.wait_for_line("something else");
+    sandbox.run(["profiles", "remove", "admin"]).success();
+    keeper.wait().exits(1);
+    assert_eq!(kept(&sandbox), own);
 }
 
 #[test]
