@@ -11,6 +11,7 @@ import gzip
 import hashlib
 import io
 import os
+import re
 import subprocess
 import tarfile
 import tomllib
@@ -23,6 +24,8 @@ TEMPLATES = Path(__file__).resolve().parent
 SOURCE = TEMPLATES.parent.parent
 PACKAGE = tomllib.loads((SOURCE / "Cargo.toml").read_text(encoding="utf-8"))["package"]
 VERSION: str = PACKAGE["version"]
+# PyPI spells 1.0.0-rc.1 as 1.0.0rc.1, since a dash in a wheel's name starts its next field.
+WHEEL_VERSION = VERSION.replace("-", "")
 REPOSITORY: str = PACKAGE["repository"]
 # The docs say "your-org" where a reader must put the repository's owner.
 PLACEHOLDER = b"your-org/azbroker"
@@ -69,7 +72,7 @@ def main() -> None:
         (folder / archive_name(target)).write_bytes(archive)
         sums[target] = hashlib.sha256(archive).hexdigest()
         platform = WHEEL_PLATFORMS[target]
-        (folder / f"azbroker-{VERSION}-py3-none-{platform}.whl").write_bytes(wheel(program, platform))
+        (folder / f"azbroker-{WHEEL_VERSION}-py3-none-{platform}.whl").write_bytes(wheel(program, platform))
 
     for template in sorted((TEMPLATES / "templates").iterdir()):
         text = filled(template.read_text(encoding="utf-8"), sums)
@@ -144,16 +147,19 @@ def as_zip(members: list[Member]) -> bytes:
 
 
 def wheel(program: Member, platform: str) -> bytes:
-    info = f"azbroker-{VERSION}.dist-info"
+    info = f"azbroker-{WHEEL_VERSION}.dist-info"
     metadata = (
-        f"Metadata-Version: 2.4\nName: azbroker\nVersion: {VERSION}\nSummary: {PACKAGE['description']}\n"
+        f"Metadata-Version: 2.4\nName: azbroker\nVersion: {WHEEL_VERSION}\nSummary: {PACKAGE['description']}\n"
         f"License-Expression: {PACKAGE['license']}\nLicense-File: LICENSE\nProject-URL: Source, {REPOSITORY}\n"
         "Description-Content-Type: text/markdown\n\n"
     )
+    # PyPI shows the README with no repository around it.
+    files = f"]({REPOSITORY}/blob/v{VERSION}/".encode()
+    readme = re.sub(rb"\]\((?!https:|#)", files, document(SOURCE / "README.md").content)
     tags = "".join(f"Tag: py3-none-{one}\n" for one in platform.split("."))
     members = [
-        Member(f"azbroker-{VERSION}.data/scripts/{program.name}", program.content, program.mode),
-        Member(f"{info}/METADATA", metadata.encode() + document(SOURCE / "README.md").content),
+        Member(f"azbroker-{WHEEL_VERSION}.data/scripts/{program.name}", program.content, program.mode),
+        Member(f"{info}/METADATA", metadata.encode() + readme),
         Member(f"{info}/WHEEL", f"Wheel-Version: 1.0\nGenerator: azbroker\nRoot-Is-Purelib: false\n{tags}".encode()),
         Member(f"{info}/licenses/LICENSE", (SOURCE / "LICENSE").read_bytes()),
     ]

@@ -135,7 +135,9 @@ jobs:
           subject-name: ${{ steps.image.outputs.name }}
           subject-digest: ${{ steps.image.outputs.digest }}
           push-to-registry: true
-      - run: gh release create "$GITHUB_REF_NAME" dist/* --repo "$GITHUB_REPOSITORY" --verify-tag --generate-notes
+      - run: gh release create "$GITHUB_REF_NAME" dist/* --repo "$GITHUB_REPOSITORY" --verify-tag --generate-notes --prerelease="$IS_CANDIDATE"
+        env:
+          IS_CANDIDATE: ${{ contains(github.ref_name, '-') }}
       - name: Move the major version's tag, by which workflows can name the Action
         if: ${{ !contains(github.ref_name, '-') }}
         run: |

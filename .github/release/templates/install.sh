@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs azbroker @VERSION@ for this user, and changes no other file.
-# Usage: install.sh [--to FOLDER] [--from URL]      The default folder is ~/.local/bin.
+# Usage: install.sh [--to FOLDER] [--from URL]      In a pipe they follow `sh -s --`. The default folder is ~/.local/bin.
 # The braces make a copy that was cut off in its download a syntax error, so that none of it runs.
 {
     set -eu
@@ -10,7 +10,7 @@
         exit 1
     }
 
-    folder='' release='@RELEASE@'
+    folder='' release='@RELEASE@' elsewhere='name another folder with --to FOLDER, which in a pipe follows: sh -s --'
     while [ $# -gt 0 ]; do
         case $1:${2:+given} in
         --to:given) folder=$2 ;;
@@ -19,7 +19,7 @@
         esac
         shift 2
     done
-    [ -n "$folder${HOME-}" ] || fail "there is no home folder" "name a folder with --to"
+    [ -n "$folder${HOME-}" ] || fail "there is no home folder" "$elsewhere"
     folder=${folder:-$HOME/.local/bin}
     case $folder in /*) ;; *) folder=$PWD/$folder ;; esac
 
@@ -34,14 +34,15 @@
 
     command -v curl >/dev/null || fail "curl is not on PATH" "install it"
     # The work is done beside the result, because only there is the last step one rename. /tmp may also be noexec.
-    mkdir -p "$folder" || fail "cannot make $folder" "name another folder with --to"
-    work=$(mktemp -d "$folder/.azbroker.XXXXXX") || fail "cannot write in $folder" "name another folder with --to"
+    mkdir -p "$folder" || fail "cannot make $folder" "$elsewhere"
+    folder=$(cd "$folder" && pwd)
+    work=$(mktemp -d "$folder/.azbroker.XXXXXX") || fail "cannot write in $folder" "$elsewhere"
     trap 'rm -rf "$work"' EXIT
     trap 'exit 1' HUP INT TERM
 
     url=$release/azbroker-$target.tar.gz
     curl -fsSL --max-time 600 --connect-timeout 30 --output "$work/archive" --url "$url" ||
-        fail "cannot download $url" "check the network and any proxy, and run this again"
+        fail "cannot download $url" "check the network, any proxy and any --from, and run this again"
     if command -v sha256sum >/dev/null; then
         found=$(sha256sum <"$work/archive")
     else
@@ -52,7 +53,7 @@
 
     tar -xzmf "$work/archive" -C "$work" azbroker
     "$work/azbroker" --version >/dev/null || fail "the binary does not run here" "build it with Cargo"
-    [ ! -d "$folder/azbroker" ] || fail "$folder/azbroker is a folder" "name another folder with --to"
+    [ ! -d "$folder/azbroker" ] || fail "$folder/azbroker is a folder" "$elsewhere"
     mv -f "$work/azbroker" "$folder/azbroker"
 
     printf 'azbroker: installed version @VERSION@ as %s\n' "$folder/azbroker" >&2
