@@ -7,7 +7,7 @@ use ini::{Ini, ParseOption};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{AZ, Runner};
+use super::Runner;
 use crate::config::{Cloud, Settings, setting};
 use crate::env::Env;
 use crate::model::{
@@ -162,7 +162,7 @@ impl Profile {
         let unreadable = |why: String| {
             Failure::upstream(
                 format!("cannot read {}: {why}", path.display()),
-                "run `az login` again",
+                "run `az login` again, or for a profile `azbroker login NAME`",
             )
         };
         let entries = match text::read(&path, FILE_LIMIT) {
@@ -270,7 +270,10 @@ impl Profile {
                 Failure::new(
                     Code::NoCredential,
                     "az has no default subscription",
-                    "run `az account set --subscription ID`",
+                    settings.fix_for_missing(
+                        &[setting::subscription_id],
+                        "run `az account set --subscription ID`",
+                    ),
                 )
             })?,
         };
@@ -312,7 +315,10 @@ impl Profile {
                     ours.name()
                 ),
                 match settings.set_command(&[(setting::cloud, theirs.name())]) {
-                    Some(command) => format!("run `{command}`"),
+                    Some(command) => format!(
+                        "run `{command}`, and give no --cloud; or {}",
+                        settings.sign_in_again(&format!(" --cloud {}", ours.name()))
+                    ),
                     None => format!(
                         "set ARM_ENVIRONMENT={}, or run `az cloud set --name {}`",
                         theirs.name(),
@@ -330,7 +336,7 @@ impl Profile {
         settings: &Settings,
     ) -> Result<&ProfileEntry, Failure> {
         let tenant = settings.tenant_id.as_ref();
-        let login = settings.login_command().unwrap_or(AZ.login.into());
+        let login = settings.sign_in_again("");
         let known: Vec<Subscription> = self
             .accounts
             .iter()
@@ -348,7 +354,7 @@ impl Profile {
                 Failure::upstream(
                     format!("az is signed in, but not to the subscription {wanted}"),
                     wanted.suggest(&known).unwrap_or_else(|| {
-                        format!("check subscription_id (ARM_SUBSCRIPTION_ID), or run `{login}` as an account that has it")
+                        format!("check subscription_id (ARM_SUBSCRIPTION_ID), or {login} as an account that has it")
                     }),
                 )
             })?;

@@ -10,6 +10,7 @@ use crate::env::Env;
 use crate::handoff::ci;
 use crate::handoff::shell::{Format, render, render_what_fits};
 use crate::log::Prefix;
+use crate::model::Failure;
 use crate::plan::Changes;
 use crate::run::{Context, shell};
 use crate::vars;
@@ -19,7 +20,7 @@ const EXAMPLES: &str = r#"Example:
   azbroker env --format fish | source
   azbroker env --format powershell | Out-String | Invoke-Expression
   for /f "delims=" %i in ('azbroker env --format cmd') do @%i
-  azbroker env -p dev --only sdk --format dotenv > .env
+  azbroker env -p dev --only sdk > azure.env
   azbroker env --format github >> "$GITHUB_ENV""#;
 
 /// Print what to set and unset so that tools use `azbroker serve`
@@ -38,7 +39,7 @@ pub(crate) struct Args {
     /// Where the tools reach the daemon, if not at listen on this machine
     #[arg(long, value_name = "URL", value_parser = http_origin)]
     url: Option<url::Url>,
-    /// Print only what an application's SDK needs, for an IDE
+    /// Print only what an application's SDK needs, as a dotenv file for an IDE
     #[arg(long, value_enum, value_name = "TOOLS", conflicts_with_all = ["stand_in", "unset", "via"])]
     only: Option<Only>,
     /// Undo an earlier env, and give the shell its own values back
@@ -54,7 +55,8 @@ enum Only {
 }
 
 pub(crate) fn run(args: Args, env: Env) -> Result<(), Exit> {
-    let format = args.format.unwrap_or_else(|| Format::usual(&env));
+    let of_only = args.only.map(|Only::Sdk| Format::Dotenv);
+    let format = (args.format.or(of_only)).unwrap_or_else(|| Format::usual(&env));
     let profile = args.flags.values.get(setting::profile.name).cloned();
     if args.unset {
         return unset(format, &env).inspect_err(|_| drop(print(format.failing_script())));
@@ -104,7 +106,12 @@ fn unset(format: Format, env: &Env) -> Result<(), Exit> {
 
 fn enter(mut args: Args, format: Format, env: &Env) -> Result<(), Exit> {
     let is_for_sdk = args.only.is_some();
-    if is_for_sdk {
+    if is_for_sdk && format.is_shell() {
+        return Err(Exit::wrong_input(Failure::usage(
+            "in a shell, --only sdk would leave the other tools as somebody else",
+            "leave out --only for a shell, or --format for an IDE's file",
+        )));
+    } else if is_for_sdk {
         // The other routes need a stand-in on `PATH`.
         (args.flags.values).insert(setting::via.name, <&str>::from(Via::Endpoint).into());
     }

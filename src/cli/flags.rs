@@ -9,8 +9,7 @@ use strum::VariantArray;
 use crate::config::{Flags, SETTINGS, Setting, parse_variant, setting};
 use crate::source;
 
-const HEADING: &str =
-    "Settings (each is also a variable, AZBROKER_NAME, and a key in the settings file)";
+const HEADING: &str = "Settings (also as AZBROKER_NAME, and as keys in the settings file)";
 
 const SHORT_FLAGS: [(&Setting, char); 2] =
     [(setting::profile, 'p'), (setting::subscription_id, 's')];

@@ -72,7 +72,7 @@ pub(crate) fn login(args: LoginArgs, env: Env) -> Result<(), Exit> {
     {
         return Err(Exit::wrong_input(Failure::usage(
             "this run's profile is not in the settings file",
-            "give the run's --config",
+            "give the run's --config; if the profile is gone, first end this run, or evaluate `azbroker env --unset`",
         )));
     }
     let how = Login {
@@ -85,9 +85,9 @@ pub(crate) fn login(args: LoginArgs, env: Env) -> Result<(), Exit> {
     match (&args.from, name) {
         (None, _) => Ok(login::login(&context, &how)?),
         (Some(other), Some(name)) => Ok(login::share(name, other, &context)?),
-        (Some(other), None) => Err(Exit::wrong_input(Failure::usage(
+        (Some(_), None) => Err(Exit::wrong_input(Failure::usage(
             "--from needs a name for the new profile",
-            format!("run `azbroker login NAME --from {other}`"),
+            "put that name after `login`",
         ))),
     }
 }

@@ -122,9 +122,8 @@ fn list(args: &Args, env: &Env) -> Result<(), Exit> {
         Screen::of_stdout(&env),
     ))?;
     for name in profile::stranded(&file, &env)? {
-        tracing::warn!(
-            "no profile here uses the sign-in {name}; run `azbroker profiles rename {name} NEW` if it was renamed, or else `azbroker profiles remove {name}`"
-        );
+        let fix = profile::fix_for_stranded(&name, &file);
+        tracing::warn!("no profile here uses the sign-in {name}; {fix}");
     }
     Ok(())
 }

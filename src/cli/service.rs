@@ -3,6 +3,7 @@ use super::output::{Exit, FAILED, print};
 use crate::config::Flags;
 use crate::env::Env;
 use crate::log::Prefix;
+use crate::model::Failure;
 use crate::run::{Context, block_on};
 use crate::setup::service::{self, Manager, Standing};
 
@@ -15,6 +16,9 @@ use crate::setup::service::{self, Manager, Standing};
 pub(crate) struct Args {
     #[arg(value_enum)]
     action: Action,
+    /// With install, keep the flags that the service has now, except those that are given
+    #[arg(long, hide_short_help = true)]
+    keep_flags: bool,
     /// What starts the daemon, if not this system's own
     #[arg(long, hide = true, value_parser = one_of::<Manager>())]
     manager: Option<Manager>,
@@ -31,7 +35,17 @@ enum Action {
 
 pub(crate) fn run(args: Args, env: Env) -> Result<(), Exit> {
     let manager = args.manager.unwrap_or(Manager::NATIVE);
-    let context = |env| Context::apart_from_shell(args.flags, env, Prefix::OurName);
+    let mut flags = args.flags;
+    if args.keep_flags {
+        let (_, kept) = block_on(async {
+            service::installed(manager, &env).await.ok_or_else(|| {
+                Failure::usage("the service is not installed", "leave out --keep-flags")
+            })
+        })?;
+        flags.config = flags.config.or(kept.config);
+        flags.values = kept.values.into_iter().chain(flags.values).collect();
+    }
+    let context = |env| Context::apart_from_shell(flags, env, Prefix::OurName);
     match args.action {
         Action::Install => {
             let context = context(env)?;

@@ -59,7 +59,10 @@ enum TokenFormat {
 
 pub(crate) fn run(args: Args, env: Env) -> Result<(), Exit> {
     if args.format != TokenFormat::Pgpass && (args.host.is_some() || args.user.is_some()) {
-        let failure = Failure::usage("only pgpass has a host and a user", "add `--format pgpass`");
+        let failure = Failure::usage(
+            "only pgpass has a host and a user",
+            "use `--format pgpass`, with both --host and --user",
+        );
         return Err(Exit::wrong_input(failure));
     }
     let context = Context::new(args.flags, env, Prefix::OurName)?;

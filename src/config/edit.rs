@@ -4,7 +4,7 @@ use std::io;
 use std::mem::take;
 use std::path::Path;
 
-use toml_edit::{Item, Key, RawString, Table, TableLike, Value};
+use toml_edit::{Decor, Item, Key, RawString, Table, TableLike, Value};
 
 use super::file::{FILE_LIMIT, PROFILES, SettingsFile};
 use super::flags::Flags;
@@ -28,6 +28,11 @@ impl SettingsFile {
                 format!("set {}, or name a file with --config", vars::HOME_HERE),
             )
         })?;
+        let named_by_flag = flags.config.is_some();
+        let change = move |file: &mut Self| {
+            file.named_by_flag = named_by_flag;
+            change(file)
+        };
         let rewrite = |path: &Path| {
             let mut outcome = None;
             text::rewrite(path, FILE_LIMIT, |before| {
@@ -67,9 +72,29 @@ impl SettingsFile {
         self.put(name, setting.name, text.into());
     }
 
-    /// Returns whether the key was there.
+    /// Returns whether the key was there. The comments above it and beside it stay.
     pub(crate) fn unset(&mut self, name: &ProfileName, key: &str) -> bool {
-        self.has_profile(name) && self.table_of(name).remove(key).is_some()
+        let Some(table) = self.profile(name.as_str()) else {
+            return false;
+        };
+        let Some(item) = table.get(key) else {
+            return false;
+        };
+        let beside = text_in(item.as_value().and_then(|value| value.decor().suffix()));
+        let mut comments = above_key(table, key);
+        if beside.contains('#') {
+            comments += &format!("{}\n", beside.trim());
+        }
+        let next =
+            (table.iter().skip_while(|(it, _)| *it != key).nth(1)).map(|(it, _)| it.to_owned());
+        let position = self.position_of(name);
+        let table = self.table_of(name);
+        table.remove(key);
+        match next.and_then(|next| table.key_mut(&next)) {
+            Some(mut next) if comments.contains('#') => put_above(next.leaf_decor_mut(), comments),
+            _ => self.keep_after(position, comments),
+        }
+        true
     }
 
     /// Gives `new` every setting of `original`.
@@ -92,24 +117,41 @@ impl SettingsFile {
         }
     }
 
-    /// The comments above its heading stay, since they may be about more than this profile.
+    /// The comments above it stay, since they may be about more than this profile.
     pub(crate) fn remove(&mut self, name: &ProfileName) {
-        let Some(Item::Table(removed)) = self.all_profiles().remove(name.as_str()) else {
-            return;
+        let position = self.position_of(name);
+        let all = self.all_profiles();
+        let above = match all.get(name.as_str()) {
+            Some(Item::Table(table)) if table.is_dotted() => {
+                String::from_iter(table.iter().map(|(key, _)| above_key(table, key)))
+            }
+            Some(Item::Table(table)) => text_in(table.decor().prefix()),
+            _ => above_key(all, name.as_str()),
         };
-        let above = text_in(removed.decor().prefix());
-        if !above.contains('#') {
+        all.remove(name.as_str());
+        self.keep_after(position, above);
+    }
+
+    fn position_of(&mut self, name: &ProfileName) -> Option<isize> {
+        self.all_profiles()
+            .get(name.as_str())?
+            .as_table()?
+            .position()
+    }
+
+    /// Puts `comments` above the next profile's heading, or at the file's end.
+    fn keep_after(&mut self, position: Option<isize>, comments: String) {
+        if !comments.contains('#') {
             return;
         }
         let tables = self.all_profiles().iter_mut();
         let later = tables
             .filter_map(|(_, item)| item.as_table_mut())
-            .find(|table| table.position() > removed.position());
+            .find(|table| !table.is_dotted() && table.position() > position);
         if let Some(next) = later {
-            let joined = above + &text_in(next.decor().prefix());
-            next.decor_mut().set_prefix(joined);
+            put_above(next.decor_mut(), comments);
         } else {
-            let joined = above + &text_in(Some(self.document.trailing()));
+            let joined = comments + &text_in(Some(self.document.trailing()));
             self.document.set_trailing(joined);
         }
     }
@@ -156,6 +198,14 @@ impl SettingsFile {
         all.as_table_like_mut()
             .expect("anything else is a mistake in the file")
     }
+}
+
+fn above_key(table: &dyn TableLike, key: &str) -> String {
+    text_in(table.key(key).and_then(|key| key.leaf_decor().prefix()))
+}
+
+fn put_above(layout: &mut Decor, comments: String) {
+    layout.set_prefix(comments + &text_in(layout.prefix()));
 }
 
 fn text_in(layout: Option<&RawString>) -> String {

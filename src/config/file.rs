@@ -19,7 +19,7 @@ pub(super) const PROFILES: &str = "profiles";
 
 #[derive(Default)]
 pub(crate) struct SettingsFile {
-    pub(super) path: PathBuf,
+    pub path: PathBuf,
     /// `--config` gave the path, so a command that we suggest needs that flag too.
     pub(super) named_by_flag: bool,
     pub(super) document: DocumentMut,
@@ -69,6 +69,15 @@ impl SettingsFile {
         match &self.profiles()[..] {
             [] => "none".into(),
             names => names.join(", "),
+        }
+    }
+
+    /// The flags that choose one of its profiles.
+    pub(super) fn flags_for(&self, name: &ProfileName) -> Flags {
+        Flags {
+            config: self.named_by_flag.then(|| self.path.clone()),
+            values: [(setting::profile.name, name.to_string())].into(),
+            allows_new_profile: false,
         }
     }
 

@@ -106,18 +106,20 @@ impl<'a> Layers<'a> {
         let Some(name) = self.optional(setting::profile, ProfileName::parse) else {
             return;
         };
+        let config = self.file.config_flag();
         let table = match self.file.profile(name.as_str()) {
             // It would silently be the user's own sign-in.
             Some(table) if table.is_empty() && !self.flags.allows_new_profile => {
                 return self.reject(
                     setting::profile,
-                    &format!("the profile is empty: run `azbroker profiles remove {name}`, and then `azbroker login {name}`"),
+                    &format!("the profile is empty: run `azbroker profiles remove {name}{config}`, and then `azbroker login {name}{config}`"),
                 );
             }
             None if !self.flags.allows_new_profile => {
                 let known = self.file.known_profiles();
-                let problem =
-                    format!("no such profile (known: {known}); `azbroker login NAME` adds one");
+                let problem = format!(
+                    "no such profile (known: {known}); `azbroker login NAME{config}` adds one"
+                );
                 return self.reject(setting::profile, &problem);
             }
             table => table,

@@ -103,8 +103,20 @@ impl Settings {
         sources: &[&'static str],
     ) -> Result<Self, Vec<Mistake>> {
         let layers = Layers::open(flags, env, file, sources);
-        let mut settings = Self::read(&layers);
+        let settings = Self::despite_mistakes(&layers, file, flags, env);
+        layers.finish().map(|()| settings)
+    }
+
+    fn despite_mistakes(
+        layers: &Layers<'_>,
+        file: &SettingsFile,
+        flags: &Flags,
+        env: &Env,
+    ) -> Self {
+        let mut settings = Self::read(layers);
         settings.named_file = flags.config.clone();
+        settings.is_profile_new =
+            (settings.profile.as_ref()).is_some_and(|it| !file.has_profile(it));
         if let (Some(name), Some(_), None) = (
             &settings.profile,
             &settings.account,
@@ -121,9 +133,9 @@ impl Settings {
                 );
             }
         }
-        settings.implied_identity = profiles::implied_identity(&settings, &layers);
-        settings.check_together(&layers);
-        layers.finish().map(|()| settings)
+        settings.implied_identity = profiles::implied_identity(&settings, layers);
+        settings.check_together(layers);
+        settings
     }
 
     /// The settings of one profile, whatever the flags are.
@@ -133,12 +145,19 @@ impl Settings {
         env: &Env,
         sources: &[&'static str],
     ) -> Result<Self, Mistake> {
-        let flags = Flags {
-            config: file.named_by_flag.then(|| file.path.clone()),
-            values: [(setting::profile.name, name.to_string())].into(),
-            allows_new_profile: false,
-        };
+        let flags = file.flags_for(name);
         Self::load_from(file, &flags, env, sources).map_err(|mut all| all.swap_remove(0))
+    }
+
+    /// Like `of_profile`, with a default in place of each mistake. A typo must not hide which sign-in a profile uses.
+    pub(crate) fn as_written(
+        name: &ProfileName,
+        file: &SettingsFile,
+        env: &Env,
+        sources: &[&'static str],
+    ) -> Self {
+        let flags = file.flags_for(name);
+        Self::despite_mistakes(&Layers::open(&flags, env, file, sources), file, &flags, env)
     }
 
     /// The values of the identity settings that `flags` or the profile outrank.

@@ -29,6 +29,8 @@ macro_rules! values {
             $(pub $name: $type,)*
             /// The file that `--config` names.
             pub named_file: Option<PathBuf>,
+            /// `login` is about to add the profile.
+            pub is_profile_new: bool,
             /// What a profile says in place of an account or a tenant that it does not name.
             pub implied_identity: Vec<String>,
             /// Some of the profiles that could have been chosen, if none was.
@@ -42,6 +44,7 @@ macro_rules! values {
                 Self {
                     $($name,)*
                     named_file: None,
+                    is_profile_new: false,
                     implied_identity: Vec::new(),
                     unchosen_profiles: $layers.unchosen_profiles(),
                     outer: OuterLimits::default(),

@@ -66,7 +66,7 @@ impl Subscription {
                 "the subscription {id} belongs to {owner}, another of az's accounts than the broker's"
             ),
             format!(
-                "run the command under `azbroker exec --subscription-id {id}`, with AZBROKER_URL unset"
+                "run the command under `azbroker exec --subscription-id {id}`, with this run's profile if it has one, and with AZBROKER_URL unset"
             ),
         ))
     }

@@ -3,7 +3,7 @@
 use super::folders::Folder;
 use super::{no_such_profile, portable, users_of, values_in};
 use crate::azcli::AzFolder;
-use crate::config::{Flags, Settings, SettingsFile, profiles, setting};
+use crate::config::{Flags, Setting, Settings, SettingsFile, profiles, setting};
 use crate::env::Env;
 use crate::log::tell;
 use crate::model::{Failure, ProfileName, Reason, one_line};
@@ -34,16 +34,19 @@ pub(crate) fn set(
     }
     // A mistyped name must not become a profile that is the user's own sign-in.
     let may_add = [setting::account, setting::client_id, setting::source].map(|it| flags.has(it));
+    let names_folder = flags.has(setting::az_config_dir);
     let (profile, own) = (name.clone(), env.clone());
     let (settings, is_new) = SettingsFile::edit(flags, env, move |file| {
         let is_new = !file.has_profile(&profile);
         if is_new && !may_add.contains(&true) {
             return Err(no_such_profile(&profile, file));
         }
-        for key in unset.iter().map(|key| key.replace('-', "_")) {
+        let before = Settings::as_written(&profile, file, &own, &source::names()).az_config_dir;
+        let unset = Vec::from_iter(unset.iter().map(|word| key_of(word)));
+        for key in &unset {
             let is_known = profiles::settings().any(|setting| setting.name == key);
-            if !file.unset(&profile, &key) && !is_known {
-                let cause = format!("a profile has no setting {}", one_line(&key, 64));
+            if !file.unset(&profile, key) && !is_known {
+                let cause = format!("a profile has no setting {}", one_line(key, 64));
                 return Err(wrong(
                     cause,
                     "name it as the settings file does, such as subscription_id",
@@ -52,6 +55,28 @@ pub(crate) fn set(
         }
         for (setting, text) in &values {
             file.set(&profile, setting, text);
+        }
+        // With no account and no folder, the profile would become the user's own sign-in.
+        let is_unset = |setting: &Setting| unset.iter().any(|key| key == setting.name);
+        let stays_person = !may_add.contains(&true) && !is_unset(setting::az_config_dir);
+        if let (Some(folder), true) = (
+            &before,
+            stays_person && is_unset(setting::account) && !names_folder,
+        ) {
+            file.set(&profile, setting::az_config_dir, &portable(folder, &own));
+        }
+        let ours = Folder::of(&profile, &own).ok();
+        if let Some(ours) = ours.filter(|it| !is_new && Some(&it.of_az) == before.as_ref())
+            && users_of(&ours.of_az, file, &own).is_empty()
+            && ours.has_sign_in()?
+        {
+            return Err(Failure::usage(
+                format!("the sign-in of {profile} would be left behind, with no profile"),
+                format!(
+                    "run `azbroker logout {profile}{}` first",
+                    file.config_flag()
+                ),
+            ));
         }
         let settings = Settings::of_profile(&profile, file, &own, &source::names());
         Ok((
@@ -67,6 +92,13 @@ pub(crate) fn set(
         ..settings
     });
     Ok(())
+}
+
+/// The key in the file, for its name there or for a flag's, such as `subscription`.
+fn key_of(word: &str) -> String {
+    let key = word.replace('-', "_");
+    let with_id = profiles::settings().find(|it| it.name.strip_suffix("_id") == Some(&key));
+    with_id.map_or(key, |it| it.name.into())
 }
 
 /// This is no error, since the sign-in that fits the new settings may be the user's next step.
@@ -87,22 +119,23 @@ pub(crate) fn rename(
 ) -> Result<(), Failure> {
     let (from, to, own) = (Folder::of(old, env)?, Folder::of(new, env)?, env.clone());
     edit_and_move(flags, env, from.clone(), move |file| {
+        let must_stay = from.other_file(file, &own)?.is_some();
         match (file.has_profile(&from.name), file.has_profile(&to.name)) {
+            (true, false) if to.has_sign_in()? => return Err(taken("a sign-in", &to.name)),
             (true, false) => {}
             // The name was changed by hand, and its sign-in was left behind.
-            (false, true) if from.has_sign_in()? => {}
+            (false, true) if !must_stay && from.has_sign_in()? => {
+                check_fits(&from, &to, file, &own)?
+            }
             (false, _) => return Err(no_such_profile(&from.name, file)),
             (true, true) => return Err(taken("a profile", &to.name)),
-        }
-        if to.has_sign_in()? {
-            return Err(taken("a sign-in", &to.name));
         }
         let mut users = users_of(&from.of_az, file, &own);
         let renamed = users.iter_mut().filter(|(name, _)| *name == from.name);
         renamed.for_each(|(name, _)| *name = to.name.clone());
         file.rename(&from.name, &to.name);
-        point_at(&to, &users, file, &own);
-        Ok(Some(to))
+        point_at(if must_stay { &from } else { &to }, &users, file, &own);
+        Ok((!must_stay).then_some(to))
     })?;
     [old, new]
         .iter()
@@ -111,37 +144,59 @@ pub(crate) fn rename(
     Ok(())
 }
 
+/// Fails unless the profile of `to` would use the sign-in that was left behind in `from`.
+fn check_fits(from: &Folder, to: &Folder, file: &SettingsFile, env: &Env) -> Result<(), Failure> {
+    let (old, new) = (&from.name, &to.name);
+    let settings = Settings::as_written(new, file, env, &source::names());
+    let cause = if to.has_sign_in()? {
+        format!("{new} is signed in already")
+    } else if settings.az_config_dir.as_ref() != Some(&to.of_az)
+        || !from.has_account(settings.account.as_deref())?
+    {
+        format!("the sign-in {old} is not the one that the profile {new} needs")
+    } else {
+        return Ok(());
+    };
+    let remove = format!("azbroker profiles remove {old}{}", file.config_flag());
+    Err(Failure::usage(
+        cause,
+        format!("name the profile that {old} became, or drop that sign-in with `{remove}`"),
+    ))
+}
+
 pub(crate) fn remove(name: &ProfileName, flags: &Flags, env: &Env) -> Result<(), Failure> {
     let _signals = HeldSignals::hold();
     let (folder, own) = (Folder::of(name, env)?, env.clone());
-    let (had_sign_in, ours) = (folder.has_sign_in()?, folder.clone());
+    let other_file = folder.other_file(&SettingsFile::read(flags, env), env)?;
+    let (had_sign_in, must_stay, ours) =
+        (folder.has_sign_in()?, other_file.is_some(), folder.clone());
     let heir = edit_and_move(flags, env, folder.clone(), move |file| {
-        if !file.has_profile(&ours.name) && !ours.exists()? {
+        if !file.has_profile(&ours.name) && (must_stay || !ours.exists()?) {
             return Err(no_such_profile(&ours.name, file));
         }
         file.remove(&ours.name);
         let users = users_of(&ours.of_az, file, &own);
-        let Some((first, _)) = users.first() else {
-            return Ok(None);
-        };
-        let heir = Folder::of(first, &own)?;
-        if heir.has_sign_in()? {
-            let fix = format!("run `azbroker profiles remove {first}` first");
-            return Err(taken("a sign-in", first).fixed_by(fix));
+        for (user, _) in &users {
+            let heir = Folder::of(user, &own)?;
+            if !must_stay && !heir.has_sign_in()? {
+                point_at(&heir, &users, file, &own);
+                return Ok(Some(heir));
+            }
         }
-        point_at(&heir, &users, file, &own);
-        Ok(Some(heir))
+        Ok(None)
     })?;
-    folder.delete()?;
+    let user = users_of(&folder.of_az, &SettingsFile::read(flags, env), env).pop();
+    let keeper = (heir.map(|it| it.name).or(user.map(|(name, _)| name))).map(|it| it.to_string());
     LastResult::forget(name, env);
-    tell(match heir {
-        Some(heir) => format!(
-            "removed the profile {name}; {} keeps their sign-in",
-            heir.name
-        ),
-        None if had_sign_in => format!("removed the profile {name} and its sign-in"),
-        None => format!("removed the profile {name}"),
-    });
+    if let Some(keeper) = keeper.or(other_file.map(|it| it.display().to_string())) {
+        tell(format_args!(
+            "removed the profile {name}; {keeper} keeps the sign-in"
+        ));
+        return Ok(());
+    }
+    folder.delete()?;
+    let also = if had_sign_in { " and its sign-in" } else { "" };
+    tell(format_args!("removed the profile {name}{also}"));
     Ok(())
 }
 
@@ -190,6 +245,6 @@ fn point_at(
 fn taken(by: &str, name: &ProfileName) -> Failure {
     Failure::usage(
         format!("there is {by} called {name} already"),
-        format!("choose another name, or run `azbroker profiles remove {name}` first"),
+        "choose another name",
     )
 }

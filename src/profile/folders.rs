@@ -5,13 +5,17 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::usable;
+use super::users_of;
 use crate::azcli::Profile;
-use crate::config::{SettingsFile, profiles};
+use crate::config::{Flags, SettingsFile, profiles};
 use crate::env::Env;
 use crate::model::{Failure, ProfileName};
-use crate::os::{blocking, files};
+use crate::os::{blocking, files, text};
 use crate::vars;
+
+/// All settings files share the folders. This file in one lists those that have signed in there, one a line.
+const SETTINGS_FILES: &str = "settings-files";
+const LIST_LIMIT: u64 = 64 * 1024;
 
 /// The folder for one name. A profile of that name need not exist.
 #[derive(Clone)]
@@ -54,10 +58,54 @@ impl Folder {
         Ok(blocking::wait(self.path(), files::exists)?)
     }
 
-    /// A profile that cannot be read may hold one.
     pub(super) fn has_sign_in(&self) -> Result<bool, Failure> {
+        self.has_account(None)
+    }
+
+    /// With no `name`, any account counts. A profile that cannot be read may hold one.
+    pub(super) fn has_account(&self, name: Option<&str>) -> Result<bool, Failure> {
         let profile = blocking::wait(&self.of_az, |folder| Profile::read(folder, None))?;
-        Ok(!profile.is_ok_and(|profile| profile.accounts.is_empty()))
+        Ok(profile.map_or(true, |profile| match name {
+            Some(name) => profile.has_account(name),
+            None => !profile.accounts.is_empty(),
+        }))
+    }
+
+    /// Records that a profile in `file` uses this sign-in.
+    pub(super) fn note_use_by(&self, file: &SettingsFile) -> Result<(), Failure> {
+        let file = std::path::absolute(&file.path).unwrap_or_default();
+        self.change("write in", move |folder| {
+            let line = file.to_string_lossy();
+            text::rewrite(&folder.join(SETTINGS_FILES), LIST_LIMIT, |list| {
+                let others = list.lines().filter(|it| *it != line);
+                Ok(others.chain([&*line]).map(|it| format!("{it}\n")).collect())
+            })
+        })
+    }
+
+    /// Another settings file than `file` that has a profile on this sign-in.
+    pub(super) fn other_file(
+        &self,
+        file: &SettingsFile,
+        env: &Env,
+    ) -> Result<Option<PathBuf>, Failure> {
+        let (ours, usual) = (
+            file.path.clone(),
+            Flags::default().file(&env.without([vars::AZBROKER_CONFIG])),
+        );
+        let others = blocking::wait(self.path(), move |folder| {
+            let list = text::read(&folder.join(SETTINGS_FILES), LIST_LIMIT).unwrap_or_default();
+            let all = usual.into_iter().chain(list.lines().map(PathBuf::from));
+            let ours = dunce::canonicalize(ours).ok();
+            Vec::from_iter(all.filter(|it| dunce::canonicalize(it).ok() != ours))
+        })?;
+        Ok(others.into_iter().find(|path| {
+            let flags = Flags {
+                config: Some(path.clone()),
+                ..Flags::default()
+            };
+            !users_of(&self.of_az, &SettingsFile::read(&flags, env), env).is_empty()
+        }))
     }
 
     pub(super) fn move_to(&self, new: &Self) -> Result<(), Failure> {
@@ -90,14 +138,23 @@ impl Folder {
 
 /// The names of the sign-ins that no profile leads to, as after a profile was renamed by hand.
 pub(crate) fn stranded(file: &SettingsFile, env: &Env) -> Result<Vec<ProfileName>, Failure> {
-    let mut unnamed = Folder::signed_in(env)?;
-    unnamed.retain(|folder| !file.has_profile(&folder.name));
-    if !unnamed.is_empty() {
-        for (_, settings) in usable(file, env) {
-            unnamed.retain(|folder| Some(&folder.of_az) != settings.az_config_dir.as_ref());
+    let mut names = Vec::new();
+    for folder in Folder::signed_in(env)? {
+        if !file.has_profile(&folder.name)
+            && users_of(&folder.of_az, file, env).is_empty()
+            && folder.other_file(file, env)?.is_none()
+        {
+            names.push(folder.name);
         }
     }
-    Ok(unnamed.into_iter().map(|folder| folder.name).collect())
+    Ok(names)
+}
+
+pub(crate) fn fix_for_stranded(name: &ProfileName, file: &SettingsFile) -> String {
+    let config = file.config_flag();
+    format!(
+        "run `azbroker profiles rename {name} NEW{config}` if it was renamed, or `azbroker profiles remove {name}{config}` if no other settings file uses it"
+    )
 }
 
 pub(super) fn no_home() -> Failure {

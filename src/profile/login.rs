@@ -89,7 +89,14 @@ pub(crate) fn share(
         }
         settings.profile = Some(other.clone());
         let profile = block_on(AzFolder::at(folder).profile())?;
-        let signed_in = checked_sign_in(&profile, &settings)?;
+        let signed_in = checked_sign_in(&profile, &settings).map_err(|failure| {
+            if flags.has(setting::account) {
+                return failure.fixed_by(format!(
+                    "leave out --from, so that {name} signs in by itself"
+                ));
+            }
+            failure
+        })?;
         if signed_in.subscription.is_none() && theirs.subscription_id.is_some() {
             return Err(Failure::usage(
                 format!("the sign-in of {other} has no single subscription in that tenant"),
@@ -183,17 +190,19 @@ fn sign_person_in(
     login: &Login<'_>,
 ) -> Result<(SignIn, Option<Subscription>), Failure> {
     let mut settings = Settings::clone(&context.settings);
+    let az = block_on(prepare_az(context))?;
+    if let Some(Ok(folder)) = (settings.profile.as_ref()).map(|name| Folder::of(name, &context.own))
+        && folder.of_az == az.folder.path
+    {
+        folder.note_use_by(login.file)?;
+    }
     block_on(async {
-        let az = prepare_az(context).await?;
         let scope = settings.arm_url.scope();
         let mut words = vec!["login", "--output", "none"];
         if let Some(tenant) = &settings.tenant_id {
             words.extend(["--tenant", tenant.as_str()]);
         }
-        let is_known = settings
-            .profile
-            .as_ref()
-            .is_some_and(|it| login.file.has_profile(it));
+        let is_known = settings.profile.is_some() && !settings.is_profile_new;
         if is_known && settings.subscription_id.is_none() {
             words.push("--allow-no-subscriptions");
         }
@@ -213,6 +222,8 @@ fn sign_person_in(
         if settings.tenant_id.as_ref().is_some_and(Id::is_domain) {
             settings.tenant_id = picked.map(|entry| entry.tenant_id.clone());
         }
+        // An earlier sign-in may still be there, and would hide who this one was.
+        picked.map_or(Ok(()), |entry| check_account(&entry.user.name, &settings))?;
         let signed_in = checked_sign_in(&profile, &settings)?;
         Ok((signed_in, picked.and_then(|entry| entry.subscription())))
     })
@@ -255,25 +266,11 @@ async fn prepare_az(context: &Context) -> Result<Az, Failure> {
 /// Finds the account that the settings choose, and says who that is.
 fn checked_sign_in(profile: &Profile, settings: &Settings) -> Result<SignIn, Failure> {
     let signed_in = profile.sign_in(settings)?.ok_or_else(|| {
-        let login = settings.login_command().unwrap_or("az login".into());
-        Failure::new(
-            Code::NoCredential,
-            "az holds no sign-in there",
-            format!("run `{login}`"),
-        )
+        let fix = settings.sign_in_again("");
+        Failure::new(Code::NoCredential, "az holds no sign-in there", fix)
     })?;
+    check_account(&signed_in.user.name, settings)?;
     let user = one_line(&signed_in.user.name, 256);
-    if let Some(wanted) = settings
-        .account
-        .as_ref()
-        .filter(|it| !it.eq_ignore_ascii_case(&user))
-    {
-        return Err(Failure::new(
-            Code::WrongIdentity,
-            format!("az signed in as {user}, but the account should be {wanted}"),
-            settings.fix_for_account(Some(&user)),
-        ));
-    }
     let tenant = profile.tenant_name(&signed_in.tenant);
     let place = match (&signed_in.subscription, tenant) {
         (Some(found), Some(tenant)) => format!("subscription {} of {tenant}", found.name),
@@ -284,7 +281,19 @@ fn checked_sign_in(profile: &Profile, settings: &Settings) -> Result<SignIn, Fai
     Ok(signed_in)
 }
 
-/// A flag outranks what the sign-in has shown, but the tenant's id is of more use than its domain.
+fn check_account(user: &str, settings: &Settings) -> Result<(), Failure> {
+    let user = one_line(user, 256);
+    match &settings.account {
+        Some(wanted) if !wanted.eq_ignore_ascii_case(&user) => Err(Failure::new(
+            Code::WrongIdentity,
+            format!("az signed in as {user}, but the account should be {wanted}"),
+            settings.fix_for_account(Some(&user)),
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// The sign-in has shown the ids behind the flags' names and domains, and an id never changes.
 fn with_learned(flagged: Values, signed_in: SignIn) -> Values {
     let mut values = vec![
         (setting::account, signed_in.user.name),
@@ -295,11 +304,8 @@ fn with_learned(flagged: Values, signed_in: SignIn) -> Values {
             .subscription
             .map(|it| (setting::subscription_id, it.id.to_string())),
     );
-    values.extend(
-        flagged
-            .into_iter()
-            .filter(|(it, _)| it.name != setting::tenant_id.name),
-    );
+    let learned = Vec::from_iter(values.iter().map(|(it, _)| it.name));
+    values.extend((flagged.into_iter()).filter(|(it, _)| !learned.contains(&it.name)));
     values
 }
 
@@ -331,7 +337,7 @@ fn save(
 fn exists(name: &ProfileName) -> Failure {
     Failure::usage(
         format!("the profile {name} exists already"),
-        "choose another name, or change that one with `azbroker profiles set`",
+        "choose another name",
     )
     .because(Reason::WrongSetting)
 }

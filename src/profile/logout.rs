@@ -2,12 +2,12 @@
 
 use super::az::Az;
 use super::folders::Folder;
-use super::{usable, users_of};
+use super::{all_in, users_of};
 use crate::azcli::AzFolder;
 use crate::config::{Settings, SettingsFile, profiles};
 use crate::env::Env;
 use crate::log::{self, tell};
-use crate::model::{Failure, one_line};
+use crate::model::{Failure, ProfileName, one_line};
 use crate::run::{Context, block_on};
 
 pub(crate) fn logout(context: &Context) -> Result<(), Failure> {
@@ -53,13 +53,15 @@ pub(crate) fn logout_all(file: &SettingsFile, env: &Env) -> Result<(), Failure> 
         outcomes.push((folder.name, outcome));
     }
     // These have their accounts in folders of the user's, beside others that must stay.
-    for (name, settings) in usable(file, &own) {
+    for (name, settings) in all_in(file, &own) {
         let (Some(path), Some(ours)) = (&settings.az_config_dir, profiles::all_folders(&own))
         else {
             continue;
         };
         let folder = AzFolder::at(path.clone());
-        if !path.starts_with(ours) && block_on(async { Ok(has_sign_in(&folder).await) })? {
+        if AzFolder::of(&own).is_some_and(|users| users.path == *path) {
+            tell(format_args!("{name} is your own az, which stays signed in"));
+        } else if !path.starts_with(ours) && block_on(async { Ok(has_sign_in(&folder).await) })? {
             let outcome = block_on(async {
                 sign_out(&Az::on(Some(path), env).await?, &settings, file, &own).await
             });
@@ -97,11 +99,13 @@ pub(super) async fn sign_out(
     let name = settings.profile.as_ref();
     let mut others = users_of(&az.folder.path, file, env);
     others.retain(|(other, _)| Some(other) != name);
-    let own_folder = name.and_then(|name| profiles::az_folder(name, env));
-    if others.is_empty() && own_folder.as_ref() == Some(&az.folder.path) {
+    // In a folder of ours, an account that no profile names would otherwise stay for good.
+    let is_ours = profiles::all_folders(env).is_some_and(|all| az.folder.path.starts_with(all));
+    let sharers = sharing(settings.account.as_deref().unwrap_or_default(), &others);
+    if let (Some(name), true) = (name, is_ours && sharers.len() == others.len()) {
         if has_sign_in(&az.folder).await {
             az.run(&["account", "clear"], &[]).await?;
-            name.inspect(|name| tell(format_args!("signed {name} out")));
+            tell_signed_out(name.as_str(), &sharers);
         }
         return Ok(());
     }
@@ -117,13 +121,25 @@ pub(super) async fn sign_out(
     };
     az.run(&["logout", &format!("--username={account}")], &[])
         .await?;
-    others.retain(|(_, theirs)| {
-        (theirs.account.as_ref()).is_none_or(|it| it.eq_ignore_ascii_case(&account))
-    });
-    let also = match Vec::from_iter(others.iter().map(|(name, _)| name.as_str()))[..] {
-        [] => String::new(),
-        ref names => format!(", for {} too", names.join(", ")),
-    };
-    tell(format_args!("signed {} out{also}", one_line(&account, 256)));
+    tell_signed_out(&one_line(&account, 256), &sharing(&account, &others));
     Ok(())
+}
+
+/// The names of the profiles that are `account`, or name none.
+fn sharing<'a>(account: &str, profiles: &'a [(ProfileName, Settings)]) -> Vec<&'a str> {
+    let is_it = |theirs: &Settings| {
+        (theirs.account.as_ref()).is_none_or(|it| it.eq_ignore_ascii_case(account))
+    };
+    let found = profiles.iter().filter(|(_, theirs)| is_it(theirs));
+    found.map(|(name, _)| name.as_str()).collect()
+}
+
+fn tell_signed_out(who: &str, sharers: &[&str]) {
+    match sharers {
+        [] => tell(format_args!("signed {who} out")),
+        names => tell(format_args!(
+            "signed {who} out, for {} too",
+            names.join(", ")
+        )),
+    }
 }

@@ -9,7 +9,7 @@ mod summary;
 
 use std::path::{Path, PathBuf};
 
-pub(crate) use folders::stranded;
+pub(crate) use folders::{fix_for_stranded, stranded};
 pub(crate) use summary::Summary;
 
 use crate::config::{Flags, Setting, Settings, SettingsFile, below_home, profiles};
@@ -17,12 +17,12 @@ use crate::env::Env;
 use crate::model::{Failure, ProfileName, Reason};
 use crate::source;
 
-/// The profiles that have no mistake, with their settings.
-fn usable(file: &SettingsFile, env: &Env) -> Vec<(ProfileName, Settings)> {
+/// Every profile with its settings, even if it has a mistake.
+fn all_in(file: &SettingsFile, env: &Env) -> Vec<(ProfileName, Settings)> {
     let (names, sources) = (file.profile_names().unwrap_or_default(), source::names());
     let load = |name: ProfileName| {
-        let settings = Settings::of_profile(&name, file, env, &sources).ok()?;
-        Some((name, settings))
+        let settings = Settings::as_written(&name, file, env, &sources);
+        Some((settings.profile.clone()?, settings))
     };
     let names = names.iter().flat_map(|name| ProfileName::parse(name));
     names.filter_map(load).collect()
@@ -30,7 +30,7 @@ fn usable(file: &SettingsFile, env: &Env) -> Vec<(ProfileName, Settings)> {
 
 /// The profiles whose sign-in is in that folder.
 fn users_of(folder: &Path, file: &SettingsFile, env: &Env) -> Vec<(ProfileName, Settings)> {
-    let mut all = usable(file, env);
+    let mut all = all_in(file, env);
     all.retain(|(_, settings)| settings.az_config_dir.as_deref() == Some(folder));
     all
 }
@@ -64,7 +64,10 @@ fn no_such_profile(name: &ProfileName, file: &SettingsFile) -> Failure {
             "there is no profile {name} (known: {})",
             file.known_profiles()
         ),
-        format!("name one that is there, or add it with `azbroker login {name}`"),
+        format!(
+            "name one that is there, or add it with `azbroker login {name}{}`",
+            file.config_flag()
+        ),
     )
     .because(Reason::WrongSetting)
 }

@@ -65,9 +65,15 @@ impl Summary {
             Some(account) => profile.has_account(account),
             None => !profile.accounts.is_empty(),
         });
-        if let Ok(Some(chosen)) = profile.sign_in(settings) {
-            summary.tenant_name = profile.tenant_name(&chosen.tenant);
-            summary.subscription_name = chosen.subscription.map(|it| it.name);
+        match profile.sign_in(settings) {
+            Ok(Some(chosen)) => {
+                summary.tenant_name = profile.tenant_name(&chosen.tenant);
+                summary.subscription_name = chosen.subscription.map(|it| it.name);
+            }
+            Err(failure) if summary.signed_in == Some(true) => {
+                summary.problem = Some(failure.with_fix());
+            }
+            _ => {}
         }
         summary
     }

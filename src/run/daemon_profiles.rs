@@ -136,7 +136,7 @@ impl DaemonProfiles {
         let profile = profiles.get(name).ok_or_else(|| {
             Failure::usage(
                 format!("the daemon's settings file has no profile {name}"),
-                format!("run `azbroker login {name}`, or start the daemon with the settings file that has it"),
+                "start the daemon with the settings file that has it; if it was renamed or removed, evaluate `azbroker env -p NAME` with a profile that is there",
             )
         })?;
         let Profile { settings, broker } = profile.as_ref().map_err(Failure::clone)?;

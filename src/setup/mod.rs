@@ -77,10 +77,11 @@ async fn on_file<T: Send + 'static>(
     work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
 ) -> Result<T, Failure> {
     blocking::run(path, work).await?.map_err(|error| {
-        Failure::system(
-            format!("cannot {action} {}: {error}", path.display()),
-            "check the file and its folder, and their modes",
-        )
+        let fix = match error.kind() {
+            io::ErrorKind::InvalidData => "correct the file, or move it away",
+            _ => "check the file and its folder, and their modes",
+        };
+        Failure::system(format!("cannot {action} {}: {error}", path.display()), fix)
     })
 }
 

@@ -11,18 +11,17 @@ use super::stale::{Entry, if_missing};
 use super::{FILE_LIMIT, no_home, on_file, path_as_text, require_program, run_program};
 use crate::azcli::{AZ, real_program, without_broker};
 use crate::client::Client;
-use crate::config::{SETTINGS, below_home, setting};
+use crate::config::{Flags, SETTINGS, below_home, setting};
 use crate::endpoint::cannot_listen;
 use crate::env::Env;
 use crate::log::tell;
-use crate::model::{Failure, Reason};
+use crate::model::{Failure, ProfileName, Reason};
 use crate::os::{files, port, process, text};
 use crate::run::Context;
 use crate::vars;
 
 /// A service does not get the shell's variables, and these say where the user's files are. None holds a secret.
-const PASSED_ON: [&str; 5] = [
-    vars::AZBROKER_CONFIG,
+const PASSED_ON: [&str; 4] = [
     vars::XDG_CONFIG_HOME,
     vars::XDG_DATA_HOME,
     vars::AZURE_CONFIG_DIR,
@@ -141,11 +140,11 @@ impl Manager {
         }
     }
 
-    fn program_in(self, content: &str) -> Option<String> {
+    fn command_in(self, content: &str) -> Option<Vec<String>> {
         match self {
-            Self::Systemd => service_files::program_of_systemd(content),
-            Self::Launchd => service_files::program_of_launchd(content),
-            Self::Windows => service_files::program_of_windows(content),
+            Self::Systemd => service_files::command_of_systemd(content),
+            Self::Launchd => service_files::command_of_launchd(content),
+            Self::Windows => service_files::command_of_windows(content),
         }
     }
 }
@@ -206,17 +205,37 @@ async fn check_port(manager: Manager, context: &Context) -> Result<(), Failure> 
     Ok(())
 }
 
-/// The service of this system, if we have installed it.
+/// The program of the service that we have installed, and its flags.
+pub(crate) async fn installed(manager: Manager, env: &Env) -> Option<(String, Flags)> {
+    let files = written_by_us(&manager.paths(env).ok()?).await.ok()?;
+    let words = manager.command_in(&files.last()?.1)?;
+    let value = |flag: &str| {
+        let start = format!("--{flag}=");
+        Some(
+            words
+                .iter()
+                .find_map(|it| it.strip_prefix(&start))?
+                .to_owned(),
+        )
+    };
+    let values = (SETTINGS.iter()).filter_map(|it| Some((it.name, value(&it.flag())?)));
+    let flags = Flags {
+        config: value("config").map(PathBuf::from),
+        values: values.collect(),
+        ..Flags::default()
+    };
+    Some((words.first()?.clone(), flags))
+}
+
 pub(super) async fn entry(env: &Env) -> Option<Entry> {
-    let installed = written_by_us(&Manager::NATIVE.paths(env).ok()?)
-        .await
-        .ok()?;
-    let program = Manager::NATIVE.program_in(&installed.last()?.1)?;
+    let (program, flags) = installed(Manager::NATIVE, env).await?;
+    // A profile in another settings file is not ours to look for.
+    let profile = (flags.values.get(setting::profile.name)).filter(|_| flags.config.is_none());
     Some(Entry {
         reader: "the service",
         missing_program: if_missing(program).await,
-        profile: None,
-        command: "azbroker service install".into(),
+        profile: profile.and_then(|name| ProfileName::parse(name).ok()),
+        command: "azbroker service install --keep-flags".into(),
     })
 }
 
@@ -315,7 +334,7 @@ async fn daemon(context: &Context) -> Result<Daemon, Failure> {
         "serve".into(),
         format!("--listen={listen}"),
     ];
-    if let Some(file) = &flags.config {
+    if let Some(file) = flags.config.clone().or(own.path(vars::AZBROKER_CONFIG)) {
         command.push(format!("--config={}", path_as_text(Ok(file))?));
     }
     for setting in SETTINGS

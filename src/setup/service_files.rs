@@ -117,28 +117,40 @@ impl Daemon {
     }
 }
 
-pub(crate) fn program_of_systemd(unit: &str) -> Option<String> {
-    let quoted = between(unit, "ExecStart=\"", "\" \"serve\"")?;
-    Some(
-        quoted
-            .replace("%%", "%")
-            .replace("\\\"", "\"")
-            .replace(r"\\", "\\"),
-    )
+pub(crate) fn command_of_systemd(unit: &str) -> Option<Vec<String>> {
+    // No value has a control character, so two of those can stand for the escapes while the line is split.
+    let unit = unit
+        .replace(r"\\", "\0")
+        .replace("\\\"", "\u{1}")
+        .replace("%%", "%");
+    let words = between(&unit, "ExecStart=\"", "\"\n")?.split("\" \"");
+    let word = |(at, word): (usize, &str)| {
+        let word = word.replace('\0', "\\").replace('\u{1}', "\"");
+        if at == 0 {
+            word
+        } else {
+            word.replace("$$", "$")
+        }
+    };
+    Some(words.enumerate().map(word).collect())
 }
 
-pub(crate) fn program_of_launchd(agent: &str) -> Option<String> {
-    let escaped = between(agent, "<array><string>", "</string>")?;
-    Some(
-        escaped
-            .replace("&gt;", ">")
+pub(crate) fn command_of_launchd(agent: &str) -> Option<Vec<String>> {
+    let words = between(agent, "<array><string>", "</string></array>")?.split("</string><string>");
+    let word = |word: &str| {
+        word.replace("&gt;", ">")
             .replace("&lt;", "<")
-            .replace("&amp;", "&"),
-    )
+            .replace("&amp;", "&")
+    };
+    Some(words.map(word).collect())
 }
 
-pub(crate) fn program_of_windows(script: &str) -> Option<String> {
-    Some(between(script, "--headless \"", "\"")?.replace("%%", "%"))
+pub(crate) fn command_of_windows(script: &str) -> Option<Vec<String>> {
+    let words = between(script, "--headless \"", "\"\r\n")?.split("\" \"");
+    let word = |word: &str| {
+        word[..usize::midpoint(word.len(), word.trim_end_matches('\\').len())].replace("%%", "%")
+    };
+    Some(words.map(word).collect())
 }
 
 fn between<'a>(text: &'a str, start: &str, end: &str) -> Option<&'a str> {
@@ -164,12 +176,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_format_gives_its_program_and_its_port_back() {
+    fn each_format_gives_its_command_and_its_port_back() {
         let program = r"/a b/100%/<&amp;>\\x/azbroker";
         let at = |listen: &str| Daemon {
-            command: [program, "serve", &format!("--listen={listen}")]
-                .map(String::from)
-                .into(),
+            command: [
+                program,
+                "serve",
+                &format!("--listen={listen}"),
+                r"--a=$$b c\",
+            ]
+            .map(String::from)
+            .into(),
             variables: Vec::new(),
             listen: listen.parse().unwrap(),
         };
@@ -177,12 +194,12 @@ mod tests {
         for (file, read) in [
             (
                 daemon.systemd_service(),
-                program_of_systemd as fn(&str) -> _,
+                command_of_systemd as fn(&str) -> _,
             ),
-            (daemon.launchd_agent("log"), program_of_launchd),
-            (daemon.windows_script().unwrap(), program_of_windows),
+            (daemon.launchd_agent("log"), command_of_launchd),
+            (daemon.windows_script().unwrap(), command_of_windows),
         ] {
-            assert_eq!(read(&file).as_deref(), Some(program));
+            assert_eq!(read(&file).as_ref(), Some(&daemon.command));
             assert!(daemon.has_port_of(&file) && !other.has_port_of(&file));
         }
     }

@@ -7,9 +7,9 @@ use url::Url;
 
 use super::grant::{GrantRequest, Proof};
 use super::{AssertionSupplier, Capabilities, Machine, SharedCache, Source, Step};
+use crate::config::{Setting, setting};
 use crate::model::{Account, Ask, Failure, Id, Kind, Principal, Token};
 use crate::upstream::http::Http;
-use crate::vars;
 
 /// Supplies the secret or the assertion for one exchange.
 #[async_trait]
@@ -43,21 +43,19 @@ pub(crate) struct Ids {
 impl Ids {
     /// `variable` holds the credential, which is useless without both ids.
     pub(crate) fn configured(machine: &Machine, variable: &str) -> Result<Self, Failure> {
-        let require = |id: &Option<Id>, what: &str, name: &str| {
+        let settings = &machine.settings;
+        let require = |id: &Option<Id>, what: &str, setting: &Setting| {
+            let by_variable = format!("set {}, or unset {variable}", setting.fallbacks[0]);
             id.clone().ok_or_else(|| {
                 Failure::upstream(
                     format!("{variable} is set, but no {what} is"),
-                    format!("set {name}, or unset {variable}"),
+                    settings.fix_for_missing(&[setting], &by_variable),
                 )
             })
         };
         Ok(Self {
-            client: require(
-                &machine.settings.client_id,
-                "client id",
-                vars::ARM_CLIENT_ID,
-            )?,
-            tenant: require(&machine.settings.tenant_id, "tenant", vars::ARM_TENANT_ID)?,
+            client: require(&settings.client_id, "client id", setting::client_id)?,
+            tenant: require(&settings.tenant_id, "tenant", setting::tenant_id)?,
         })
     }
 }

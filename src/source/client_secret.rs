@@ -6,6 +6,7 @@ use super::application::{Application, Ids, Prover};
 use super::credential::{Credential, refuse_if_removed};
 use super::grant::{GrantRequest, Proof};
 use super::{Machine, Step, Verdict};
+use crate::config::setting;
 use crate::model::Failure;
 use crate::vars::{self, CredentialKind::ClientSecret};
 
@@ -23,7 +24,10 @@ fn find(machine: &Machine) -> Result<Verdict, Failure> {
         refuse_if_removed(&machine.env, vars::holding(ClientSecret))?;
         return Ok(Verdict::absent(
             "not configured",
-            "set ARM_CLIENT_SECRET, ARM_CLIENT_ID and ARM_TENANT_ID",
+            &machine.settings.fix_for_missing(
+                &[setting::client_secret_file],
+                "set ARM_CLIENT_SECRET, ARM_CLIENT_ID and ARM_TENANT_ID",
+            ),
         ));
     };
     let ids = Ids::configured(machine, secret.variable)?;

@@ -100,6 +100,7 @@ pub(crate) fn run(args: Args, env: Env) -> Result<(), Exit> {
     flags.values.remove(setting::profile.name);
     let plain = env.without([vars::AZBROKER_PROFILE]);
     let context = Context::apart_from_shell(flags, plain, Prefix::OurName)?;
+    let is_under_profile = env.is_exported(vars::AZBROKER_PROFILE);
     let of_shell = Context::new(args.flags, env, Prefix::OurName);
     let (own, file) = (
         &context.own,
@@ -110,6 +111,9 @@ pub(crate) fn run(args: Args, env: Env) -> Result<(), Exit> {
         let shell = async {
             match of_shell {
                 Ok(context) => context.account().await,
+                Err(mistakes) if is_under_profile => Err(Failure::from(mistakes[0].clone()).fixed_by(
+                    "correct the profile, or leave it: end this run, or evaluate `azbroker env --unset`",
+                )),
                 Err(mistakes) => Err(mistakes[0].clone().into()),
             }
         };
@@ -129,7 +133,7 @@ pub(crate) fn run(args: Args, env: Env) -> Result<(), Exit> {
     if args.json {
         return print_json(&status);
     }
-    print(text::of(&status, Screen::of_stdout(&context.env)))
+    print(text::of(&status, &file, Screen::of_stdout(&context.env)))
 }
 
 /// The daemon and the live runs, as the holder of the standard port knows them.

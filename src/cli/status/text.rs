@@ -5,6 +5,8 @@ use std::time::SystemTime;
 use anstyle::Style;
 
 use super::{Problem, Profile, Status, Who};
+use crate::config::SettingsFile;
+use crate::profile::fix_for_stranded;
 use crate::terminal::{ADVICE, BAD, BOLD, FAINT, GOOD, HEADING, PLAIN, Screen, WARNING};
 
 /// A longer label would leave its text too little room.
@@ -23,7 +25,7 @@ const FAILS: (Style, &str) = (BAD, "  ✗ ");
 const DOUBT: (Style, &str) = (WARNING, "  ! ");
 const IDLE: (Style, &str) = (FAINT, "  - ");
 
-pub(super) fn of(status: &Status, screen: Screen) -> String {
+pub(super) fn of(status: &Status, file: &SettingsFile, screen: Screen) -> String {
     let daemon = status
         .daemon
         .as_ref()
@@ -38,9 +40,7 @@ pub(super) fn of(status: &Status, screen: Screen) -> String {
         label: name.to_string(),
         mark: DOUBT,
         text: "a sign-in that no profile in this settings file uses".into(),
-        fix: Some(format!(
-            "run `azbroker profiles rename {name} NEW` if it was renamed, or else `azbroker profiles remove {name}`"
-        )),
+        fix: Some(fix_for_stranded(name, file)),
     });
     let profiles = status.profiles.iter().map(Row::of_profile).chain(stranded);
     let sections = [

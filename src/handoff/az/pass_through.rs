@@ -330,7 +330,7 @@ impl Invocation<'_> {
                     used.id, used.tenant_id
                 ),
                 format!(
-                    "run the command under `azbroker exec --tenant-id {} --subscription-id {}`",
+                    "run the command under `azbroker exec --tenant-id {} --subscription-id {}`, with this run's profile if it has one",
                     used.tenant_id, used.id
                 ),
             ));

@@ -32,6 +32,7 @@ pub(crate) async fn register(
     let program = format!("{PROGRAM_PREFIX}{helper}");
     // Ctrl-C must not leave a link with no entry, or one file changed and the other not.
     let _signals = HeldSignals::hold();
+    let files = files_to_edit(&hosts, env).await?;
     let folder = link(&program, env).await?;
     if !env.search_path().any(|entry| entry == folder) {
         tracing::warn!(
@@ -44,7 +45,7 @@ pub(crate) async fn register(
         .map(|host| (host.clone(), helper.clone()))
         .collect::<Helpers>();
     let (before, _) =
-        edit_helpers(env, &hosts, move |helpers| helpers.extend(added.clone())).await?;
+        edit_helpers(&files, env, move |helpers| helpers.extend(added.clone())).await?;
     for host in hosts {
         let replaced = before
             .get(&host)
@@ -66,7 +67,7 @@ pub(crate) async fn unregister(servers: &[String], env: &Env) -> Result<(), Fail
         helpers
             .retain(|host, helper| !is_ours(helper) || !(hosts.is_empty() || hosts.contains(host)));
     };
-    let (mut removed, after) = edit_helpers(env, &[], remove).await?;
+    let (mut removed, after) = edit_helpers(&files_to_edit(&[], env).await?, env, remove).await?;
     removed.retain(|host, _| !after.contains_key(host));
     for host in removed.keys() {
         tell(format_args!(
@@ -201,27 +202,38 @@ fn podmans_files(env: &Env) -> impl Iterator<Item = PathBuf> {
     (env.path(vars::REGISTRY_AUTH_FILE).into_iter()).chain(folders.map(|it| it.join("auth.json")))
 }
 
-/// Returns Docker's helpers before and after. A link of ours that no host needs any more is removed.
-/// A file of podman's is changed too if it names one of `hosts`, or us.
-async fn edit_helpers(
-    env: &Env,
-    hosts: &[String],
-    edit: impl Fn(&mut Helpers) + Clone + Send + 'static,
-) -> Result<(Helpers, Helpers), Failure> {
-    let (before, after) = edit_file(&dockers_file(env)?, edit.clone()).await?;
+/// Docker's file, and those of podman's that name one of `hosts`, or us. It fails before any
+/// has been changed if one of them is malformed.
+async fn files_to_edit(hosts: &[String], env: &Env) -> Result<Vec<PathBuf>, Failure> {
+    let mut files = vec![dockers_file(env)?];
     for file in podmans_files(env) {
         let content = blocking::run(&file, |path| text::read(path, FILE_LIMIT)).await?;
-        let content = content.unwrap_or_default();
-        if hosts
-            .iter()
-            .map(String::as_str)
-            .chain([HELPER])
-            .any(|it| content.contains(it))
-        {
-            let (before, after) = edit_file(&file, edit.clone()).await?;
-            if before != after {
-                tell(format_args!("changed podman's {} too", file.display()));
-            }
+        let (content, mut names) = (
+            content.unwrap_or_default(),
+            hosts.iter().map(String::as_str).chain([HELPER]),
+        );
+        files.extend(names.any(|it| content.contains(it)).then_some(file));
+    }
+    for file in &files {
+        let check = |path: &Path| {
+            Config::parse(&text::read(path, FILE_LIMIT).unwrap_or_default())?.helpers()
+        };
+        on_file("change", file, check).await?;
+    }
+    Ok(files)
+}
+
+/// Returns Docker's helpers before and after. A link of ours that no host needs any more is removed.
+async fn edit_helpers(
+    files: &[PathBuf],
+    env: &Env,
+    edit: impl Fn(&mut Helpers) + Clone + Send + 'static,
+) -> Result<(Helpers, Helpers), Failure> {
+    let (before, after) = edit_file(&files[0], edit.clone()).await?;
+    for file in &files[1..] {
+        let (before, after) = edit_file(file, edit.clone()).await?;
+        if before != after {
+            tell(format_args!("changed podman's {} too", file.display()));
         }
     }
     let is_unused =
@@ -306,5 +318,8 @@ impl Config {
 
 /// serde's own message may quote a value, and this file holds passwords.
 fn malformed(what: &str, error: &serde_json::Error) -> io::Error {
-    io::Error::other(format!("{what} (line {})", error.line()))
+    io::Error::new(
+        io::ErrorKind::InvalidData,
+        format!("{what} (line {})", error.line()),
+    )
 }

@@ -14,6 +14,7 @@ use super::application::{Application, Ids, Prover};
 use super::credential::{Credential, refuse_if_removed};
 use super::grant::{GrantRequest, Proof};
 use super::{Machine, Step, Verdict};
+use crate::config::setting;
 use crate::model::{Failure, Secret};
 use crate::vars::{self, CredentialKind};
 
@@ -46,7 +47,10 @@ fn find(machine: &Machine) -> Result<Verdict, Failure> {
             )),
             _ => Ok(Verdict::absent(
                 "not configured",
-                "set ARM_CLIENT_CERTIFICATE_PATH, ARM_CLIENT_ID and ARM_TENANT_ID",
+                &machine.settings.fix_for_missing(
+                    &[setting::client_certificate_file],
+                    "set ARM_CLIENT_CERTIFICATE_PATH, ARM_CLIENT_ID and ARM_TENANT_ID",
+                ),
             )),
         };
     };

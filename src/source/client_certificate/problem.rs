@@ -51,7 +51,7 @@ impl Problem {
                 "export it again, or convert it with `openssl pkcs12 -legacy -nodes -in FILE.pfx -out FILE.pem`"
             }
             Self::UnsupportedEncryption => {
-                "encrypt the key anew with `openssl pkcs8 -topk8 -v2 aes256 -in FILE`"
+                "encrypt the key anew with `openssl pkcs8 -topk8 -v2 aes256 -in FILE`, and put what that prints in place of the old key"
             }
             Self::TooCostly => "export it again with the default number of iterations",
             Self::MissingPassword => {

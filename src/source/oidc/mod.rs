@@ -148,7 +148,10 @@ async fn find(machine: &Machine, is_named: bool) -> Result<Verdict, Failure> {
         (None, None) => {
             return Ok(Verdict::absent(
                 "no client id and tenant are known",
-                "set ARM_CLIENT_ID and ARM_TENANT_ID",
+                &machine.settings.fix_for_missing(
+                    &[setting::client_id, setting::tenant_id],
+                    "set ARM_CLIENT_ID and ARM_TENANT_ID",
+                ),
             ));
         }
     };

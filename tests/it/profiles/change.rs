@@ -58,14 +58,14 @@ fn each_edit_keeps_the_comments_the_layout_and_the_encoding() {
         ),
         ("remove new", "[profiles.new]\nsource = \"emulator\"\n", ""),
     ];
-    let windows = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
-    let forms: [&dyn Fn(&str) -> Vec<u8>; 3] =
-        [&|text| text.into(), &|text| windows(text).into(), &|text| {
-            windows(text)
-                .encode_utf16()
-                .flat_map(u16::to_le_bytes)
-                .collect()
-        }];
+    fn windows(text: &str) -> String {
+        format!("\u{feff}{}", text.replace('\n', "\r\n"))
+    }
+    let forms: [fn(&str) -> Vec<u8>; 3] = [
+        |text| text.into(),
+        |text| windows(text).into(),
+        |text| Vec::from_iter(windows(text).encode_utf16().flat_map(u16::to_le_bytes)),
+    ];
     for saved in forms {
         let (sandbox, mut expected) = (Sandbox::new(), COMMENTED.to_owned());
         let file = sandbox.write(SETTINGS_FILE, saved(COMMENTED));
@@ -122,7 +122,14 @@ fn a_change_that_would_break_or_lose_something_changes_nothing() {
         ("set admin", 2, "nothing to change"),
         ("set admin --cloud mars", 2, "unknown cloud"),
         ("set admin --callers key", 2, "top of the settings file"),
-        ("set admin --unset account", 2, "empty"),
+        (
+            "set admin --unset account --source emulator",
+            1,
+            "azbroker logout admin",
+        ),
+        ("set admin --unset account,az_config_dir", 1, "left behind"),
+        ("rename lost admin", 1, "signed in already"),
+        ("rename lost deploy", 1, "not the one"),
         ("set admin --unset acount", 2, "no setting acount"),
         ("rename admin deploy", 1, "a profile called deploy"),
         ("rename admin lost", 1, "a sign-in called lost"),
@@ -279,4 +286,110 @@ fn edits_at_once_all_arrive() {
         process.wait().success();
     }
     assert_eq!(change(&sandbox, "--names").stdout, "a\nb\nc\nd\n");
+}
+
+#[test]
+fn comments_stay_when_their_key_or_profile_goes() {
+    for (content, line) in [
+        (
+            "[profiles.a]\n# One\ntenant_id = 'x.example' # Two\nsource = 'emulator'\n",
+            "set a --unset tenant",
+        ),
+        (
+            "[profiles.a]\nsource = 'emulator'\n# One\ncloud = 'china' # Two\n[profiles.b]\nsource = 'emulator'",
+            "set a --unset cloud",
+        ),
+        (
+            "[profiles]\n# One\na.source = 'emulator'\n# Two\nb.source = 'emulator'\n",
+            "remove a",
+        ),
+        (
+            "[profiles]\n# One\na = { source = 'emulator' }\n# Two\nb = { source = 'emulator' }\n",
+            "remove a",
+        ),
+    ] {
+        let sandbox = Sandbox::new();
+        let file = sandbox.write(SETTINGS_FILE, content);
+        change(&sandbox, line).success();
+        assert_mentions(&fs::read_to_string(file).unwrap(), &["# One\n", "# Two\n"]);
+        assert!(change(&sandbox, "--json").json()[0]["problem"].is_null());
+    }
+}
+
+#[test]
+fn a_profile_with_no_account_keeps_its_own_sign_in() {
+    let (sandbox, _az, _entra) = with_profiles();
+    change(&sandbox, "set admin --unset account").success();
+    assert_is_admin(&sandbox, "admin");
+}
+
+#[test]
+fn a_sign_in_stays_for_a_profile_that_has_a_typo() {
+    let (sandbox, _az, _entra) = with_profiles();
+    sandbox.run(["login", "two", "--from", "admin"]).success();
+    let file = sandbox.path(SETTINGS_FILE);
+    let content = fs::read_to_string(&file).unwrap();
+    fs::write(file, content + "allow_resources = ['vualt']\n").unwrap();
+    change(&sandbox, "remove admin").success();
+    change(&sandbox, "set two --unset allow_resources").success();
+    assert_is_admin(&sandbox, "two");
+}
+
+#[test]
+fn one_settings_file_never_takes_a_sign_in_from_another() {
+    let (sandbox, _az, _entra) = with_profiles();
+    let namesake = "[profiles.admin]\naccount = 'admin@mock.example'";
+    sandbox.write("other.toml", "");
+    let in_other = |line: &str| change(&sandbox, &format!("{line} --config other.toml"));
+    assert_eq!(
+        in_other("--json").stderr + &change(&sandbox, "--config other.toml").stderr,
+        ""
+    );
+    in_other("remove admin")
+        .exits(2)
+        .says(&["login admin --config"]);
+    for lines in [&["remove admin"][..], &["rename admin boss", "remove boss"]] {
+        sandbox.write("other.toml", namesake);
+        lines.iter().for_each(|line| drop(in_other(line).success()));
+        assert_is_admin(&sandbox, "admin");
+    }
+
+    sandbox.write("other.toml", namesake);
+    sandbox
+        .run(["login", "admin", "--config", "other.toml"])
+        .success();
+    change(&sandbox, "remove admin")
+        .success()
+        .says(&["other.toml keeps"]);
+    assert_eq!(sandbox.run(["profiles"]).stderr, "");
+    in_other("remove admin")
+        .success()
+        .says(&["and its sign-in"]);
+}
+
+#[test]
+fn a_profile_that_its_sign_in_cannot_serve_is_listed_with_the_problem() {
+    let (sandbox, _az, _entra) = with_profiles();
+    change(&sandbox, "set admin -s Nope").success();
+    assert_mentions(
+        profile(&sandbox, "admin")["problem"].as_str().unwrap(),
+        &["Nope"],
+    );
+}
+
+#[test]
+fn a_profile_is_told_of_its_missing_setting_and_not_of_a_variable() {
+    let (sandbox, _az, _entra) = with_profiles();
+    change(&sandbox, "set deploy --unset tenant").success();
+    let said = sandbox.run(["token", "-p", "deploy"]).exits(1).stderr;
+    follow(
+        &sandbox,
+        &said.replace('…', TENANT),
+        "azbroker profiles set",
+    )
+    .success();
+    sandbox
+        .run(["token", "-p", "deploy"])
+        .claims()
+        .assert_is(&Identity::app());
 }

@@ -48,7 +48,7 @@ fn a_change_to_the_file_needs_no_restart_and_a_broken_profile_stops_no_other() {
     let token = deploy.ask(VAULT).token();
     assert_mentions(
         &new.ask(VAULT).refusal("invalid_request"),
-        &["azbroker login new"],
+        &["no profile new", "azbroker env -p NAME"],
     );
 
     sandbox.write(SETTINGS_FILE, format!("{original}[profiles.new]\nsource = 'emulator'\nclient_id = 'first'\n[profiles.bad]\ntenant = 1\n"));

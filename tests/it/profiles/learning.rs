@@ -119,6 +119,26 @@ fn a_renamed_account_is_cured_by_the_fix_as_it_is_printed() {
 }
 
 #[test]
+fn a_sign_in_as_somebody_else_is_refused_even_beside_the_right_one() {
+    let (sandbox, az, _entra) = with_profiles();
+    let earlier = entry("admin@mock.example", SUBSCRIPTION, TENANT, false);
+    finds(
+        &az,
+        vec![earlier, entry(USER, SECOND_SUBSCRIPTION, TENANT, true)],
+    );
+    sandbox
+        .run(["login", "admin", "-s", SUBSCRIPTION])
+        .exits(1)
+        .says(&[USER, "--fresh"]);
+
+    // A command without these flags would save whoever is picked next.
+    let new = sandbox
+        .run(["login", "new", "--account", "b@mock.example"])
+        .exits(1);
+    assert!(!new.says(&["run this again"]).stderr.contains('`'));
+}
+
+#[test]
 fn mfa_with_an_az_that_lacks_it_signs_nobody_out() {
     let (sandbox, az, _entra) = with_profiles();
     az.be_old();

@@ -45,7 +45,7 @@ fn a_new_profile_is_appended_however_the_file_was_saved() {
             .success()
             .says(&["exec -p prod"]);
         assert!(std::fs::read(file).unwrap().starts_with(&saved));
-        let expected = json!([{"name": "prod", "principal": "o'\"brien@mock.example", "tenant_id": TENANT, "tenant_name": null, "subscription_id": "One", "subscription_name": "One", "signed_in": true, "problem": null}]);
+        let expected = json!([{"name": "prod", "principal": "o'\"brien@mock.example", "tenant_id": TENANT, "tenant_name": null, "subscription_id": SUBSCRIPTION, "subscription_name": "One", "signed_in": true, "problem": null}]);
         assert_eq!(sandbox.run(["profiles", "--json"]).json(), expected);
         assert_eq!(commands(&az), ["login --output none --use-device-code"]);
         assert_eq!(std::fs::read(az.profile()).unwrap(), users);

@@ -41,9 +41,9 @@ fn in_a_folder_with_two_accounts_only_the_profiles_own_is_signed_out() {
         .run(["logout", "second"])
         .success()
         .says(&["signed second@mock.example out"]);
-    sandbox
-        .run(["login", "second", "--fresh", "-s", SECOND_SUBSCRIPTION])
-        .success();
+    let picked = entry("second@mock.example", SECOND_SUBSCRIPTION, TENANT, true);
+    write_entries(&sandbox.path("work/.azure"), &[picked]);
+    sandbox.run(["login", "second", "--fresh"]).success();
     assert_eq!(
         calls(&az)[..2],
         ["work: logout --username=second@mock.example"; 2]
@@ -72,6 +72,18 @@ fn all_reaches_every_profile_and_a_stranded_sign_in_but_not_the_users_own_az() {
         &profile_folder(&sandbox, "lost"),
         &[entry("x@mock.example", SUBSCRIPTION, TENANT, true)],
     );
+    let own = az.profile().parent().unwrap().display().to_string();
+    sandbox
+        .run([
+            "profiles",
+            "set",
+            "mine",
+            "--account",
+            "dev@mock.example",
+            "--az-config-dir",
+            &own,
+        ])
+        .success();
     az.on_other_call(|call| {
         if FakeAz::folder_of(call).parent().unwrap().ends_with("admin") {
             return Answer::error(1, "locked");

@@ -348,7 +348,11 @@ fn only_sdk_gives_an_ide_its_profile_and_nothing_else() {
     let (mut sandbox, _az, _entra) = with_profiles();
     fix_port(&mut sandbox);
     let _daemon = ready(&sandbox);
-    let only = ["env", "--only", "sdk", "--format", "dotenv"];
+    let only = ["env", "--only", "sdk"];
+    sandbox
+        .run([&only[..], &["--format", "sh"]].concat())
+        .exits(2)
+        .says(&["somebody else"]);
     let file = sandbox
         .run([&only[..], &["-p", "admin"]].concat())
         .success()

@@ -202,3 +202,14 @@ fn a_regional_host_gets_the_token_of_the_registrys_main_host() {
     );
     assert_eq!(registry.proxy.targets(), ["mock.azurecr.io:443"]);
 }
+
+#[test]
+fn a_malformed_file_of_podmans_leaves_dockers_unchanged() {
+    let mut sandbox = Sandbox::new();
+    let file = sandbox.write("auth.json", r#"{"auths": {"mock.azurecr.io": "#);
+    let setup = sandbox
+        .set("REGISTRY_AUTH_FILE", file)
+        .run(["setup", "docker", "mock.azurecr.io"]);
+    setup.exits(1).says(&["auth.json", "correct the file"]);
+    assert!(!sandbox.path("home/.docker").exists() && !sandbox.path("home/.local").exists());
+}

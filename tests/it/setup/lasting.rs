@@ -99,7 +99,7 @@ fn doctor_finds_a_program_or_a_profile_that_has_gone_and_its_fixes_cure_that() {
     for line in [
         "setup git -p admin",
         "setup docker mock.azurecr.io -p admin",
-        RECORDING[2],
+        "service install -p admin --allow-resources vault",
     ] {
         finish(sandbox.program(&copy).args(line.split(' '))).success();
     }
@@ -118,6 +118,16 @@ fn doctor_finds_a_program_or_a_profile_that_has_gone_and_its_fixes_cure_that() {
     let renamed = sandbox
         .run(["profiles", "rename", "admin", "boss"])
         .success();
-    renamed.says(&["git still asks", "Docker still asks"]);
-    follow_fixes(2);
+    renamed.says(&["git still asks", "Docker still asks", "service still asks"]);
+    follow_fixes(3);
+    let standing = sandbox.run(["service", "status"]).stdout;
+    let file = standing
+        .lines()
+        .next()
+        .unwrap()
+        .trim_start_matches("installed  ");
+    assert_mentions(
+        &fs::read_to_string(file).unwrap(),
+        &["--profile=boss", "--allow-resources=vault"],
+    );
 }
