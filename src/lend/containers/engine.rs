@@ -118,7 +118,14 @@ impl Engine<'_> {
         input: &[u8],
     ) -> Result<Result<Vec<u8>, Failure>, Failure> {
         let program = &self.words.0[0];
-        let name = format!("`{program} {}`", args[0]);
+        let action = args.iter().find(|word| !word.starts_with('-'));
+        let plugin = self.words.0.iter().find(|word| *word == "compose");
+        let name = [
+            Some(program.as_str()),
+            plugin.map(String::as_str),
+            action.copied(),
+        ];
+        let name = format!("`{}`", Vec::from_iter(name.into_iter().flatten()).join(" "));
         let fix = format!("see that the engine is running, and that `{program} info` works");
         let running = async {
             let mut child = self.command(args).spawn()?;

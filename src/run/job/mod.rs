@@ -128,24 +128,29 @@ fn check_no_id_is_in_doubt(flags: &Flags, env: &Env) -> Result<(), Failure> {
         return Ok(());
     }
     let is_somebody_else = profiles::WHO.iter().any(|setting| flags.has(setting));
-    // A client id that we exported is safe to drop, but a run with no subscription may pick another.
-    for (setting, env, [first, second]) in [
+    let differ = |first, second| {
+        let both = own.text(first).zip(own.text(second));
+        both.is_some_and(|(one, other)| !one.eq_ignore_ascii_case(&other))
+    };
+    // This sign-in would take the first one's client id, and would lose a subscription that we exported.
+    let (client, subscription) = (vars::ARM_CLIENT_ID, vars::ARM_SUBSCRIPTION_ID);
+    for (setting, name, twin, is_at_stake) in [
         (
             setting::client_id,
-            &own,
-            [vars::ARM_CLIENT_ID, vars::AZURE_CLIENT_ID],
+            client,
+            vars::AZURE_CLIENT_ID,
+            own.text(client).is_some(),
         ),
         (
             setting::subscription_id,
-            env,
-            [vars::ARM_SUBSCRIPTION_ID, vars::AZURE_SUBSCRIPTION_ID],
+            subscription,
+            vars::AZURE_SUBSCRIPTION_ID,
+            env.is_exported(subscription),
         ),
     ] {
-        let differ = (own.text(first).zip(own.text(second)))
-            .is_some_and(|(one, other)| !one.eq_ignore_ascii_case(&other));
-        if !flags.has(setting) && env.text(first).is_some() && (is_somebody_else || differ) {
+        if !flags.has(setting) && ((is_somebody_else && is_at_stake) || differ(name, twin)) {
             return Err(Failure::usage(
-                format!("{first} may be left from the job's earlier sign-in"),
+                format!("{name} may be left from the job's earlier sign-in"),
                 format!(
                     "give this one --{}, or make that variable blank for it",
                     setting.flag()

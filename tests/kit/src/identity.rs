@@ -208,6 +208,7 @@ impl Claims {
     }
 
     pub fn expired(&self) -> bool {
-        self["exp"].as_i64().is_none_or(|exp| exp <= super::now())
+        // MSAL gives an assertion fractions of a second.
+        (self["exp"].as_f64()).is_none_or(|exp| exp <= super::now() as f64)
     }
 }

@@ -228,7 +228,8 @@ fn setup_again_cures_a_general_helper_below_a_section_of_the_users_with_our_name
     let file = sandbox.write("home/.gitconfig", section);
     sandbox.run(["setup", "git"]).success();
     let set_up = std::fs::read_to_string(&file).unwrap();
-    std::fs::write(file, set_up + GIT_CONFIG).unwrap();
+    let (general, _) = GIT_CONFIG.split_once("[credential \"").unwrap();
+    std::fs::write(file, set_up + general).unwrap();
     let list = || run(&sandbox, &["git", "ls-remote", DevOps::URL]);
     list().exits(128).says(&["`azbroker setup git` again"]);
     sandbox.run(["setup", "git"]).success();

@@ -196,7 +196,7 @@ fn the_sdks_and_terraform_get_the_runs_identity_on_both_engines() {
             json!({
                 "image": BASE_IMAGE,
                 "build": ".",
-                "command": never_asking_imds(command),
+                "command": Vec::from_iter(never_asking_imds(command).iter().map(|it| it.replace('$', "$$"))),
                 "volumes": all("--volume="),
                 "environment": all("--env="),
                 "network_mode": "none",

@@ -21,6 +21,9 @@ def discard_answers() -> None:
 
 
 def main() -> None:
+    # `attach` first asks whether the container is served already.
+    if "check" in sys.argv:
+        return
     sys.stdin.readline()
     send({"Ok": None})
     with open("/answers", "w") as answers:

@@ -73,14 +73,7 @@ fn a_network_with_a_container_of_another_identity_is_not_served() {
         .says(&["created for another identity"]);
 
     let pod = unique("pod");
-    let infra = ["--infra-image", BASE_IMAGE, "--infra-command=/pause"];
-    let pause = "--volume=/usr/bin/catatonit:/pause:ro";
-    desk.ok([
-        &["podman", "pod", "create", "--network=none", pause][..],
-        &infra,
-        &[&pod],
-    ]
-    .concat());
+    desk.ok(["podman", "pod", "create", "--network=none", &pod]);
     let mut member = container("podman", &["-d", "--pod", &pod], SLEEP);
     member.retain(|word| word != "--network=none");
     complete(&mut desk.exec(LEND, &member)).success();
