@@ -3,11 +3,11 @@
 //! Such a call cannot be cancelled, so it runs on another thread and its caller stops waiting. Calls
 //! about one subject share one thread, so a stalled subject holds one thread however often it is tried.
 
+use std::any::Any;
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
-
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
@@ -22,7 +22,9 @@ const QUEUE_LIMIT: usize = 4096;
 static TIME_LIMIT: Mutex<Duration> = Mutex::new(Duration::from_secs(5));
 static QUEUES: Mutex<BTreeMap<PathBuf, Queue>> = Mutex::new(BTreeMap::new());
 
-type Task = Box<dyn FnOnce() + Send>;
+// Both are boxed so that the binary has one copy of the threads' and channels' code, and not one for each caller.
+type Task = Box<dyn FnOnce(&Path) + Send>;
+type Outcome = Box<dyn Any + Send>;
 
 struct Queue {
     /// When the task that is running now began.
@@ -72,10 +74,11 @@ pub(crate) async fn run_within<T: Send + 'static>(
     subject: &Path,
     work: impl FnOnce(&Path) -> T + Send + 'static,
 ) -> Result<T, Stalled> {
-    let (sender, receiver) = oneshot::channel();
-    let stalled = submit(limit, subject, |path| drop(sender.send(work(path))));
+    let (sender, receiver) = oneshot::channel::<Outcome>();
+    let task = move |path: &Path| drop(sender.send(Box::new(work(path))));
+    let stalled = submit(limit, subject, Box::new(task));
     let outcome = tokio::time::timeout(limit, receiver).await;
-    outcome.ok().and_then(Result::ok).ok_or(stalled)
+    unboxed(outcome.ok().and_then(Result::ok)).ok_or(stalled)
 }
 
 /// `run` for code that has no event loop to hold up.
@@ -83,9 +86,14 @@ pub(crate) fn wait<T: Send + 'static>(
     subject: &Path,
     work: impl FnOnce(&Path) -> T + Send + 'static,
 ) -> Result<T, Stalled> {
-    let (limit, (sender, receiver)) = (time_limit(), mpsc::channel());
-    let stalled = submit(limit, subject, move |path| drop(sender.send(work(path))));
-    receiver.recv_timeout(limit).or(Err(stalled))
+    let (limit, (sender, receiver)) = (time_limit(), mpsc::channel::<Outcome>());
+    let task = move |path: &Path| drop(sender.send(Box::new(work(path))));
+    let stalled = submit(limit, subject, Box::new(task));
+    unboxed(receiver.recv_timeout(limit).ok()).ok_or(stalled)
+}
+
+fn unboxed<T: 'static>(outcome: Option<Outcome>) -> Option<T> {
+    Some(*outcome?.downcast().ok()?)
 }
 
 /// Runs `work` on the system's tables of processes and sockets.
@@ -114,10 +122,8 @@ pub(crate) async fn resolve(host: &str) -> io::Result<Vec<SocketAddr>> {
 
 /// Queues `task`, and returns the error for the case that it never answers. When the subject has
 /// been stalled for `limit` already, the task is dropped, which its caller sees at once.
-fn submit(limit: Duration, subject: &Path, task: impl FnOnce(&Path) + Send + 'static) -> Stalled {
+fn submit(limit: Duration, subject: &Path, task: Task) -> Stalled {
     let subject = subject.to_owned();
-    let path = subject.clone();
-    let task: Task = Box::new(move || task(&path));
     let mut queues = QUEUES.lock();
     if let Some(queue) = queues.get_mut(&subject) {
         if queue.busy_since.elapsed() < limit && queue.waiting.len() < QUEUE_LIMIT {
@@ -157,7 +163,7 @@ fn work_through(subject: &Path) {
             return;
         };
         drop(queues);
-        task();
+        task(subject);
     }
 }
 

@@ -1,5 +1,6 @@
 //! What every command starts from: its settings, a runtime, and a broker.
 
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -304,8 +305,15 @@ pub(crate) async fn showing_source<T>(broker: &Broker, work: impl Future<Output 
     showing_wait(|| broker.waiting_for().into(), work).await
 }
 
-/// One thread is enough, because a broker only waits or copies a token.
 pub(crate) fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    let mut outcome = None;
+    run_to_end(Box::pin(async { outcome = Some(work.await) }))?;
+    outcome.expect("the work has ended")
+}
+
+/// One thread is enough, because a broker only waits or copies a token.
+/// It is not generic, so that the binary has one copy of the runtime's loop.
+fn run_to_end(work: Pin<Box<dyn Future<Output = ()> + '_>>) -> Result<(), Failure> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         // Idle threads take work in turn. With the default of 10 s, one check a second would keep ten alive.
@@ -317,8 +325,8 @@ pub(crate) fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Res
             "raise the limit on open files",
         )
     })?;
-    let outcome = runtime.block_on(work);
+    runtime.block_on(work);
     // A stalled call cannot be cancelled, and must not hold up the exit.
     runtime.shutdown_background();
-    outcome
+    Ok(())
 }
