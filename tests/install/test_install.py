@@ -87,7 +87,7 @@ class Install(unittest.TestCase):
 
     def test_pipx(self):
         (wheel,) = DIST.glob("*linux*.whl")
-        self.shell(f"{PIPX} install --backend uv {wheel}", path=f"{UV.parent}:")
+        self.shell(f"PIP_NO_INDEX=1 {PIPX} install {wheel}")
         self.assert_does_first_job()
 
     def test_install_sh(self):
