@@ -1,5 +1,6 @@
 """Each way to install, against a release on loopback. tests/install/run builds that, and starts this beside it."""
 
+import ensurepip
 import functools
 import hashlib
 import http.server
@@ -87,7 +88,9 @@ class Install(unittest.TestCase):
 
     def test_pipx(self):
         (wheel,) = DIST.glob("*linux*.whl")
-        self.shell(f"PIP_NO_INDEX=1 {PIPX} install {wheel}")
+        # pipx first installs a pip of its own, and Python brings a wheel of that.
+        pip = Path(ensurepip.__file__).with_name("_bundled")
+        self.shell(f"PIP_NO_INDEX=1 PIP_FIND_LINKS={pip} {PIPX} install {wheel}")
         self.assert_does_first_job()
 
     def test_install_sh(self):
