@@ -1,6 +1,7 @@
 //! Finds the real program behind our stand-in, and keeps it from calling a broker.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use crate::env::Env;
 use crate::model::Failure;
@@ -22,15 +23,23 @@ pub(crate) async fn real_program(name: &str, env: &Env) -> Result<Option<PathBuf
     // A relative entry would let a cloned repository supply the program.
     for folder in env.search_path().filter(|folder| folder.is_absolute()) {
         let name = name.to_owned();
-        let look = move |folder: &Path| {
-            program_in(folder, &name)
-                .filter(|program| !has_marker(folder) && !is_own_program(program))
-        };
+        let look = move |folder: &Path| real_in(folder, &name);
         if let Some(program) = blocking::run(&folder, look).await? {
             return Ok(Some(program));
         }
     }
     Ok(None)
+}
+
+/// Whether that search may find it. A start must not wait for a stalled folder that it may never need.
+pub(crate) fn may_be_installed(name: &'static str, env: &Env) -> bool {
+    let folders = Vec::from_iter(env.search_path().filter(|folder| folder.is_absolute()));
+    let search = move |_: &Path| folders.iter().any(|folder| real_in(folder, name).is_some());
+    blocking::wait_within(Duration::from_secs(1), Path::new(name), search).unwrap_or(true)
+}
+
+fn real_in(folder: &Path, name: &str) -> Option<PathBuf> {
+    program_in(folder, name).filter(|program| !has_marker(folder) && !is_own_program(program))
 }
 
 /// `env` with nothing in it that leads to a broker.

@@ -5,6 +5,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::output::Exit;
+use crate::client::Error;
 use crate::config::{Flags, parse_timeout};
 use crate::env::Env;
 use crate::log::Prefix;
@@ -85,10 +86,15 @@ pub(crate) fn wait(args: WaitArgs, env: Env) -> Result<(), Exit> {
 
 pub(crate) fn stop(args: StopArgs, env: Env) -> Result<(), Exit> {
     let context = Context::new(args.flags, env, Prefix::OurName)?;
-    let delay = block_on(async {
-        let client = context.daemon(context.patience())?;
-        Ok(showing_wait(|| "the requests in flight".into(), client.stop()).await?)
-    })?;
+    let delay =
+        block_on(async {
+            let client = context.daemon(context.patience())?;
+            match showing_wait(|| "the requests in flight".into(), client.stop()).await {
+                Err(Error::Absent(failure)) => Err(failure
+                    .fixed_by("if a daemon listens elsewhere, give its address with --listen")),
+                stopped => Ok(stopped?),
+            }
+        })?;
     if !delay.is_zero() {
         tell(format_args!(
             "the daemon stops in {delay:?} (shutdown_delay)"

@@ -13,6 +13,8 @@ type Work<'a> = LocalBoxFuture<'a, Result<Outcome, Failure>>;
 pub(crate) struct StandIn {
     /// This binary acts as the stand-in when it is called by this name.
     pub name: &'static str,
+    /// Otherwise it is put on `PATH` only where the real program is, so that no script takes it for that.
+    pub works_alone: bool,
     pub run: for<'a> fn(&'a [OsString], &'a Env) -> Work<'a>,
     /// Words a failure as that program's callers expect it.
     pub error_text: fn(&Failure) -> String,

@@ -86,7 +86,15 @@ pub(crate) fn wait<T: Send + 'static>(
     subject: &Path,
     work: impl FnOnce(&Path) -> T + Send + 'static,
 ) -> Result<T, Stalled> {
-    let (limit, (sender, receiver)) = (time_limit(), mpsc::channel::<Outcome>());
+    wait_within(time_limit(), subject, work)
+}
+
+pub(crate) fn wait_within<T: Send + 'static>(
+    limit: Duration,
+    subject: &Path,
+    work: impl FnOnce(&Path) -> T + Send + 'static,
+) -> Result<T, Stalled> {
+    let (sender, receiver) = mpsc::channel::<Outcome>();
     let task = move |path: &Path| drop(sender.send(Box::new(work(path))));
     let stalled = submit(limit, subject, Box::new(task));
     unboxed(receiver.recv_timeout(limit).ok()).ok_or(stalled)

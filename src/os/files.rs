@@ -40,6 +40,15 @@ pub(crate) fn link(original: &Path, new: &Path) -> io::Result<()> {
     fs::hard_link(original, new)
 }
 
+/// Makes `name` in `folder` lead to the file or folder `original`, in place of any file of that name.
+pub(crate) fn relink(original: &Path, folder: &Path, name: &str) -> io::Result<()> {
+    #[cfg(windows)]
+    if original.is_dir() {
+        return junction::create(original, folder.join(name));
+    }
+    replace(folder, name, |new| link(original, new))
+}
+
 /// Gives the files in the folder `original` other names in the folder `new`, unless that exists.
 pub(crate) fn link_folder(original: &Path, new: &Path) -> io::Result<()> {
     if !original.is_dir() || new.symlink_metadata().is_ok() {

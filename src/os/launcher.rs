@@ -3,6 +3,7 @@
 //! Windows gets a batch file, and a script for Git Bash, as the real `az` has. PowerShell quotes
 //! differently for an `.exe`, and a hard link to a running program cannot always be deleted.
 
+use std::env::consts::EXE_SUFFIX;
 use std::path::{MAIN_SEPARATOR, Path, PathBuf};
 use std::{fs, io};
 
@@ -48,7 +49,27 @@ pub(crate) fn install_from(program: &Path, folder: &Path, name: &str) -> io::Res
     install_script(program, folder, name)
 }
 
-/// The same, by a script. `program` may then be any program that runs this binary.
+/// The same, for a program that is an `.exe` on Windows, where a batch file would change its arguments.
+pub(crate) fn install_binary(program: &Path, folder: &Path, name: &str) -> io::Result<()> {
+    if cfg!(unix) {
+        return install_from(program, folder, name);
+    }
+    copy_if_changed(program, folder, &format!("{name}{EXE_SUFFIX}"))
+}
+
+pub(crate) fn remove_binary(folder: &Path, name: &str) -> io::Result<()> {
+    remove_if_there(&folder.join(format!("{name}{EXE_SUFFIX}")))
+}
+
+/// A copy that is running cannot be replaced, and need not be if it is the same.
+fn copy_if_changed(program: &Path, folder: &Path, name: &str) -> io::Result<()> {
+    if fs::read(folder.join(name)).ok() == Some(fs::read(program)?) {
+        return Ok(());
+    }
+    replace(folder, name, |new| fs::copy(program, new).map(drop))
+}
+
+/// Makes `program` runnable as `name` by a script. It may then be any program that runs this binary.
 pub(crate) fn install_script(program: &Path, folder: &Path, name: &str) -> io::Result<()> {
     // cmd reads a batch file in the console's code page, and expands the other two.
     let fits_batch_file = |path: &&str| path.is_ascii() && !path.contains(['%', '!']);
@@ -57,10 +78,7 @@ pub(crate) fn install_script(program: &Path, folder: &Path, name: &str) -> io::R
         None if cfg!(unix) => String::new(),
         None => {
             let copy = copy_name(name);
-            // A copy that is running cannot be replaced, and need not be if it is the same.
-            if fs::read(folder.join(&copy)).ok() != Some(fs::read(program)?) {
-                replace(folder, &copy, |new| fs::copy(program, new).map(drop))?;
-            }
+            copy_if_changed(program, folder, &copy)?;
             format!("%~dp0{copy}")
         }
     };

@@ -8,24 +8,16 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use super::{Capabilities, Machine, SignInWatch, Source, Step, Verdict};
-use crate::azcli::{Runner, SignInProgram};
+use crate::azcli::{AZD, AZD_SIGN_IN_FILE, Runner, azd_folder};
 use crate::config::Settings;
 use crate::model::{Account, Ask, Code, Failure, Id, Kind, Principal, Token};
 use crate::os::{blocking, files, text};
-use crate::vars;
 
 pub(crate) const STEP: Step = Step {
     name: "azd",
     waits_for: "azd's files",
     is_real: true,
     find: |machine, _| Box::pin(find(machine)),
-};
-
-const AZD: SignInProgram = SignInProgram {
-    name: "azd",
-    login: "azd auth login",
-    folder_variable: vars::AZD_CONFIG_DIR,
-    busy_files: &[],
 };
 
 struct Install {
@@ -44,15 +36,12 @@ struct Azd {
 
 async fn find(machine: &Machine) -> Result<Verdict, Failure> {
     let env = &machine.env;
-    let folder = env
-        .path(vars::AZD_CONFIG_DIR)
-        .or_else(|| Some(env.home()?.join(".azd")));
-    let Some(folder) = folder.and_then(|folder| std::path::absolute(folder).ok()) else {
+    let Some(folder) = azd_folder(env) else {
         return Ok(Verdict::Absent(AZD.signed_out()));
     };
     let install = Install {
         runner: Runner::isolated(AZD, &folder, env).await,
-        auth_file: folder.join("auth.json"),
+        auth_file: folder.join(AZD_SIGN_IN_FILE),
         settings: Arc::clone(&machine.settings),
     };
     if install.user().await?.is_null() {

@@ -270,8 +270,9 @@ impl Machine {
         let mut fix = match (of_step(oidc::STEP), absent.last()) {
             (Some((_, why)), _) if oidc::is_in_ci(&self.env) => why.fix().into(),
             // A profile with only a client id is more often an application than a managed identity.
-            (_, Some((_, why))) if let Some((_, secret)) = of_step(client_secret::STEP)
-                && settings.profile.is_some() && absent.len() > 1 => format!("{}; or {}", secret.fix(), why.fix()),
+            (_, Some((_, why))) if settings.profile.is_some() && settings.client_id.is_some() && absent.len() > 1 => {
+                format!("{}; or {}", settings.fix_for_missing(&[setting::client_secret_file], "set ARM_CLIENT_SECRET"), why.fix())
+            }
             (_, Some((_, why))) if !settings.source.is_empty() => why.fix().into(),
             _ => "run `az login`, or set ARM_CLIENT_ID, ARM_TENANT_ID and a credential such as ARM_CLIENT_SECRET".to_owned(),
         };

@@ -155,7 +155,20 @@ async fn accounts(directory: &Directory<'_>, with_disabled: bool) -> Result<Valu
         .collect())
 }
 
-/// Whether a sign-in as `who` in `tenant` would change nothing.
+/// Whether a script's sign-in as `who` in `tenant` would change nothing.
+pub(crate) async fn is_own_sign_in(
+    env: &Env,
+    who: Option<&Id>,
+    tenant: Option<&Id>,
+) -> Result<bool, Failure> {
+    is_own(
+        &Directory::open(env, Caller::Script, true).await?,
+        who,
+        tenant,
+    )
+    .await
+}
+
 async fn is_own(
     directory: &Directory<'_>,
     who: Option<&Id>,

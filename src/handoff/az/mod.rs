@@ -21,9 +21,11 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+pub(super) use answer::is_own_sign_in;
 use call::Parsed;
 use caller::Caller;
 pub(crate) use profile_view::write_signed_out_profile;
+pub(super) use words::value_of;
 
 use super::stand_in_interface::{Outcome, StandIn};
 use crate::azcli::{self, AZ, real_program};
@@ -41,6 +43,7 @@ pub(crate) mod parsers {
 
 pub(crate) const STAND_IN: StandIn = StandIn {
     name: "az",
+    works_alone: true,
     run: |args, env| Box::pin(run(args, env)),
     error_text,
 };
@@ -100,12 +103,12 @@ fn user_of(account: &Account) -> Value {
     json!({ "name": account.user_name(), "type": kind })
 }
 
-fn client(env: &Env) -> Result<Client, Failure> {
+pub(super) fn client(env: &Env) -> Result<Client, Failure> {
     let link = Link::from_env(env).ok_or_else(|| {
         Failure::new(
             Code::NoCredential,
-            "this az is the broker's stand-in, but AZBROKER_URL is not set",
-            "pass on the variables that `azbroker exec` sets, or run the real az",
+            "this is the broker's stand-in, but AZBROKER_URL is not set",
+            "pass on the variables that `azbroker exec` sets, or run the real program",
         )
     })?;
     link.client(PATIENCE)

@@ -8,7 +8,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::list::names;
+use super::list::{Wrappers, names, wrappers};
 use crate::azcli::{AzFolder, STAND_IN_MARKER};
 use crate::env::Env;
 use crate::model::Failure;
@@ -23,10 +23,11 @@ const MARKER_TEXT: &str = "azbroker puts this folder on PATH.\n";
 pub(crate) fn lasting_folder(env: &Env) -> Result<PathBuf, Failure> {
     let program = own_entry_on_path(env).map_or_else(launcher::own_file, Ok);
     let program = program.map_err(|error| cannot_set_up(&[error.to_string()]))?;
+    let wrappers = wrappers(env);
     first_usable(
         Vec::from_iter(env.data_folder()),
         "stand-in",
-        move |folder| install(&program, folder),
+        move |folder| install(&program, folder, &wrappers),
     )
 }
 
@@ -44,7 +45,7 @@ pub(crate) fn backstop_folder(env: &Env) -> Result<PathBuf, Failure> {
         prepare(folder)?;
         if !launcher::can_run_scripts(folder)? {
             // A link works on a `noexec` mount, and a stand-in fails too once its broker is gone.
-            return install(&launcher::own_file()?, folder);
+            return install(&launcher::own_file()?, folder, &Wrappers::new());
         }
         names().try_for_each(|name| {
             let message = format!(
@@ -122,8 +123,15 @@ pub(super) fn is_private(folder: &Path) -> bool {
     })
 }
 
-pub(super) fn install(program: &Path, folder: &Path) -> io::Result<()> {
+pub(super) fn install(program: &Path, folder: &Path, wrappers: &Wrappers) -> io::Result<()> {
     prepare(folder)?;
+    for &(name, has_real_program) in wrappers {
+        if has_real_program {
+            launcher::install_binary(program, folder, name)?;
+        } else {
+            launcher::remove_binary(folder, name)?;
+        }
+    }
     names().try_for_each(|name| launcher::install_from(program, folder, name))
 }
 

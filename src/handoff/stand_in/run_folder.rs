@@ -14,7 +14,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::folders::{cannot_set_up, claim, install, is_private, temp_folders};
-use super::list::names;
+use super::list::{Wrappers, names, wrappers};
 use crate::azcli::{LAST_CHOICE_FILE, STAND_IN_MARKER};
 use crate::env::Env;
 use crate::model::Failure;
@@ -37,6 +37,7 @@ struct Contents {
     /// While it is open, it can be read even after the folder was deleted.
     last_choice: File,
     program: PathBuf,
+    wrappers: Wrappers,
 }
 
 impl RunFolder {
@@ -46,14 +47,15 @@ impl RunFolder {
         if let Some(data) = &data {
             parents.insert(parents.len().min(1), data.clone());
         }
-        let mut reasons = Vec::new();
+        let (wrappers, mut reasons) = (wrappers(env), Vec::new());
         for parent in parents {
             let is_ours = Some(&parent) == data.as_ref();
+            let wrappers = wrappers.clone();
             let make = move |parent: &Path| {
                 if is_ours {
                     files::create_private_dir(parent)?;
                 }
-                Self::make_in(parent)
+                Self::make_in(parent, wrappers)
             };
             let made = blocking::run(&parent, make).await;
             match made.unwrap_or_else(|stalled| Err(stalled.into())) {
@@ -72,10 +74,10 @@ impl RunFolder {
         &self.path
     }
 
-    fn make_in(parent: &Path) -> io::Result<Self> {
+    fn make_in(parent: &Path, wrappers: Wrappers) -> io::Result<Self> {
         delete_abandoned(parent);
         let folder = files::private_temp_dir(parent, PREFIX)?;
-        let contents = Contents::fill(folder.path())?;
+        let contents = Contents::fill(folder.path(), wrappers)?;
         Ok(Self {
             path: folder.keep(),
             contents: Arc::new(Mutex::new(Some(contents))),
@@ -95,14 +97,15 @@ impl Drop for RunFolder {
 
 impl Contents {
     /// The lock comes before the marker, so a folder that has only the marker has been abandoned.
-    fn fill(folder: &Path) -> io::Result<Self> {
+    fn fill(folder: &Path, wrappers: Wrappers) -> io::Result<Self> {
         let lock = files::try_lock_folder(folder).ok().flatten();
         let (last_choice, program) = (
             File::create(folder.join(LAST_CHOICE_FILE))?,
             launcher::running_file()?,
         );
-        install(&program, folder)?;
+        install(&program, folder, &wrappers)?;
         Ok(Self {
+            wrappers,
             lock,
             last_choice,
             program,
@@ -113,14 +116,14 @@ impl Contents {
         if files::exists(&folder.join(STAND_IN_MARKER)) {
             let program = launcher::running_file()?;
             if program != self.program || names().any(|name| program_in(folder, name).is_none()) {
-                install(&program, folder)?;
+                install(&program, folder, &self.wrappers)?;
                 self.program = program;
             }
         // A new folder would have forgotten the choice, and `az` would silently go back to the run's subscription.
         } else if self.last_choice.metadata()?.len() == 0 {
             claim(folder)?;
             self.lock = None;
-            *self = Self::fill(folder)?;
+            *self = Self::fill(folder, self.wrappers.clone())?;
         }
         Ok(())
     }

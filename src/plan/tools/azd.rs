@@ -1,4 +1,5 @@
 //! The Azure Developer CLI has a protocol of its own for an outside source of tokens.
+//! The stand-in `azd` takes it away again where the identity is no person.
 
 use super::{Draft, Tool};
 use crate::model::Failure;
