@@ -5,6 +5,8 @@ on:
     branches: [main]
   pull_request:
   workflow_call:
+  schedule:
+    - cron: "43 2 * * 2,5"
 
 permissions:
   contents: read
@@ -26,7 +28,10 @@ jobs:
           persist-credentials: false
       - id: list
         shell: bash
-        run: .ci/run --list | jq -Rrn '"names=\([inputs])"' >>"$GITHUB_OUTPUT"
+        env:
+          SLOW_PART: ${{ github.event_name == 'schedule' && 'modules' || '' }}
+        run: |
+          { .ci/run --list; echo "$SLOW_PART"; } | jq -Rrn '"names=\([inputs | select(. != "")])"' >>"$GITHUB_OUTPUT"
 
   linux:
     needs: parts

@@ -12,4 +12,5 @@
 mod clients;
 mod host;
 mod image;
+mod modules;
 mod reach;

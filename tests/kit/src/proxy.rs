@@ -16,18 +16,24 @@ pub struct Proxy {
 
 impl Proxy {
     pub fn start() -> Self {
-        Self::start_with(None)
+        Self::for_hosts(&[])
     }
 
     /// Sends port 443 of every name to `server`, so that a mock can have a real service's name.
     pub fn in_front_of(server: &Server) -> Self {
-        Self::start_with(Some(server.port()))
+        Self::for_hosts(&[("", server)])
     }
 
-    fn start_with(https: Option<u16>) -> Self {
+    /// Sends port 443 of a name to the first server whose host it ends with.
+    pub fn for_hosts(servers: &[(&str, &Server)]) -> Self {
+        let https = Vec::from_iter(
+            servers
+                .iter()
+                .map(|(host, it)| (format!("{host}:443"), it.port())),
+        );
         let targets = Arc::<Mutex<Vec<String>>>::default();
         let seen = targets.clone();
-        let acceptor = Acceptor::start(0, move |client| drop(tunnel(&client, &seen, https)));
+        let acceptor = Acceptor::start(0, move |client| drop(tunnel(&client, &seen, &https)));
         Self { acceptor, targets }
     }
 
@@ -50,7 +56,11 @@ impl Attach for Proxy {
     }
 }
 
-fn tunnel(mut client: &TcpStream, seen: &Mutex<Vec<String>>, https: Option<u16>) -> io::Result<()> {
+fn tunnel(
+    mut client: &TcpStream,
+    seen: &Mutex<Vec<String>>,
+    https: &[(String, u16)],
+) -> io::Result<()> {
     client.set_read_timeout(Some(PATIENCE))?;
     let mut reader = BufReader::new(client);
     let (target, accepted): (_, &[u8]) = match reader.fill_buf()?.first() {
@@ -67,7 +77,8 @@ fn tunnel(mut client: &TcpStream, seen: &Mutex<Vec<String>>, https: Option<u16>)
         .rsplit(':')
         .next()
         .and_then(|port| port.parse::<u16>().ok());
-    let port = https.filter(|_| port == Some(443)).or(port);
+    let mock = https.iter().find(|(end, _)| target.ends_with(end));
+    let port = mock.map(|(_, port)| *port).or(port);
     let Some(port) = port.filter(|port| *port >= 1024) else {
         return client.write_all(b"HTTP/1.1 407 Refused\r\ncontent-length: 0\r\n\r\n");
     };

@@ -16,7 +16,7 @@ mod postgres;
 mod profiles;
 mod pulumi;
 mod real_az;
-mod routes;
+pub mod routes;
 mod runs;
 mod scrub;
 mod sdks;

@@ -1,5 +1,6 @@
-//! A storage account in each tenant. Each holds one state blob, with leases, and accepts only its own tenant's tokens.
+//! A storage account in each tenant. Each has one container, whose blobs have leases, and accepts only its own tenant's tokens.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -7,6 +8,7 @@ use parking_lot::Mutex;
 use crate::*;
 
 const DOMAIN: &str = "storage.mock.test";
+const MODIFIED: &str = "Thu, 01 Jan 2026 00:00:00 GMT";
 const ACCOUNTS: [(&str, &str); 2] = [
     (Blob::ACCOUNT, TENANT),
     (Blob::OTHER_TENANT_ACCOUNT, OTHER_TENANT),
@@ -15,8 +17,10 @@ const ACCOUNTS: [(&str, &str); 2] = [
 pub struct Blob {
     pub server: Server,
     /// In the order of [`ACCOUNTS`].
-    stored: Arc<Mutex<[Option<Stored>; 2]>>,
+    stored: Arc<Mutex<[Container; 2]>>,
 }
+
+type Container = BTreeMap<String, Stored>;
 
 #[derive(Default)]
 struct Stored {
@@ -32,7 +36,7 @@ impl Blob {
     pub const KEY: &str = "main.tfstate";
 
     pub fn start() -> Self {
-        let stored = Arc::<Mutex<[Option<Stored>; 2]>>::default();
+        let stored = Arc::<Mutex<[Container; 2]>>::default();
         let shared = stored.clone();
         let listen = Listen {
             names: vec![format!("*.blob.{DOMAIN}")],
@@ -61,14 +65,17 @@ impl Blob {
     /// Whether any account's blob is leased.
     pub fn is_leased(&self) -> bool {
         let stored = self.stored.lock();
-        stored.iter().flatten().any(|blob| blob.lease.is_some())
+        stored
+            .iter()
+            .flat_map(Container::values)
+            .any(|blob| blob.lease.is_some())
     }
 
-    /// The blob of [`Self::ACCOUNT`] as JSON, or null.
+    /// The blob [`Self::KEY`] of [`Self::ACCOUNT`] as JSON, or null.
     pub fn state(&self) -> Value {
         let parse = |blob: &Stored| serde_json::from_slice(&blob.content).ok();
         let stored = self.stored.lock();
-        stored[0].as_ref().and_then(parse).unwrap_or_default()
+        stored[0].get(Self::KEY).and_then(parse).unwrap_or_default()
     }
 }
 
@@ -77,12 +84,18 @@ fn xml(status: u16, body: &str) -> Reply {
     Reply::new(status, document).with_header("content-type", "application/xml")
 }
 
+fn listing(kind: &str, entries: &str) -> Reply {
+    let body =
+        format!("<EnumerationResults><{kind}>{entries}</{kind}><NextMarker/></EnumerationResults>");
+    xml(200, &body)
+}
+
 fn error(status: u16, code: &str) -> Reply {
     let body = format!("<Error><Code>{code}</Code><Message>{code}</Message></Error>");
     xml(status, &body).with_header("x-ms-error-code", code)
 }
 
-fn answer(request: &Request, tenant: &str, stored: &mut Option<Stored>) -> Result<Reply, Reply> {
+fn answer(request: &Request, tenant: &str, stored: &mut Container) -> Result<Reply, Reply> {
     if request.bearer().is_none() {
         return Err(error(403, "KeyBasedAuthenticationNotPermitted"));
     }
@@ -92,20 +105,25 @@ fn answer(request: &Request, tenant: &str, stored: &mut Option<Stored>) -> Resul
         return Err(error(401, "InvalidAuthenticationInfo"));
     }
     let (method, operation) = (request.method.as_str(), request.query("comp"));
+    if (method, request.path.trim_matches('/'), operation) == ("GET", "", Some("list")) {
+        let only = format!("<Container><Name>{}</Name></Container>", Blob::CONTAINER);
+        return Ok(listing("Containers", &only));
+    }
     let name = request.path.strip_prefix(&format!("/{}", Blob::CONTAINER));
     let name = name.ok_or_else(|| error(404, "ContainerNotFound"))?;
     if (method, operation) == ("GET", Some("list")) {
-        // Terraform lists only to find workspaces other than the default one.
-        let none = "<EnumerationResults><Blobs/><NextMarker/></EnumerationResults>";
-        return Ok(xml(200, none));
+        let prefix = request.query("prefix").unwrap_or_default();
+        let blobs = stored.iter().filter(|(name, _)| name.starts_with(prefix));
+        let entries = String::from_iter(blobs.map(|(name, blob)| blob.entry(name)));
+        return Ok(listing("Blobs", &entries));
     }
-    if name.strip_prefix('/') != Some(Blob::KEY) {
-        return Err(error(404, "BlobNotFound"));
-    }
+    let name = name.trim_start_matches('/');
     if (method, operation) == ("PUT", None) {
-        stored.get_or_insert_default();
+        stored.entry(name.into()).or_default();
     }
-    let blob = stored.as_mut().ok_or_else(|| error(404, "BlobNotFound"))?;
+    let blob = stored
+        .get_mut(name)
+        .ok_or_else(|| error(404, "BlobNotFound"))?;
     match (method, operation) {
         ("GET" | "HEAD", None) => Ok(blob.read()),
         ("PUT", None) => {
@@ -120,6 +138,15 @@ fn answer(request: &Request, tenant: &str, stored: &mut Option<Stored>) -> Resul
 }
 
 impl Stored {
+    fn entry(&self, name: &str) -> String {
+        format!(
+            "<Blob><Name>{name}</Name><Properties><Creation-Time>{MODIFIED}</Creation-Time>\
+             <Last-Modified>{MODIFIED}</Last-Modified><Content-Length>{}</Content-Length>\
+             <BlobType>BlockBlob</BlobType></Properties></Blob>",
+            self.content.len()
+        )
+    }
+
     fn read(&self) -> Reply {
         let (status, state) = match self.lease {
             Some(_) => ("locked", "leased"),
@@ -127,6 +154,7 @@ impl Stored {
         };
         let mut reply = Reply::new(200, self.content.clone())
             .with_header("content-type", "application/json")
+            .with_header("last-modified", MODIFIED)
             .with_header("x-ms-blob-type", "BlockBlob")
             .with_header("x-ms-lease-status", status)
             .with_header("x-ms-lease-state", state);

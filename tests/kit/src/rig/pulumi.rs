@@ -27,6 +27,7 @@ pub(super) fn set_up(sandbox: &mut Sandbox, imds: &ManagedIdentity) {
         let body = format!("exec {python:?} {plugin:?} {package}");
         script(&format!("bin/pulumi-resource-{package}"), body);
     }
+    script("bin/pulumi", format!(r#"exec {:?} "$@""#, tools::pulumi()));
     // Pulumi asks pip which plugins to download, and the environment has no pip.
     let body = format!(r#"[ "$1 $2" != "-m pip" ] && exec {python:?} "$@"; echo '[]'"#);
     let python = script("pulumi-python", body);
@@ -136,7 +137,7 @@ azure.resources.ResourceGroup("{}", opts=options)
 
     /// `pulumi -C PROJECT --stack NAME ARGS`.
     pub fn pulumi<const N: usize>(&self, args: [&str; N]) -> Words {
-        let (program, folder) = (tools::installed("conda/bin/pulumi"), self.path());
+        let (program, folder) = (tools::pulumi(), self.path());
         let start = [&program, "-C", folder.to_str().unwrap()];
         words(start.into_iter().chain(args).chain(["--stack", Self::NAME]))
     }

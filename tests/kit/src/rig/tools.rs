@@ -16,6 +16,16 @@ pub fn installed(relative: &str) -> String {
     path.display().to_string()
 }
 
+/// The Pulumi CLI. The `modules` group runs Pulumi's tests again, with `NEW_PULUMI` set.
+pub fn pulumi() -> String {
+    let is_new = env::var_os("NEW_PULUMI").is_some();
+    installed(if is_new {
+        "pulumi/bin/pulumi"
+    } else {
+        "conda/bin/pulumi"
+    })
+}
+
 /// One of the small programs in `tests/system/clients/programs`.
 pub fn program(name: &str) -> String {
     let folder = crate::in_repository("tests/system/clients/programs");

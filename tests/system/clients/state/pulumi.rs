@@ -175,7 +175,7 @@ fn an_update_that_the_import_overwrites_fails_the_scrub_and_the_fix_brings_it_ba
     );
     let folder = project.path();
     shell(&runner, &folder, &import_script("prod")).success();
-    let real = tools::installed("conda/bin/pulumi");
+    let real = tools::pulumi();
     project.write(
         "late",
         &format!("#!/bin/sh\n[ \"$2\" != import ] || {real} up -yf >&2\nexec {real} \"$@\"\n"),
