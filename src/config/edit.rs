@@ -50,7 +50,7 @@ impl SettingsFile {
         Ok(outcome??.1)
     }
 
-    fn edited<T>(
+    pub(crate) fn edited<T>(
         path: &Path,
         before: &str,
         change: impl FnOnce(&mut Self) -> Result<T, Failure>,

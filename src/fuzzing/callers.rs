@@ -1,4 +1,4 @@
-//! What callers send: requests, their headers, the stand-in's arguments and the helpers' input.
+//! What callers send: requests, their headers, the stand-in's arguments, the helpers' input and a relay's lines.
 
 use std::net::IpAddr;
 use std::sync::LazyLock;
@@ -10,10 +10,12 @@ use super::{
     assert_clear_message, assert_ids_inert, assert_inert, assert_selector_inert, first_line,
     settings_with,
 };
+use crate::config::TOKEN_PATH;
 use crate::endpoint::parsers::{Admission, Presented, from_azd, from_parameters};
 use crate::handoff::az::parsers::{Audience, Parsed, Question, parse, value_of};
 use crate::model::{Ask, Code, Failure, Selector};
 use crate::setup::{docker, git};
+use crate::{lend, protocol};
 
 /// A query on the first line, then a body.
 pub fn requests(data: &[u8]) {
@@ -156,4 +158,38 @@ pub fn helpers(data: &[u8]) {
             host.is_none_or(|host| host == "dev.azure.com" || host.ends_with(".visualstudio.com"))
         );
     }
+}
+
+/// A line from a container or another machine. It can reach only a run's tokens and account.
+pub fn far_end(data: &[u8]) {
+    const KEY: &str = "the-runs-key";
+    let Ok(question) = serde_json::from_slice(data) else {
+        return;
+    };
+    let request = match lend::request(KEY, "box", question) {
+        Ok(request) => request,
+        Err(failure) => return assert_clear_message(&failure),
+    };
+    let lent = [
+        TOKEN_PATH,
+        "/token",
+        protocol::TOKEN,
+        protocol::ACCOUNT,
+        protocol::WHOAMI,
+        protocol::SUBSCRIPTIONS,
+    ];
+    let sent = url::Url::parse(&format!("http://broker{}", request.uri())).unwrap();
+    assert!(
+        lent.contains(&sent.path()) && sent.host_str() == Some("broker"),
+        "{sent}"
+    );
+    let headers = request.headers();
+    assert_eq!(headers["x-identity-header"], KEY);
+    assert_eq!(headers[protocol::LENT_TO_HEADER], "box");
+    assert!(headers.len() <= 5 && headers.len() == headers.keys_len());
+    assert!(
+        headers
+            .values()
+            .all(|value| !value.as_bytes().contains(&b'\n'))
+    );
 }

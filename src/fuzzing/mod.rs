@@ -2,14 +2,20 @@
 //! any result. None opens a socket or starts a process.
 
 mod callers;
+mod commands;
+mod edits;
 mod files;
+mod records;
 mod sources;
 mod state;
 
-pub use callers::{az_arguments, headers, helpers, requests};
+pub use callers::{az_arguments, far_end, headers, helpers, requests};
+pub use commands::commands;
+pub use edits::edits;
 pub use files::{az_profile, certificates, program, settings};
+pub use records::records;
 pub use sources::{complaints, replies};
-pub use state::{state_check, state_scrub};
+pub use state::{saved_plan, state_check, state_scrub};
 
 use std::time::SystemTime;
 

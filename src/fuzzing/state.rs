@@ -1,8 +1,11 @@
 //! State files, and `scrub` beside a plain implementation that changes a parsed tree.
 
+use std::io::{Cursor, Write};
 use std::path::Path;
 
 use serde_json::Value;
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipWriter};
 
 use super::assert_one_line;
 
@@ -40,7 +43,11 @@ pub fn state_check(data: &[u8]) {
         [_, rest @ ..] => ("state.json", rest),
         [] => return,
     };
-    match check(name, bytes) {
+    assert_harmless(check(name, bytes));
+}
+
+fn assert_harmless(report: Result<Vec<Finding>, Unreadable>) {
+    match report {
         Ok(findings) => {
             for Finding { line, advice, .. } in findings {
                 assert_ne!(line, Some(0));
@@ -58,6 +65,35 @@ pub fn state_check(data: &[u8]) {
             assert!(!told.contains("CANARY"), "{told}");
         }
     }
+}
+
+/// The first byte picks the layer: the archive, the message in it, or a value in that.
+pub fn saved_plan(data: &[u8]) {
+    let field = |tag: u32, bytes: &[u8]| {
+        let mut message = Vec::new();
+        prost::encoding::bytes::encode(tag, &bytes.to_vec(), &mut message);
+        message
+    };
+    const VERSION: [u8; 2] = [8, 3];
+    let message = match data {
+        [b'm', message @ ..] => message.to_vec(),
+        [b'v', value @ ..] => {
+            let named =
+                |name: &str| [field(1, name.as_bytes()), field(2, &field(1, value))].concat();
+            [
+                VERSION.into(),
+                field(13, &named("azurerm")),
+                field(2, &named("client_secret")),
+            ]
+            .concat()
+        }
+        archive => return assert_harmless(check("plan", archive)),
+    };
+    let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
+    let stored = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
+    zip.start_file("tfplan", stored).unwrap();
+    zip.write_all(&message).unwrap();
+    assert_harmless(check("plan", zip.finish().unwrap().get_ref()));
 }
 
 pub fn state_scrub(data: &[u8]) {

@@ -103,16 +103,9 @@ impl Lender {
     }
 
     async fn ask(&self, name: &str, question: Question) -> Result<(u16, String), Failure> {
-        let path = question.path.as_str();
-        let is_status = STATUS_ROUTES.contains(&path);
-        if !(is_status || TOKEN_ROUTES.contains(&path) || path == protocol::SUBSCRIPTIONS) {
-            return Err(Failure::new(
-                Code::NotAllowed,
-                "a run lends its tokens and its account, and nothing else",
-                "run this command on the machine where the run was started",
-            ));
-        }
-        let request = self.request(name, question)?;
+        let is_status = STATUS_ROUTES.contains(&question.path.as_str());
+        let key = self.run.link.key.as_ref().map_or("", Secret::expose);
+        let request = request(key, name, question)?;
         let reply = self.run.client()?.relay(request).await?;
         let body = match serde_json::from_slice(reply.body()) {
             Ok(status) if is_status => line::encode(&for_far_end(status)).into(),
@@ -121,33 +114,48 @@ impl Lender {
         let body = String::from_utf8_lossy(&body).into();
         Ok((reply.status().as_u16(), body))
     }
+}
 
-    fn request(&self, name: &str, question: Question) -> Result<Request<Bytes>, Failure> {
-        let key = self.run.link.key.as_ref().map_or("", Secret::expose);
-        let method = if question.is_post {
-            Method::POST
-        } else {
-            Method::GET
-        };
-        let name = form_urlencoded::byte_serialize(name.as_bytes());
-        let mut request = Request::builder()
-            .method(method)
-            .uri(format!("{}?{}", question.path, question.query))
-            .header("X-IDENTITY-HEADER", key)
-            .header(LENT_TO_HEADER, String::from_iter(name));
-        let bearer = question.has_bearer.then(|| format!("Bearer {key}"));
-        for (header, value) in [
-            (AUTHORIZATION, bearer),
-            (CONTENT_TYPE, question.content_type),
-            (USER_AGENT, question.user_agent),
-        ] {
-            if let Some(value) = value {
-                request = request.header(header, value);
-            }
-        }
-        (request.body(question.body.into()))
-            .map_err(|_| Failure::usage("the request is not valid HTTP", "encode its query"))
+/// What the run's broker is asked, under its `key`, for the relay at `name`.
+pub(crate) fn request(
+    key: &str,
+    name: &str,
+    question: Question,
+) -> Result<Request<Bytes>, Failure> {
+    let path = question.path.as_str();
+    if !(STATUS_ROUTES.contains(&path)
+        || TOKEN_ROUTES.contains(&path)
+        || path == protocol::SUBSCRIPTIONS)
+    {
+        return Err(Failure::new(
+            Code::NotAllowed,
+            "a run lends its tokens and its account, and nothing else",
+            "run this command on the machine where the run was started",
+        ));
     }
+    let method = if question.is_post {
+        Method::POST
+    } else {
+        Method::GET
+    };
+    let name = form_urlencoded::byte_serialize(name.as_bytes());
+    let mut request = Request::builder()
+        .method(method)
+        .uri(format!("{}?{}", question.path, question.query))
+        .header("X-IDENTITY-HEADER", key)
+        .header(LENT_TO_HEADER, String::from_iter(name));
+    let bearer = question.has_bearer.then(|| format!("Bearer {key}"));
+    for (header, value) in [
+        (AUTHORIZATION, bearer),
+        (CONTENT_TYPE, question.content_type),
+        (USER_AGENT, question.user_agent),
+    ] {
+        if let Some(value) = value {
+            request = request.header(header, value);
+        }
+    }
+    (request.body(question.body.into()))
+        .map_err(|_| Failure::usage("the request is not valid HTTP", "encode its query"))
 }
 
 /// Paths and ports of this machine would mean something else at the far end.

@@ -33,7 +33,7 @@ pub(super) type Ready = Result<(), Failure>;
 /// All that the run learns of a request. It has no room for a key or for a header of our own.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Question {
+pub(crate) struct Question {
     pub id: u64,
     pub is_post: bool,
     pub path: String,

@@ -18,6 +18,9 @@ use crate::env::Env;
 use crate::model::Failure;
 use crate::run::{self, Context};
 
+#[cfg(fuzzing)]
+pub(crate) use lender::request;
+
 /// The first argument that makes this binary one of the processes that lending needs.
 pub(crate) const PART_COMMAND: &str = "__lend";
 const IN_CONTAINER: &str = "container";

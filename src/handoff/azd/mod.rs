@@ -8,7 +8,7 @@ mod view;
 
 use std::ffi::OsString;
 
-use call::Call;
+pub(crate) use call::Call;
 
 use super::az;
 use super::stand_in_interface::{Outcome, StandIn};

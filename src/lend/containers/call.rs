@@ -14,7 +14,7 @@ const SWITCHES: &str = "all-resources build compatibility debug detach disable-c
 const SHORT_SWITCHES: &str = "DPTdiqrt";
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Call {
+pub(crate) struct Call {
     pub engine: Words,
     pub kind: Kind,
     /// The words up to `run` or `compose`.
@@ -27,13 +27,13 @@ pub(super) struct Call {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Run,
     Compose,
 }
 
 impl Call {
-    pub(super) fn parse(words: &[OsString]) -> Result<Self, Failure> {
+    pub(crate) fn parse(words: &[OsString]) -> Result<Self, Failure> {
         let wrong = || {
             Failure::usage(
                 "--containers needs `docker run`, `docker compose`, or the same of podman, as its command",
@@ -80,7 +80,7 @@ impl Call {
     }
 
     /// Compose's `run` or `exec`, with that subcommand's own options.
-    pub(super) fn one_off(&self) -> Option<Self> {
+    pub(crate) fn one_off(&self) -> Option<Self> {
         let options = options_in(self.tail.get(1..)?).0;
         (self.is("run") || self.is("exec")).then(|| Self {
             options,
@@ -89,7 +89,7 @@ impl Call {
     }
 
     /// Whether the command returns while its containers go on.
-    pub(super) fn detaches(&self) -> bool {
+    pub(crate) fn detaches(&self) -> bool {
         let options = match self.kind {
             Kind::Run => self.options.clone(),
             Kind::Compose if self.is("start") => return true,

@@ -19,7 +19,7 @@ const AT_ONCE: usize = 8;
 
 /// A program and the options that choose its engine or its project, such as `docker --context remote`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Words(pub Vec<String>);
+pub(crate) struct Words(pub Vec<String>);
 
 #[derive(Clone, Copy)]
 pub(super) struct Engine<'a> {

@@ -15,7 +15,8 @@ use std::path::Path;
 
 pub(crate) use attach::attach;
 use binary::Volume;
-use call::{Call, Kind};
+pub(crate) use call::Call;
+use call::Kind;
 use engine::Engine;
 pub(super) use follow::Following;
 use inside::{ADDRESS, FOLDER, STAND_IN, WORKSPACE};

@@ -9,7 +9,7 @@ const WITHOUT_SESSION: &str = "GNOQVWfs";
 
 /// The arguments of `ssh`.
 #[derive(Debug, PartialEq)]
-pub(super) struct Call<'a> {
+pub(crate) struct Call<'a> {
     /// All that comes before the command.
     pub options: &'a [String],
     pub host: &'a str,
@@ -18,7 +18,7 @@ pub(super) struct Call<'a> {
 
 impl<'a> Call<'a> {
     /// Like `ssh`, this takes options after the host too.
-    pub(super) fn parse(args: &'a [String]) -> Result<Self, Failure> {
+    pub(crate) fn parse(args: &'a [String]) -> Result<Self, Failure> {
         let (mut host, mut at, mut takes_options) = (None, 0, true);
         while let Some(word) = args.get(at) {
             match word.strip_prefix('-') {

@@ -12,7 +12,7 @@ use std::time::Duration;
 use tokio::io::BufReader;
 use tokio::net::TcpListener;
 
-use call::Call;
+pub(crate) use call::Call;
 pub(super) use remote::{relay, start_shell};
 
 use super::lender::Lender;

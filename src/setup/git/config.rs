@@ -134,7 +134,7 @@ fn heading(url: &str) -> String {
 }
 
 /// A section of ours that the user has added to keeps its heading, and their lines.
-fn without_our_entries(content: &[u8]) -> Vec<u8> {
+pub(crate) fn without_our_entries(content: &[u8]) -> Vec<u8> {
     let text = |line: &[u8]| {
         String::from_utf8_lossy(line)
             .trim_matches([' ', '\t', '\r', '\n', '\u{FEFF}'])

@@ -9,6 +9,8 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
 pub(super) use config::entry;
+#[cfg(fuzzing)]
+pub(crate) use config::without_our_entries;
 pub(crate) use config::{register, unregister};
 use helpers::Helpers;
 
