@@ -8,6 +8,16 @@ if [ -n "${BENCH_BINARY:-}" ]; then BENCH_BINARY=$(realpath "$BENCH_BINARY"); fi
 # A command that the harness is to run under.
 around=()
 
+# with_docker: gives the harness a Docker Engine of its own, and the static binary that containers need.
+with_docker() {
+    tests/system/reach/install
+    IMAGE_SCRATCH=$(mktemp -d)
+    export IMAGE_SCRATCH
+    trap 'rm -rf "$IMAGE_SCRATCH"' EXIT
+    docker/make-root "$IMAGE_SCRATCH/builder/out" ${IMAGE_BINARY:+"$IMAGE_BINARY"}
+    around=(tests/system/reach/with-docker)
+}
+
 # launch HARNESS SECONDS [ARG...]: builds what is needed, then runs the harness for at most that long.
 launch() {
     local harness=$1 bound=$2

@@ -21,7 +21,7 @@ type Caller = fn(&Daemon, &mut Rng);
 /// Keeps every kind of caller busy while `faults` runs.
 pub fn during(daemon: &Daemon, seed: u64, faults: impl FnOnce()) {
     let (done, start) = (&AtomicBool::new(false), Instant::now());
-    let callers: [Caller; 8] = [
+    let callers: [Caller; 10] = [
         one_request,
         kept_alive,
         half_close,
@@ -30,6 +30,8 @@ pub fn during(daemon: &Daemon, seed: u64, faults: impl FnOnce()) {
         novel,
         neighbours::profile,
         neighbours::run,
+        neighbours::job,
+        neighbours::container,
     ];
     scope(|scope| {
         for (caller, number) in callers.into_iter().zip(0..) {

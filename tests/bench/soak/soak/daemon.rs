@@ -204,6 +204,8 @@ impl<'a> Daemon<'a> {
             "tokens",
             "tokens of profiles",
             "tokens of runs",
+            "tokens of jobs",
+            "tokens of containers",
             "403 timeout",
             "403 source_failed",
         ] {

@@ -46,7 +46,8 @@ pub fn run(duration: Duration) {
         ManagedIdentity::imds([Identity::system()]),
     );
     machine.attach(&imds).set("AZBROKER_PLATFORM", "azure");
-    for sandbox in [&laptop, &machine] {
+    for sandbox in [&mut laptop, &mut machine] {
+        rig::engines::install(sandbox);
         neighbours::write_profiles(sandbox, 0);
     }
     let daemons = [

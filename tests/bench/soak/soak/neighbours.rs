@@ -1,4 +1,4 @@
-//! Profiles, and runs that come and go. Each is the emulator with a client id of its own, so no fault excuses it.
+//! Profiles, and the runs, jobs and containers that come and go. Each is the emulator with a client id of its own, so no fault excuses it.
 
 use std::thread::sleep;
 use std::time::Instant;
@@ -6,7 +6,7 @@ use std::time::Instant;
 use fastrand::Rng;
 
 use super::daemon::Daemon;
-use kit::measure::azbroker;
+use kit::rig::engines::{BASE_IMAGE, machines_folders, mounting};
 use kit::*;
 
 const PROFILES: [&str; 3] = ["kept", "changed", "other"];
@@ -35,28 +35,52 @@ pub fn profile(daemon: &Daemon, random: &mut Rng) {
 
 /// The run's command asks at the daemon's port, as a provider does.
 pub fn run(daemon: &Daemon, random: &mut Rng) {
-    let (name, began) = (format!("run{}", random.u32(..)), Instant::now());
-    let listen = daemon.serve.url.trim_start_matches("http://");
-    let url = format!("{}{TOKEN_PATH}?resource={VAULT}", daemon.serve.url);
-    let mut exec = azbroker(
-        daemon.home,
-        &[
-            "exec",
-            "--source=emulator",
-            "--listen",
-            listen,
-            "--client-id",
-            &name,
-            "--",
-        ],
+    visit(
+        daemon,
+        random,
+        "runs",
+        300,
+        r#"azbroker exec "$@" -- sh -c "$ASK""#,
     );
-    let output =
-        finish(
-            exec.arg(on_path("curl"))
-                .args(["--silent", "--header", "Metadata: true", &url]),
-        );
-    judge(daemon, "runs", &name, output.stdout, began);
-    sleep(millis(300));
+}
+
+pub fn job(daemon: &Daemon, random: &mut Rng) {
+    let script =
+        r#"eval "$(azbroker job start --format=sh "$@")" && sh -c "$ASK"; azbroker job stop >&2"#;
+    visit(daemon, random, "jobs", 700, script);
+}
+
+pub fn container(daemon: &Daemon, random: &mut Rng) {
+    let mounts = mounting(machines_folders()).join(" ");
+    let script = format!(
+        r#"azbroker exec "$@" --containers -- docker run --rm --network=none {mounts} {BASE_IMAGE} sh -c "$ASK""#
+    );
+    visit(daemon, random, "containers", 1500, &script);
+}
+
+/// `script` gets the flags of a new identity, and runs `$ASK` as that. Then comes a `pause`, in milliseconds.
+fn visit(daemon: &Daemon, random: &mut Rng, kind: &str, pause: u64, script: &str) {
+    let (name, began) = (format!("{kind}{}", random.u32(..)), Instant::now());
+    let listen = daemon.serve.url.trim_start_matches("http://");
+    let ask = format!(
+        r#"curl -s --retry 5 --retry-connrefused -H 'Metadata: true' "$ARM_MSI_ENDPOINT?resource={VAULT}""#
+    );
+    let mut shell = daemon.home.program("/bin/sh");
+    shell.env("ASK", ask).args(["-c", script, "sh"]);
+    let output = finish(shell.args([
+        "--source=emulator",
+        "--listen",
+        listen,
+        "--client-id",
+        &name,
+    ]));
+    let reply = if output.stdout.is_empty() {
+        output.stderr
+    } else {
+        output.stdout
+    };
+    judge(daemon, kind, &name, reply, began);
+    sleep(millis(pause));
 }
 
 fn judge(daemon: &Daemon, kind: &str, name: &str, reply: String, began: Instant) {
