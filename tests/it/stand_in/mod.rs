@@ -1,6 +1,7 @@
 //! The stand-in `az`.
 
 mod answers;
+mod azd;
 #[cfg(unix)]
 mod folders;
 mod inherited;
