@@ -3,6 +3,7 @@
 mod attach;
 mod compose;
 mod desk;
+mod real_azure_script;
 mod refusals;
 mod run;
 mod ssh;

@@ -8,14 +8,14 @@ use super::desk::*;
 use kit::rig::*;
 use kit::*;
 
-struct Remote {
-    files: Sandbox,
+pub struct Remote {
+    pub files: Sandbox,
     network: Process,
 }
 
 impl Remote {
     /// Only alice has azbroker, in a folder that sshd does not put on `PATH`.
-    fn start(desk: &Desk) -> Self {
+    pub fn start(desk: &Desk) -> Self {
         let files = Sandbox::new();
         set_mode(files.root(), 0o755);
         let root = files.root().display();
