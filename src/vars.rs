@@ -40,8 +40,6 @@ pub(crate) enum CredentialKind {
 pub(crate) struct Variable {
     pub name: &'static str,
     pub roles: &'static [Role],
-    #[cfg(test)]
-    meaning: &'static str,
 }
 
 /// The names that have `role`, in order of rank.
@@ -131,8 +129,6 @@ macro_rules! catalogue {
         pub(crate) const CATALOGUE: &[Variable] = &[$(Variable {
             name: $constant,
             roles: &[$($role),*],
-            #[cfg(test)]
-            meaning: $meaning,
         }),*];
     };
 }
@@ -226,7 +222,7 @@ catalogue! {
     AZURE_AUTO_UPGRADE as "AZURE_AUTO-UPGRADE_ENABLE" [] "The same";
     NO_COLOR [] "Turns our colours off. It is also set for an `azd` that the broker runs";
     TERM [] "Turns our colours off, if it is `dumb`";
-    AZURE_DEV_COLLECT_TELEMETRY [] "The same";
+    AZURE_DEV_COLLECT_TELEMETRY [] "Set for an `azd` that the broker runs";
 
     AZURE_TOKEN_CREDENTIALS [Export] "Limits what `DefaultAzureCredential` tries";
     AZD_AUTH_ENDPOINT [Export, LeadsToBroker] "Where azd asks for tokens";
@@ -283,8 +279,8 @@ catalogue! {
 
     PATH [Export] "Where `az` and `azd` are looked for. The stand-in goes first";
     SHELL [] "What `exec` starts when it has a profile and no command";
-    BASH_ENV [] "A start-up file of bash's, which a command under `ssh` does not read again";
     COMSPEC as "ComSpec" [] "The same, on Windows";
+    BASH_ENV [] "A start-up file of bash's, which a command under `ssh` does not read again";
     MSYSTEM [] "Shows that the shell on Windows is Git Bash, so `env` writes for sh";
     HOME [] "The home folder";
     USERPROFILE [] "The same, on Windows";
@@ -320,30 +316,63 @@ mod tests {
 
     #[test]
     fn the_variables_reference_is_generated_from_the_catalogue() {
-        let role = |role: &Role| match role {
-            SignsIn(_) => Some("credential"),
-            File => Some("file"),
-            Secret => Some("secret"),
-            Bypass => Some("bypass"),
-            Export => Some("export"),
-            OwnSignIn(_) => Some("left alone"),
-            LeadsToBroker | StorageKey | Proxy => None,
-        };
-        let mut table = String::from("| Variable | Roles | Meaning |\n|---|---|---|\n");
-        let roles =
-            |variable: &Variable| Vec::from_iter(variable.roles.iter().filter_map(role)).join(", ");
-        let is_alike = |one: &Variable, next: &Variable| {
-            roles(one) == roles(next)
-                && (next.meaning == one.meaning || next.meaning.starts_with("The same"))
-        };
-        for group in CATALOGUE.chunk_by(is_alike) {
-            let names = Vec::from_iter(group.iter().map(|variable| format!("`{}`", variable.name)))
-                .join(", ");
-            table += &format!(
-                "| {names} | {} | {} |\n",
-                roles(&group[0]),
-                group[0].meaning
-            );
+        let left_alone = own_sign_ins().map(|(name, _)| name);
+        let rows: [(&str, &str, Vec<&str>); 11] = [
+            (
+                "A certificate",
+                "Removed",
+                holding(C::Certificate).collect(),
+            ),
+            (
+                "The certificate's password",
+                "Removed",
+                holding(C::CertificatePassword).collect(),
+            ),
+            (
+                "A client secret",
+                "Removed",
+                holding(C::ClientSecret).collect(),
+            ),
+            (
+                "An OIDC assertion",
+                "Removed",
+                holding(C::Assertion).collect(),
+            ),
+            (
+                "A service that issues assertions",
+                "Removed",
+                holding(C::OidcRequest).collect(),
+            ),
+            (
+                "A request for OIDC",
+                "Removed",
+                holding(C::OidcSwitch).collect(),
+            ),
+            (
+                "A host's managed identity",
+                "Removed",
+                holding(C::IdentityHost).collect(),
+            ),
+            (
+                "A password, which azbroker does not use",
+                "Removed",
+                holding(C::Password).collect(),
+            ),
+            (
+                "Another way round the broker",
+                "Removed",
+                with_role(Bypass).collect(),
+            ),
+            (
+                "A credential that only one tool reads",
+                "Kept, with a warning",
+                left_alone.collect(),
+            ),
+            ("A storage key", "Kept", with_role(StorageKey).collect()),
+        ];
+        let mut table = String::from("| What it holds | In a run | Variables |\n|---|---|---|\n");
+        for (content, fate, names) in rows {
+            table += &format!("| {content} | {fate} | `{}` |\n", names.join("`, `"));
         }
         crate::generated_docs::check("variables.md", "src/vars.rs", &table);
     }

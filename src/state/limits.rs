@@ -1,4 +1,4 @@
-//! The stated limits on input. `docs/state.md` lists them.
+//! The stated limits on input. `docs/limits.md` lists them.
 
 pub(super) const MIB: u64 = 1024 * 1024;
 

@@ -123,8 +123,10 @@ fn only_the_catalogue_spells_a_variable_that_the_code_reads_or_sets() {
                 .bytes()
                 .all(|byte| byte.is_ascii_uppercase() || byte == b'_')
     };
-    let page = std::fs::read_to_string(in_repository("docs/variables.md")).unwrap();
-    let known = BTreeSet::from_iter(page.split('`').filter(is_variable));
+    let catalogue = std::fs::read_to_string(in_repository("src/vars.rs")).unwrap();
+    let declared = catalogue.lines().filter(|line| line.ends_with("\";"));
+    let names = declared.filter_map(|line| line.split_whitespace().next());
+    let known = BTreeSet::from_iter(names.filter(is_variable));
     assert!(known.len() > 80, "{known:?}");
     for (file, text) in source_files().iter().filter(|(file, _)| file != "vars.rs") {
         let spelled = known

@@ -1,4 +1,4 @@
-//! Who gets which token at the standard URL. These are the rows of the table in docs/daemon.md.
+//! Who gets which token at the standard URL. These are the rows of the table in docs/mechanisms.md.
 
 use std::io::{Read, Write};
 use std::net::TcpListener;

@@ -1,12 +1,7 @@
-//! The mocks as a program, for scripts: `cargo run --example mocks -- FOLDER [IMDS ENTRA ARM]`.
+//! The mocks of docs/tutorial.md: `cargo run --example mocks -- FOLDER`.
 //!
-//! The three ports are free ones unless given. It writes `FOLDER/ca.pem` and then `FOLDER/env`,
-//! whose `NAME=value` lines point a broker at the mocks, and serves until it is ended.
-//!
-//! `$MOCK_CONTROL_URL/{imds,entra,arm}/ORDER` steers a mock. The orders are `heal`,
-//! `lifetime/SECONDS`, `count` (requests so far), `peak` (most at once) and `fail/FAULT`, where FAULT is
-//! `silent`, `refused`, `malformed`, `oversized`, `slow/MILLISECONDS` or a status. `?resource=R`
-//! limits a fault to one resource.
+//! It writes `FOLDER/env`, which points a shell's Terraform and azbroker at the mocks, and serves until it is ended.
+//! The metadata service answers as on a CI runner. While `FOLDER/laptop` exists, it never answers.
 
 #![allow(
     clippy::disallowed_methods,
@@ -14,105 +9,49 @@
     reason = "tests have no event loop to block, and set up their own files and variables"
 )]
 
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-
-use kit::*;
-
-struct Mocks {
-    imds: ManagedIdentity,
-    entra: Entra,
-    arm: Arm,
-    counts: [AtomicUsize; 3],
+#[cfg(not(target_os = "linux"))]
+fn main() {
+    eprintln!("the mocks need Linux, where Terraform reads SSL_CERT_FILE");
 }
 
-impl Mocks {
-    fn servers(&self) -> [&Server; 3] {
-        [&self.imds, &self.entra, &self.arm]
-    }
-
-    /// Counts and drops the recorded requests, which would fill memory in a long run.
-    fn tally(&self) {
-        for (server, count) in self.servers().iter().zip(&self.counts) {
-            count.fetch_add(server.take_requests().len(), SeqCst);
-        }
-    }
-
-    fn steer(&self, request: &Request) -> Option<String> {
-        let words: Vec<_> = request.path.split('/').skip(1).collect();
-        let (name, order) = words.split_first()?;
-        let index = ["imds", "entra", "arm"].iter().position(|it| it == name)?;
-        let server = self.servers()[index];
-        self.tally();
-        match (order, request.resource()) {
-            (["count"], _) => return Some(self.counts[index].load(SeqCst).to_string()),
-            (["peak"], _) => return Some(server.peak_concurrency().to_string()),
-            (["heal"], _) => server.heal(),
-            (["lifetime", count], _) => server.set_lifetime(seconds(count.parse().ok()?)),
-            (["fail", words @ ..], None) => server.fail(fault(words)?),
-            (["fail", words @ ..], Some(resource)) => server.fail_for(resource, fault(words)?),
-            _ => return None,
-        }
-        Some("done".into())
-    }
-}
-
-fn fault(words: &[&str]) -> Option<Fault> {
-    Some(match words {
-        ["silent"] => Fault::Silent,
-        ["refused"] => Fault::Refused,
-        ["malformed"] => Fault::Malformed,
-        ["oversized"] => Fault::Oversized,
-        ["slow", count] => Fault::Slow(millis(count.parse().ok()?)),
-        [status] => Fault::status(status.parse().ok()?),
-        _ => return None,
-    })
-}
-
+#[cfg(target_os = "linux")]
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let mut args = std::env::args().skip(1);
-    let folder = args.next().ok_or("usage: mocks FOLDER [IMDS ENTRA ARM]")?;
-    let folder: PathBuf = std::path::absolute(folder)?;
-    let mut next_port = || args.next().map_or(Ok(0), |port| port.parse());
-    let tls = |port| Listen {
-        port,
-        ..Listen::tls()
-    };
-    let mocks = Arc::new(Mocks {
-        imds: ManagedIdentity::imds_on(next_port()?, [Identity::system(), Identity::assigned(1)]),
-        entra: Entra::start_on(tls(next_port()?)),
-        arm: Arm::start_with(tls(next_port()?), |_| Arm::error(404, "NotFound")),
-        counts: Default::default(),
-    });
-    let steered = mocks.clone();
-    let control = Server::http(move |request| match steered.steer(request) {
-        Some(answer) => Reply::new(200, answer + "\n"),
-        None => Reply::new(400, "unknown order\n"),
-    });
+    use kit::*;
 
-    std::fs::create_dir_all(&folder)?;
-    let ca_file = folder.join("ca.pem");
-    std::fs::write(&ca_file, ca_pem())?;
+    let folder = std::env::args().nth(1).ok_or("usage: mocks FOLDER")?;
+    let folder = std::path::absolute(folder)?;
+    let cloud = rig::Cloud::on_any_network();
+    let imds = ManagedIdentity::imds([Identity::system()]);
+
     let variables = [
-        ("AZBROKER_IMDS_URL", mocks.imds.url()),
-        ("AZBROKER_AUTHORITY", mocks.entra.url()),
-        ("AZBROKER_ARM_URL", mocks.arm.url()),
-        ("SSL_CERT_FILE", ca_file.display().to_string()),
-        ("MOCK_CONTROL_URL", control.url()),
-        ("MOCK_TENANT_ID", TENANT.into()),
-        ("MOCK_SUBSCRIPTION_ID", SUBSCRIPTION.into()),
-        ("MOCK_CLIENT_ID", Identity::app().client_id),
-        ("MOCK_CLIENT_SECRET", CLIENT_SECRET.into()),
+        (
+            "ARM_METADATA_HOSTNAME",
+            format!("127.0.0.1:{}", cloud.arm.port()),
+        ),
+        ("ARM_MSI_ENDPOINT", imds.url() + TOKEN_PATH),
+        ("ARM_TENANT_ID", TENANT.into()),
+        ("ARM_SUBSCRIPTION_ID", SUBSCRIPTION.into()),
+        ("AZBROKER_IMDS_URL", imds.url()),
+        ("AZBROKER_AUTHORITY", cloud.entra.url()),
+        ("AZBROKER_ARM_URL", cloud.arm.url()),
+        ("AZBROKER_GRAPH_URL", cloud.graph.url()),
+        ("SSL_CERT_FILE", "$PWD/ca.pem".into()),
     ];
-    let lines = variables.map(|(name, value)| format!("{name}={value}\n"));
-    // A script that waits for the file must never see half of it.
-    std::fs::write(folder.join("env.partial"), lines.concat())?;
-    std::fs::rename(folder.join("env.partial"), folder.join("env"))?;
-    print!("{}", lines.concat());
+    let lines = variables.map(|(name, value)| format!("export {name}=\"{value}\"\n"));
+    std::fs::create_dir_all(&folder)?;
+    std::fs::write(folder.join("ca.pem"), ca_pem())?;
+    std::fs::write(folder.join("env"), lines.concat())?;
+    println!("The mocks are up. Ctrl-C ends them.");
+
+    let mut was_laptop = false;
     loop {
-        std::thread::sleep(seconds(1));
-        mocks.tally();
-        control.take_requests();
+        let is_laptop = folder.join("laptop").exists();
+        if is_laptop && !was_laptop {
+            imds.fail(Fault::Silent);
+        } else if was_laptop && !is_laptop {
+            imds.heal();
+        }
+        was_laptop = is_laptop;
+        std::thread::sleep(millis(10));
     }
 }

@@ -1,5 +1,5 @@
 //! The stand-in `az` against the real one, on lines that scripts and providers use. The intended
-//! differences are in docs/stand-in.md.
+//! differences are in docs/mechanisms.md.
 
 use kit::rig::*;
 use kit::*;

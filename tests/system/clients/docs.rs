@@ -1,4 +1,4 @@
-//! The commands in the docs, run as they are written. `state.md` and `containers.md` have tests of their own.
+//! The commands in the docs, run as they are written. `state.md`, `containers.md` and `tutorial.md` have tests of their own.
 //!
 //! `az` is the real one. Each deploy tool is a script that has the real tool check its arguments, and
 //! then gets a token as a provider does.
@@ -27,7 +27,7 @@ pub fn block(page: &str, language: &str) -> String {
 }
 
 /// The lines of the page's `sh` blocks, and the commands and output of its `console` blocks.
-fn commands_and_output(page: &str) -> (Vec<&str>, Vec<&str>) {
+pub fn commands_and_output(page: &str) -> (Vec<&str>, Vec<&str>) {
     let blocks = |language| {
         fenced_blocks(page, language)
             .into_iter()
@@ -47,6 +47,14 @@ fn commands_and_output(page: &str) -> (Vec<&str>, Vec<&str>) {
             .map(|line| line.trim_end_matches('…'))
             .collect(),
     )
+}
+
+/// Each command must succeed, those in a list or in the background too.
+pub fn script_of(commands: &[&str]) -> String {
+    let checked = commands
+        .iter()
+        .map(|line| format!("{line}\n[ $? = 0 ] && [ ! -e ~/failed ] || exit 1\n"));
+    String::from_iter(checked) + "for job in $(jobs -p); do wait $job || exit; done"
 }
 
 #[test]
@@ -83,20 +91,15 @@ fn every_pages_commands_work() {
             .map(|entry| entry.unwrap().path()),
     );
     pages.retain(|page| {
-        page.extension().is_some_and(|it| it == "md") && !page.ends_with("state.md")
+        let has_own_test = page.ends_with("state.md") || page.ends_with("tutorial.md");
+        page.extension().is_some_and(|it| it == "md") && !has_own_test
     });
     pages.sort();
     let mut count = 0;
     for page in [in_repository("README.md")].iter().chain(&pages) {
         let text = std::fs::read_to_string(page).unwrap();
         let (commands, shown) = commands_and_output(&text);
-        // Each command must succeed, those in a list or in the background too.
-        let checked = commands
-            .iter()
-            .map(|line| format!("{line}\n[ $? = 0 ] && [ ! -e ~/failed ] || exit 1\n"));
-        let script = NOTING_FAILURES.to_owned()
-            + &String::from_iter(checked)
-            + "for job in $(jobs -p); do wait $job || exit; done";
+        let script = NOTING_FAILURES.to_owned() + &script_of(&commands);
         println!("{}", page.display());
         let output = Process::spawn(sandbox.program("/bin/bash").args(["-c", &script]))
             .wait_within(CLIENT_PATIENCE)

@@ -36,6 +36,11 @@ pub struct Cloud {
 impl Cloud {
     pub fn start() -> Self {
         tools::assert_network_is_loopback_only();
+        Self::on_any_network()
+    }
+
+    /// This is for the tutorial, whose reader has a network. No test may use it.
+    pub fn on_any_network() -> Self {
         let (entra, graph, blob) = (Entra::start(), Server::https(graph), Blob::start());
         let manager = ResourceManager::new(&entra, &graph, &blob);
         let groups = manager.groups.clone();
