@@ -91,12 +91,17 @@ fn selected_stacks(env: &Env, path: &Path, project: Node) -> Option<Vec<String>>
     let home = env
         .path(vars::PULUMI_HOME)
         .or_else(|| Some(env.home()?.join(".pulumi")))?;
-    let hash = hex::encode(digest(&SHA1_FOR_LEGACY_USE_ONLY, path.to_str()?.as_bytes()));
-    let file = format!(
-        "workspaces/{}-{hash}-workspace.json",
-        project.literal("name")?
-    );
-    let workspace = parse(&home.join(file), &mut Program::default())?;
+    let recorded_under = |path: &Path| {
+        let hash = hex::encode(digest(&SHA1_FOR_LEGACY_USE_ONLY, path.to_str()?.as_bytes()));
+        let file = format!(
+            "workspaces/{}-{hash}-workspace.json",
+            project.literal("name")?
+        );
+        parse(&home.join(file), &mut Program::default())
+    };
+    // Pulumi tries the path with its links resolved first.
+    let resolved = path.canonicalize().ok().and_then(|it| recorded_under(&it));
+    let workspace = resolved.or_else(|| recorded_under(path))?;
     let backend = env
         .text(vars::PULUMI_BACKEND_URL)
         .or_else(|| project.literal("backend/url").map(String::from));

@@ -41,6 +41,7 @@ impl Desk {
             .set("AZD_BICEP_TOOL_PATH", bicep)
             .set("AZD_SKIP_UPDATE_CHECK", "true")
             .set("AZURE_DEV_COLLECT_TELEMETRY", "no")
+            .set("DOTNET_ROLL_FORWARD", "Major")
             .set("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1");
         let desk = Self {
             cloud,
@@ -78,7 +79,12 @@ impl Desk {
         let (parameters, identity) = (self.public.deployed_parameters(), &self.machine.identity);
         assert_eq!(parameters["principalId"]["value"], identity.object_id);
         assert_eq!(parameters["principalType"]["value"], principal_type);
-        assert_called_only_by(&self.public.arm, identity);
+        // azd also lists a person's subscriptions in each of their other tenants.
+        for call in self.public.arm.take_requests() {
+            if call.path.contains(SUBSCRIPTION) {
+                call.claims().expect("a live token").assert_is(identity);
+            }
+        }
         assert_called_only_by(&self.cloud.blob.server, identity);
     }
 

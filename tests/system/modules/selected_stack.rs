@@ -8,13 +8,14 @@ fn the_stack_that_pulumi_uses_is_the_one_whose_secret_is_named() {
     let mut laptop = Machine::laptop(&cloud);
     let stack = Stack::with_a_resource_group(&laptop, "");
     stack.configure(&laptop, "azure-native:clientSecret", "stored");
-    let (program, folder) = (tools::pulumi(), stack.path().display().to_string());
+    let link = laptop.sandbox.path("link");
+    std::os::unix::fs::symlink(stack.path(), &link).unwrap();
+    let (program, folder) = (tools::pulumi(), link.display().to_string());
     let pulumi = |args: &[&str]| words([&[&*program, "-C", &folder], args].concat());
     let assert_uses = |machine: &Machine, name: &str| {
-        let shown = machine
-            .exec(&[], pulumi(&["stack", "--show-name"]))
-            .success();
-        assert_eq!(shown.stdout.trim(), name);
+        let used = machine.run_without_broker(pulumi(&["stack", "--show-name"]));
+        assert_eq!(used.success().stdout.trim(), name);
+        let shown = machine.exec(&[], pulumi(&["refresh", "--help"])).success();
         assert_eq!(
             shown.stderr.contains("clientSecret"),
             name == Stack::NAME,
