@@ -33,7 +33,7 @@ pub fn commands(data: &[u8]) {
     match azd::parse(args) {
         Ok(azd::Call::Login { who, tenant }) => assert_ids_inert(who.iter().chain(&tenant)),
         Ok(azd::Call::Logout) => assert!(args.iter().any(|word| word == "logout")),
-        Ok(azd::Call::Other) => {}
+        Ok(azd::Call::Token | azd::Call::Other) => {}
         Err(failure) => assert_clear_message(&failure),
     }
     let command = Command::new(&words);

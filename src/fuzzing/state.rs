@@ -12,7 +12,7 @@ use super::assert_one_line;
 use crate::os::text::Text;
 use crate::state::{self, Content, Finding, Modules, Origin, Removal, Unreadable};
 
-const AZURE_PROVIDERS: [&str; 4] = ["azure", "azure-native", "azapi", "azuread"];
+const AZURE_PROVIDERS: [&str; 5] = ["azure", "azure-native", "azurerm", "azapi", "azuread"];
 const AUTH_KEYS: &str = "client_secret client_certificate client_certificate_password oidc_token \
     oidc_request_token msi_endpoint oidc_request_url client_certificate_path \
     client_secret_file_path oidc_token_file_path client_id client_id_file_path \

@@ -104,14 +104,17 @@ fn user_of(account: &Account) -> Value {
 }
 
 pub(super) fn client(env: &Env) -> Result<Client, Failure> {
-    let link = Link::from_env(env).ok_or_else(|| {
+    link(env)?.client(PATIENCE)
+}
+
+pub(super) fn link(env: &Env) -> Result<Link, Failure> {
+    Link::from_env(env).ok_or_else(|| {
         Failure::new(
             Code::NoCredential,
             "this is the broker's stand-in, but AZBROKER_URL is not set",
             "pass on the variables that `azbroker exec` sets, or run the real program",
         )
-    })?;
-    link.client(PATIENCE)
+    })
 }
 
 /// The Python, JavaScript and .NET SDKs replace any error that holds these words with "please log in".

@@ -1,4 +1,4 @@
-//! Tells a sign-in or a sign-out from azd's other commands.
+//! Tells a sign-in, a sign-out and a request for a token from azd's other commands.
 
 use crate::handoff::az::value_of;
 use crate::model::{Failure, Id};
@@ -20,13 +20,14 @@ const ONLY_REPORTS: [&str; 4] = ["--check-status", "--help", "-h", "--docs"];
 pub(crate) enum Call {
     Login { who: Option<Id>, tenant: Option<Id> },
     Logout,
+    Token,
     Other,
 }
 
 pub(crate) fn parse(words: &[String]) -> Result<Call, Failure> {
     let (mut command, mut rest) = (Vec::new(), words.iter().map(String::as_str));
     while let Some(word) = rest.next() {
-        if ONLY_REPORTS.contains(&word) {
+        if ONLY_REPORTS.contains(&word.trim_end_matches("=true")) {
             return Ok(Call::Other);
         } else if FLAGS_WITH_VALUES.contains(&word) {
             rest.next();
@@ -40,6 +41,7 @@ pub(crate) fn parse(words: &[String]) -> Result<Call, Failure> {
             tenant: id_after("--tenant-id", words)?,
         },
         ["auth", "logout", ..] | ["logout", ..] => Call::Logout,
+        ["auth", "token", ..] => Call::Token,
         _ => Call::Other,
     })
 }
@@ -72,7 +74,9 @@ mod tests {
             ),
             ("auth login --client-id= --managed-identity", login("", "")),
             ("auth login --check-status", Call::Other),
+            ("auth login --check-status=true", Call::Other),
             ("auth logout", Call::Logout),
+            ("auth token --tenant-id b", Call::Token),
             ("env set auth login", Call::Other),
             ("-e login up", Call::Other),
         ] {

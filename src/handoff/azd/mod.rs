@@ -13,9 +13,10 @@ pub(crate) use call::Call;
 use super::az;
 use super::stand_in_interface::{Outcome, StandIn};
 use crate::azcli::{AZD, Launch, real_program, without_broker};
+use crate::client::{Link, NO_KEY};
 use crate::env::Env;
 use crate::log::tell;
-use crate::model::{Account, Code, Failure, Kind};
+use crate::model::{Account, Code, Failure, Kind, Secret};
 use crate::vars;
 
 #[cfg(fuzzing)]
@@ -36,13 +37,15 @@ async fn run(args: &[OsString], env: &Env) -> Result<Outcome, Failure> {
         )
     })?;
     let words = Vec::from_iter(args.iter().map(|arg| arg.to_string_lossy().into_owned()));
-    let account = async { Ok::<_, Failure>(az::client(env)?.account().await?.account) };
-    let env = match (call::parse(&words)?, account.await) {
+    // With no broker to point it at, azd would silently use the user's own sign-in.
+    let link = az::link(env)?;
+    let account = az::client(env)?.account().await.map(|it| it.account);
+    let env = match (call::parse(&words)?, account) {
         (Call::Other, Ok(account)) if account.kind != Kind::Person => {
-            as_managed_identity(account, env).await?
+            as_managed_identity(account, &link, env).await?
         }
-        // If the broker has failed, azd learns why when it asks for a token. Many commands need none.
-        (Call::Other, _) => env.clone(),
+        // Only the endpoint can carry a tenant. If the broker has failed, azd learns why there.
+        (Call::Token | Call::Other, _) => with_endpoint(&link, env),
         (Call::Login { who, tenant }, Ok(account)) if !follows_azd(&account) => {
             if !az::is_own_sign_in(env, who.as_ref(), tenant.as_ref()).await? {
                 return Err(cannot_be_changed(&account));
@@ -55,22 +58,35 @@ async fn run(args: &[OsString], env: &Env) -> Result<Outcome, Failure> {
             ));
             return Ok(Outcome::Print(String::new()));
         }
+        // The user's own sign-in may not be the broker's, and then it is not a script's to end.
+        (Call::Logout, Err(error)) => return Err(error.into()),
         // The user must be able to sign in for a broker that has no source, or has azd as its source.
-        _ => without_broker(env).await,
+        (Call::Login { .. } | Call::Logout, _) => without_broker(env).await,
     };
     Ok(Outcome::Run(Launch::of(program, env).await?))
 }
 
 fn follows_azd(account: &Account) -> bool {
-    account.source.as_str() == AZD.name && account.kind == Kind::Person
+    account.source.as_str() == AZD.name
 }
 
-async fn as_managed_identity(mut account: Account, env: &Env) -> Result<Env, Failure> {
+/// A hook of azd's has lost these variables, if the run is an application.
+fn with_endpoint(link: &Link, env: &Env) -> Env {
+    let mut env = env.clone();
+    env.set(vars::AZD_AUTH_ENDPOINT, &link.url);
+    env.set(
+        vars::AZD_AUTH_KEY,
+        link.key.as_ref().map_or(NO_KEY, Secret::expose),
+    );
+    env
+}
+
+async fn as_managed_identity(mut account: Account, link: &Link, env: &Env) -> Result<Env, Failure> {
     // Only a token shows the ids of a host's own identity.
     if account.principal.client_id.is_none() || account.principal.tenant_id.is_none() {
         match az::client(env)?.whoami().await {
             Ok(status) => account = status.account,
-            Err(_) => return Ok(env.clone()),
+            Err(_) => return Ok(with_endpoint(link, env)),
         }
     }
     let mut env = env.without([vars::AZD_AUTH_ENDPOINT, vars::AZD_AUTH_KEY]);

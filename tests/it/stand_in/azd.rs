@@ -88,3 +88,34 @@ fn a_script_finds_no_azd_where_none_is_installed() {
             .exists()
     );
 }
+
+#[test]
+fn the_users_own_sign_in_is_neither_used_nor_ended_when_the_broker_is_out_of_reach() {
+    let mut sandbox = emulated();
+    let real = sandbox.azd();
+    sandbox.eval_env(&[]);
+    let stand_in = Path::new(&sandbox.var("AZBROKER_STAND_IN")).join("azd");
+    let run = |sandbox: &Sandbox, args: &[&str]| finish(sandbox.program(&stand_in).args(args));
+
+    run(&sandbox, &["auth", "logout"]).exits(1);
+    let filtered = sandbox.unset("AZBROKER_URL").unset("AZD_AUTH_ENDPOINT");
+    run(filtered, &["up"])
+        .exits(1)
+        .says(&["AZBROKER_URL is not set"]);
+    assert!(real.other_calls().is_empty());
+}
+
+#[test]
+fn a_sign_in_reaches_the_real_azd_when_that_is_the_source() {
+    for identity in [Identity::person(), Identity::app()] {
+        let mut sandbox = Sandbox::new();
+        let real = sandbox.azd();
+        real.log_in(identity);
+        azd(&sandbox.exec([]), "auth login").success();
+        let call = &real.other_calls()[0];
+        assert_eq!(
+            (call.var("AZD_AUTH_ENDPOINT"), call.var("AZD_CONFIG_DIR")),
+            (None, None)
+        );
+    }
+}

@@ -196,3 +196,28 @@ fn the_users_own_sign_in_is_not_used_and_their_settings_are_shared() {
         &["northeurope", &Identity::other_app().client_id],
     );
 }
+
+#[test]
+fn a_token_is_for_the_tenant_that_was_named_or_is_refused_in_a_hook_too() {
+    let ask = format!("azd auth token --tenant-id {OTHER_TENANT} --output json");
+    let desk = Desk::new(Machine::pipeline);
+    let project =
+        format!("name: app\nhooks:\n  preprovision: {{shell: sh, run: '{ask} > hook.json'}}\n");
+    desk.machine.sandbox.write("azure.yaml", project);
+    let script = format!(
+        "azd env new dev --subscription {SUBSCRIPTION} --no-prompt && azd hooks run preprovision && {ask} > own.json"
+    );
+    desk.machine
+        .exec(&[], words(["/bin/sh", "-c", &script]))
+        .success();
+    for file in ["hook.json", "own.json"] {
+        let reply: Value =
+            serde_json::from_slice(&std::fs::read(desk.machine.sandbox.path(file)).unwrap())
+                .unwrap();
+        Claims::of(reply["token"].as_str().unwrap())
+            .assert_is(&desk.machine.identity.in_tenant(OTHER_TENANT));
+    }
+
+    let hosted = Desk::new(Machine::container_app);
+    hosted.machine.exec(&[], words(ask.split(' '))).exits(1);
+}
