@@ -125,7 +125,8 @@ impl Provider {
     pub(crate) fn of_pulumi_package(package: &str) -> Self {
         match package {
             "azure-native" => Self::PulumiAzureNative,
-            "azure" | "azapi" => Self::PulumiAzure,
+            // `azurerm` is Terraform's provider behind Pulumi's bridge.
+            "azure" | "azurerm" | "azapi" => Self::PulumiAzure,
             "azuread" => Self::PulumiAzuread,
             "kubernetes" => Self::PulumiKubernetes,
             "kafka" => Self::PulumiKafka,

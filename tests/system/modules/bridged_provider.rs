@@ -11,6 +11,14 @@ fn with_the_bridge(mut machine: Machine) -> Machine {
         tools::installed("bridge/bin"),
         machine.sandbox.var("PATH")
     );
+    // Pulumi would ask GitHub for the bridge unless it is among the installed plugins.
+    let plugin = machine
+        .sandbox
+        .path("home/.pulumi/plugins/resource-terraform-provider-v1.0.0");
+    let program = "pulumi-resource-terraform-provider";
+    std::fs::create_dir_all(&plugin).unwrap();
+    let built = tools::installed(&format!("bridge/bin/{program}"));
+    std::os::unix::fs::symlink(built, plugin.join(program)).unwrap();
     machine.sandbox.set("PATH", path);
     machine
 }
@@ -30,19 +38,21 @@ fn stack(machine: &Machine, package: &str, part: &str, program: &str) -> Stack {
         tools::installed("conda/providers")
     );
     let folder = stack.path().display().to_string();
-    let add = [
+    let declare = [
         &*tools::pulumi(),
         "-C",
         &folder,
         "package",
-        "add",
-        "terraform-provider",
+        "gen-sdk",
+        "--language=yaml",
+        "--out=sdks",
+        "terraform-provider@1.0.0",
         &provider,
         "--",
         "--include",
         part,
     ];
-    machine.run_without_broker(words(add)).success();
+    machine.run_without_broker(words(declare)).success();
     stack.init(machine)
 }
 
@@ -52,7 +62,7 @@ fn with_a_resource_group(machine: &Machine, settings: &str) -> Stack {
         "resources:
   explicit:
     type: pulumi:providers:azurerm
-    properties: {{features: {{}}, resourceProviderRegistrations: none, subscriptionId: {SUBSCRIPTION}, {settings}}}
+    properties: {{features: [{{}}], resourceProviderRegistrations: none, subscriptionId: {SUBSCRIPTION}, {settings}}}
   group:
     type: azurerm:ResourceGroup
     properties: {{name: {}, location: westeurope}}
@@ -123,7 +133,7 @@ fn a_laptops_stack_fails_in_ci_until_the_broker_runs_it() {
     cloud.assert_arm_called_only_by(&laptop.identity);
 
     let failed = runner.run_without_broker(stack.pulumi(["refresh", "-yf"]));
-    assert_mentions(&failed.stdout, &["launching Azure CLI"]);
+    failed.exits(1).says(&["launching Azure CLI"]);
 
     runner.exec(&[], stack.pulumi(["refresh", "-yf"])).success();
     cloud.assert_arm_called_only_by(&runner.identity);
