@@ -35,6 +35,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         ("AZBROKER_AUTHORITY", cloud.entra.url()),
         ("AZBROKER_ARM_URL", cloud.arm.url()),
         ("AZBROKER_GRAPH_URL", cloud.graph.url()),
+        // The reader's own sign-ins would outrank the mock's managed identity.
+        ("AZURE_CONFIG_DIR", "$PWD/.azure".into()),
+        ("AZD_CONFIG_DIR", "$PWD/.azd".into()),
         ("SSL_CERT_FILE", "$PWD/ca.pem".into()),
     ];
     let lines = variables.map(|(name, value)| format!("export {name}=\"{value}\"\n"));

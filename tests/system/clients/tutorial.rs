@@ -8,7 +8,7 @@ use kit::*;
 
 #[test]
 fn the_tutorial_prints_what_it_shows() {
-    let mut machine = Machine::bare(&Cloud::start(), Identity::system());
+    let mut machine = Machine::laptop(&Cloud::start());
     let path = format!("{}:/usr/bin:/bin", machine.sandbox.var("PATH"));
     let sandbox = machine.sandbox.set("PATH", path);
     std::os::unix::fs::symlink(azbroker(), sandbox.bin().join("azbroker")).unwrap();

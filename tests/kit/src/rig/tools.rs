@@ -16,14 +16,19 @@ pub fn installed(relative: &str) -> String {
     path.display().to_string()
 }
 
-/// The Pulumi CLI. The `modules` group runs Pulumi's tests again, with `NEW_PULUMI` set.
+/// The `modules` group runs Pulumi's tests again, with a current CLI.
+pub fn is_pulumi_new() -> bool {
+    env::var_os("NEW_PULUMI").is_some()
+}
+
 pub fn pulumi() -> String {
-    let is_new = env::var_os("NEW_PULUMI").is_some();
-    installed(if is_new {
-        "pulumi/bin/pulumi"
-    } else {
-        "conda/bin/pulumi"
-    })
+    let folder = if is_pulumi_new() { "pulumi" } else { "conda" };
+    installed(&format!("{folder}/bin/pulumi"))
+}
+
+/// The exit code of a command that has failed.
+pub fn pulumis_failure() -> i32 {
+    if is_pulumi_new() { 1 } else { 255 }
 }
 
 /// One of the small programs in `tests/system/clients/programs`.

@@ -32,7 +32,7 @@ fn an_azblob_backend_signs_in_through_the_broker_and_ctrl_c_frees_its_lock() {
 
     let up = never_asking_imds(stack.pulumi(["up", "-yf"]));
     let mut update = in_mid_update(&cloud, runner.exec_command(&[], up));
-    let refused = run(stack.pulumi(["refresh", "-yf"])).exits(255);
+    let refused = run(stack.pulumi(["refresh", "-yf"])).exits(tools::pulumis_failure());
     refused.says(&["the stack is currently locked"]);
 
     update.signal_group(libc::SIGINT);
@@ -40,7 +40,9 @@ fn an_azblob_backend_signs_in_through_the_broker_and_ctrl_c_frees_its_lock() {
     std::thread::sleep(seconds(2));
     assert!(update.is_running());
     cloud.arm.heal();
-    let cancelled = update.wait_within(CLIENT_PATIENCE).exits(255);
+    let cancelled = update
+        .wait_within(CLIENT_PATIENCE)
+        .exits(tools::pulumis_failure());
     assert!(!cancelled.stdout.contains("terminating"), "{cancelled:?}");
 
     // The step that was running has finished and is in the state, and the lock is free.
@@ -51,7 +53,7 @@ fn an_azblob_backend_signs_in_through_the_broker_and_ctrl_c_frees_its_lock() {
 }
 
 #[test]
-fn sigterm_strands_the_lock_with_or_without_the_broker_until_cancel() {
+fn sigterm_does_the_same_to_the_lock_with_or_without_the_broker() {
     let cloud = Cloud::start();
     let pipeline = Machine::pipeline(&cloud);
     let stack = Stack::with_a_resource_group(&pipeline, "");
@@ -60,11 +62,18 @@ fn sigterm_strands_the_lock_with_or_without_the_broker_until_cancel() {
     for command in [pipeline.command(up()), pipeline.exec_command(&[], up())] {
         let update = in_mid_update(&cloud, command);
         update.signal_group(libc::SIGTERM);
-        assert_eq!(update.wait().signal, Some(libc::SIGTERM));
-        assert!(stack.is_locked());
-
-        let cancel = stack.pulumi(["cancel", "-y"]);
-        pipeline.run_without_broker(cancel).success();
+        if tools::is_pulumi_new() {
+            wait_until("the signal", || {
+                update.stdout().contains("SIGTERM received")
+            });
+            cloud.arm.heal();
+            update.wait_within(CLIENT_PATIENCE).exits(1);
+        } else {
+            assert_eq!(update.wait().signal, Some(libc::SIGTERM));
+            assert!(stack.is_locked());
+            let cancel = stack.pulumi(["cancel", "-y"]);
+            pipeline.run_without_broker(cancel).success();
+        }
         assert!(!stack.is_locked());
     }
 

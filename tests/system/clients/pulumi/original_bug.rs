@@ -88,7 +88,9 @@ fn a_laptops_stack_fails_in_ci_until_the_broker_runs_it() {
         stack.pulumi(["up", "-yf", "--refresh"]),
         stack.pulumi(["destroy", "-yf"]),
     ] {
-        let failed = runner.run_without_broker(operation).exits(255);
+        let failed = runner
+            .run_without_broker(operation)
+            .exits(tools::pulumis_failure());
         assert_mentions(&failed.stdout, &["Azure CLI not found"]);
     }
 

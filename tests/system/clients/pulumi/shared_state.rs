@@ -61,6 +61,9 @@ fn a_state_with_use_msi_and_the_standard_url_still_refreshes() {
     // The person has two tenants, and a managed identity's request cannot say which it means.
     let laptop = Machine::laptop(&cloud).on_the_standard_port();
     let refusal = laptop.exec(&[], stack.pulumi(["refresh", "-yf"]));
-    kit::assert_mentions(&refusal.exits(255).stdout, &["--tenant-id"]);
+    kit::assert_mentions(
+        &refusal.exits(tools::pulumis_failure()).stdout,
+        &["--tenant-id"],
+    );
     assert_refreshes_under_the_broker(&cloud, &laptop, &["--tenant-id", kit::TENANT], &stack);
 }

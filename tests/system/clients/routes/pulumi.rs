@@ -67,7 +67,9 @@ fn a_person_with_two_tenants_does_not_refresh_a_stored_managed_identity_in_the_w
         &laptop,
         &format!("tenant_id={OTHER_TENANT:?}, use_msi=True"),
     );
-    let refused = laptop.exec(&[], stack.pulumi(["up", "-yf"])).exits(255);
+    let refused = laptop
+        .exec(&[], stack.pulumi(["up", "-yf"]))
+        .exits(tools::pulumis_failure());
     assert_mentions(&refused.stdout, &["--tenant-id"]);
     assert!(cloud.graph.requests().is_empty());
 }

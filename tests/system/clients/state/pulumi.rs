@@ -70,11 +70,9 @@ fn the_recipe_cures_a_stack_whose_secret_was_rotated() {
             .sandbox
             .run(["state", "check", stack.checkpoint().to_str().unwrap()])
     };
-    assert!(
-        std::fs::read_to_string(stack.checkpoint())
-            .unwrap()
-            .contains("\"Latest\"")
-    );
+    // After an import, an old Pulumi spells this key with a capital.
+    let checkpoint = std::fs::read_to_string(stack.checkpoint()).unwrap();
+    assert_eq!(checkpoint.contains("\"Latest\""), !tools::is_pulumi_new());
     assert_mentions(&check_file().exits(1).stdout, &["clientSecret"]);
     recipe.next("scrub - |").success();
     check_file().success();
@@ -126,7 +124,7 @@ fn a_locked_stack_and_one_with_pending_operations_are_refused_and_the_rest_is_sc
     let pipe =
         "pulumi stack export -s pending | azbroker state scrub - | pulumi stack import -s pending";
     shell(&runner, &folder, pipe)
-        .exits(255)
+        .exits(tools::pulumis_failure())
         .says(&["stdin was not scrubbed: it has pending"]);
     assert_eq!(["locked", "pending"].map(read), before);
     assert!(lock.exists());
