@@ -344,7 +344,7 @@ mod tests {
                 holding(C::OidcRequest).collect(),
             ),
             (
-                "A request for OIDC",
+                "A switch that turns on OIDC",
                 "Removed",
                 holding(C::OidcSwitch).collect(),
             ),

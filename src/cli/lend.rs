@@ -22,7 +22,7 @@ pub(crate) struct AttachArgs {
     containers: Vec<String>,
 }
 
-/// Open a shell or run a command on another machine, as you are here
+/// Open a shell or run a command on another machine, with your identity
 ///
 /// That machine needs the same version of azbroker. Options for ssh come after ours, and its own -p after the host.
 #[derive(clap::Args)]

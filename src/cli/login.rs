@@ -12,7 +12,7 @@ use crate::profile::logout;
 use crate::run::{Context, block_on};
 use crate::vars;
 
-/// Sign a profile in with the real az, and add the profile if it is new
+/// Sign a profile in, and add it if it is new
 ///
 /// With no NAME and no profile, it signs your own az in.
 #[derive(clap::Args)]

@@ -7,7 +7,7 @@ use crate::handoff::stand_in::install_copies;
 
 const EXAMPLE: &str = "Example:\n  azbroker stand-in install /stand-in";
 
-/// Give a stock image the stand-in az
+/// Copy the stand-in az into a folder, for a container to mount
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLE)]
 pub(crate) struct Args {

@@ -39,17 +39,17 @@ impl Setting {
 #[rustfmt::skip]
 macro_rules! declarations { ($define:ident) => { $define! {
     layers;
-    /// A named identity in the settings file. It is not a key there
+    /// The profile to use. The settings file itself cannot choose one
     profile: Option<ProfileName>, "NAME" = "none", chosen_profile();
     /// Address and port of the endpoint. Off loopback it needs key_file
     listen: SocketAddr, "ADDRESS" = "127.0.0.1:16925", value(parse::address);
-    /// Sources to try, in order: {sources}
+    /// The sources to try, in your order. Their names are {sources}
     source: Vec<SourceName>, "LIST" = "auto", whole_list(|items| parse::sources(items, layers.sources));
     /// Bound on a whole request
     request_timeout: Duration, "DURATION" = "15s", value(parse::timeout);
-    /// Bound on finding out whether IMDS is there
+    /// How long to wait for IMDS, Azure's metadata service, outside Azure
     probe_timeout: Duration, "DURATION" = "500ms", value(parse::timeout);
-    /// azure, other, or auto to read the firmware's asset tag. On Azure, IMDS gets the whole request_timeout
+    /// Whether this host is in Azure: azure, other, or auto to detect it
     platform: Platform, "NAME" = "auto", value(parse::variant);
     /// Scheme, host and port of IMDS
     imds_url: Option<Url>, "URL" = "http://169.254.169.254" or AZURE_POD_IDENTITY_AUTHORITY_HOST, optional(parse::origin);
@@ -58,9 +58,9 @@ macro_rules! declarations { ($define:ident) => { $define! {
         value_or(Cloud::parse, Cloud::of_authority(layers.peek(setting::authority, parse::https_origin)));
     /// Entra's address, https only
     authority: Url, "URL" = "the cloud's" or AZURE_AUTHORITY_HOST, value_or(parse::https_origin, cloud.authority());
-    /// Resource Manager's address and resource, for a custom cloud
+    /// Resource Manager's URL and token audience, for a custom cloud
     arm_url: Resource, "URL" = "the cloud's", value_or(parse::https_resource, cloud.arm());
-    /// Microsoft Graph's resource, for a custom cloud
+    /// Microsoft Graph's token audience, for a custom cloud
     graph_url: Resource, "URL" = "the cloud's", value_or(parse::https_resource, cloud.graph());
     /// Audience of the OIDC assertions that the broker fetches
     oidc_audience: Resource, "RESOURCE" = "the cloud's" or ARM_OIDC_AUDIENCE, value_or(parse::resource, cloud.oidc_audience());
@@ -84,25 +84,25 @@ macro_rules! declarations { ($define:ident) => { $define! {
     oidc_command: Vec<String>, "COMMAND" = "none", command();
     /// A user-assigned managed identity whose token is the application's assertion
     managed_identity_client_id: Option<Id>, "ID" = "none", optional(parse::id);
-    /// Client ids to answer as our own principal
+    /// Other client ids whose requests get the broker's own token
     client_id_aliases: Vec<Id>, "LIST" = "none", list(parse::id);
-    /// The only principals to serve: object ids, or an application's client id
+    /// The only object ids or client ids that the broker may sign in as
     expect_principal: Vec<Id>, "LIST" = "any", list(parse::id);
-    /// How providers get tokens: cli (the stand-in az), oidc, endpoint, or auto to let the identity choose
+    /// How providers get tokens: cli (the stand-in az), oidc or endpoint. auto picks by the kind of sign-in
     via: Via, "ROUTE" = "auto", value(parse::variant);
-    /// Who is served without the key: same-user, loopback, or key for nobody
+    /// Who is served without the key: same-user or loopback. With key, every caller needs it
     callers: Callers, "MODE" = "same-user", value(parse::variant);
     /// File with a key of 32 characters or more, which admits whoever presents it
     key_file: Option<PathBuf>, "FILE" = "none", path();
     /// Names that callers may use in the Host header, besides loopback
     allow_hosts: Vec<String>, "LIST" = "none", list(parse::host);
-    /// Serve only these resources: names that `token --for` takes, or exact URLs. ARM's spellings count as one
+    /// Serve only these resources: names that `token --for` takes, or exact URLs. Allowing one URL of ARM allows its others
     allow_resources: Vec<Resource>, "LIST" = "any", whole_list(|items| cloud.resources_in(items, &arm_url, &graph_url));
     /// Serve only these tenants. List the broker's own too
     allow_tenants: Vec<Id>, "LIST" = "any", list(parse::id);
     /// File that gets one JSON line for each token served or refused
     audit_log: Option<PathBuf>, "FILE" = "off", path();
-    /// An image of this azbroker version, whose binary goes into containers where this one cannot run
+    /// An image of this azbroker version, whose binary is used when the installed one cannot run in a container
     container_image: Option<String>, "IMAGE" = "none", optional(parse::image);
     /// text or json. RUST_LOG sets the level
     log_format: LogFormat, "FORMAT" = "text", value(parse::variant);
