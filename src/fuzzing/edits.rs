@@ -76,13 +76,13 @@ fn settings_file(change: u8, before: &str) {
     }
 }
 
-/// The path of each value, and the value if it is text.
+/// The path of each value, and the value if it is text. TOML lets a line end in a string take either form.
 type Listed = BTreeMap<Vec<String>, Option<String>>;
 
 fn settings_in(text: &str) -> Option<Listed> {
     fn list(path: Vec<String>, item: &Item) -> Listed {
         let Some(table) = item.as_table_like() else {
-            return [(path, item.as_str().map(String::from))].into();
+            return [(path, item.as_str().map(|it| it.replace("\r\n", "\n")))].into();
         };
         let inner = |(key, item): (&str, _)| list([path.clone(), vec![key.into()]].concat(), item);
         table.iter().flat_map(inner).collect()
