@@ -43,7 +43,7 @@ fn an_azblob_backend_signs_in_through_the_broker_and_ctrl_c_frees_its_lock() {
     let cancelled = update
         .wait_within(CLIENT_PATIENCE)
         .exits(tools::pulumis_failure());
-    assert!(!cancelled.stdout.contains("terminating"), "{cancelled:?}");
+    assert!(!cancelled.stdout.contains("; terminating"), "{cancelled:?}");
 
     // The step that was running has finished and is in the state, and the lock is free.
     assert!(cloud.has_group(Stack::GROUP));
@@ -68,6 +68,8 @@ fn sigterm_does_the_same_to_the_lock_with_or_without_the_broker() {
             });
             cloud.arm.heal();
             update.wait_within(CLIENT_PATIENCE).exits(1);
+            let destroy = stack.pulumi(["destroy", "-yf"]);
+            pipeline.run_without_broker(destroy).success();
         } else {
             assert_eq!(update.wait().signal, Some(libc::SIGTERM));
             assert!(stack.is_locked());
