@@ -119,6 +119,14 @@ impl Desk {
             .success();
         self.cloud.assert_arm_called_only_by(&self.machine.identity);
     }
+
+    #[track_caller]
+    fn assert_provisions_with_terraform_as_alone(&self) {
+        self.assert_provisions_with_terraform();
+        let script = Self::script("true", "terraform-alone");
+        self.machine.run_without_broker(script).success();
+        self.cloud.assert_arm_called_only_by(&self.machine.identity);
+    }
 }
 
 fn login_with_a_secret(app: &Identity) -> String {
@@ -136,7 +144,7 @@ fn as_a_person() {
         "azd config set auth.useAzCliAuth true",
         "User",
     );
-    desk.assert_provisions_with_terraform();
+    desk.assert_provisions_with_terraform_as_alone();
 }
 
 #[test]
@@ -144,7 +152,7 @@ fn as_an_application() {
     let desk = Desk::new(Machine::pipeline);
     let login = login_with_a_secret(&desk.machine.identity);
     desk.assert_same_as_alone(&login, &login, "ServicePrincipal");
-    desk.assert_provisions_with_terraform();
+    desk.assert_provisions_with_terraform_as_alone();
 }
 
 #[test]
@@ -155,6 +163,7 @@ fn as_a_managed_identity() {
     let alone = "azd auth login --managed-identity --client-id";
     let alone = format!("{alone} {}", desk.machine.identity.client_id);
     desk.assert_same_as_alone(login, &alone, "ServicePrincipal");
+    // Alone, azurerm cannot call this host's identity endpoint.
     desk.assert_provisions_with_terraform();
 }
 
@@ -167,7 +176,7 @@ fn as_a_job_with_oidc_that_runs_azds_own_pipeline() {
         "azd auth login --tenant-id {TENANT} --client-id {client} --federated-credential-provider github"
     );
     desk.assert_same_as_alone(&login, &login, "ServicePrincipal");
-    desk.assert_provisions_with_terraform();
+    desk.assert_provisions_with_terraform_as_alone();
 }
 
 #[test]
@@ -220,4 +229,23 @@ fn a_token_is_for_the_tenant_that_was_named_or_is_refused_in_a_hook_too() {
 
     let hosted = Desk::new(Machine::container_app);
     hosted.machine.exec(&[], words(ask.split(' '))).exits(1);
+}
+
+#[test]
+fn its_own_sign_in_is_a_source() {
+    let mut desk = Desk::new(Machine::pipeline);
+    let machine = &mut desk.machine;
+    let login = login_with_a_secret(&machine.identity);
+    machine
+        .run_without_broker(words(["/bin/sh", "-c", &login]))
+        .success();
+    machine
+        .sandbox
+        .unset("ARM_CLIENT_SECRET")
+        .unset("ARM_CLIENT_ID");
+
+    assert_eq!(whoami(&machine.sandbox)["source"], "azd");
+    get_token(&machine.sandbox)
+        .claims()
+        .assert_is(&machine.identity);
 }
