@@ -82,7 +82,13 @@ fn with_no_daemon_each_command_says_so_and_exits_1() {
     for args in COMMANDS {
         let output = sandbox.run(args).exits(1);
         assert!(output.elapsed < seconds(15), "{output:?}");
-        output.says(&[&address, "azbroker serve"]);
+        // Whoever wants the daemon stopped has no use for a new one.
+        let fix = if args[0] == "stop" {
+            "--listen"
+        } else {
+            "azbroker serve"
+        };
+        output.says(&[&address, fix]);
     }
     assert_eq!(az.count(), 0);
 }
