@@ -54,7 +54,7 @@ fn usual(random: &mut Rng) -> &'static str {
 }
 
 fn ask(daemon: &Daemon, resource: &str, after_sending: impl FnOnce(&Connection)) {
-    let (began, mut connection) = (Instant::now(), daemon.serve.call(resource).start());
+    let (began, mut connection) = (Instant::now(), daemon.call(resource).start());
     after_sending(&connection);
     daemon.judge(&mut connection, resource, began);
 }
@@ -80,7 +80,7 @@ fn kept_alive(daemon: &Daemon, random: &mut Rng) {
     let (start, mut connection) = (Instant::now(), Connection::open(&daemon.serve.url));
     while start.elapsed() < seconds(2) {
         let resource = usual(random);
-        connection.send(daemon.serve.call(resource).text());
+        connection.send(daemon.call(resource).text());
         if daemon.judge(&mut connection, resource, start).is_none() {
             return;
         }
@@ -90,7 +90,7 @@ fn kept_alive(daemon: &Daemon, random: &mut Rng) {
 
 /// Closes or resets the connection at a random point of a request, or of the wait for its reply.
 fn hang_up(daemon: &Daemon, random: &mut Rng) {
-    let text = daemon.serve.call(usual(random)).text();
+    let text = daemon.call(usual(random)).text();
     let length = random.usize(..2 * text.len()).min(text.len());
     let mut connection = Connection::open(&daemon.serve.url);
     connection.send(&text[..length]);
@@ -106,7 +106,7 @@ fn trickle(daemon: &Daemon, random: &mut Rng) {
     let resource = usual(random);
     let (began, mut connection) = (Instant::now(), Connection::open(&daemon.serve.url));
     let _ = connection.stream().set_nodelay(true);
-    for piece in daemon.serve.call(resource).text().as_bytes().chunks(3) {
+    for piece in daemon.call(resource).text().as_bytes().chunks(3) {
         sleep(millis(20));
         connection.send(piece);
     }

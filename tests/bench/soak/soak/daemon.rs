@@ -67,6 +67,13 @@ impl<'a> Daemon<'a> {
         self.serve.process.pid()
     }
 
+    /// A daemon that has profiles serves its own identity only to a caller that `env` has pointed at it.
+    pub fn call(&self, resource: &str) -> Call {
+        self.serve
+            .call(resource)
+            .header("X-IDENTITY-HEADER", "azbroker")
+    }
+
     /// Holds twice as many silent connections as the daemon has descriptors.
     pub fn crowd(&self) {
         self.begin_shortage();
@@ -165,7 +172,7 @@ impl<'a> Daemon<'a> {
     pub fn wait_for_recovery(&self, cycle: usize) {
         let (start, resource) = (Instant::now(), format!("https://cycle{cycle}.mock.test"));
         loop {
-            let (began, mut connection) = (Instant::now(), self.serve.call(&resource).start());
+            let (began, mut connection) = (Instant::now(), self.call(&resource).start());
             if self.judge(&mut connection, &resource, began) == Some(200) {
                 return;
             }
