@@ -244,7 +244,11 @@ fn the_advice_names_the_settings_file_or_the_folder_that_was_used() {
         .run([azbroker(), "login", "admin"])
         .exits(2)
         .says(&["--config"]);
-    std::fs::remove_dir_all(profile_folder(&sandbox, "admin")).unwrap();
+    run.finish(0);
+    // Windows cannot remove the folder while a process of the run still uses it.
+    wait_until("the sign-in to be removed", || {
+        std::fs::remove_dir_all(profile_folder(&sandbox, "admin")).is_ok()
+    });
     failed_exec(&sandbox, ["--config", "work.toml", "-p", "admin"])
         .says(&["azbroker login admin --config '", "work.toml'"]);
     failed_exec(&sandbox, ["--az-config-dir", folder.to_str().unwrap()]).says(&[&format!(
