@@ -29,9 +29,9 @@ jobs:
       - id: list
         shell: bash
         env:
-          SLOW_PART: ${{ github.event_name == 'schedule' && 'modules' || '' }}
+          SLOW_PARTS: ${{ github.event_name == 'schedule' && 'modules link' || '' }}
         run: |
-          { .ci/run --list; echo "$SLOW_PART"; } | jq -Rrn '"names=\([inputs | select(. != "")])"' >>"$GITHUB_OUTPUT"
+          { .ci/run --list; tr ' ' '\n' <<<"$SLOW_PARTS"; } | jq -Rrn '"names=\([inputs | select(. != "")])"' >>"$GITHUB_OUTPUT"
 
   linux:
     needs: parts
