@@ -140,6 +140,7 @@ catalogue! {
     AZBROKER_PROFILE [Export] "The setting `profile`. `exec` sets it, for prompts";
     AZBROKER_RUN [Export] "The name of this run";
     AZBROKER_HELPER_OF [] "The process that a run's broker serves. Only that broker has it, and a new daemon looks for it";
+    AZBROKER_WRAPPED [] "Tells a run's broker which real programs on `PATH` need a stand-in";
     AZBROKER_JOB [Export] "What `job start` has left running, for `job stop`";
     AZBROKER_STAND_IN [Export] "The folder of the stand-in `az`";
     AZBROKER_EXPORTED [Export] "What `exec` or `env` set, so that it is never taken for input";

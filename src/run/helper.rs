@@ -18,7 +18,7 @@ use crate::broker::{Broker, Mode};
 use crate::config::{Callers, Flags, SETTINGS, Settings, is_loopback, loopback_address, setting};
 use crate::endpoint::{Endpoint, OwnRun, Role, digest_of};
 use crate::env::Env;
-use crate::handoff::stand_in::RunFolder;
+use crate::handoff::stand_in::{self, RunFolder};
 use crate::log;
 use crate::model::{Account, Code, Failure, RunId, Secret};
 use crate::os::blocking::inspect_system;
@@ -84,6 +84,8 @@ fn start_as(
     ask_detached(&words, flags, |command| {
         command.args(last_words);
         command.env(vars::AZBROKER_HELPER_OF, ProcessId::own().to_string());
+        // If the broker got stuck in a dead mount on `PATH`, our own search there could not even be killed.
+        command.env(vars::AZBROKER_WRAPPED, stand_in::wrapped_programs(env));
         // On Windows the helper stays our child, so a daemon would send its requests back to this run.
         if cfg!(windows) && outer_run.is_none() {
             command.env(vars::AZBROKER_RUN, RunId::NONE);

@@ -8,7 +8,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::list::{Wrappers, names, wrappers};
+use super::list::{Wrappers, names, wrapped_programs, wrappers};
 use crate::azcli::{AzFolder, STAND_IN_MARKER};
 use crate::env::Env;
 use crate::model::Failure;
@@ -23,7 +23,7 @@ const MARKER_TEXT: &str = "azbroker puts this folder on PATH.\n";
 pub(crate) fn lasting_folder(env: &Env) -> Result<PathBuf, Failure> {
     let program = own_entry_on_path(env).map_or_else(launcher::own_file, Ok);
     let program = program.map_err(|error| cannot_set_up(&[error.to_string()]))?;
-    let wrappers = wrappers(env);
+    let wrappers = wrappers(&wrapped_programs(env));
     first_usable(
         Vec::from_iter(env.data_folder()),
         "stand-in",

@@ -39,9 +39,18 @@ pub(super) fn names() -> impl Iterator<Item = &'static str> {
 /// Each of the others, and whether its real program is on `PATH`.
 pub(super) type Wrappers = Vec<(&'static str, bool)>;
 
-pub(super) fn wrappers(env: &Env) -> Wrappers {
+/// The names of those whose real program is on `PATH`, with commas between them.
+pub(crate) fn wrapped_programs(env: &Env) -> String {
+    let found = others().filter(|name| may_be_installed(name, env));
+    Vec::from_iter(found).join(",")
+}
+
+pub(super) fn wrappers(wrapped_programs: &str) -> Wrappers {
+    let is_wrapped = |name| wrapped_programs.split(',').any(|it| it == name);
+    others().map(|name| (name, is_wrapped(name))).collect()
+}
+
+fn others() -> impl Iterator<Item = &'static str> {
     let others = STAND_INS.iter().filter(|stand_in| !stand_in.works_alone);
-    others
-        .map(|it| (it.name, may_be_installed(it.name, env)))
-        .collect()
+    others.map(|stand_in| stand_in.name)
 }

@@ -7,5 +7,5 @@ mod run_folder;
 
 pub(crate) use copies::install_copies;
 pub(crate) use folders::{backstop_folder, lasting_folder};
-pub(crate) use list::{called, without_batch_file};
+pub(crate) use list::{called, without_batch_file, wrapped_programs};
 pub(crate) use run_folder::RunFolder;

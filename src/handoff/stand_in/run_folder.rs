@@ -20,6 +20,7 @@ use crate::env::Env;
 use crate::model::Failure;
 use crate::os::process::program_in;
 use crate::os::{blocking, files, launcher};
+use crate::vars;
 
 const PREFIX: &str = "azbroker-run-";
 const CHECK_INTERVAL: Duration = Duration::from_millis(250);
@@ -47,7 +48,8 @@ impl RunFolder {
         if let Some(data) = &data {
             parents.insert(parents.len().min(1), data.clone());
         }
-        let (wrappers, mut reasons) = (wrappers(env), Vec::new());
+        let wrapped = env.text(vars::AZBROKER_WRAPPED).unwrap_or_default();
+        let (wrappers, mut reasons) = (wrappers(&wrapped), Vec::new());
         for parent in parents {
             let is_ours = Some(&parent) == data.as_ref();
             let wrappers = wrappers.clone();
