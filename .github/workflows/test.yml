@@ -29,7 +29,7 @@ jobs:
       - id: list
         shell: bash
         env:
-          SLOW_PARTS: ${{ github.event_name == 'schedule' && 'modules link' || '' }}
+          SLOW_PARTS: ${{ github.event_name == 'schedule' && 'modules link wine_all' || '' }}
         run: |
           { .ci/run --list; tr ' ' '\n' <<<"$SLOW_PARTS"; } | jq -Rrn '"names=\([inputs | select(. != "")])"' >>"$GITHUB_OUTPUT"
 
