@@ -317,64 +317,37 @@ mod tests {
 
     #[test]
     fn the_variables_reference_is_generated_from_the_catalogue() {
-        let left_alone = own_sign_ins().map(|(name, _)| name);
-        let rows: [(&str, &str, Vec<&str>); 11] = [
-            (
-                "A certificate",
-                "Removed",
-                holding(C::Certificate).collect(),
-            ),
+        fn row(content: &str, fate: &str, names: impl Iterator<Item = &'static str>) -> String {
+            let names = Vec::from_iter(names).join("`, `");
+            format!("| {content} | {fate} | `{names}` |\n")
+        }
+        let mut table = String::from("| What it holds | In a run | Variables |\n|---|---|---|\n");
+        for (content, role) in [
+            ("A certificate", SignsIn(C::Certificate)),
             (
                 "The certificate's password",
-                "Removed",
-                holding(C::CertificatePassword).collect(),
+                SignsIn(C::CertificatePassword),
             ),
-            (
-                "A client secret",
-                "Removed",
-                holding(C::ClientSecret).collect(),
-            ),
-            (
-                "An OIDC assertion",
-                "Removed",
-                holding(C::Assertion).collect(),
-            ),
-            (
-                "A service that issues assertions",
-                "Removed",
-                holding(C::OidcRequest).collect(),
-            ),
-            (
-                "A switch that turns on OIDC",
-                "Removed",
-                holding(C::OidcSwitch).collect(),
-            ),
-            (
-                "A host's managed identity",
-                "Removed",
-                holding(C::IdentityHost).collect(),
-            ),
+            ("A client secret", SignsIn(C::ClientSecret)),
+            ("An OIDC assertion", SignsIn(C::Assertion)),
+            ("A service that issues assertions", SignsIn(C::OidcRequest)),
+            ("A switch that turns on OIDC", SignsIn(C::OidcSwitch)),
+            ("A host's managed identity", SignsIn(C::IdentityHost)),
             (
                 "A password, which azbroker does not use",
-                "Removed",
-                holding(C::Password).collect(),
+                SignsIn(C::Password),
             ),
-            (
-                "Another way round the broker",
-                "Removed",
-                with_role(Bypass).collect(),
-            ),
-            (
-                "A credential that only one tool reads",
-                "Kept, with a warning",
-                left_alone.collect(),
-            ),
-            ("A storage key", "Kept", with_role(StorageKey).collect()),
-        ];
-        let mut table = String::from("| What it holds | In a run | Variables |\n|---|---|---|\n");
-        for (content, fate, names) in rows {
-            table += &format!("| {content} | {fate} | `{}` |\n", names.join("`, `"));
+            ("Another way round the broker", Bypass),
+        ] {
+            table += &row(content, "Removed", with_role(role));
         }
+        let left_alone = own_sign_ins().map(|(name, _)| name);
+        table += &row(
+            "A credential that only one tool reads",
+            "Kept, with a warning",
+            left_alone,
+        );
+        table += &row("A storage key", "Kept", with_role(StorageKey));
         crate::generated_docs::check("variables.md", "src/vars.rs", &table);
     }
 }
