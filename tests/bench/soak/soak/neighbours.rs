@@ -10,6 +10,8 @@ use kit::rig::engines::{BASE_IMAGE, machines_folders, mounting};
 use kit::*;
 
 const PROFILES: [&str; 3] = ["kept", "changed", "other"];
+/// A container's endpoint starts just after the container does.
+const WAIT_FOR_RELAY: &str = "--retry 5 --retry-connrefused";
 
 /// One profile's settings differ in each cycle, so that its broker is replaced.
 pub fn write_profiles(home: &Sandbox, cycle: usize) {
@@ -53,7 +55,7 @@ pub fn job(daemon: &Daemon, random: &mut Rng) {
 pub fn container(daemon: &Daemon, random: &mut Rng) {
     let mounts = mounting(machines_folders()).join(" ");
     let script = format!(
-        r#"azbroker exec "$@" --containers -- docker run --rm --network=none {mounts} {BASE_IMAGE} sh -c "$ASK""#
+        r#"azbroker exec "$@" --containers -- docker run --rm --network=none {mounts} {BASE_IMAGE} sh -c "$ASK {WAIT_FOR_RELAY}""#
     );
     visit(daemon, random, "containers", 1500, &script);
 }
@@ -62,9 +64,7 @@ pub fn container(daemon: &Daemon, random: &mut Rng) {
 fn visit(daemon: &Daemon, random: &mut Rng, kind: &str, pause: u64, script: &str) {
     let (name, began) = (format!("{kind}{}", random.u32(..)), Instant::now());
     let listen = daemon.serve.url.trim_start_matches("http://");
-    let ask = format!(
-        r#"curl -s --retry 5 --retry-connrefused -H 'Metadata: true' "$ARM_MSI_ENDPOINT?resource={VAULT}""#
-    );
+    let ask = format!(r#"curl -s -H 'Metadata: true' "$ARM_MSI_ENDPOINT?resource={VAULT}""#);
     let mut shell = daemon.home.program("/bin/sh");
     shell.env("ASK", ask).args(["-c", script, "sh"]);
     let output = finish(shell.args([
